@@ -1,0 +1,1 @@
+"""A compiler from PyTorch programs to fast CPU code."""

@@ -1,0 +1,1 @@
+"""Calling, caching and saving compiled programs."""

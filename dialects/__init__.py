@@ -1,0 +1,1 @@
+"""Types and ops, their meaning and their text form."""

@@ -1,0 +1,64 @@
+"""Element types: what PyTorch, MLIR and numpy each call them."""
+
+from __future__ import annotations
+
+from enum import Enum
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+class DType(Enum):
+    """A PyTorch dtype. A member's name is PyTorch's, and `code` is its `ScalarType` number."""
+
+    uint8 = (0, "ui8", "unsigned", 8)
+    int8 = (1, "si8", "signed", 8)
+    int16 = (2, "si16", "signed", 16)
+    int32 = (3, "si32", "signed", 32)
+    int64 = (4, "si64", "signed", 64)
+    float16 = (5, "f16", "float", 16)
+    float32 = (6, "f32", "float", 32)
+    float64 = (7, "f64", "float", 64)
+    complex32 = (8, "complex<f16>", "complex", 32)
+    complex64 = (9, "complex<f32>", "complex", 64)
+    complex128 = (10, "complex<f64>", "complex", 128)
+    bool = (11, "i1", "bool", 8)
+    qint8 = (12, "!torch.qint8", "quantized", 8)
+    quint8 = (13, "!torch.quint8", "quantized", 8)
+    qint32 = (14, "!torch.qint32", "quantized", 32)
+    bfloat16 = (15, "bf16", "float", 16)
+
+    def __init__(self, code: int, spelling: str, kind: str, bits: int) -> None:
+        self.code = code
+        self.spelling = spelling
+        self.kind = kind
+        self.bits = bits
+        self.itemsize = bits // 8
+        self.is_floating_point = kind == "float"
+        self.is_integer = kind in ("signed", "unsigned")
+        self.is_compilable = kind not in ("complex", "quantized")
+
+    def __str__(self) -> str:
+        return self.spelling
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        """The numpy dtype that stores this one."""
+        import numpy as np
+
+        if self is DType.bfloat16:
+            import ml_dtypes
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(self.name)
+
+
+DTYPE_BY_CODE = {dtype.code: dtype for dtype in DType}
+DTYPE_BY_SPELLING = {dtype.spelling: dtype for dtype in DType}
+
+
+def computation_dtype(dtype: DType) -> DType:
+    """The dtype in which arithmetic on `dtype` is done: 16-bit floats only store values."""
+    return DType.float32 if dtype in (DType.float16, DType.bfloat16) else dtype

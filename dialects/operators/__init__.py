@@ -1,0 +1,1 @@
+"""PyTorch's operators, each one function over traced tensors."""

@@ -1,0 +1,1 @@
+"""What ops mean: primitives, and the tracing of other ops into them."""

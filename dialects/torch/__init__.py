@@ -1,0 +1,1 @@
+"""torch-mlir's `torch` dialect."""

@@ -1,0 +1,1 @@
+"""Passes, grouped by level, and the manager that runs them."""

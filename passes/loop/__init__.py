@@ -1,0 +1,1 @@
+"""Scheduling: from kernels to loops."""
