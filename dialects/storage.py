@@ -1,0 +1,67 @@
+"""Uninitialised arrays that kernels can read at full speed."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import mmap
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+Array: TypeAlias = npt.NDArray[Any]
+
+CACHE_LINE = 64
+HUGE_PAGE = 2 << 20
+
+
+def aligned_empty(shape: Sequence[int], dtype: npt.DTypeLike) -> Array:
+    """A dense array that starts on a cache line, and lies on huge pages if it is large."""
+    nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+    if nbytes >= HUGE_PAGE // 2 and hasattr(mmap, "MADV_HUGEPAGE"):
+        block = _on_huge_pages(nbytes)
+    else:
+        block = _from_boundary(np.empty(nbytes + CACHE_LINE, np.uint8), CACHE_LINE)
+    return block[:nbytes].view(dtype).reshape(shape)
+
+
+def aligned(array: Array) -> Array:
+    """`array` itself if it is dense, in native byte order and on a cache line; else such a copy."""
+    if array.flags.c_contiguous and array.dtype.isnative and address_of(array) % CACHE_LINE == 0:
+        return array
+    return aligned_copy(array)
+
+
+def aligned_copy(array: Array) -> Array:
+    copy = aligned_empty(array.shape, array.dtype.newbyteorder("="))
+    copy[...] = array
+    return copy
+
+
+def address_of(array: Array) -> int:
+    return array.ctypes.data
+
+
+def bytes_of(array: Array) -> Array:
+    """The elements' bytes in row-major order, which share the memory of a dense array."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def _on_huge_pages(nbytes: int) -> Array:
+    # A short tail stays on small pages, so that rounding up wastes at most half a huge one.
+    huge_bytes = (nbytes + HUGE_PAGE // 2) // HUGE_PAGE * HUGE_PAGE
+    try:
+        pages = mmap.mmap(-1, max(nbytes, huge_bytes) + HUGE_PAGE, flags=mmap.MAP_PRIVATE)
+    except (OSError, OverflowError) as error:
+        raise MemoryError(f"cannot allocate {nbytes} bytes") from error
+    block = np.frombuffer(pages, np.uint8)
+    start = -address_of(block) % HUGE_PAGE
+    with contextlib.suppress(OSError):  # The kernel may be built without huge pages.
+        pages.madvise(mmap.MADV_HUGEPAGE, start, huge_bytes)
+    return block[start:]
+
+
+def _from_boundary(block: Array, alignment: int) -> Array:
+    return block[-address_of(block) % alignment :]
