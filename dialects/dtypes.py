@@ -29,16 +29,33 @@ class DType(Enum):
     quint8 = (13, "!torch.quint8", "quantized", 8)
     qint32 = (14, "!torch.qint32", "quantized", 32)
     bfloat16 = (15, "bf16", "float", 16)
+    float8_e5m2 = (23, "f8E5M2", "float", 8)
+    float8_e4m3fn = (24, "f8E4M3FN", "float", 8)
+    float8_e5m2fnuz = (25, "f8E5M2FNUZ", "float", 8)
+    float8_e4m3fnuz = (26, "f8E4M3FNUZ", "float", 8)
+    uint16 = (27, "ui16", "unsigned", 16)
+    uint32 = (28, "ui32", "unsigned", 32)
+    uint64 = (29, "ui64", "unsigned", 64)
+    uint4 = (33, "ui4", "unsigned", 4)
+    int4 = (40, "si4", "signed", 4)
+    float8_e8m0fnu = (44, "f8E8M0FNU", "float", 8)
+    # torch-mlir spells these, but PyTorch has no number for them.
+    float4_e2m1fn = (-1, "f4E2M1FN", "float", 4)
+    float8_e4m3b11fnuz = (-2, "f8E4M3B11FNUZ", "float", 8)
+    bcomplex32 = (-3, "complex<bf16>", "complex", 32)
+    qint16 = (-4, "!torch.qint16", "quantized", 16)
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and types are hashed often.
 
     def __init__(self, code: int, spelling: str, kind: str, bits: int) -> None:
         self.code = code
         self.spelling = spelling
         self.kind = kind
         self.bits = bits
-        self.itemsize = bits // 8
+        self.itemsize = (bits + 7) // 8
         self.is_floating_point = kind == "float"
         self.is_integer = kind in ("signed", "unsigned")
-        self.is_compilable = kind not in ("complex", "quantized")
+        self.is_compilable = 0 <= code <= 15 and kind not in ("complex", "quantized")
 
     def __str__(self) -> str:
         return self.spelling
@@ -48,14 +65,12 @@ class DType(Enum):
         """The numpy dtype that stores this one."""
         import numpy as np
 
-        if self is DType.bfloat16:
-            import ml_dtypes
-
-            return np.dtype(ml_dtypes.bfloat16)
+        if not hasattr(np, self.name):
+            import ml_dtypes  # noqa: F401  (Importing it teaches numpy the other names.)
         return np.dtype(self.name)
 
 
-DTYPE_BY_CODE = {dtype.code: dtype for dtype in DType}
+DTYPE_BY_CODE = {dtype.code: dtype for dtype in DType if dtype.code >= 0}
 DTYPE_BY_SPELLING = {dtype.spelling: dtype for dtype in DType}
 
 

@@ -1,1 +1,53 @@
-"""torch-mlir's `torch` dialect."""
+"""The torch dialect, as torch-mlir defines it."""
+
+from torchsmelt.dialects.torch.constants import (
+    NOT_CONSTANT,
+    Constant,
+    Device,
+    NotConstant,
+    bind_symbolic_shape,
+    constant,
+    constant_value,
+    declared_symbol,
+    literal,
+    literal_of,
+    symbolic_int,
+)
+from torchsmelt.dialects.torch.literals import TensorLiteral
+from torchsmelt.dialects.torch.ops import (
+    TorchOp,
+    build,
+    has_effects,
+    is_mutable,
+    op_name,
+    schema_of,
+)
+from torchsmelt.dialects.torch.schemas import Argument, Schema, find_schema, overloads, schema_names
+from torchsmelt.dialects.torch.shape_maps import ShapeMap
+
+__all__ = [
+    "NOT_CONSTANT",
+    "Argument",
+    "Constant",
+    "Device",
+    "NotConstant",
+    "Schema",
+    "ShapeMap",
+    "TensorLiteral",
+    "TorchOp",
+    "bind_symbolic_shape",
+    "build",
+    "constant",
+    "constant_value",
+    "declared_symbol",
+    "find_schema",
+    "has_effects",
+    "is_mutable",
+    "literal",
+    "literal_of",
+    "op_name",
+    "overloads",
+    "schema_names",
+    "schema_of",
+    "symbolic_int",
+]

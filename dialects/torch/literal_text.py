@@ -1,0 +1,137 @@
+"""Reading `dense<...>` and `dense_resource<...>`, in our parser or in xDSL's own."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import (
+    BytesAttr,
+    DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
+    MemRefType,
+    TensorType,
+    VectorType,
+)
+from xdsl.ir import Attribute
+from xdsl.parser import AttrParser
+
+from torchsmelt.dialects.dtypes import DTYPE_BY_SPELLING, DType
+from torchsmelt.dialects.limits import MAX_LITERAL_ELEMENTS, MAX_RANK
+from torchsmelt.dialects.torch.dense import can_store, read_elements, view_bytes
+from torchsmelt.dialects.torch.literals import ELIDED, TensorLiteral
+
+_MAX_FOREIGN_ELEMENTS = 1 << 20
+_TENSOR = re.compile(r"tensor<((?:[1-9][0-9]{0,17}x)*)(\w+)>")
+_ELEMENTS = re.compile(r'<\s*(?:"0x([^"\n]*)"\s*|([^<>"]*))>')
+
+
+class Blob(NamedTuple):
+    """The data of a resource. One from a weights file also says what it holds."""
+
+    data: Any
+    alignment: int | None = None
+    shape: tuple[int, ...] | None = None
+    dtype: DType | None = None
+
+
+@dataclass
+class Blobs:
+    """The data that was taken out of a text before parsing, or that lies beside it."""
+
+    resources: dict[str, Blob] = field(default_factory=dict)
+    strings: dict[int, bytes] = field(default_factory=dict)
+    """Long hex strings, by the position of the empty `"0x"` that stands in for each."""
+    literals: dict[tuple[object, ...], TensorLiteral] = field(default_factory=dict)
+
+
+def parse_literal(parser: AttrParser) -> Attribute | None:
+    """A `TensorLiteral`, or xDSL's attribute if the type is not a tensor of a torch dtype."""
+    start, blobs = parser._current_token.span, getattr(parser, "blobs", None)
+    try:
+        if parser.parse_optional_keyword("dense"):
+            return _parse_dense(parser, blobs.strings if blobs else {})
+        if parser.parse_optional_keyword("dense_resource"):
+            return _parse_resource(parser, blobs) if blobs else _parse_stock_resource(parser)
+    except ValueError as error:
+        parser.raise_error(f"bad literal: {error}", start)
+    return None
+
+
+def _parse_dense(parser: AttrParser, strings: Mapping[int, bytes]) -> Attribute:
+    found = _ELEMENTS.match(parser.lexer.input.content, parser.pos)
+    if found is None:
+        raise ValueError("expected elements or a hex string between '<' and '>'")
+    parser._resume_from(found.end())
+    shape, spelling, foreign = _parse_type(parser)
+    # xDSL's signless integers take the values of both signs.
+    sign = "s" if "-" in (found[2] or "") else "u"
+    dtype = _dtype(spelling) or _dtype(sign + spelling.replace("index", "i64"))
+    if dtype is None:
+        raise ValueError(f"elements of type {spelling} are not supported")
+    if found[1] is None:
+        array = read_elements(found[2], shape, dtype)
+    else:
+        data = strings.get(found.start(1) - 3) or bytes.fromhex(found[1])
+        array = view_bytes(data, shape, dtype, splat=True)
+    if foreign is None:
+        return TensorLiteral.of(array)
+    if array.size > _MAX_FOREIGN_ELEMENTS:
+        raise ValueError(f"a {foreign} may have {_MAX_FOREIGN_ELEMENTS} elements at most")
+    return DenseIntOrFPElementsAttr(foreign, BytesAttr(array.tobytes()))
+
+
+def _parse_resource(parser: AttrParser, blobs: Blobs) -> Attribute:
+    with parser.in_angle_brackets():
+        key = parser.parse_identifier_or_str_literal()
+    shape, spelling, foreign = _parse_type(parser)
+    if foreign is not None or (dtype := _dtype(spelling)) is None:
+        raise ValueError(f"a resource must be a tensor of a torch dtype, not of {spelling}")
+    if key == ELIDED or (blob := blobs.resources.get(key)) is None:
+        return TensorLiteral(shape, dtype, None, key)
+    if blob.shape not in (None, shape) or blob.dtype not in (None, dtype):
+        raise ValueError(
+            f"the weights file holds {key} as {list(blob.shape or ())} of {blob.dtype}"
+        )
+    if (key, shape, dtype) not in blobs.literals:
+        array = view_bytes(blob.data, shape, dtype, splat=False)
+        array.flags.writeable = False
+        blobs.literals[key, shape, dtype] = TensorLiteral(shape, dtype, array, key, blob.alignment)
+    return blobs.literals[key, shape, dtype]
+
+
+def _parse_stock_resource(parser: AttrParser) -> Attribute:
+    """xDSL's parser keeps the blobs to itself, and its printer writes them out again."""
+    resource: DenseResourceAttr = parser._parse_builtin_dense_resource_attr()
+    kind = resource.type
+    if not isinstance(kind, TensorType) or (dtype := _dtype(str(kind.element_type))) is None:
+        return resource
+    return TensorLiteral(kind.get_shape(), dtype, None, resource.resource_handle.data)
+
+
+def _dtype(spelling: str) -> DType | None:
+    dtype = DTYPE_BY_SPELLING.get(spelling)
+    return dtype if dtype and can_store(dtype) else None
+
+
+def _parse_type(parser: AttrParser) -> tuple[tuple[int, ...], str, Any]:
+    """The shape, the element's spelling, and xDSL's type if a `TensorLiteral` cannot have it."""
+    parser.parse_characters(":")
+    kind = None
+    if (found := _TENSOR.match(parser.lexer.input.content, parser.pos)) and _dtype(found[2]):
+        shape, spelling = tuple(map(int, found[1].split("x")[:-1])), found[2]
+        parser._resume_from(found.end())
+    else:
+        kind = parser.parse_type()
+        if not isinstance(kind, TensorType | VectorType | MemRefType):
+            raise ValueError(f"expected a ranked tensor type, got {kind}")
+        shape, spelling = kind.get_shape(), str(kind.get_element_type())
+    if len(shape) > MAX_RANK or min(shape, default=0) < 0:
+        raise ValueError(f"the shape must be static, with {MAX_RANK} dimensions at most")
+    if math.prod(size or 1 for size in shape) > MAX_LITERAL_ELEMENTS:
+        raise ValueError(f"a literal may have {MAX_LITERAL_ELEMENTS} elements at most")
+    is_ours = _dtype(spelling) and (kind is None or isinstance(kind, TensorType))
+    return shape, spelling, None if is_ours else kind
