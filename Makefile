@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+# mypy needs the four source folders in the layout in which they are installed.
+LAYOUT := build/layout
+
+.PHONY: demo test lint format typecheck lit pytest docs
+
+demo: $(VENV)/.runtime-installed
+	$(BIN)/smelt-opt examples/mlp.mlir --torch-function-to-torch-backend-pipeline
+	$(BIN)/smelt-run examples/mlp.mlir --benchmark
+
+test: lint typecheck lit pytest
+
+lint: $(VENV)/.dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+format: $(VENV)/.dev-installed
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+typecheck: $(VENV)/.dev-installed
+	mkdir -p $(LAYOUT)/torchsmelt
+	find $(LAYOUT)/torchsmelt -xtype l -delete
+	ln -sf $(abspath $(wildcard compiler/*) dialects passes tools) $(LAYOUT)/torchsmelt
+	cd $(LAYOUT) && $(BIN)/mypy --strict --config-file $(CURDIR)/pyproject.toml \
+		--cache-dir $(CURDIR)/.mypy_cache -p torchsmelt
+
+lit: $(VENV)/.dev-installed
+	$(BIN)/lit --succinct --verbose tests/lit
+
+pytest: $(VENV)/.dev-installed
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -ra
+
+docs: $(VENV)/.runtime-installed
+	$(BIN)/python scripts/generate_pass_reference.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.runtime-installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev-installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $(VENV)/.runtime-installed $@

@@ -1,0 +1,76 @@
+"""A user's own passes, rewrites and ops, and the context that carries them to each pass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from xdsl.context import Context
+from xdsl.passes import ModulePass
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+PassClass = TypeVar("PassClass", bound=type[ModulePass])
+
+
+@dataclass(eq=False)
+class Plugin:
+    """Extensions that take effect only in the pass managers that are given this object."""
+
+    passes: dict[str, type[ModulePass]] = field(default_factory=dict)
+    """Passes by the name that a pipeline calls them."""
+
+    rewrites: dict[str, list[Callable[..., Any]]] = field(default_factory=dict)
+    """Rewrites by op name, such as "aten.relu". `canonicalize` tries them before its own."""
+
+    operators: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    """Definitions over traced tensors by op name, such as "mylib.foo"."""
+
+    def add_pass(self, pass_class: PassClass) -> PassClass:
+        """Decorate a pass class to let pipelines name it."""
+        self.passes[pass_class.name] = pass_class
+        return pass_class
+
+    def rewrite(self, op_name: str) -> Callable[[Function], Function]:
+        """Decorate a function that gives the values to replace such an op with, or None."""
+
+        def add(function: Function) -> Function:
+            self.rewrites.setdefault(op_name.removeprefix("torch."), []).append(function)
+            return function
+
+        return add
+
+    def operator(self, op_name: str) -> Callable[[Function], Function]:
+        """Decorate the function that defines `torch.operator "<op_name>"`."""
+
+        def add(function: Function) -> Function:
+            self.operators[op_name.removeprefix("torch.")] = function
+            return function
+
+        return add
+
+    @staticmethod
+    def merged(*plugins: Plugin) -> Plugin:
+        """Join plug-ins. Where two define one pass or op, the later wins."""
+        joined = Plugin()
+        for plugin in plugins:
+            joined.passes |= plugin.passes
+            joined.operators |= plugin.operators
+            for op_name, rewrites in plugin.rewrites.items():
+                joined.rewrites.setdefault(op_name, []).extend(rewrites)
+        return joined
+
+
+@dataclass
+class PluginContext(Context):
+    """The context that a pass manager hands to its passes."""
+
+    plugin: Plugin = field(default_factory=Plugin)
+
+    def clone(self) -> PluginContext:
+        return replace(self, **vars(super().clone()))
+
+
+def plugin_of(context: Context) -> Plugin:
+    """The extensions in force for a pass that was given this context."""
+    return context.plugin if isinstance(context, PluginContext) else Plugin()
