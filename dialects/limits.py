@@ -11,3 +11,6 @@ MAX_OPS = 2_000_000
 
 MAX_LITERAL_ELEMENTS = 2**56
 """Elements of one literal. A splat stores only one of them."""
+
+MAX_BUFFER_BYTES = 2**38
+"""Bytes of one buffer, or of the arena that holds a call's intermediates."""

@@ -38,6 +38,9 @@ class Symbol:
     def __hash__(self) -> int:
         return hash(self.name)
 
+    def __reduce__(self) -> tuple[type[Symbol], tuple[object, ...]]:
+        return Symbol, (self.name, self.low, self.high, self.extent)  # `size` would be a cycle.
+
     @property
     def text(self) -> str:
         return self.name

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import math
 import mmap
 from collections.abc import Sequence
@@ -15,6 +16,9 @@ Array: TypeAlias = npt.NDArray[Any]
 
 CACHE_LINE = 64
 HUGE_PAGE = 2 << 20
+
+_OBJECT_HEADER = object.__basicsize__
+_word_at = ctypes.c_size_t.from_address
 
 
 def aligned_empty(shape: Sequence[int], dtype: npt.DTypeLike) -> Array:
@@ -41,7 +45,8 @@ def aligned_copy(array: Array) -> Array:
 
 
 def address_of(array: Array) -> int:
-    return array.ctypes.data
+    # `array.ctypes.data` costs a microsecond. numpy's ABI puts the pointer after the object header.
+    return _word_at(id(array) + _OBJECT_HEADER).value
 
 
 def bytes_of(array: Array) -> Array:

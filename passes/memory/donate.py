@@ -1,0 +1,83 @@
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, UnitAttr, i64
+from xdsl.dialects.func import FuncOp
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint
+
+from torchsmelt.dialects.diagnostics import error_at
+from torchsmelt.dialects.memory import CopyOp, buffer_type
+from torchsmelt.dialects.size_syntax import format_sizes
+from torchsmelt.dialects.sizes import all_of, equal
+from torchsmelt.passes.memory import host
+
+
+@dataclass(frozen=True)
+class DonatePass(ModulePass):
+    """Let results take over the memory of arguments, which the function then overwrites.
+
+    The argument must have the result's dtype and shape, and must not be mutated or returned
+    already. This runs after `memory-ownership`.
+    """
+
+    name = "memory-donate"
+
+    pairs: tuple[str, ...] = ()
+    """Each is RESULT:ARGUMENT, such as "0:2"."""
+
+    def __post_init__(self) -> None:
+        for pair in self.pairs:
+            if not re.fullmatch(r"[0-9]{1,9}:[0-9]{1,9}", pair):
+                raise ValueError(f"expected RESULT:ARGUMENT, such as 0:2, got {pair!r}")
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in host.host_functions(op):
+            for pair in self.pairs:
+                _donate(function, *map(int, pair.split(":")))
+
+
+def _donate(function: FuncOp, result: int, argument: int) -> None:
+    end = host.return_op(function)
+    arguments, results = host.argument_attributes(function), host.result_attributes(function)
+    refusal = f"result {result} cannot take over argument {argument}"
+    if obstacle := _obstacle(arguments, results, result, argument):
+        raise error_at(end, f"{refusal}: {obstacle}")
+    source, target = end.operands[result], function.args[argument]
+    given, room = buffer_type(source), buffer_type(target)
+    alike = given.dtype is room.dtype and len(given.shape) == len(room.shape)
+    host.Requirements(function).require(
+        end,
+        alike and all_of(*map(equal, given.shape, room.shape)),
+        f"{refusal}: the result is {given.dtype}{format_sizes(given.shape)}"
+        f" and the argument {room.dtype}{format_sizes(room.shape)}",
+    )
+    host.insert_for(end, InsertPoint.before(end), CopyOp.of(source, target))
+    end.operands[result] = target
+    arguments[argument][host.MUTATED] = UnitAttr()
+    results[result][host.ALIAS] = IntegerAttr(argument, i64)
+    host.set_argument_attributes(function, arguments)
+    host.set_result_attributes(function, results)
+    function.update_function_type()
+
+
+def _obstacle(
+    arguments: list[host.Attributes], results: list[host.Attributes], result: int, argument: int
+) -> str | None:
+    aliases = [host.integer(attributes, host.ALIAS) for attributes in results]
+    if result >= len(results):
+        return f"the function has no result {result}"
+    if argument >= len(arguments) or host.STATE in arguments[argument]:
+        return f"the function has no argument {argument}"
+    if host.SCALAR in arguments[argument] or host.SCALAR in results[result]:
+        return "a Python scalar has no memory to share"
+    if aliases[result] == argument:
+        return None
+    if aliases[result] is not None:
+        return f"the result is argument {aliases[result]} already"
+    if argument in aliases:
+        return f"result {aliases.index(argument)} is that argument already"
+    return "the function updates that argument" if host.MUTATED in arguments[argument] else None

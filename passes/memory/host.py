@@ -1,0 +1,156 @@
+"""Host functions: their arguments and results, and the run-time checks in them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
+
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from torchsmelt.dialects.diagnostics import error_at, source_name
+from torchsmelt.dialects.loop import CheckOp, ForOp, IfOp
+from torchsmelt.dialects.memory import BufferType, buffer_type
+from torchsmelt.dialects.sizes import Size, Symbol, Truth, margin, symbols
+
+ALIAS = "smelt.alias"
+"""On a result: the number of the argument that it is."""
+
+MUTATED = "smelt.mutated"
+"""On an argument: the function writes to it."""
+
+SCALAR = "smelt.scalar"
+"""On an argument or a result: the caller sees a Python number."""
+
+STATE = "smelt.state"
+"""On an argument: the program owns it, and this is its first value."""
+
+ARENA = "memory.arena"
+"""On an argument: the storage of the intermediates."""
+
+LIVE = "memory.live"
+"""On a view of the arena, or an argument to be placed in it: its first and last step."""
+
+RESULT = "memory.result"
+"""On an argument: the number of the result that it is the storage of."""
+
+Attributes = dict[str, Attribute]
+
+
+def host_functions(module: ModuleOp) -> list[FuncOp]:
+    """The public functions over buffers."""
+    return [
+        op
+        for op in module.ops
+        if isinstance(op, FuncOp)
+        and is_public(op)
+        and len(op.body.blocks) == 1
+        and op.get_return_op() is not None
+        and all(
+            isinstance(type, BufferType)
+            for type in (*op.function_type.inputs, *op.function_type.outputs)
+        )
+    ]
+
+
+def is_public(function: FuncOp) -> bool:
+    return function.sym_visibility is None or function.sym_visibility.data == "public"
+
+
+def blocks_in(block: Block) -> Iterator[Block]:
+    """The block, and those of the branches and loops in it."""
+    yield block
+    for op in block.ops:
+        if isinstance(op, IfOp | ForOp):
+            for region in op.regions:
+                yield from blocks_in(region.block)
+
+
+def return_op(function: FuncOp) -> Operation:
+    op = function.get_return_op()
+    assert op is not None
+    return op
+
+
+def argument_attributes(function: FuncOp) -> list[Attributes]:
+    return _unpacked(function.arg_attrs, len(function.args))
+
+
+def result_attributes(function: FuncOp) -> list[Attributes]:
+    return _unpacked(function.res_attrs, len(function.function_type.outputs))
+
+
+def set_argument_attributes(function: FuncOp, attributes: Sequence[Attributes]) -> None:
+    function.arg_attrs = _packed(attributes)
+
+
+def set_result_attributes(function: FuncOp, attributes: Sequence[Attributes]) -> None:
+    function.res_attrs = _packed(attributes)
+
+
+def integer(attributes: Mapping[str, Attribute], name: str) -> int | None:
+    attribute = attributes.get(name)
+    return attribute.value.data if isinstance(attribute, IntegerAttr) else None
+
+
+def argument_symbols(function: FuncOp) -> frozenset[Symbol]:
+    """The symbols whose values are known as soon as the function is called."""
+    return symbols(*(size for argument in function.args for size in buffer_type(argument).shape))
+
+
+def leading_checks(function: FuncOp) -> list[CheckOp]:
+    leading = takewhile(lambda op: isinstance(op, CheckOp), function.body.block.ops)
+    return [op for op in leading if isinstance(op, CheckOp)]
+
+
+def after_leading_checks(function: FuncOp) -> InsertPoint:
+    checks = leading_checks(function)
+    return InsertPoint.after(checks[-1]) if checks else InsertPoint.at_start(function.body.block)
+
+
+def insert_for(cause: Operation, point: InsertPoint, *ops: Operation) -> None:
+    """Insert ops that take the location of `cause`."""
+    for op in ops:
+        op.location = cause.location
+    Rewriter.insert_op(ops, point)
+
+
+def replace_buffer(old: SSAValue, new: SSAValue) -> None:
+    """Replace the result of an op, and erase the op."""
+    assert isinstance(old.owner, Operation)
+    old.replace_all_uses_with(new)
+    Rewriter.erase_op(old.owner)
+
+
+class Requirements:
+    """Refuses what provably fails in a function, and adds run-time checks for the undecided."""
+
+    def __init__(self, function: FuncOp) -> None:
+        self._function = function
+        self._known = argument_symbols(function)
+        self._checked: set[Size] = {
+            size for check in leading_checks(function) for size in check.margins.data
+        }
+
+    def require(self, op: Operation, truth: Truth, complaint: str) -> None:
+        if truth is False:
+            raise error_at(op, complaint)
+        if truth is True or (size := margin(truth)) in self._checked:
+            return
+        point = InsertPoint.before(op)
+        if op.parent is self._function.body.block and symbols(size) <= self._known:
+            # At the top, it fails before anything is written.
+            point = after_leading_checks(self._function)
+            self._checked.add(size)
+        insert_for(op, point, CheckOp.of([size], f"{source_name(op)}: {complaint}"))
+
+
+def _unpacked(packed: ArrayAttr[DictionaryAttr] | None, count: int) -> list[Attributes]:
+    given = [dict(entry.data) for entry in packed or ()][:count]
+    return given + [{} for _ in range(count - len(given))]
+
+
+def _packed(attributes: Sequence[Attributes]) -> ArrayAttr[DictionaryAttr] | None:
+    return ArrayAttr(map(DictionaryAttr, attributes)) if any(attributes) else None

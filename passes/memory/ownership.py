@@ -1,0 +1,101 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from torchsmelt.dialects.diagnostics import error_at
+from torchsmelt.dialects.memory import AllocOp, ConstantOp, CopyOp, FreeOp, buffer_type
+from torchsmelt.passes.memory import host
+from torchsmelt.passes.memory.accesses import Accesses, Effect, Extent, effects, root_of
+
+
+@dataclass(frozen=True)
+class OwnershipPass(ModulePass):
+    """Give every buffer one owner.
+
+    A buffer that is returned, yielded or carried into a loop is copied unless it is a whole buffer
+    of that block, which nothing uses afterwards. So results share memory with nothing, but for
+    those marked `smelt.alias`. Arguments that are written get the mark `smelt.mutated`. Frees and
+    the extra arguments of an earlier plan are taken out, to be derived anew.
+    """
+
+    name = "memory-ownership"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in host.host_functions(op):
+            _undo_plan(function)
+            _mark_writes(function)
+            aliasing = _aliasing_results(function)
+            for block in host.blocks_in(function.body.block):
+                _copy_what_cannot_move(block, aliasing)
+
+
+def _undo_plan(function: FuncOp) -> None:
+    for op in list(function.walk()):
+        op.attributes.pop(host.LIVE, None)
+        if isinstance(op, FreeOp):
+            Rewriter.erase_op(op)
+    kept = []
+    for argument, attributes in zip(function.args, host.argument_attributes(function), strict=True):
+        if attributes.keys().isdisjoint((host.ARENA, host.LIVE, host.RESULT)):
+            kept.append(attributes)
+            continue
+        alloc = AllocOp.of(buffer_type(argument))
+        host.insert_for(function, host.after_leading_checks(function), alloc)
+        argument.replace_all_uses_with(alloc.result)
+        function.body.block.erase_arg(argument)
+    host.set_argument_attributes(function, kept)
+    function.update_function_type()
+
+
+def _mark_writes(function: FuncOp) -> None:
+    attributes = host.argument_attributes(function)
+    for op in function.walk():
+        for root in (root_of(op.operands[i]) for i, e in effects(op) if e is Effect.WRITE):
+            if isinstance(root.owner, ConstantOp):
+                raise error_at(op, "cannot write to a memory.constant")
+            if isinstance(root, BlockArgument) and root.owner is function.body.block:
+                attributes[root.index][host.MUTATED] = UnitAttr()
+    host.set_argument_attributes(function, attributes)
+
+
+def _aliasing_results(function: FuncOp) -> set[int]:
+    end, aliasing = host.return_op(function), set()
+    for result, attributes in enumerate(host.result_attributes(function)):
+        if (argument := host.integer(attributes, host.ALIAS)) is None:
+            continue
+        root = root_of(end.operands[result])
+        if not 0 <= argument < len(function.args) or root is not function.args[argument]:
+            raise error_at(end, f"result {result} is not argument {argument}, which it aliases")
+        aliasing.add(result)
+    return aliasing
+
+
+def _copy_what_cannot_move(block: Block, aliasing_results: set[int]) -> None:
+    accesses = Accesses(block)
+    # Copies change the operands, so every decision is made first.
+    moved: set[SSAValue] = set()
+    copied: list[tuple[Operation, int]] = []
+    for op in accesses.ops:
+        for operand, effect in effects(op):
+            is_alias = isinstance(op, ReturnOp) and operand in aliasing_results
+            if effect is not Effect.MOVE or is_alias:
+                continue
+            extent = Extent.of(op.operands[operand])
+            last = accesses.to[extent.root][-1]
+            is_free = accesses.owns(extent.root) and extent.root not in moved
+            if is_free and extent.is_whole and last.op is op:
+                moved.add(extent.root)
+            else:
+                copied.append((op, operand))
+    for op, operand in copied:
+        fresh = AllocOp.of(buffer_type(op.operands[operand]))
+        copy = CopyOp.of(op.operands[operand], fresh.result)
+        host.insert_for(op, InsertPoint.before(op), fresh, copy)
+        op.operands[operand] = fresh.result

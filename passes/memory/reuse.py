@@ -1,0 +1,181 @@
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+from operator import attrgetter
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from torchsmelt.dialects.loop import CheckOp, ForOp, IfOp, LaunchOp, LetOp
+from torchsmelt.dialects.memory import AllocOp, CopyOp, buffer_type
+from torchsmelt.dialects.sizes import Symbol, symbols
+from torchsmelt.passes.memory import host
+from torchsmelt.passes.memory.accesses import Access, Accesses, Effect, Extent
+from torchsmelt.passes.memory.lower_views import lower_views, view_as
+
+_POSITION = attrgetter("position")
+
+
+@dataclass(frozen=True)
+class ReusePass(ModulePass):
+    """Compute in place wherever no value that is still needed is lost.
+
+    A copy of a dying buffer becomes that buffer. A buffer that is made only to be copied is made
+    where it is wanted: in an argument, in state, or in a slice of a concatenation. A kernel's
+    output takes the storage of a dying input that its `overwrites` lists. This runs after
+    `memory-ownership`.
+    """
+
+    name = "memory-reuse"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in host.host_functions(op):
+            entry = function.body.block
+            for block in list(host.blocks_in(entry)):
+                known = host.argument_symbols(function) if block is entry else frozenset()
+                _Reuse(block, known).run()
+            lower_views(function)
+
+
+class _Reuse(Accesses):
+    def __init__(self, block: Block, known: frozenset[Symbol]) -> None:
+        super().__init__(block)
+        self._known = known
+        # These bind symbols or test them, so a buffer whose sizes use them must not move above.
+        self._barriers = [
+            position
+            for position, op in enumerate(self.ops)
+            if isinstance(op, CheckOp | LetOp | IfOp | ForOp)
+        ]
+
+    def run(self) -> None:
+        copies = [op for op in self.ops if isinstance(op, CopyOp)]
+        for copy in copies:
+            if not self._drop_if_idle(copy):
+                self._inherit(copy, copy.target, copy.source)
+                self._drop_if_idle(copy)
+        for copy in reversed(copies):
+            if copy.parent and not self._drop_if_idle(copy):
+                self._make_in_target(copy)
+                self._drop_if_idle(copy)
+        for launch in self.ops:
+            if isinstance(launch, LaunchOp):
+                for output, input in _overwrites(launch):
+                    self._inherit(launch, launch.operands[output], launch.operands[input])
+
+    def _drop_if_idle(self, copy: CopyOp) -> bool:
+        source = Extent.of(copy.source)
+        if source != Extent.of(copy.target):
+            return False
+        self.to[source.root] = [access for access in self.to[source.root] if access.op is not copy]
+        Rewriter.erase_op(copy)
+        return True
+
+    def _inherit(self, op: Operation, heir: SSAValue, dying: SSAValue) -> None:
+        """Merge two buffers of this block, if `op` is where one ends and the other begins."""
+        new, old = Extent.of(heir), Extent.of(dying)
+        if new.root is old.root or new.nbytes != old.nbytes or not old.is_whole:
+            return
+        if not self._is_whole_alloc(new) or not self.owns(old.root):
+            return
+        start = self.to[new.root][0]
+        if start.op is not op or self.to[old.root][-1].op is not op:
+            return
+        if self._is_untouched(old, start, start.position):
+            if self._defined_at(old.root) < self._defined_at(new.root):
+                self._redirect(new.root, old)
+            elif self._is_whole_alloc(old):
+                self._redirect(old.root, new)
+
+    def _make_in_target(self, copy: CopyOp) -> None:
+        source, target = Extent.of(copy.source), Extent.of(copy.target)
+        if source.root is target.root or not self._is_whole_alloc(source):
+            return
+        position, uses = self.positions[copy], self.to[source.root]
+        if any(use.effect is not Effect.READ for use in uses if use.position > position):
+            return
+        if any(target.offset % self._alignment(use) != 0 for use in uses):
+            return
+        later = self._between(target.root, position + 1, uses[-1].position)
+        if any(use.effect is not Effect.READ and use.extent.may_overlap(target) for use in later):
+            return
+        # A move ends the life of the target, while the source would still be read.
+        if any(use.effect is Effect.MOVE for use in later):
+            return
+        undisturbed = uses[0].op is not copy and self._is_untouched(target, uses[0], position - 1)
+        if undisturbed and self._make_available(target, source.root):
+            self._redirect(source.root, target)
+
+    def _is_untouched(self, extent: Extent, start: Access, last: int) -> bool:
+        """Whether a buffer that begins at `start` could lie in `extent` up to position `last`."""
+        return not any(
+            use.extent.may_overlap(extent) and not self._hands_over(use, extent, start)
+            for use in self._between(extent.root, start.position, last)
+        )
+
+    def _hands_over(self, use: Access, extent: Extent, start: Access) -> bool:
+        """Whether `use` is an input that the first write of a new buffer may overwrite."""
+        op = start.op
+        if use.op is not op or op.parent is not self.block:
+            return False
+        if use.extent != extent or not start.extent.is_whole:
+            return False
+        if len(self._between(start.extent.root, start.position, start.position)) > 1:
+            return False
+        is_listed = isinstance(op, LaunchOp) and (start.operand, use.operand) in _overwrites(op)
+        return is_listed or (isinstance(op, CopyOp) and start.effect is Effect.WRITE)
+
+    def _make_available(self, extent: Extent, alloc: SSAValue) -> bool:
+        """Move the root of `extent` above `alloc`, if it must be moved and can be."""
+        start, root = self._defined_at(alloc), extent.root
+        end = self.to[alloc][-1].position
+        used = symbols(extent.offset, *buffer_type(root).shape)
+        crossed = bisect_right(self._barriers, end) - bisect_left(self._barriers, start)
+        if crossed and not used <= self._known:
+            return False
+        if self._defined_at(root) < start:
+            return True
+        if not isinstance(root.owner, AllocOp) or not isinstance(alloc.owner, Operation):
+            return False
+        root.owner.detach()
+        Rewriter.insert_op(root.owner, InsertPoint.before(alloc.owner))
+        self.positions[root.owner] = start
+        return True
+
+    def _redirect(self, alloc: SSAValue, extent: Extent) -> None:
+        assert isinstance(alloc.owner, Operation)
+        view = view_as(extent.root, buffer_type(alloc), extent.offset)
+        host.insert_for(alloc.owner, InsertPoint.before(alloc.owner), view)
+        host.replace_buffer(alloc, view.result)
+        self.to[extent.root] += self.to.pop(alloc)
+        self.to[extent.root].sort(key=_POSITION)
+
+    def _between(self, root: SSAValue, first: int, last: int) -> list[Access]:
+        uses = self.to[root]
+        return uses[
+            bisect_left(uses, first, key=_POSITION) : bisect_right(uses, last, key=_POSITION)
+        ]
+
+    def _defined_at(self, root: SSAValue) -> int:
+        return self.positions.get(root.owner, -1) if isinstance(root.owner, Operation) else -1
+
+    def _is_whole_alloc(self, extent: Extent) -> bool:
+        return isinstance(extent.root.owner, AllocOp) and self.owns(extent.root) and extent.is_whole
+
+    @staticmethod
+    def _alignment(use: Access) -> int:
+        return buffer_type(use.op.operands[use.operand]).dtype.itemsize
+
+
+def _overwrites(launch: LaunchOp) -> list[tuple[int, int]]:
+    """The pairs of an output and an input that may be one buffer, as operand numbers."""
+    inputs, outputs = range(len(launch.inputs)), range(len(launch.outputs))
+    return [
+        (len(inputs) + int(pair[0]), int(pair[1]))
+        for pair in launch.overwrites
+        if len(pair) == 2 and pair[0] in outputs and pair[1] in inputs
+    ]
