@@ -1,0 +1,157 @@
+"""Running a stage of constant sizes on numpy arrays."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from torchsmelt.dialects import scalars, sizes
+from torchsmelt.dialects.kernel.expressions import (
+    Apply,
+    Bounded,
+    Constant,
+    Element,
+    Expression,
+    Index,
+    Reduce,
+    Tensor,
+)
+from torchsmelt.dialects.kernel.stages import Stage, extent, volume
+from torchsmelt.dialects.scalars import Array
+from torchsmelt.dialects.sizes import Size, Symbol
+
+_POINTS_AT_ONCE = 1 << 19
+"""Few enough for temporaries to stay in cache, and enough to hide Python's overhead."""
+
+_SIZE_FUNCTIONS: dict[str, Any] = {"floordiv": np.floor_divide, "min": np.minimum, "max": np.maximum}
+
+
+class OutOfRange(Exception):
+    """A `Bounded` value was not."""
+
+
+def run_stage(stage: Stage, tensors: Mapping[Tensor, Array]) -> None:
+    """Make the stores of a stage with no ordered axes. `tensors` are flat, outputs included."""
+    whole = [range(int(extent(axis))) for axis in (*stage.axes, *stage.reduced)]
+    if not stage.axes or (stage.reduction and _is_product(stage.reduction)):
+        _Box(stage, whole, tensors).store()
+        return
+    step = max(1, _POINTS_AT_ONCE // max(1, int(volume((*stage.axes[1:], *stage.reduced)))))
+    for start in whole[0][::step]:
+        _Box(stage, [whole[0][start : start + step], *whole[1:]], tensors).store()
+
+
+def _is_product(node: Reduce) -> bool:
+    return node.combiner == "add" and isinstance(node.body, Apply) and node.body.function == "mul"
+
+
+class _Box:
+    """A stage over a range of each axis. Every array has a dimension for each axis."""
+
+    def __init__(self, stage: Stage, ranges: Sequence[range], tensors: Mapping[Tensor, Array]):
+        self.stage = stage
+        self.tensors = tensors
+        self.ranges = dict(zip((*stage.axes, *stage.reduced), ranges, strict=True))
+        self.indices = dict(zip(self.ranges, np.ix_(*map(np.array, ranges)), strict=True))
+        self.values: dict[Expression, Array] = {}
+
+    def store(self) -> None:
+        for target, value in self.stage.stores:
+            window = self._window(target)
+            if window is not None:
+                window[...] = self._value(value)
+            else:
+                offsets, kept, data = np.broadcast_arrays(
+                    self._offsets(target), self._holds(target), self._value(value)
+                )
+                self.tensors[target.tensor][offsets[kept]] = data[kept]
+
+    def _value(self, node: Expression) -> Array:
+        if node not in self.values:
+            array = self._compute(node)
+            self.values[node] = array.reshape((1,) * (len(self.ranges) - array.ndim) + array.shape)
+        return self.values[node]
+
+    def _compute(self, node: Expression) -> Array:
+        match node:
+            case Constant():
+                return np.array(node.number).astype(node.dtype.numpy)
+            case Index():
+                return self._size(node.size)
+            case Apply(function="convert"):
+                return scalars.convert(self._value(node.arguments[0]), node.dtype)
+            case Apply(function="bitcast"):
+                return self._value(node.arguments[0]).view(node.dtype.numpy)
+            case Apply():
+                return scalars.evaluate(node.function, *map(self._value, node.arguments))
+            case Reduce():
+                return self._reduce(node)
+            case Bounded():
+                value = self._value(node.value)
+                if np.any((value < 0) | (value >= node.bound)):
+                    raise OutOfRange
+                return value
+        assert isinstance(node, Element)
+        if (window := self._window(node)) is not None:
+            return window
+        loaded = self.tensors[node.tensor].take(self._offsets(node), mode="clip")
+        return np.where(self._holds(node), loaded, np.zeros((), loaded.dtype))
+
+    def _reduce(self, node: Reduce) -> Array:
+        kept = len(self.stage.axes)
+        dims = list(range(len(self.ranges)))
+
+        def along_reduced(operand: Expression) -> Array:
+            array = self._value(operand)
+            lengths = [len(self.ranges[axis]) for axis in self.stage.reduced]
+            return np.broadcast_to(array, (*array.shape[:kept], *lengths))
+
+        with np.errstate(all="ignore"):
+            if _is_product(node):
+                left, right = map(along_reduced, node.body.operands)
+                result = np.einsum(left, dims, right, dims, dims[:kept], optimize=True)
+            else:
+                result = scalars.COMBINERS[node.combiner].reduce(
+                    along_reduced(node.body),
+                    axis=tuple(dims[kept:]),
+                    dtype=np.float64 if node.dtype.is_floating_point else node.dtype.numpy,
+                    initial=scalars.identity(node.combiner, node.dtype),
+                )
+            result = np.asarray(result, node.dtype.numpy)
+        return result.reshape(result.shape + (1,) * len(self.stage.reduced))
+
+    def _window(self, node: Element) -> Array | None:
+        """The elements as a view of their tensor, if the offset is linear and stays inside it."""
+        steps = [sizes.stride(node.offset, axis) for axis in self.ranges]
+        strides = [step for step in steps if isinstance(step, int)]
+        if node.displacement or len(strides) < len(steps) or not np.all(self._holds(node)):
+            return None
+        flat = self.tensors[node.tensor]
+        first = int(sizes.substitute(node.offset, {a: r.start for a, r in self.ranges.items()}))
+        shape = [len(r) if s else 1 for r, s in zip(self.ranges.values(), strides, strict=True)]
+        reach = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
+        lowest = first + sum(step for step in reach if step < 0)
+        if not 0 <= lowest <= lowest + sum(map(abs, reach)) < flat.size:
+            return None
+        # as_strided cannot rebuild a dtype from outside numpy, such as bfloat16.
+        raw = flat[first:].view(f"u{flat.itemsize}")
+        return as_strided(raw, shape, [s * flat.itemsize for s in strides]).view(flat.dtype)
+
+    def _offsets(self, node: Element) -> Array:
+        offsets = self._size(node.offset)
+        return offsets + self._value(node.displacement) if node.displacement else offsets
+
+    def _holds(self, node: Element) -> Array:
+        return reduce(np.logical_and, (self._size(m) >= 0 for m in node.guard), np.array(True))
+
+    def _size(self, size: Size) -> Array:
+        def atom_value(atom: sizes.Atom) -> Any:
+            if isinstance(atom, Symbol):
+                return self.indices[atom]
+            return reduce(_SIZE_FUNCTIONS[atom.function], map(self._size, atom.arguments))
+
+        terms = (math.prod(map(atom_value, atoms), start=c) for atoms, c in sizes.terms(size))
+        return np.asarray(sum(terms), np.int64)

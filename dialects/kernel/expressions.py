@@ -1,0 +1,300 @@
+"""The value of one element, as an expression of its index.
+
+Expressions are immutable and interned: equal ones are one object, so a common subexpression is
+shared without a pass to find it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
+
+import numpy as np
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.ir import SSAValue
+
+from torchsmelt.dialects import scalars, sizes
+from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.memory import BufferType
+from torchsmelt.dialects.sizes import Size, Symbol
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A tensor as a kernel names it."""
+
+    name: str
+    type: BufferType
+
+
+Tensor: TypeAlias = Slot | SSAValue
+Guard: TypeAlias = tuple[Size, ...]
+"""Holds when none of its sizes is negative."""
+
+
+def type_of(tensor: Tensor) -> BufferType:
+    assert isinstance(tensor.type, BufferType)
+    return tensor.type
+
+
+def flat_offset(indices: Sequence[Size], shape: Sequence[Size]) -> Size:
+    offset: Size = 0
+    for index, extent in zip(indices, shape, strict=True):
+        offset = offset * extent + index
+    return offset
+
+
+def unflatten(offset: Size, shape: Sequence[Size]) -> tuple[Size, ...]:
+    """The indices of a row-major offset. `flat_offset` of them gives back exactly `offset`."""
+    indices = []
+    for extent in reversed(shape[1:]):
+        outer = sizes.floordiv(offset, extent) if extent != 0 else 0
+        indices.append(offset - outer * extent)
+        offset = outer
+    return (offset, *reversed(indices)) if shape else ()
+
+
+def undecided(margins: Iterable[Size]) -> Guard:
+    """The guard, less what always holds."""
+    return tuple(dict.fromkeys(m for m in margins if sizes.nonnegative(m) is not True))
+
+
+class _Interned(type):
+    _instances: WeakValueDictionary[tuple[object, ...], object] = WeakValueDictionary()
+
+    def __call__(cls, *fields: object) -> Any:
+        key = (cls, *fields)
+        if (instance := cls._instances.get(key)) is None:
+            instance = cls._instances[key] = super().__call__(*fields)
+        return instance
+
+
+@dataclass(frozen=True, eq=False)
+class Expression(metaclass=_Interned):
+    dtype: DType
+
+    @property
+    def operands(self) -> tuple[Expression, ...]:
+        return ()
+
+    @property
+    def sizes(self) -> tuple[Size, ...]:
+        return ()
+
+    def rebuilt(self, operands: Sequence[Expression], size: Callable[[Size], Size]) -> Expression:
+        """The same node over other operands, with `size` applied to each of its sizes."""
+        return self
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        return sizes.symbols(*self.sizes).union(*(operand.symbols for operand in self.operands))
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Expression):
+    text: str
+    """The number as Python writes it, which tells 0.0 from -0.0 where `==` would not."""
+
+    @property
+    def number(self) -> float:
+        return float(self.text) if self.dtype.is_floating_point else int(self.text)
+
+
+@dataclass(frozen=True, eq=False)
+class Index(Expression):
+    size: Size
+
+    @property
+    def sizes(self) -> tuple[Size, ...]:
+        return (self.size,)
+
+    def rebuilt(self, operands: Sequence[Expression], size: Callable[[Size], Size]) -> Expression:
+        return index_value(size(self.size))
+
+
+@dataclass(frozen=True, eq=False)
+class Apply(Expression):
+    """A scalar function, `convert` or `bitcast`."""
+
+    function: str
+    arguments: tuple[Expression, ...]
+
+    @property
+    def operands(self) -> tuple[Expression, ...]:
+        return self.arguments
+
+    def rebuilt(self, operands: Sequence[Expression], size: Callable[[Size], Size]) -> Expression:
+        return Apply(self.dtype, self.function, tuple(operands))
+
+
+@dataclass(frozen=True, eq=False)
+class Element(Expression):
+    """An element of a tensor, `displacement` places past `indices`; zero if the guard fails."""
+
+    tensor: Tensor
+    indices: tuple[Size, ...]
+    displacement: Expression | None
+    guard: Guard
+
+    @property
+    def operands(self) -> tuple[Expression, ...]:
+        return (self.displacement,) if self.displacement else ()
+
+    @property
+    def sizes(self) -> tuple[Size, ...]:
+        return (*self.indices, *self.guard)
+
+    @cached_property
+    def offset(self) -> Size:
+        return flat_offset(self.indices, type_of(self.tensor).shape)
+
+    def rebuilt(self, operands: Sequence[Expression], size: Callable[[Size], Size]) -> Element:
+        displacement = operands[0] if operands else None
+        return element(self.tensor, map(size, self.indices), displacement, map(size, self.guard))
+
+
+@dataclass(frozen=True, eq=False)
+class Reduce(Expression):
+    """`body`, combined over the reduced axes of its stage."""
+
+    combiner: str
+    body: Expression
+
+    @property
+    def operands(self) -> tuple[Expression, ...]:
+        return (self.body,)
+
+    def rebuilt(self, operands: Sequence[Expression], size: Callable[[Size], Size]) -> Expression:
+        return Reduce(self.dtype, self.combiner, operands[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Bounded(Expression):
+    """An int64 that must lie in [0, bound), or the call fails with the message."""
+
+    value: Expression
+    bound: Size
+    message: str
+    location: LocationAttr
+
+    @property
+    def operands(self) -> tuple[Expression, ...]:
+        return (self.value,)
+
+    @property
+    def sizes(self) -> tuple[Size, ...]:
+        return (self.bound,)
+
+    def rebuilt(self, operands: Sequence[Expression], size: Callable[[Size], Size]) -> Expression:
+        return Bounded(self.dtype, operands[0], size(self.bound), self.message, self.location)
+
+
+def constant(number: float, dtype: DType) -> Expression:
+    stored = scalars.convert(np.asarray(number), dtype)
+    return Constant(dtype, repr(float(stored) if dtype.is_floating_point else int(stored)))
+
+
+def index_value(size: Size) -> Expression:
+    return constant(size, DType.int64) if isinstance(size, int) else Index(DType.int64, size)
+
+
+def apply(function: str, *operands: Expression) -> Expression:
+    dtype = scalars.SCALAR_FUNCTIONS[function].result_dtype(operands[-1].dtype)
+    return Apply(dtype, function, operands)
+
+
+def convert(value: Expression, dtype: DType) -> Expression:
+    if value.dtype is dtype:
+        return value
+    if isinstance(value, Constant):
+        return constant(value.number, dtype)
+    return Apply(dtype, "convert", (value,))
+
+
+def element(
+    tensor: Tensor,
+    indices: Iterable[Size],
+    displacement: Expression | None = None,
+    guard: Iterable[Size] = (),
+) -> Element:
+    return Element(type_of(tensor).dtype, tensor, tuple(indices), displacement, undecided(guard))
+
+
+def holds(guard: Guard) -> Expression:
+    return apply("ge", index_value(sizes.minimum(*guard) if guard else 0), index_value(0))
+
+
+def walk(*roots: Expression) -> Iterator[Expression]:
+    """Each distinct node once, operands first."""
+    seen: set[Expression] = set()
+    stack = [(root, False) for root in reversed(roots)]
+    while stack:
+        node, expanded = stack.pop()
+        if expanded:
+            yield node
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            stack.extend((operand, False) for operand in reversed(node.operands))
+
+
+def elements(*roots: Expression) -> list[Element]:
+    return [node for node in walk(*roots) if isinstance(node, Element)]
+
+
+def rewrite(
+    roots: Sequence[Expression],
+    replace: Callable[[Expression], Expression] = lambda node: node,
+    values: Mapping[Symbol, Size] | None = None,
+) -> list[Expression]:
+    """Rebuild from the leaves up: put `values` for symbols, then offer each node to `replace`."""
+    values = values or {}
+    done: dict[Expression, Expression] = {}
+    for node in walk(*roots):
+        operands = tuple(done[operand] for operand in node.operands)
+        same = operands == node.operands and (not values or node.symbols.isdisjoint(values))
+        done[node] = replace(
+            node if same else node.rebuilt(operands, lambda s: sizes.substitute(s, values))
+        )
+    return [done[root] for root in roots]
+
+
+def substitute(root: Expression, values: Mapping[Symbol, Size]) -> Expression:
+    return rewrite([root], values=values)[0]
+
+
+def protection(guard: Iterable[Size]) -> Callable[[Expression], Expression]:
+    """The rewrite that keeps a node from touching memory, or failing, where the guard fails."""
+    guard = undecided(guard)
+
+    def protect(node: Expression) -> Expression:
+        if guard and isinstance(node, Element):
+            return element(node.tensor, node.indices, node.displacement, (*node.guard, *guard))
+        if guard and isinstance(node, Bounded):
+            value = apply("where", holds(guard), node.value, index_value(0))
+            return node.rebuilt([value], lambda size: size)
+        return node
+
+    return protect
+
+
+def guarded(root: Expression, guard: Iterable[Size]) -> Expression:
+    """`root`, made safe to evaluate where the guard fails. Its value there means nothing."""
+    return rewrite([root], protection(guard))[0]
+
+
+def choose(guard: Iterable[Size], inside: Expression, outside: Expression) -> Expression:
+    """`inside` where the guard holds, without evaluating it elsewhere."""
+    if not (guard := undecided(guard)):
+        return inside
+    inside = guarded(inside, guard)
+    if isinstance(without_conversion(inside), Element) and outside is constant(0, outside.dtype):
+        return inside
+    return apply("where", holds(guard), inside, outside)
+
+
+def without_conversion(value: Expression) -> Expression:
+    return value.arguments[0] if isinstance(value, Apply) and value.function == "convert" else value

@@ -1,0 +1,165 @@
+"""The kernel dialect's ops. Their results are fresh buffers that nothing writes again."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
+from xdsl.ir import Data, Dialect, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.kernel.expressions import Slot, Tensor, type_of
+from torchsmelt.dialects.kernel.stages import Body, Stage
+from torchsmelt.dialects.kernel.syntax import BodyParser, format_body
+from torchsmelt.dialects.memory import BufferType, buffer_type
+
+
+@irdl_attr_definition
+class BodyAttr(Data[Body]):
+    name = "kernel.body"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Body:
+        with parser.in_angle_brackets():
+            return BodyParser(parser).parse()
+
+    def print_parameter(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            with printer.indented():
+                printer.print_string("".join(f"\n{line}" for line in format_body(self.data)))
+            printer.print_string("\n")
+
+
+@irdl_op_definition
+class ComputeOp(IRDLOperation):
+    """Run a body on `inputs`. The attribute `sources` names the ops that it was made from."""
+
+    name = "kernel.compute"
+    inputs = var_operand_def(BufferType)
+    definition = prop_def(BodyAttr)
+    outputs = var_result_def(BufferType)
+
+    @classmethod
+    def of(
+        cls,
+        stages: Sequence[Stage],
+        outputs: Sequence[Tensor] | None = None,
+        initial: Mapping[Tensor, SSAValue] | None = None,
+        shared: int = 0,
+    ) -> Self:
+        """From stages that read SSA values. By default, all that they write is an output."""
+        initial = initial or {}
+        written = list(dict.fromkeys(tensor for stage in stages for tensor in stage.written))
+        outputs = written if outputs is None else outputs
+        read = [*initial.values(), *(load.tensor for stage in stages for load in stage.loads)]
+        inputs = [t for t in dict.fromkeys(read) if isinstance(t, SSAValue) and t not in written]
+        roles = {"in": inputs, "out": outputs, "tmp": [t for t in written if t not in outputs]}
+        slots: dict[Tensor, Slot] = {
+            tensor: Slot(f"{role}{position}", type_of(tensor))
+            for role, tensors in roles.items()
+            for position, tensor in enumerate(tensors)
+        }
+        in_slots, out_slots, scratch = (tuple(slots[t] for t in group) for group in roles.values())
+        body = Body(
+            in_slots,
+            out_slots,
+            scratch,
+            tuple(stage.with_tensors(slots).canonical() for stage in stages),
+            tuple((slots[output], slots[source]) for output, source in initial.items()),
+            shared,
+        )
+        return cls.from_body(body, inputs)
+
+    @classmethod
+    def from_body(cls, body: Body, inputs: Sequence[SSAValue]) -> Self:
+        types = [slot.type for slot in body.outputs]
+        properties = {"definition": BodyAttr(body)}
+        return cls.create(operands=inputs, properties=properties, result_types=types)
+
+    @property
+    def body(self) -> Body:
+        return self.definition.data
+
+    @property
+    def values(self) -> dict[Tensor, SSAValue]:
+        """The SSA value of each input and output."""
+        slots = (*self.body.inputs, *self.body.outputs)
+        return dict(zip(slots, (*self.inputs, *self.outputs), strict=True))
+
+    @property
+    def initial(self) -> dict[Tensor, SSAValue]:
+        return {self.values[output]: self.values[source] for output, source in self.body.initial}
+
+    @property
+    def stage(self) -> Stage | None:
+        """The stage, on SSA values, if there is just one."""
+        stages = self.body.stages
+        return stages[0].with_tensors(self.values) if len(stages) == 1 else None
+
+    def verify_(self) -> None:
+        slots = (*self.body.inputs, *self.body.outputs)
+        if (*self.operand_types, *self.result_types) != tuple(slot.type for slot in slots):
+            raise VerifyException("its operands and results differ from those its body declares")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        inputs = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_operand)
+        attributes = parser.parse_optional_attr_dict()
+        op = cls.from_body(BodyAttr.parse_parameter(parser), inputs)
+        op.attributes.update(attributes)
+        return op
+
+    def print(self, printer: Printer) -> None:
+        printer.print_operands(self.inputs)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" ")
+        self.definition.print_parameter(printer)
+
+
+@irdl_op_definition
+class ArgsortOp(IRDLOperation):
+    """For each row of `keys`, the positions that sort it: stably, with NaN as the largest."""
+
+    name = "kernel.argsort"
+    keys = operand_def(BufferType)
+    descending = prop_def(IntegerAttr)
+    positions = result_def(BufferType)
+    assembly_format = "$keys attr-dict `descending` $descending `:` type($keys) `->` type($positions)"
+
+    @classmethod
+    def of(cls, keys: SSAValue, descending: bool) -> Self:
+        type = BufferType.of(buffer_type(keys).shape, DType.int64)
+        properties = {"descending": IntegerAttr(int(descending), i64)}
+        return cls.create(operands=[keys], properties=properties, result_types=[type])
+
+    def verify_(self) -> None:
+        shape = buffer_type(self.keys).shape
+        if not shape or self.positions.type != BufferType.of(shape, DType.int64):
+            raise VerifyException("its result must be si64, in the shape of keys that have rows")
+
+
+def sources_of(op: IRDLOperation) -> list[str]:
+    sources = op.attributes.get("sources")
+    return sources.data.split(", ") if isinstance(sources, StringAttr) else []
+
+
+def set_sources(op: IRDLOperation, sources: Sequence[str]) -> None:
+    if sources:
+        op.attributes["sources"] = StringAttr(", ".join(dict.fromkeys(sources)))
+
+
+Kernel = Dialect("kernel", [ComputeOp, ArgsortOp], [BodyAttr])
