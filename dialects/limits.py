@@ -14,3 +14,21 @@ MAX_LITERAL_ELEMENTS = 2**56
 
 MAX_BUFFER_BYTES = 2**38
 """Bytes of one buffer, or of the arena that holds a call's intermediates."""
+
+MAX_CACHE_BYTES = 2**32
+"""Bytes in a cache folder. Past it, the programs that were used least recently are dropped."""
+
+MAX_INLINED_OPS = 500_000
+"""Ops that inlining may add to a module."""
+
+MAX_UNROLLED_OPS = 50_000
+"""Ops that one run of loop unrolling may add to a module."""
+
+MAX_REWRITE_DEPTH = 1000
+"""Rewrites in a row, each of an op that the one before it made."""
+
+MAX_THREADS = 1024
+"""Threads of one call."""
+
+MAX_ALIAS_GROWTH = 1 << 24
+"""Characters by which one `#alias` may stand for more than is written, through other aliases."""

@@ -1,1 +1,105 @@
-"""Reading and printing MLIR text."""
+"""Modules to and from torch-mlir's text."""
+
+from __future__ import annotations
+
+import gc
+from pathlib import Path
+from typing import IO, Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from torchsmelt.dialects.text.context import new_context
+from torchsmelt.dialects.text.parser import ModuleParser
+from torchsmelt.dialects.text.printer import ModulePrinter, Options
+from torchsmelt.dialects.text.source import Contents, read_contents, read_text, split_hex
+from torchsmelt.dialects.text.verifier import verify
+from torchsmelt.dialects.text.weights import map_weights, write_weights
+from torchsmelt.dialects.torch.literal_text import Blobs
+
+__all__ = [
+    "new_context",
+    "parse",
+    "parse_file",
+    "read_text",
+    "save_weights",
+    "to_text",
+    "verify",
+    "write_text",
+]
+
+
+def parse(
+    text: str,
+    filename: str = "<text>",
+    *,
+    allow_unregistered: bool = False,
+    first_line: int = 1,
+    weights: str | Path | None = None,
+) -> ModuleOp:
+    """Read and verify a module, or raise a CompileError.
+
+    `weights` names a .safetensors file that holds the resources which the text leaves out.
+    """
+    contents = text.encode(errors="surrogateescape")
+    return _parse(contents, filename, allow_unregistered, first_line, weights)
+
+
+def parse_file(
+    path: str | Path, *, allow_unregistered: bool = False, weights: str | Path | None = None
+) -> ModuleOp:
+    """As `parse`, without ever holding the text of the weights. "-" is standard input."""
+    return _parse(*read_contents(path), allow_unregistered, 1, weights)
+
+
+def to_text(
+    module: Operation,
+    *,
+    generic: bool = False,
+    debuginfo: bool = False,
+    elide_elements: int | None = None,
+    elide_resources: int | None = None,
+    resources: bool = True,
+) -> str:
+    """Print a module, or any other op, as torch-mlir does.
+
+    A dense literal of over `elide_elements` elements is left out, and so is a resource of over
+    `elide_resources` characters. Without `resources`, all keep their names but not their data.
+    """
+    options = Options(generic, debuginfo, elide_elements, elide_resources, resources)
+    return "".join(ModulePrinter(module, options).render())
+
+
+def write_text(module: Operation, stream: IO[bytes], **options: Any) -> None:
+    """As `to_text`, but a few megabytes at a time."""
+    stream.writelines(
+        piece.encode() for piece in ModulePrinter(module, Options(**options)).render()
+    )
+
+
+def save_weights(module: Operation, path: str | Path) -> None:
+    """Write the module's resources to a .safetensors file, under the names that its text uses."""
+    printer = ModulePrinter(module, Options(elide_elements=0))
+    printer.print_op(module)
+    write_weights(printer.resources, path)
+
+
+def _parse(
+    contents: Contents,
+    filename: str,
+    allow_unregistered: bool,
+    first_line: int,
+    weights: str | Path | None,
+) -> ModuleOp:
+    text, strings = split_hex(contents)
+    blobs = Blobs(map_weights(weights), strings, str(weights)) if weights else Blobs({}, strings)
+    parser = ModuleParser(new_context(allow_unregistered), text, blobs, filename, first_line)
+    was_collecting = gc.isenabled()
+    gc.disable()  # Nothing made here is garbage, and searching it takes a third of the time.
+    try:
+        module = parser.read_module()
+        verify(module)
+    finally:
+        if was_collecting:
+            gc.enable()
+    return module

@@ -20,6 +20,7 @@ from torchsmelt.dialects.torch.ops import (
     has_effects,
     is_mutable,
     op_name,
+    operator_mismatch,
     schema_of,
 )
 from torchsmelt.dialects.torch.schemas import Argument, Schema, find_schema, overloads, schema_names
@@ -46,6 +47,7 @@ __all__ = [
     "literal",
     "literal_of",
     "op_name",
+    "operator_mismatch",
     "overloads",
     "schema_names",
     "schema_of",

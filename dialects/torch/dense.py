@@ -36,15 +36,18 @@ def spell_elements(array: NDArray[Any], dtype: DType, is_splat: bool) -> str:
     return items[0]
 
 
-def read_elements(text: str, shape: tuple[int, ...], dtype: DType) -> NDArray[Any]:
-    """Read nested lists, or one element for a splat. Raises ValueError with a message."""
+def read_elements(text: str, shape: tuple[int, ...], dtype: DType, signless: bool) -> NDArray[Any]:
+    """Read nested lists, or one element for a splat. Raises ValueError with a message.
+
+    A signless integer may be written as a signed or as an unsigned one.
+    """
     import numpy as np
 
     tokens = ["".join(token.split()) for token in _TOKEN.findall(re.sub(r"//.*", "", text))]
     if not tokens and 0 in shape:
         return np.empty(shape, dtype.numpy)
     if len(tokens) == 1:
-        return np.broadcast_to(_read(tokens, dtype).reshape(()), shape)
+        return np.broadcast_to(_read(tokens, dtype, signless).reshape(()), shape)
     outline = "".join(token if token in "[]," else "x" for token in tokens)
     expected = "x"
     for size in reversed(shape[: shape.index(0) + 1] if 0 in shape else shape):
@@ -54,7 +57,7 @@ def read_elements(text: str, shape: tuple[int, ...], dtype: DType) -> NDArray[An
         expected = f"[{','.join([expected] * size)}]"
     if outline != expected:
         raise ValueError(f"the elements do not form the shape {list(shape)}")
-    return _read([token for token in tokens if token not in "[],"], dtype).reshape(shape)
+    return _read([token for token in tokens if token not in "[],"], dtype, signless).reshape(shape)
 
 
 def view_bytes(data: Any, shape: tuple[int, ...], dtype: DType, *, splat: bool) -> NDArray[Any]:
@@ -102,7 +105,7 @@ def _precision(dtype: DType) -> int:
     return int(ml_dtypes.finfo(dtype.numpy).nmant) + 1
 
 
-def _read(tokens: list[str], dtype: DType) -> NDArray[Any]:
+def _read(tokens: list[str], dtype: DType, signless: bool = False) -> NDArray[Any]:
     import numpy as np
 
     if part := _COMPLEX_PARTS.get(dtype):
@@ -112,7 +115,9 @@ def _read(tokens: list[str], dtype: DType) -> NDArray[Any]:
         return _read(halves, part).view(dtype.numpy)
     storage = f"u{dtype.itemsize}"
     if not dtype.is_floating_point:
-        return np.array([_integer_bits(t, dtype) for t in tokens], storage).view(dtype.numpy)
+        return np.array([_integer_bits(t, dtype, signless) for t in tokens], storage).view(
+            dtype.numpy
+        )
     patterns = {i: token for i, token in enumerate(tokens) if not _FLOAT.fullmatch(token)}
     with np.errstate(all="ignore"):
         values = [0.0 if i in patterns else float(token) for i, token in enumerate(tokens)]
@@ -126,7 +131,7 @@ def _read(tokens: list[str], dtype: DType) -> NDArray[Any]:
     return array
 
 
-def _integer_bits(token: str, dtype: DType) -> int:
+def _integer_bits(token: str, dtype: DType, signless: bool) -> int:
     if dtype is DType.bool:
         if token not in ("true", "false", "1", "0", "-1"):
             raise ValueError(f"expected true or false, got {token[:40]}")
@@ -135,6 +140,6 @@ def _integer_bits(token: str, dtype: DType) -> int:
         raise ValueError(f"expected an integer for {dtype}, got {token[:40]}")
     value = int(token, 16 if "x" in token else 10)
     low = -(1 << dtype.bits - 1) if dtype.kind == "signed" else 0
-    if not low <= value < low + (1 << dtype.bits):
+    if not low <= value < (0 if signless else low) + (1 << dtype.bits):
         raise ValueError(f"{value} does not fit in {dtype}")
     return value % (1 << dtype.bits)

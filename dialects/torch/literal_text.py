@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import (
@@ -45,6 +45,7 @@ class Blobs:
     resources: dict[str, Blob] = field(default_factory=dict)
     strings: dict[int, bytes] = field(default_factory=dict)
     """Long hex strings, by the position of the empty `"0x"` that stands in for each."""
+    weights_file: str | None = None
     literals: dict[tuple[object, ...], TensorLiteral] = field(default_factory=dict)
 
 
@@ -67,18 +68,15 @@ def _parse_dense(parser: AttrParser, strings: Mapping[int, bytes]) -> Attribute:
         raise ValueError("expected elements or a hex string between '<' and '>'")
     parser._resume_from(found.end())
     shape, spelling, foreign = _parse_type(parser)
-    # xDSL's signless integers take the values of both signs.
-    sign = "s" if "-" in (found[2] or "") else "u"
-    dtype = _dtype(spelling) or _dtype(sign + spelling.replace("index", "i64"))
-    if dtype is None:
+    if (dtype := _dtype(spelling.replace("index", "i64"))) is None:
         raise ValueError(f"elements of type {spelling} are not supported")
     if found[1] is None:
-        array = read_elements(found[2], shape, dtype)
+        array = read_elements(found[2], shape, dtype, _is_signless(spelling))
     else:
         data = strings.get(found.start(1) - 3) or bytes.fromhex(found[1])
         array = view_bytes(data, shape, dtype, splat=True)
     if foreign is None:
-        return TensorLiteral.of(array)
+        return replace(TensorLiteral.of(array), is_signless=_is_signless(spelling))
     if array.size > _MAX_FOREIGN_ELEMENTS:
         raise ValueError(f"a {foreign} may have {_MAX_FOREIGN_ELEMENTS} elements at most")
     return DenseIntOrFPElementsAttr(foreign, BytesAttr(array.tobytes()))
@@ -91,7 +89,9 @@ def _parse_resource(parser: AttrParser, blobs: Blobs) -> Attribute:
     if foreign is not None or (dtype := _dtype(spelling)) is None:
         raise ValueError(f"a resource must be a tensor of a torch dtype, not of {spelling}")
     if key == ELIDED or (blob := blobs.resources.get(key)) is None:
-        return TensorLiteral(shape, dtype, None, key)
+        if key != ELIDED and blobs.weights_file:
+            raise ValueError(f"{blobs.weights_file} holds no tensor named {key}")
+        return TensorLiteral(shape, dtype, None, key, None, _is_signless(spelling))
     if blob.shape not in (None, shape) or blob.dtype not in (None, dtype):
         raise ValueError(
             f"the weights file holds {key} as {list(blob.shape or ())} of {blob.dtype}"
@@ -99,7 +99,9 @@ def _parse_resource(parser: AttrParser, blobs: Blobs) -> Attribute:
     if (key, shape, dtype) not in blobs.literals:
         array = view_bytes(blob.data, shape, dtype, splat=False)
         array.flags.writeable = False
-        blobs.literals[key, shape, dtype] = TensorLiteral(shape, dtype, array, key, blob.alignment)
+        blobs.literals[key, shape, dtype] = TensorLiteral(
+            shape, dtype, array, key, blob.alignment, _is_signless(spelling)
+        )
     return blobs.literals[key, shape, dtype]
 
 
@@ -112,8 +114,12 @@ def _parse_stock_resource(parser: AttrParser) -> Attribute:
     return TensorLiteral(kind.get_shape(), dtype, None, resource.resource_handle.data)
 
 
+def _is_signless(spelling: str) -> bool:
+    return spelling[0] == "i" and spelling != "i1"
+
+
 def _dtype(spelling: str) -> DType | None:
-    dtype = DTYPE_BY_SPELLING.get(spelling)
+    dtype = DTYPE_BY_SPELLING.get("s" * _is_signless(spelling) + spelling)
     return dtype if dtype and can_store(dtype) else None
 
 

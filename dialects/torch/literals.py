@@ -37,6 +37,8 @@ class TensorLiteral(PlainAttribute, BuiltinAttribute):
     key: str | None = None
     alignment: int | None = None
     """What a resource's header asked for, if it was read from text."""
+    is_signless: bool = False
+    """Whether the text spelled a signed dtype without its sign, as `i64`."""
 
     @staticmethod
     def of(array: NDArray[Any], key: str | None = None) -> TensorLiteral:
@@ -81,7 +83,8 @@ class TensorLiteral(PlainAttribute, BuiltinAttribute):
 
     @property
     def type_text(self) -> str:
-        return f"tensor<{''.join(f'{size}x' for size in self.shape)}{self.dtype}>"
+        element = self.dtype.spelling.removeprefix("s" * self.is_signless)
+        return f"tensor<{''.join(f'{size}x' for size in self.shape)}{element}>"
 
     def chunks(self) -> Iterator[memoryview]:
         """The bytes of the elements in row-major order, a few megabytes at a time."""

@@ -33,6 +33,7 @@ from xdsl.traits import (
 
 from torchsmelt.dialects.torch import types
 from torchsmelt.dialects.torch.schemas import Schema, find_schema, parse_schema, schema_names
+from torchsmelt.dialects.torch.signatures import mismatch
 from torchsmelt.dialects.torch.structure import DEFAULT_SYNTAX, STRUCTURES, Structure
 from torchsmelt.dialects.torch.syntax import Syntax, syntax
 
@@ -45,7 +46,7 @@ _IMPLIED_RESULTS = {
     "int": types.INT,
     "str": types.STR,
 }
-_OTHER_DIALECTS = ("builtin.", "func.")
+_OTHER_DIALECTS = ("arith.", "builtin.", "cf.", "func.", "kernel.", "loop.", "memory.", "scf.")
 _MUTABLE = (types.NonValueTensorType, types.ListType, types.DictType, types.NnModuleType)
 
 
@@ -58,6 +59,7 @@ class TorchOp(Operation):
     schema: ClassVar[Schema | None]
     structure: ClassVar[Structure | None]
     syntax: ClassVar[Syntax]
+    property_kinds: ClassVar[Mapping[str, str]] = {}
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
@@ -101,10 +103,9 @@ class TorchOp(Operation):
                 parts.result_types = [_IMPLIED_RESULTS[r.type] for r in cls.signature.results]
             if "{body}" in cls.structure.syntax:
                 _end_implicitly(parts.regions[0], cls.structure.terminators[0])
-        operands = [operand for operand in parts.operands if isinstance(operand, SSAValue)]
         op = build(
             cls.short_name,
-            operands,
+            parts.values,
             parts.result_types,
             properties=parts.properties,
             regions=parts.regions,
@@ -134,18 +135,30 @@ class _Effects(MemoryEffect):
 
 
 def op_name(op: Operation) -> str:
-    """The name without `torch.`, as in "aten.add.Tensor", also for a `torch.operator`.
+    """The name without `torch.`, as in "aten.add.Tensor". Other dialects' ops keep all of theirs.
 
-    An op of another dialect keeps its whole name.
+    A `torch.operator` goes by the name that it holds, unless it lacks the operands, regions or
+    properties that such an op must have: then it is just "operator".
     """
     if not isinstance(op, TorchOp):
         return op.name
-    if op.short_name == "operator" and isinstance(name := op.properties.get("name"), StringAttr):
-        short = name.data.removeprefix("torch.")
-        # An operator must not pass for an op whose regions and properties it lacks.
-        if short not in STRUCTURES and not short.startswith(_OTHER_DIALECTS):
-            return short
-    return op.short_name
+    if op.short_name != "operator" or op.regions:
+        return op.short_name
+    name = _held_name(op)
+    is_posing = name in STRUCTURES or name.startswith(_OTHER_DIALECTS)
+    return "operator" if is_posing or operator_mismatch(op) else name
+
+
+def operator_mismatch(op: Operation) -> str | None:
+    """How a `torch.operator` breaks the schema of the op that it names. torch-mlir lets it."""
+    if (schema := find_schema(_held_name(op))) is None:
+        return None
+    return mismatch(schema, tuple(op.operand_types), tuple(op.result_types), True)
+
+
+def _held_name(op: Operation) -> str:
+    name = op.properties.get("name") if op.name == "torch.operator" else None
+    return name.data.removeprefix("torch.") if isinstance(name, StringAttr) else "operator"
 
 
 def schema_of(op: Operation) -> Schema | None:
@@ -208,6 +221,8 @@ def _op_class(name: str) -> type[TorchOp]:
     members["syntax"] = syntax(DEFAULT_SYNTAX if structure is None else structure.syntax or "")
     if structure:
         members["signature"] = parse_schema(name, structure.signature)
+        unwritten = dict(entry.split("=") for entry in structure.properties)
+        members["property_kinds"] = syntax(structure.syntax or "").properties | unwritten
         if structure.syntax is None:
             members["print"] = Operation.print
         if name in ("prim.If", "prim.Loop"):

@@ -67,7 +67,7 @@ STRUCTURES = {
         "(...) -> Dict",
         " keys({first_half}{ : types}) values({operands}{ : types}){attributes} -> {results}",
     ),
-    "prim.ListConstruct": Structure("(...) -> Any[]", "{ operands}{attributes} : {signature}"),
+    "prim.ListConstruct": Structure("(...) -> Any[]", " {operands}{attributes} : {signature}"),
     "prim.ListUnpack": Structure("(Any[] list) -> ..."),
     "prim.TupleConstruct": Structure(
         "(...) -> Tuple", "{ operands}{attributes}{ : types} -> {results}"

@@ -47,6 +47,10 @@ class Parts:
     attributes: dict[str, Attribute] = field(default_factory=dict)
     regions: list[Region] = field(default_factory=list)
 
+    @property
+    def values(self) -> list[SSAValue]:
+        return [operand for operand in self.operands if not isinstance(operand, UnresolvedOperand)]
+
 
 class _Progress:
     """What remains to be printed of an op."""
@@ -273,6 +277,11 @@ def _property(name: str, kind_name: str, optional: bool) -> _Field:
     return _Field(parse, select, kind.print)
 
 
+def _parse_bool(parser: Parser) -> Attribute | None:
+    value = parser.parse_optional_integer()
+    return IntegerAttr(value, i1) if value in (0, 1) else None
+
+
 def _parse_int(parser: Parser) -> Attribute | None:
     value = parser.parse_optional_integer(allow_boolean=False)
     return int_attribute(value) if value is not None and -(2**63) <= value < 2**63 else None
@@ -316,7 +325,7 @@ def _is(kind: type[Attribute]) -> Callable[[Attribute | None], bool]:
 
 
 PROPERTY_KINDS = {
-    "bool": PropertyKind("true or false", lambda value: _is_number(value, i1)),
+    "bool": PropertyKind("true or false", lambda value: _is_number(value, i1), _parse_bool),
     "flag": PropertyKind(
         "a unit",
         _is(UnitAttr),

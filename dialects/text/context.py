@@ -1,0 +1,58 @@
+"""The dialects that a text may use, each imported when its first op or type appears."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import fields
+from functools import partial
+from importlib import import_module
+from typing import Self
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import Builtin
+from xdsl.dialects.func import Func
+from xdsl.ir import Dialect, Operation
+
+from torchsmelt.dialects.indirect_calls import CallIndirectOp, FunctionConstantOp
+from torchsmelt.dialects.torch.ops import op_class
+from torchsmelt.dialects.torch.types import TYPES, SparseEncoding
+
+_LAZY_DIALECTS = {
+    "arith": ("xdsl.dialects.arith", "Arith"),
+    "cf": ("xdsl.dialects.cf", "Cf"),
+    "memref": ("xdsl.dialects.memref", "MemRef"),
+    "scf": ("xdsl.dialects.scf", "Scf"),
+    "kernel": ("torchsmelt.dialects.kernel.ops", "Kernel"),
+    "loop": ("torchsmelt.dialects.loop", "Loop"),
+    "memory": ("torchsmelt.dialects.memory", "Memory"),
+}
+
+
+class TorchContext(Context):
+    """A context that makes the class of a torch op when it is first asked for."""
+
+    def get_optional_op(
+        self, name: str, *, dialect_stack: Sequence[str] = ()
+    ) -> type[Operation] | None:
+        if name.startswith("torch.") and name not in self._loaded_ops:
+            return op_class(name.removeprefix("torch."))
+        return super().get_optional_op(name, dialect_stack=dialect_stack)
+
+    def clone(self) -> Self:
+        copy = super().clone()
+        return type(self)(*(getattr(copy, field.name) for field in fields(Context)))
+
+
+def new_context(allow_unregistered: bool = False) -> Context:
+    context = TorchContext(allow_unregistered)
+    context.load_dialect(Builtin)
+    context.load_dialect(Dialect("func", [*Func.operations, FunctionConstantOp, CallIndirectOp]))
+    context.load_dialect(Dialect("torch", [], [*TYPES.values(), SparseEncoding]))
+    for name, (module, attribute) in _LAZY_DIALECTS.items():
+        context.register_dialect(name, partial(_load, module, attribute))
+    return context
+
+
+def _load(module: str, attribute: str) -> Dialect:
+    dialect: Dialect = getattr(import_module(module), attribute)
+    return dialect

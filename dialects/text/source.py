@@ -1,0 +1,128 @@
+"""From the bytes of a file, as people have them, to clean text with its long hex strings decoded."""
+
+from __future__ import annotations
+
+import binascii
+import codecs
+import mmap
+import re
+import sys
+from pathlib import Path
+from typing import TypeAlias
+
+from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
+
+Contents: TypeAlias = bytes | mmap.mmap
+
+STANDARD_INPUT = "<stdin>"
+RESOURCE_HEADER_DIGITS = 8
+
+_LONG_HEX = 256
+_PROBE = 4096
+_BEFORE_HEX = re.compile(rb"(?:dense\s*<|(:))\s*\Z")
+_DUMP_HEADER = re.compile(
+    r"^[ \t]*(?:// -----// |(?:// )?\*\*\* )IR Dump (?:After|Before)\b.*", re.M
+)
+_WIDE_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_EXPORT = "export the model with torch.export, and pass the saved archive to smelt-import"
+_OTHER_FORMATS = {
+    rb"ML\xefR": "MLIR bytecode; turn it into text with `torch-mlir-opt FILE -o FILE.mlir`",
+    rb"PK\x03\x04.*(archive_format|\.pt2|models/|serialized_exported_program)": "a torch.export "
+    "archive; turn it into text with `smelt-import FILE -o FILE.mlir`",
+    rb"PK\x03\x04.*\.npy": "an .npz archive of arrays; pass it to smelt-run as --input",
+    rb"PK\x03\x04.*\.pkl|\x80[\x02-\x05]": f"a PyTorch .pt file or another pickle; {_EXPORT}",
+    rb"PK\x03\x04": f"a zip archive; if it holds a PyTorch model, {_EXPORT}",
+    rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]": f"an ONNX model, which we do not read; {_EXPORT}",
+    rb"\x93NUMPY": "a numpy array; pass it to smelt-run as --input",
+    rb".{4}\0{4}\{": "a safetensors file; pass it as --weights, beside the .mlir file",
+    rb"\x1f\x8b": "compressed with gzip; unpack it first",
+    rb"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
+}
+
+
+def read_contents(path: str | Path) -> tuple[Contents, str]:
+    """The UTF-8 bytes of a file, or of standard input for "-", and the name to report."""
+    if path == "-":
+        return _as_utf8(sys.stdin.buffer.read(), STANDARD_INPUT), STANDARD_INPUT
+    with Path(path).open("rb") as file:
+        contents: Contents
+        try:
+            contents = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        except (OSError, ValueError):  # A pipe, or an empty file.
+            contents = file.read()
+    return _as_utf8(contents, str(path)), str(path)
+
+
+def read_text(path: str | Path) -> str:
+    """The text of a file, or of standard input for "-", whatever its encoding and line ends."""
+    return _decode(read_contents(path)[0][:]).removeprefix("\ufeff")
+
+
+def split_hex(contents: Contents) -> tuple[str, dict[int, bytes]]:
+    """The text without its long hex strings, and their bytes by where each string begins.
+
+    A resource's header stays in the text, so that the bytes after it are aligned.
+    """
+    pieces: list[str] = []
+    strings: dict[int, bytes] = {}
+    taken = position = length = 0
+    while (start := contents.find(b'"0x', position)) >= 0:
+        position = end = contents.find(b'"', start + 1)
+        if end < 0:
+            break
+        before = _BEFORE_HEX.search(contents[max(start - 32, 0) : start])
+        if end - start < _LONG_HEX or not before:
+            continue
+        digits = start + 3 + RESOURCE_HEADER_DIGITS * bool(before[1])
+        try:
+            data = binascii.unhexlify(memoryview(contents)[digits:end])
+        except binascii.Error:
+            continue  # The parser reports it, with its place.
+        pieces += [_decode(contents[taken:start]), _decode(contents[start:digits])]
+        strings[length + len(pieces[-2])] = data
+        length += len(pieces[-2]) + len(pieces[-1])
+        _release(contents, taken, end)
+        taken = end
+    pieces.append(_decode(contents[taken:]))
+    return "".join(pieces), strings
+
+
+def start_of_last_dump(text: str) -> int:
+    """Where to begin reading: in a listing of IR dumps, only the last is the program."""
+    headers = list(_DUMP_HEADER.finditer(text)) if "IR Dump " in text else []
+    return headers[-1].end() if headers else 0
+
+
+def _decode(data: bytes) -> str:
+    text = data.decode(errors="surrogateescape")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _release(contents: Contents, start: int, end: int) -> None:
+    """Keep the pages that have been read from counting towards the process's memory."""
+    if isinstance(contents, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        start -= start % mmap.PAGESIZE
+        contents.madvise(mmap.MADV_DONTNEED, start, end - start)
+
+
+def _as_utf8(contents: Contents, name: str) -> Contents:
+    head = contents[:_PROBE]
+    for pattern, description in _OTHER_FORMATS.items():
+        if re.match(pattern, head, re.DOTALL):
+            raise CompileError(Diagnostic(f"{name} is not MLIR text: it is {description}"))
+    encoding = next((wide for mark, wide in _WIDE_MARKS.items() if head.startswith(mark)), None)
+    if encoding is None and b"\0" in head:
+        if re.match(rb"([\t-~]\0){4}", head):
+            encoding = "utf-16-le"
+        elif re.match(rb"(\0[\t-~]){4}", head):
+            encoding = "utf-16-be"
+        else:
+            raise CompileError(Diagnostic(f"{name} is not MLIR text: it is a binary file"))
+    if encoding:
+        return str(contents, encoding, "replace").encode()
+    return contents[len(codecs.BOM_UTF8) :] if head.startswith(codecs.BOM_UTF8) else contents
