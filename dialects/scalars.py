@@ -140,11 +140,18 @@ def evaluate(function: str, *operands: Array) -> Array:
         return np.asarray(SCALAR_FUNCTIONS[function].evaluate(*operands))
 
 
+def truncation_dtype(dtype: DType) -> DType:
+    """The integer through which PyTorch takes a float to `dtype`."""
+    return DType.int64 if dtype in (DType.int64, DType.uint8) else DType.int32
+
+
 def convert(values: Array, dtype: DType) -> Array:
-    """Convert as PyTorch does: a float reaches a narrow integer through int64, and so wraps."""
+    """Convert as PyTorch does on x86: a float too large for `truncation_dtype` gives its lowest."""
     with np.errstate(all="ignore"):
         if dtype.is_integer and DType[values.dtype.name].is_floating_point:
-            values = values.astype(np.int64)
+            through, exact = truncation_dtype(dtype), values.astype(np.float64)
+            limit = 2.0 ** (through.bits - 1)
+            values = np.where(np.abs(exact) < limit, exact, -limit).astype(through.numpy)
         elif dtype.is_floating_point and dtype.bits == 16:
             values = values.astype(np.float32, copy=False)
         return values.astype(dtype.numpy, copy=False)

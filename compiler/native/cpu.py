@@ -1,0 +1,18 @@
+"""The processor for which code is written."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Cpu:
+    triple: str
+    name: str
+    features: str
+    target: str
+    """A name of `TARGETS`."""
+    converts_halves: bool
+    """Whether it has instructions between f16 and f32."""
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86")

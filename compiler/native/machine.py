@@ -1,0 +1,97 @@
+"""From LLVM IR to code that can be called. Only this module touches numba and its LLVM."""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+from numba.core.codegen import JITCPUCodegen
+
+from torchsmelt.native.builder import WIDE_VECTORS
+from torchsmelt.native.cpu import Cpu
+from torchsmelt.native.frame import ENTRY
+
+# A processor's name implies features that only LLVM knows, so we look at what it emits.
+_PROBE = f"""
+define <16 x float> @probe(<16 x half> %x) {WIDE_VECTORS} {{
+  %wide = fpext <16 x half> %x to <16 x float>
+  ret <16 x float> %wide
+}}
+"""
+# The linker reserves no room for its table of C functions, but it reserves whole pages.
+_WRITABLE_PAGE = "@writable = global i8 0\n"
+
+
+@cache
+def describe(triple: str, name: str, features: str = "") -> Cpu:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    text = assembly(_PROBE, Cpu(triple, name, features, "", False))
+    target = "avx512" if "zmm" in text else "avx2" if triple.startswith("x86") else "neon"
+    return Cpu(triple, name, features, target, converts_halves="__extendhfsf2" not in text)
+
+
+@cache
+def host() -> Cpu:
+    """The processor that numba compiles for, which NUMBA_CPU_NAME and _FEATURES may narrow."""
+    return describe(*JITCPUCodegen("torchsmelt").magic_tuple())  # type: ignore[no-untyped-call]
+
+
+def host_target() -> str:
+    return host().target
+
+
+def fingerprint() -> str:
+    """All that object code depends on besides its LLVM IR."""
+    return f"{host()} numba {numba.__version__} LLVM {llvm.llvm_version_info}"
+
+
+def object_code(text: str, cpu: Cpu | None = None) -> bytes:
+    machine = _target_machine(cpu or host())
+    with llvm.create_context() as context, _parse(text, machine, context) as module:
+        return bytes(machine.emit_object(module))
+
+
+def assembly(text: str, cpu: Cpu | None = None) -> str:
+    machine = _target_machine(cpu or host())
+    with llvm.create_context() as context, _parse(text, machine, context) as module:
+        return str(machine.emit_assembly(module))
+
+
+def link(code: bytes) -> Any:
+    """An engine that holds `code` in executable memory for as long as it lives."""
+    # llvmlite's memory manager keeps the sections together, as the small code model needs.
+    engine = llvm.create_mcjit_compiler(
+        llvm.parse_assembly(""), _new_target_machine(host()), use_lmm=True
+    )
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return engine
+
+
+def load(code: bytes) -> Callable[[int], None]:
+    """The entry point of a translated program. It takes a frame's address and releases the GIL."""
+    engine = link(code)
+    entry: Any = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address(ENTRY))
+    entry.engine = engine
+    return entry  # type: ignore[no-any-return]
+
+
+def _parse(text: str, machine: Any, context: Any) -> Any:
+    """No pass runs on the IR: the builder has written it in its final form."""
+    header = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+    module = llvm.parse_assembly(header + _WRITABLE_PAGE + text, context)
+    module.verify()
+    return module
+
+
+def _new_target_machine(cpu: Cpu) -> Any:
+    # numba's own machine has the large code model, which spends a register on every constant.
+    return llvm.Target.from_triple(cpu.triple).create_target_machine(
+        cpu.name, cpu.features, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+_target_machine = cache(_new_target_machine)

@@ -1,0 +1,42 @@
+"""From a host function of the loop IR, with the kernels it launches, to one LLVM module."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+
+from torchsmelt.dialects import loop, memory
+from torchsmelt.dialects.loop_verifier import argument_symbols, verify_program
+from torchsmelt.native import machine
+from torchsmelt.native.builder import Builder
+from torchsmelt.native.cpu import Cpu
+from torchsmelt.native.frame import ENTRY, Interface
+from torchsmelt.native.host import Host
+from torchsmelt.native.unit import Failure, Unit
+
+
+@dataclass(frozen=True)
+class Translation:
+    """The frame counts constants, timers and errors by their positions in these lists."""
+
+    llvm: str
+    interface: Interface
+    constants: list[memory.ConstantOp]
+    launches: list[loop.LaunchOp]
+    failures: list[Failure]
+
+
+def translate(module: ModuleOp, function: FuncOp, cpu: Cpu | None = None) -> Translation:
+    kernels = verify_program(module, function)
+    unit, body = Unit(Builder(cpu or machine.host())), function.body.block
+    symbols = argument_symbols(function)
+    with unit.builder.function(ENTRY, ["ptr"], "void") as (frame,):
+        host = Host(unit, frame, function, kernels)
+        host.emit_function(body, symbols)
+    assert body.last_op
+    types = map(memory.buffer_type, body.last_op.operands)
+    results = tuple((type.dtype.name, len(type.shape)) for type in types)
+    interface = Interface(len(body.args), symbols, results, unit.workers)
+    return Translation(
+        str(unit.builder), interface, host.constants, host.launches, list(unit.failures)
+    )

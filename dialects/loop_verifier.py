@@ -1,0 +1,321 @@
+"""The rules of the loop IR that span more than one op: scopes, types, marks and launches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from torchsmelt.dialects import loop, memory, sizes
+from torchsmelt.dialects.diagnostics import error_at
+from torchsmelt.dialects.dtypes import DType, computation_dtype
+from torchsmelt.dialects.memory import BufferType, buffer_type
+from torchsmelt.dialects.scalar_types import dtype_of
+from torchsmelt.dialects.scalars import COMBINERS, SCALAR_FUNCTIONS
+from torchsmelt.dialects.size_syntax import SizesAttr
+from torchsmelt.dialects.sizes import Size
+
+MAX_COPIES = 1024
+"""How many times the vector and unrolled loops around an op may repeat it."""
+_LANES = (1, 2, 4, 8, 16, 32, 64)
+
+_ANYWHERE = (
+    *(loop.ForOp, loop.ConstantOp, loop.ApplyOp, loop.IndexOp, loop.BoundedOp),
+    loop.AccessOp,
+)
+_IN_HOSTS = (
+    *(loop.LaunchOp, loop.IfOp, loop.LetOp, loop.CheckOp, loop.DrawOp),
+    *(memory.AllocOp, memory.FreeOp, memory.ConstantOp, memory.CopyOp, memory.SharingOp),
+)
+_ONE_SIZE = ("bound", "expression", "offset")
+
+
+class Kernel(NamedTuple):
+    function: FuncOp
+    symbols: tuple[str, ...]
+    """Those that it takes from its caller."""
+    written: frozenset[SSAValue]
+
+
+def symbols_of(op: Operation) -> set[str]:
+    """The symbols that an op's own properties mention."""
+    lists = (value.data for value in op.properties.values() if isinstance(value, SizesAttr))
+    return _names(size for listed in lists for size in listed)
+
+
+def argument_symbols(function: FuncOp) -> tuple[str, ...]:
+    shapes = (buffer_type(argument).shape for argument in function.body.block.args)
+    return tuple(sorted(_names(size for shape in shapes for size in shape)))
+
+
+def verify_program(module: ModuleOp, function: FuncOp) -> dict[str, Kernel]:
+    """Check a host function and the kernels that it launches, and give those by name."""
+    functions = {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
+    verifier = _Verifier(functions)
+    body = _body(function)
+    returned = verifier.block(function, body, _Place({*argument_symbols(function)}))
+    if not all(isinstance(value.type, BufferType) for value in returned):
+        raise error_at(function, "expected every result to be a buffer")
+    return verifier.kernels
+
+
+@dataclass
+class _Place:
+    """What surrounds an op."""
+
+    symbols: set[str]
+    values: set[SSAValue] = field(default_factory=set)
+    callers: set[str] | None = None
+    """In a kernel: the symbols that it does not bind, found so far."""
+    side_by_side: frozenset[str] = frozenset()
+    in_vector: bool = False
+    in_parallel: bool = False
+    copies: int = 1
+
+    def bind(self, op: Operation, name: str) -> None:
+        if name in self.symbols or name in (self.callers or ()) or name in sizes.FUNCTIONS:
+            raise error_at(op, f"the name {name} is taken already")
+        self.symbols.add(name)
+
+    def use(self, op: Operation, names: Iterable[str]) -> None:
+        if unbound := set(names) - self.symbols:
+            if self.callers is None:
+                raise error_at(op, f"the symbol {min(unbound)} is not in scope")
+            self.callers |= unbound
+
+    def receive(self, op: Operation, values: Sequence[SSAValue]) -> None:
+        shapes = [buffer_type(v).shape for v in values if isinstance(v.type, BufferType)]
+        bare = (sizes.as_symbol(size) for shape in shapes for size in shape)
+        self.symbols.update(symbol.name for symbol in bare if symbol)
+        self.use(op, _names(size for shape in shapes for size in shape))
+
+    def inner(self) -> _Place:
+        return replace(self, symbols=set(self.symbols))
+
+
+@dataclass
+class _Verifier:
+    functions: dict[str, FuncOp]
+    kernels: dict[str, Kernel] = field(default_factory=dict)
+
+    def block(self, owner: Operation, block: Block, place: _Place) -> Sequence[SSAValue]:
+        """Check a block, and give what it yields or returns."""
+        terminator = ReturnOp if isinstance(owner, FuncOp) else loop.YieldOp
+        if not isinstance(block.last_op, terminator):
+            raise error_at(owner, f"expected the block to end with {terminator.name}")
+        place.values.update(block.args)
+        for op in block.ops:
+            if not place.values.issuperset(op.operands):
+                raise error_at(op, "an operand is not defined on the way to this op")
+            if op is not block.last_op:
+                self._op(op, place)
+            place.values.update(op.results)
+        place.values.difference_update(block.args, *(op.results for op in block.ops))
+        return block.last_op.operands
+
+    def _op(self, op: Operation, place: _Place) -> None:
+        in_kernel = place.callers is not None
+        if not isinstance(op, _ANYWHERE) and (in_kernel or not isinstance(op, _IN_HOSTS)):
+            raise error_at(op, f"cannot stand in a {'kernel' if in_kernel else 'host function'}")
+        for name in _ONE_SIZE:
+            if isinstance(value := op.properties.get(name), SizesAttr) and len(value.data) != 1:
+                raise error_at(op, f"expected the {name} to be one size")
+        place.use(op, symbols_of(op))
+        match op:
+            case loop.ApplyOp():
+                _verify_apply(op)
+            case loop.AccessOp():
+                _verify_access(op)
+            case loop.ConstantOp():
+                _expect(op, op.result, dtype_of(op.value.type) or _scalar(op, op.result))
+            case loop.IndexOp() | loop.BoundedOp() | loop.DrawOp() | loop.LetOp():
+                for value_used in (*op.operands, *op.results):
+                    _expect(op, value_used, DType.int64)
+                if isinstance(op, loop.LetOp):
+                    place.bind(op, op.symbol.name)
+            case loop.ForOp():
+                self._for(op, place)
+            case loop.IfOp():
+                _expect(op, op.condition, DType.bool)
+                for block in (op.then.block, op.otherwise.block):
+                    _verify_handover(op, (), block.args)
+                    _verify_handover(op, self.block(op, block, place.inner()), op.results)
+                place.receive(op, op.results)
+            case loop.LaunchOp():
+                self._launch(op, place)
+            case _:
+                for result in op.results:
+                    place.use(op, _names(buffer_type(result).shape))
+                if isinstance(op, memory.CopyOp):
+                    _verify_lengths(op, buffer_type(op.source), buffer_type(op.target))
+
+    def _for(self, op: loop.ForOp, place: _Place) -> None:
+        body, inner = op.body.block, place.inner()
+        if varying := _names([op.extent]) & place.side_by_side:
+            raise error_at(op, f"the extent depends on the vector or unrolled index {min(varying)}")
+        inner.bind(op, op.index.name)
+        _verify_mark(op, inner)
+        if place.callers is not None:
+            for argument in body.args:
+                _scalar(op, argument)
+        _verify_handover(op, op.initial, body.args)
+        inner.receive(op, body.args)
+        _verify_handover(op, self.block(op, body, inner), body.args)
+        _verify_handover(op, body.args, op.results)
+        place.receive(op, op.results)
+
+    def _launch(self, op: loop.LaunchOp, place: _Place) -> None:
+        name = op.kernel.string_value()
+        if name not in self.functions:
+            raise error_at(op, f"there is no function @{name}")
+        if name not in self.kernels:
+            self.kernels[name] = self._kernel(self.functions[name])
+        kernel = self.kernels[name]
+        if missing := set(kernel.symbols) - place.symbols:
+            raise error_at(op, f"@{name} uses the symbol {min(missing)}, which is not in scope")
+        arguments = kernel.function.body.block.args
+        if len(op.buffers) != len(arguments):
+            raise error_at(op, f"@{name} takes {len(arguments)} buffers, got {len(op.buffers)}")
+        for position, (buffer, argument) in enumerate(zip(op.buffers, arguments, strict=True)):
+            given, wanted = buffer_type(buffer), buffer_type(argument)
+            if given.dtype is not wanted.dtype:
+                raise error_at(op, f"@{name} takes {wanted} as buffer {position}, got {given}")
+            _verify_lengths(op, given, wanted)
+            if argument in kernel.written:
+                if position < op.input_count.value.data:
+                    raise error_at(op, f"@{name} stores to buffer {position}, which is an input")
+                _verify_writable(op, buffer)
+
+    def _kernel(self, function: FuncOp) -> Kernel:
+        body, callers = _body(function), set[str]()
+        if self.block(function, body, _Place(set(), callers=callers)):
+            raise error_at(function, "a kernel returns nothing")
+        stores = (use for argument in body.args for use in argument.uses)
+        written = [use.operation.operands[use.index] for use in stores if _is_store(use.operation)]
+        return Kernel(function, tuple(sorted(callers)), frozenset(written))
+
+
+def _is_store(op: Operation) -> bool:
+    return isinstance(op, loop.StoreOp)
+
+
+def _names(listed: Iterable[Size]) -> set[str]:
+    return {symbol.name for symbol in sizes.symbols(*listed)}
+
+
+def _body(function: FuncOp) -> Block:
+    if len(function.body.blocks) != 1:
+        raise error_at(function, "expected a body of one block")
+    if not all(isinstance(argument.type, BufferType) for argument in function.body.block.args):
+        raise error_at(function, "expected every argument to be a buffer")
+    return function.body.block
+
+
+def _scalar(op: Operation, value: SSAValue) -> DType:
+    dtype = dtype_of(value.type)
+    if dtype is None:
+        raise error_at(op, f"expected a scalar such as f32, si64 or i1, got {value.type}")
+    return dtype
+
+
+def _expect(op: Operation, value: SSAValue, dtype: DType) -> None:
+    if dtype_of(value.type) is not dtype:
+        raise error_at(op, f"expected a value of type {dtype}, got {value.type}")
+
+
+def _verify_lengths(op: Operation, given: BufferType, wanted: BufferType) -> None:
+    if given != wanted and sizes.equal(given.nbytes, wanted.nbytes) is False:
+        raise error_at(op, f"{given} and {wanted} differ in length")
+
+
+def _verify_writable(op: Operation, buffer: SSAValue) -> None:
+    while isinstance(view := buffer.owner, memory.SharingOp):
+        buffer = view.source
+    if isinstance(buffer.owner, memory.ConstantOp):
+        raise error_at(op, "cannot write to a constant")
+
+
+def _verify_handover(op: Operation, given: Sequence[SSAValue], wanted: Sequence[SSAValue]) -> None:
+    def kind(value: SSAValue) -> tuple[DType, int | None]:
+        if isinstance(value.type, BufferType):
+            return buffer_type(value).dtype, len(buffer_type(value).shape)
+        return _scalar(op, value), None
+
+    if list(map(kind, given)) != list(map(kind, wanted)):
+        found, expected = (", ".join(str(v.type) for v in values) for values in (given, wanted))
+        raise error_at(op, f"expected values of types ({expected}), got ({found})")
+
+
+def _verify_access(op: loop.AccessOp) -> None:
+    address = op.address
+    if address.displacement:
+        _expect(op, address.displacement, DType.int64)
+    is_store = _is_store(op)
+    for value in op.operands[:1] if is_store else op.results:
+        _expect(op, value, buffer_type(address.buffer).dtype)
+    if is_store:
+        _verify_writable(op, address.buffer)
+
+
+def _verify_apply(op: loop.ApplyOp) -> None:
+    name, result = op.function.data, _scalar(op, op.result)
+    function = SCALAR_FUNCTIONS.get(name)
+    if function is None and name not in loop.CASTS:
+        raise error_at(op, f"there is no scalar function {name}")
+    arity = function.arity if function else 1
+    if len(op.operands) != arity:
+        raise error_at(op, f"{name} takes {arity} operands, got {len(op.operands)}")
+    dtype = _scalar(op, op.operands[-1])
+    if function is None:
+        if name == "bitcast" and dtype.bits != result.bits:
+            raise error_at(op, f"cannot bitcast {dtype} to {result}, whose width differs")
+        return
+    if dtype.kind not in function.kinds or (name != "where" and computation_dtype(dtype) != dtype):
+        raise error_at(op, f"{name} does not take operands of type {dtype}")
+    for position, operand in enumerate(op.operands):
+        _expect(op, operand, DType.bool if name == "where" and position == 0 else dtype)
+    _expect(op, op.result, function.result_dtype(dtype))
+
+
+def _verify_mark(op: loop.ForOp, inner: _Place) -> None:
+    """Check that the mark may stand here, and record it in the place inside the loop."""
+
+    def require(condition: object, message: str) -> None:
+        if not condition:
+            raise error_at(op, message)
+
+    mark = op.mark
+    if isinstance(mark, loop.Parallel | loop.Vector | loop.Unrolled):
+        require(inner.callers is not None, f"only a kernel can hold a loop marked {mark}")
+    if isinstance(mark, loop.While | loop.Parallel):
+        require(not inner.side_by_side, f"a vector or unrolled loop cannot hold one marked {mark}")
+    match mark:
+        case loop.While():
+            require(op.initial, "a while loop must carry its condition")
+            _expect(op, op.initial[0], DType.bool)
+        case loop.Parallel():
+            require(not inner.in_parallel, "parallel loops cannot nest")
+            require(not op.initial, "a parallel loop cannot carry values")
+            require(mark.workers > 0, "expected at least one worker")
+            inner.bind(op, mark.worker)
+            inner.in_parallel = True
+        case loop.Vector():
+            require(not inner.in_vector, "vector loops cannot nest")
+            require(mark.lanes in _LANES, f"expected a power of two up to {_LANES[-1]} as lanes")
+            require(mark.copies > 0, "expected at least one copy")
+            for value in op.initial:
+                dtype = _scalar(op, value)
+                require(mark.combiner in COMBINERS, "a vector loop must combine what it carries")
+                require(computation_dtype(dtype) is dtype, f"cannot combine values of type {dtype}")
+            inner.in_vector, inner.copies = True, inner.copies * mark.copies
+            inner.side_by_side |= {op.index.name}
+        case loop.Unrolled():
+            require(isinstance(op.extent, int), "an unrolled loop needs a constant extent")
+            inner.copies *= max(int(op.extent), 1)
+            if not op.initial:
+                inner.side_by_side |= {op.index.name}
+    require(inner.copies <= MAX_COPIES, f"the body would be repeated over {MAX_COPIES} times")
