@@ -32,3 +32,6 @@ MAX_THREADS = 1024
 
 MAX_ALIAS_GROWTH = 1 << 24
 """Characters by which one `#alias` may stand for more than is written, through other aliases."""
+
+MAX_TRACE_STEPS = 100_000
+"""Primitives into which one op decomposes, and elements of a list that one op makes."""

@@ -1,1 +1,1 @@
-"""PyTorch's operators, each one function over traced tensors."""
+"""One Python function for each op, in files named by subject. See `semantics.composite`."""

@@ -1,1 +1,82 @@
-"""What ops mean: primitives, and the tracing of other ops into them."""
+"""What ops mean: the traced tensors, and all else that the definition of an op is written with."""
+
+from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.semantics.definitions import composite
+from torchsmelt.dialects.semantics.functions import (
+    concatenate,
+    convolve,
+    full,
+    iota,
+    literal,
+    pool,
+    uniform,
+)
+from torchsmelt.dialects.semantics.promotion import DEFAULT_FLOAT
+from torchsmelt.dialects.semantics.shapes import (
+    broadcast_shapes,
+    from_front,
+    list_length,
+    normalize_dim,
+    normalize_dims,
+    per_dim,
+    same_size,
+    with_size,
+)
+from torchsmelt.dialects.semantics.tensor import (
+    Number,
+    Operand,
+    Scalar,
+    Tensor,
+    as_size,
+    as_tensor,
+    as_truth,
+    elementwise,
+    is_constant,
+    number,
+    require_float,
+    require_same_dtype,
+    result_type,
+    where,
+)
+from torchsmelt.dialects.semantics.tracing import guess, require, unsupported
+from torchsmelt.dialects.sizes import Size, Truth
+
+__all__ = [
+    "DEFAULT_FLOAT",
+    "DType",
+    "Number",
+    "Operand",
+    "Scalar",
+    "Size",
+    "Tensor",
+    "Truth",
+    "as_size",
+    "as_tensor",
+    "as_truth",
+    "broadcast_shapes",
+    "composite",
+    "concatenate",
+    "convolve",
+    "elementwise",
+    "from_front",
+    "full",
+    "guess",
+    "iota",
+    "is_constant",
+    "list_length",
+    "literal",
+    "normalize_dim",
+    "normalize_dims",
+    "number",
+    "per_dim",
+    "pool",
+    "require",
+    "require_float",
+    "require_same_dtype",
+    "result_type",
+    "same_size",
+    "uniform",
+    "unsupported",
+    "where",
+    "with_size",
+]

@@ -1,0 +1,154 @@
+"""Softmax, and attention."""
+
+from __future__ import annotations
+
+import math
+
+from torchsmelt.dialects.dtypes import computation_dtype
+from torchsmelt.dialects.operators.joining import diagonal_offsets, repeat_each
+from torchsmelt.dialects.operators.matrix_products import matmul
+from torchsmelt.dialects.operators.reductions import logsumexp
+from torchsmelt.dialects.semantics import (
+    DType,
+    Number,
+    Tensor,
+    composite,
+    is_constant,
+    number,
+    require_float,
+    require_same_dtype,
+    uniform,
+    where,
+)
+
+
+@composite("aten.softmax.int", "aten.special_softmax")
+def softmax(x: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
+    x = require_float(x.to(dtype))
+    # With the largest logit at zero, exp cannot overflow, and the shift cancels in the ratio.
+    weights = (x - x.amax(dim, keepdim=True)).exp()
+    return weights * (1 / weights.sum(dim, keepdim=True))
+
+
+@composite("aten._safe_softmax")
+def safe_softmax(x: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
+    """A row that is all minus infinity gives zeros. The guard costs nothing for each element."""
+    x = require_float(x.to(dtype))
+    peak = x.amax(dim, keepdim=True)
+    is_masked = peak == -math.inf
+    weights = (x - where(is_masked, 0, peak)).exp()
+    return weights * where(is_masked, 0, 1 / weights.sum(dim, keepdim=True))
+
+
+@composite("aten.log_softmax.int", "aten.special_log_softmax")
+def log_softmax(x: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
+    x = require_float(x.to(dtype))
+    shifted = x - x.amax(dim, keepdim=True)
+    return shifted - shifted.exp().sum(dim, keepdim=True).log()
+
+
+@composite("aten._softmax")
+def softmax_of_half(x: Tensor, dim: int, to_float: bool) -> Tensor:
+    return softmax(x, dim, DType.float32 if to_float else None)
+
+
+@composite("aten._log_softmax")
+def log_softmax_of_half(x: Tensor, dim: int, to_float: bool) -> Tensor:
+    return log_softmax(x, dim, DType.float32 if to_float else None)
+
+
+@composite("aten._softmax_backward_data")
+def softmax_backward(grad: Tensor, y: Tensor, dim: int, dtype: DType) -> Tensor:
+    return (y * (grad - (grad * y).sum(dim, keepdim=True))).to(dtype)
+
+
+@composite("aten._log_softmax_backward_data")
+def log_softmax_backward(grad: Tensor, y: Tensor, dim: int, dtype: DType) -> Tensor:
+    return (grad - y.exp() * grad.sum(dim, keepdim=True)).to(dtype)
+
+
+def _scale(query: Tensor, scale: Number | None) -> Number:
+    depth = number(query.size(-1))
+    return scale if scale is not None else 1.0 if is_constant(depth, 0) else depth**-0.5
+
+
+def _for_each_head(shared: Tensor, query: Tensor) -> Tensor:
+    if shared.size(-3) == query.size(-3):
+        return shared
+    return repeat_each(shared, query.size(-3) // shared.size(-3), -3)
+
+
+def _scores(
+    query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: Number | None
+) -> Tensor:
+    scores = matmul(require_float(query), key.transpose(-2, -1)) * _scale(query, scale)
+    if mask is not None and mask.dtype is DType.bool:
+        # Eager adds the mask, so a NaN that is masked out still spoils its row.
+        mask = where(mask, 0.0, -math.inf)
+    if mask is not None:
+        scores += mask.to(computation_dtype(scores.dtype))
+    if is_causal:
+        scores = where(diagonal_offsets(query.size(-2), key.size(-2)) <= 0, scores, -math.inf)
+    return scores.to(computation_dtype(scores.dtype))
+
+
+@composite("aten.scaled_dot_product_attention")
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None = None,
+    dropout: Number = 0.0,
+    is_causal: bool = False,
+    scale: Number | None = None,
+    shares_heads: bool = False,
+) -> Tensor:
+    require_same_dtype(query, key, value)
+    if shares_heads:
+        key, value = _for_each_head(key, query), _for_each_head(value, query)
+    weights = safe_softmax(_scores(query, key, mask, is_causal, scale), -1)
+    if not is_constant(dropout, 0):
+        is_kept = uniform(weights.shape, weights.dtype) >= dropout
+        weights = where(is_kept, weights / (1 - dropout), 0)
+    return matmul(weights, value.to(weights.dtype)).to(query.dtype)
+
+
+@composite("aten._scaled_dot_product_flash_attention_for_cpu")
+def flash_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    dropout: Number = 0.0,
+    is_causal: bool = False,
+    mask: Tensor | None = None,
+    scale: Number | None = None,
+) -> tuple[Tensor, Tensor]:
+    total = logsumexp(_scores(query, _for_each_head(key, query), mask, is_causal, scale), [-1])
+    result = attention(query, key, value, mask, dropout, is_causal, scale, True)
+    return result, where(total == -math.inf, 0, total)
+
+
+@composite("aten._scaled_dot_product_flash_attention_for_cpu_backward")
+def flash_attention_backward(
+    grad: Tensor,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    result: Tensor,
+    log_total: Tensor,
+    dropout: object,
+    is_causal: bool,
+    mask: Tensor | None = None,
+    scale: Number | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    dtype, wide, heads = query.dtype, computation_dtype(query.dtype), key.size(-3)
+    grad, query = grad.to(wide), query.to(wide)
+    key, value = (_for_each_head(x.to(wide), query) for x in (key, value))
+    weights = (_scores(query, key, mask, is_causal, scale) - log_total.unsqueeze(-1)).exp()
+    centred = matmul(grad, value.transpose(-2, -1)) - (grad * result).sum(-1, keepdim=True)
+    grad_scores = weights * centred * _scale(query, scale)
+    grad_key, grad_value = (
+        matmul(left.transpose(-2, -1), right).unflatten(-3, [heads, -1]).sum(-3).to(dtype)
+        for left, right in ((grad_scores, query), (weights, grad))
+    )
+    return matmul(grad_scores, key).to(dtype), grad_key, grad_value

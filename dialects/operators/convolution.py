@@ -1,0 +1,173 @@
+"""Convolutions, plain and transposed, and their gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from torchsmelt.dialects.semantics import (
+    Size,
+    Tensor,
+    composite,
+    convolve,
+    per_dim,
+    require,
+    require_same_dtype,
+    same_size,
+)
+
+Ints = Sequence[int]
+
+
+@composite("aten.convolution", "aten._convolution", "aten._convolution.deprecated")
+def convolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    transposed: bool,
+    output_padding: Sequence[int],
+    groups: int,
+    *_: object,
+) -> Tensor:
+    require_same_dtype(x, weight, bias)
+    stride, padding, dilation = _for_each_dim(weight, stride, padding, dilation)
+    if transposed:
+        extra = per_dim(output_padding, len(stride), "output_padding")
+        result = _transposed(x, weight, stride, padding, dilation, extra, groups)
+    else:
+        result = convolve(x, weight, stride, padding, dilation, groups)
+    if bias is None:
+        return result
+    message = f"expected a bias of {result.shape[1]} elements, got {bias.numel()}"
+    channels = same_size(result.shape[1], bias.numel(), message)
+    return result + bias.reshape((channels, *[1] * len(stride)))
+
+
+def _for_each_dim(weight: Tensor, *parameters: Ints) -> list[Ints]:
+    require(3 <= weight.ndim <= 5, f"expected a weight of rank 3, 4 or 5, got {weight.ndim}")
+    names = ("stride", "padding", "dilation")
+    return [per_dim(p, weight.ndim - 2, name) for p, name in zip(parameters, names, strict=True)]
+
+
+def _transposed(
+    x: Tensor,
+    weight: Tensor,
+    stride: Ints,
+    padding: Ints,
+    dilation: Ints,
+    extra: Sequence[Size],
+    groups: int,
+) -> Tensor:
+    """Spread the input out by the stride, and convolve it with the mirrored weight."""
+    require(x.ndim == weight.ndim, f"expected an input of rank {weight.ndim}, got {x.ndim}")
+    require(min(stride) > 0, f"strides must be positive, got {list(stride)}")
+    lows, highs = [], []
+    for axis, (step, margin, gap) in enumerate(zip(stride, padding, dilation, strict=True)):
+        dim = axis + 2
+        after = [0] * (x.ndim - dim - 1)
+        x = x.unsqueeze(dim + 1).pad([0, *after], [step - 1, *after]).flatten(dim, dim + 1)
+        lows.append(gap * (weight.shape[dim] - 1) - margin)
+        highs.append(lows[-1] + extra[axis] - (step - 1))
+    swapped = weight.unflatten(0, [groups, -1]).transpose(1, 2).flatten(0, 1)
+    mirrored = swapped.flip(range(2, weight.ndim))
+    return convolve(
+        x.pad(lows, highs), mirrored, [1] * len(lows), [0] * len(lows), dilation, groups
+    )
+
+
+def _maybe_unbatched(count: int, x: Tensor, batched: Callable[[Tensor], Tensor]) -> Tensor:
+    require(
+        x.ndim - count in (1, 2), f"expected a rank of {count + 1} or {count + 2}, got {x.ndim}"
+    )
+    return batched(x) if x.ndim == count + 2 else batched(x.unsqueeze(0)).squeeze(0)
+
+
+def _conv(
+    count: int,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sequence[int] = (1,),
+    padding: Sequence[int] | str = (0,),
+    dilation: Sequence[int] = (1,),
+    groups: int = 1,
+) -> Tensor:
+    margins = [0] * count if isinstance(padding, str) else padding
+    if padding == "same":
+        require(set(stride) == {1}, 'the padding "same" needs a stride of 1')
+        gaps = per_dim(dilation, count, "dilation")
+        totals = [gap * (taps - 1) for gap, taps in zip(gaps, weight.shape[2:], strict=True)]
+        margins = [int(total // 2) for total in totals]
+        x = x.pad([0] * count, [total % 2 for total in totals])
+    elif isinstance(padding, str):
+        require(padding == "valid", f'expected the padding "same" or "valid", got "{padding}"')
+    parameters = (stride, margins, dilation, False, (0,), groups)
+    return _maybe_unbatched(count, x, lambda x: convolution(x, weight, bias, *parameters))
+
+
+def _conv_transpose(
+    count: int,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sequence[int] = (1,),
+    padding: Sequence[int] = (0,),
+    output_padding: Sequence[int] = (0,),
+    groups: int = 1,
+    dilation: Sequence[int] = (1,),
+) -> Tensor:
+    parameters = (stride, padding, dilation, True, output_padding, groups)
+    return _maybe_unbatched(count, x, lambda x: convolution(x, weight, bias, *parameters))
+
+
+@composite("aten.conv_tbc")
+def conv_tbc(x: Tensor, weight: Tensor, bias: Tensor, padding: int = 0) -> Tensor:
+    result = _conv(1, x.permute((1, 2, 0)), weight.permute((2, 1, 0)), bias, padding=(padding,))
+    return result.permute((2, 0, 1))
+
+
+@composite("aten.convolution_backward")
+def convolution_backward(
+    grad: Tensor,
+    x: Tensor,
+    weight: Tensor,
+    bias_shape: object,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    transposed: bool,
+    output_padding: object,
+    groups: int,
+    *_: object,
+) -> tuple[Tensor, Tensor, Tensor]:
+    stride, padding, dilation = _for_each_dim(weight, stride, padding, dilation)
+    if transposed:
+        grad_x = _cropped(convolve(grad, weight, stride, padding, dilation, groups), x)
+    else:
+        sides = zip(x.shape[2:], weight.shape[2:], stride, padding, dilation, strict=True)
+        unread = [(n + 2 * p - d * (taps - 1) - 1) % s for n, taps, s, p, d in sides]
+        grad_x = _transposed(grad, weight, stride, padding, dilation, unread, groups).reshape(
+            x.shape
+        )
+    # The weight's gradient is a convolution that sums over the batch in place of the channels.
+    wide, narrow = (grad, x) if transposed else (x, grad)
+    by_channel = wide.unflatten(1, [groups, -1]).transpose(0, 2).flatten(1, 2)
+    taps = convolve(by_channel, narrow.transpose(0, 1), dilation, padding, stride, groups)
+    return grad_x, _cropped(taps.transpose(0, 1), weight), grad.sum([0, *range(2, grad.ndim)])
+
+
+def _cropped(x: Tensor, like: Tensor) -> Tensor:
+    for dim in range(2, x.ndim):
+        x = x.narrow(dim, 0, like.shape[dim])
+    return x
+
+
+COMPOSITES: dict[str, Callable[..., Tensor]] = {
+    **{f"aten.conv{n}d{named}": partial(_conv, n) for n in (1, 2, 3) for named in ("", ".padding")},
+    "aten.conv_transpose1d": partial(_conv_transpose, 1),
+    "aten.conv_transpose2d.input": partial(_conv_transpose, 2),
+    "aten.conv_transpose3d.input": partial(_conv_transpose, 3),
+}

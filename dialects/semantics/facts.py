@@ -1,0 +1,72 @@
+"""What the compiler knows about a value.
+
+An `int` is known as a `Size` and a `bool` as a `Truth`. A constant float, a string and None stand
+for themselves, a list or tuple is a tuple of facts, and a tensor is a `TensorFact`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from enum import Enum
+from typing import TypeAlias
+
+from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.sizes import Condition, Expr, Size
+
+Shape: TypeAlias = "tuple[Size, ...]"
+Element: TypeAlias = "bool | int | float | Expr"
+Fact: TypeAlias = "TensorFact | Element | Condition | str | tuple[Fact, ...] | Opaque | None"
+
+MAX_CONTENTS = 16
+"""Tensors of up to this many elements have their contents tracked: enough for any shape."""
+
+
+class Opaque(Enum):
+    UNKNOWN = "a value about which nothing is known"
+    RUN_TIME_FLOAT = "a float that is known only at run time"
+
+
+UNKNOWN = Opaque.UNKNOWN
+RUN_TIME_FLOAT = Opaque.RUN_TIME_FLOAT
+
+
+class TensorFact:
+    """A tensor's shape, dtype and flattened contents, each None if it is unknown."""
+
+    __slots__ = ("_hash", "_key", "contents", "dtype", "shape")
+
+    def __init__(
+        self, shape: Shape | None, dtype: DType | None, contents: tuple[Element, ...] | None = None
+    ) -> None:
+        self.shape = shape
+        self.dtype = dtype
+        self.contents = contents
+        self._key = (shape, dtype and dtype.code, contents and exact_key(contents))
+        self._hash = hash(self._key)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, TensorFact) and self._key == other._key)
+
+    def __repr__(self) -> str:
+        shape = "*" if self.shape is None else format_shape(self.shape)
+        return f"tensor<{shape},{self.dtype or 'unk'}>"
+
+    @property
+    def is_tiny(self) -> bool:
+        sizes = [size for size in self.shape or () if isinstance(size, int)]
+        return tuple(sizes) == self.shape and 0 < math.prod(sizes) <= MAX_CONTENTS
+
+
+def exact_key(value: object) -> Hashable:
+    """A key that tells 1 from 1.0 and True, and 0.0 from -0.0, and under which NaN is NaN."""
+    if type(value) is tuple:
+        return tuple([exact_key(element) for element in value])
+    return repr(value) if type(value) in (bool, float, str) else value
+
+
+def format_shape(shape: Shape | list[Size]) -> str:
+    return f"[{', '.join(map(str, shape))}]"

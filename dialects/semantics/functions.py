@@ -1,0 +1,81 @@
+"""The primitives that make a traced tensor, or that are not a method of one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from torchsmelt.dialects import scalars
+from torchsmelt.dialects.dtypes import DType, computation_dtype
+from torchsmelt.dialects.semantics import primitives
+from torchsmelt.dialects.semantics.promotion import promote_types
+from torchsmelt.dialects.semantics.shapes import normalize_dim, with_size
+from torchsmelt.dialects.semantics.tensor import (
+    Operand,
+    Tensor,
+    as_tensor,
+    held_alike,
+    require_same_dtype,
+)
+from torchsmelt.dialects.semantics.tracing import require
+from torchsmelt.dialects.sizes import Size
+
+
+def full(shape: Iterable[Size], value: Operand, dtype: DType | None = None) -> Tensor:
+    return as_tensor(value, dtype).expand(shape)
+
+
+def literal(values: Any, dtype: DType) -> Tensor:
+    """A tensor of constants, from a numpy array or nested lists."""
+    return Tensor(primitives.literal(scalars.convert(np.asarray(values), dtype)))
+
+
+def iota(count: Size, dim: int = 0, rank: int = 1) -> Tensor:
+    """The int64 values from 0 up to `count`, laid along `dim` of `rank` dims."""
+    shape = with_size((1,) * rank, normalize_dim(dim, rank), count)
+    return Tensor(primitives.iota(count)).reshape(shape)
+
+
+def uniform(shape: Iterable[Size], dtype: DType) -> Tensor:
+    """Random values in [0, 1), in the dtype in which arithmetic on `dtype` is done."""
+    return Tensor(primitives.uniform(tuple(shape), computation_dtype(dtype)))
+
+
+def concatenate(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    require(len(tensors) > 0, "expected at least one tensor")
+    require(tensors[0].ndim > 0, "0-d tensors cannot be concatenated")
+    dtype = reduce(promote_types, (x.dtype for x in tensors))
+    parts = held_alike([x.to(dtype) for x in tensors])
+    return Tensor(primitives.concatenate(parts, normalize_dim(dim, tensors[0].ndim)), dtype)
+
+
+def convolve(
+    x: Tensor,
+    weight: Tensor,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    groups: int = 1,
+) -> Tensor:
+    """A batched convolution over one to three dims, with one parameter for each."""
+    require_same_dtype(x, weight)
+    require(x.dtype is not DType.bool, "tensors of bools cannot be convolved")
+    parameters = tuple(stride), tuple(padding), tuple(dilation)
+    result = primitives.convolution(x.widened(), weight.widened(), *parameters, groups)
+    return Tensor(result, x.dtype)
+
+
+def pool(
+    combiner: str,
+    x: Tensor,
+    window: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+) -> Tensor:
+    """Combine each whole window over the trailing dims, padded with the combiner's identity."""
+    parameters = tuple(window), tuple(stride), tuple(padding), tuple(dilation)
+    return Tensor(primitives.pool(combiner, x.widened(), *parameters), x.dtype)

@@ -1,0 +1,241 @@
+"""Traces: the primitive steps that an op's definition takes on operands with given facts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from torchsmelt.dialects import sizes
+from torchsmelt.dialects.limits import MAX_TRACE_STEPS
+from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, Fact, TensorFact, exact_key
+from torchsmelt.dialects.sizes import Expr, Truth, Undecided
+
+
+class Rejected(Exception):
+    """Eager PyTorch would raise for these operands."""
+
+    def __init__(self, message: str, *notes: str) -> None:
+        super().__init__(message)
+        self.notes = notes
+
+
+class Unsupported(Undecided):
+    """The operands are valid, but no amount of refinement would let us compile the op."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """A condition on sizes that must hold at run time. False means that reaching it fails."""
+
+    condition: Truth
+    message: str
+
+
+@dataclass(eq=False)
+class Variable:
+    """A tensor or a run-time scalar inside a trace: an operand, or the result of `source`."""
+
+    fact: Fact
+    source: Step | None = field(default=None, repr=False)
+
+
+@dataclass(eq=False)
+class Step:
+    """One use of a primitive, after its checks. The primitive "check" does nothing else."""
+
+    primitive: str
+    arguments: tuple[Any, ...]
+    result: Variable
+    checks: tuple[Check, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """What an op computes. Operands and results are variables, plain facts or tuples of them."""
+
+    operands: tuple[Any, ...]
+    steps: tuple[Step, ...]
+    results: tuple[Any, ...]
+
+    def replay(self, operands: Sequence[Any], apply: Callable[..., Any]) -> tuple[Any, ...]:
+        """Give the results, where `apply(step, *arguments)` gives each step's.
+
+        `operands` holds the caller's own stand-in for each tensor and run-time float, and a
+        sequence for each list of them. An unused result, whose steps are left out, is None.
+        """
+        values: dict[Variable, Any] = {}
+        _bind(self.operands, operands, values)
+        for step in self.steps:
+            values[step.result] = apply(step, *_filled(step.arguments, values))
+        return _filled(self.results, values)
+
+
+class Symbols:
+    """A supply of symbols with distinct names: `s<N>` is never negative, and `u<N>` may be."""
+
+    def __init__(self) -> None:
+        self.made: list[sizes.Symbol] = []
+        self._names: set[str] = set()
+        self._next = {"s": 0, "u": 0}
+
+    def fresh(self, low: float = 0, high: float = float("inf"), name: str = "") -> Expr:
+        """Make a symbol, and call it `name` if that is free and of the right form."""
+        prefix = "s" if low >= 0 else "u"
+        while name in self._names or not (name[:1] == prefix and _is_decimal(name[1:])):
+            name = f"{prefix}{self._next[prefix]}"
+            self._next[prefix] += 1
+        self._names.add(name)
+        self.made.append(sizes.Symbol(name, low, high))
+        return self.made[-1].size
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """What a definition may take for granted about sizes that their bounds do not decide."""
+
+    strict_broadcast: bool = False
+    """A size that is not the constant 1 never broadcasts."""
+
+    guess: bool = False
+    """The answer that `guess` gives."""
+
+
+@dataclass
+class Tracer:
+    """Collects the steps of the definition that is running."""
+
+    symbols: Symbols
+    assumptions: Assumptions
+    steps: list[Step] = field(default_factory=list)
+    has_guessed: bool = False
+    _results: dict[Hashable, Variable] = field(default_factory=dict)
+
+    @contextmanager
+    def activated(self) -> Iterator[None]:
+        token = _ACTIVE.set(self)
+        try:
+            yield
+        finally:
+            _ACTIVE.reset(token)
+
+    def record(
+        self,
+        primitive: str,
+        arguments: tuple[Any, ...],
+        fact: Fact,
+        checks: Sequence[Check] = (),
+    ) -> Variable:
+        """Add a step, unless an equal one has been taken."""
+        key = exact_key((primitive, arguments, *checks)) if primitive not in _UNIQUE else object()
+        if key not in self._results:
+            if len(self.steps) >= MAX_TRACE_STEPS:
+                unsupported(f"it takes more than the limit of {MAX_TRACE_STEPS} primitives")
+            result = self._results[key] = Variable(fact)
+            result.source = Step(primitive, arguments, result, tuple(checks))
+            self.steps.append(result.source)
+        return self._results[key]
+
+    def steps_for(self, results: tuple[Any, ...]) -> tuple[Step, ...]:
+        """The steps that `results` need, and those that check something or define a symbol."""
+        needed = set(variables_in(results))
+        kept = []
+        for step in reversed(self.steps):
+            if step.result in needed or not _is_data(step.result.fact):
+                needed.update(variables_in(step.arguments))
+                kept.append(step)
+        return tuple(reversed(kept))
+
+
+_UNIQUE = ("literal", "uniform")
+_ACTIVE: ContextVar[Tracer] = ContextVar("tracer")
+
+
+def active_tracer() -> Tracer:
+    return _ACTIVE.get()
+
+
+def checks_for(condition: Truth, message: str) -> list[Check]:
+    """Raise if `condition` is false, and give the check to make at run time if it may be."""
+    if isinstance(condition, sizes.Condition):
+        return [Check(condition, message)]
+    if not condition:
+        raise Rejected(message)
+    return []
+
+
+def require(condition: Truth, message: str) -> None:
+    """State what an op needs. If the sizes do not decide it, it is checked at run time."""
+    if checks := checks_for(condition, message):
+        active_tracer().record("check", (), None, checks)
+
+
+def fail_at_run_time(message: str) -> None:
+    """Fail only if the op is reached, for it may stand in a branch that never runs."""
+    active_tracer().record("check", (), None, [Check(False, message)])
+
+
+def unsupported(message: str) -> NoReturn:
+    raise Unsupported(message)
+
+
+def guess(condition: Truth, subject: str) -> bool:
+    """Branch on `condition`. If it is undecided, take the side that fits the declared types."""
+    if not isinstance(condition, sizes.Condition):
+        return condition
+    tracer = active_tracer()
+    tracer.has_guessed = True
+    if tracer.assumptions.guess:
+        require(condition, f"the program was compiled for the case that {subject}")
+    else:
+        require(sizes.negation(condition), f"the program was not compiled for when {subject}")
+    return tracer.assumptions.guess
+
+
+def variables_in(value: Any) -> Iterator[Variable]:
+    if type(value) is Variable:
+        yield value
+    elif type(value) is tuple:
+        for element in value:
+            yield from variables_in(element)
+
+
+def variable_for(fact: Fact) -> Any:
+    """An operand as a trace holds it."""
+    if isinstance(fact, tuple):
+        return tuple(map(variable_for, fact))
+    return Variable(fact) if _is_data(fact) else fact
+
+
+def fact_of(value: Any) -> Any:
+    """The inverse of `variable_for`."""
+    if type(value) is tuple:
+        return tuple(map(fact_of, value))
+    return value.fact if type(value) is Variable else value
+
+
+def _is_data(fact: Fact) -> bool:
+    return isinstance(fact, TensorFact) or fact is RUN_TIME_FLOAT
+
+
+def _is_decimal(text: str) -> bool:
+    return text.isascii() and text.isdigit()
+
+
+def _bind(held: tuple[Any, ...], given: Sequence[Any], values: dict[Variable, Any]) -> None:
+    for operand, value in zip(held, given, strict=False):
+        if type(operand) is Variable:
+            values[operand] = value
+        elif type(operand) is tuple and any(variables_in(operand)):
+            _bind(operand, value, values)
+
+
+def _filled(held: tuple[Any, ...], values: dict[Variable, Any]) -> tuple[Any, ...]:
+    return tuple(
+        [
+            values.get(x) if type(x) is Variable else _filled(x, values) if type(x) is tuple else x
+            for x in held
+        ]
+    )
