@@ -1,1 +1,66 @@
-"""A compiler from PyTorch programs to fast CPU code."""
+"""A compiler from PyTorch programs to fast CPU code.
+
+Each name is imported on first use, so that a tool pays only for what it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from torchsmelt.compilation import compile, load
+    from torchsmelt.dialects.diagnostics import CompileError
+    from torchsmelt.dialects.text import parse, parse_file, to_text
+    from torchsmelt.passes.errors import FixpointError, InternalError, PipelineError
+    from torchsmelt.passes.execution import Hooks, Pipeline
+    from torchsmelt.passes.fixpoint import Fixpoint
+    from torchsmelt.passes.manager import PassManager
+    from torchsmelt.passes.module_hash import module_hash
+    from torchsmelt.passes.plugin import Plugin
+    from torchsmelt.program import Program
+    from torchsmelt.runtime.errors import ArgumentError, RunError
+
+__all__ = [
+    "ArgumentError",
+    "CompileError",
+    "Fixpoint",
+    "FixpointError",
+    "Hooks",
+    "InternalError",
+    "PassManager",
+    "Pipeline",
+    "PipelineError",
+    "Plugin",
+    "Program",
+    "RunError",
+    "compile",
+    "load",
+    "module_hash",
+    "parse",
+    "parse_file",
+    "to_text",
+]
+
+_HOMES = {
+    "compilation": ("compile", "load"),
+    "dialects.diagnostics": ("CompileError",),
+    "dialects.text": ("parse", "parse_file", "to_text"),
+    "passes.errors": ("FixpointError", "InternalError", "PipelineError"),
+    "passes.execution": ("Hooks", "Pipeline"),
+    "passes.fixpoint": ("Fixpoint",),
+    "passes.manager": ("PassManager",),
+    "passes.module_hash": ("module_hash",),
+    "passes.plugin": ("Plugin",),
+    "program": ("Program",),
+    "runtime.errors": ("ArgumentError", "RunError"),
+}
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -15,7 +15,7 @@ from torchsmelt.dialects.text.printer import ModulePrinter, Options
 from torchsmelt.dialects.text.source import Contents, read_contents, read_text, split_hex
 from torchsmelt.dialects.text.verifier import verify
 from torchsmelt.dialects.text.weights import map_weights, write_weights
-from torchsmelt.dialects.torch.literal_text import Blobs
+from torchsmelt.dialects.torch.literal_text import Blob, Blobs
 
 __all__ = [
     "new_context",
@@ -35,11 +35,11 @@ def parse(
     *,
     allow_unregistered: bool = False,
     first_line: int = 1,
-    weights: str | Path | None = None,
+    weights: str | Path | dict[str, Blob] | None = None,
 ) -> ModuleOp:
     """Read and verify a module, or raise a CompileError.
 
-    `weights` names a .safetensors file that holds the resources which the text leaves out.
+    `weights` holds the resources that the text leaves out, or names a .safetensors file of them.
     """
     contents = text.encode(errors="surrogateescape")
     return _parse(contents, filename, allow_unregistered, first_line, weights)
@@ -89,10 +89,13 @@ def _parse(
     filename: str,
     allow_unregistered: bool,
     first_line: int,
-    weights: str | Path | None,
+    weights: str | Path | dict[str, Blob] | None,
 ) -> ModuleOp:
     text, strings = split_hex(contents)
-    blobs = Blobs(map_weights(weights), strings, str(weights)) if weights else Blobs({}, strings)
+    if weights is None or isinstance(weights, dict):
+        blobs = Blobs(dict(weights or {}), strings)
+    else:
+        blobs = Blobs(map_weights(weights), strings, str(weights))
     parser = ModuleParser(new_context(allow_unregistered), text, blobs, filename, first_line)
     was_collecting = gc.isenabled()
     gc.disable()  # Nothing made here is garbage, and searching it takes a third of the time.

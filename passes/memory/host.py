@@ -27,6 +27,9 @@ SCALAR = "smelt.scalar"
 STATE = "smelt.state"
 """On an argument: the program owns it, and this is its first value."""
 
+NAME = "smelt.name"
+"""On an argument: what the caller knows it as."""
+
 ARENA = "memory.arena"
 """On an argument: the storage of the intermediates."""
 
@@ -35,6 +38,8 @@ LIVE = "memory.live"
 
 RESULT = "memory.result"
 """On an argument: the number of the result that it is the storage of."""
+
+PLANNED = (ARENA, LIVE, RESULT)
 
 Attributes = dict[str, Attribute]
 

@@ -43,7 +43,7 @@ def _undo_plan(function: FuncOp) -> None:
             Rewriter.erase_op(op)
     kept = []
     for argument, attributes in zip(function.args, host.argument_attributes(function), strict=True):
-        if attributes.keys().isdisjoint((host.ARENA, host.LIVE, host.RESULT)):
+        if attributes.keys().isdisjoint(host.PLANNED):
             kept.append(attributes)
             continue
         alloc = AllocOp.of(buffer_type(argument))

@@ -54,7 +54,7 @@ def place(blocks: Sequence[Block], tolerance: float = 0.01) -> list[Block]:
     neighbours = _live_together(blocks)
     good_enough = peak_live_bytes(blocks) * (1 + tolerance)
     unplaced = [index for index, block in enumerate(blocks) if block.offset is None]
-    orders = [sorted(unplaced, key=lambda index: key(blocks[index])) for key in _ORDERS]  # noqa: B023
+    orders = [sorted(unplaced, key=lambda index: key(blocks[index])) for key in _ORDERS]
     best: list[Block] | None = None
     for attempt in range(len(orders) + _RETRIES):
         order = orders[attempt % len(orders)]

@@ -13,7 +13,7 @@ from xdsl.rewriter import InsertPoint
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.limits import MAX_BUFFER_BYTES
-from torchsmelt.dialects.memory import AllocOp, BufferType, FreeOp, buffer_type
+from torchsmelt.dialects.memory import AllocOp, BufferType, FreeOp, ViewOp, buffer_type
 from torchsmelt.dialects.sizes import symbols
 from torchsmelt.passes.memory import host
 from torchsmelt.passes.memory.accesses import Accesses, effects, root_of
@@ -46,6 +46,22 @@ class PlanPass(ModulePass):
             function.update_function_type()
             for block in host.blocks_in(function.body.block):
                 _insert_frees(block)
+
+
+def static_blocks(function: FuncOp) -> dict[ViewOp, Block]:
+    """The static intermediates of a planned function."""
+    return {
+        op: Block(*steps, int(buffer_type(op.result).nbytes), int(op.byte_offset))
+        for op in function.walk()
+        if isinstance(op, ViewOp) and (steps := live_steps(op.attributes))
+    }
+
+
+def live_steps(attributes: host.Attributes) -> tuple[int, int] | None:
+    match attributes.get(host.LIVE):
+        case ArrayAttr(data=(IntegerAttr() as first, IntegerAttr() as last)):
+            return first.value.data, last.value.data
+    return None
 
 
 class _Planner:

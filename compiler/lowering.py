@@ -1,0 +1,111 @@
+"""From a module at any level to the planned loops of one function."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from enum import IntEnum
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.passes import ModulePass
+
+from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, error_at
+from torchsmelt.dialects.memory import BufferType
+from torchsmelt.options import Options
+from torchsmelt.passes.execution import Hooks
+from torchsmelt.passes.manager import PassManager
+from torchsmelt.passes.memory.host import host_functions, is_public
+from torchsmelt.passes.memory.pipeline import MemoryPipeline
+from torchsmelt.passes.plugin import Plugin
+
+
+class Level(IntEnum):
+    TORCH = 0
+    KERNEL = 1
+    LOOP = 2
+
+    @classmethod
+    def of(cls, module: ModuleOp) -> Level:
+        dialects = set()
+        for op in module.walk():
+            dialects.add(op.dialect_name())
+            if isinstance(op, FuncOp) and any(
+                isinstance(type, BufferType) for type in op.function_type.inputs
+            ):
+                dialects.add("memory")
+        if "torch" in dialects or dialects.isdisjoint(("kernel", "loop", "memory")):
+            return cls.TORCH
+        return cls.KERNEL if "kernel" in dialects else cls.LOOP
+
+
+@dataclass(frozen=True)
+class Lowering:
+    options: Options
+    target: str
+    threads: int
+    plugins: Sequence[Plugin] = ()
+    hooks: Sequence[Hooks] = ()
+
+    def run(self, module: ModuleOp, stop: Level = Level.LOOP) -> FuncOp:
+        """Lower the module in place, and give the function to call."""
+        start = Level.of(module)
+        if start > stop:
+            message = f"the input is at the {start.name.lower()} level, below {stop.name.lower()}"
+            raise CompileError(Diagnostic(message, module.location))
+        if start is Level.TORCH:
+            self._to_backend_contract(module)
+        else:
+            function = _keep_one_public(module, self.options.function)
+            if self.options.dimensions:
+                raise error_at(function, "dimensions can be marked only in the torch dialect")
+        shared = f"target={self.target} fuse={str(self.options.fuse).lower()}"
+        if start < stop is Level.KERNEL:
+            self._apply(module, f"torch-backend-to-kernels-pipeline{{{shared}}}")
+        elif start < stop:
+            self._apply(
+                module, f"torch-backend-to-loops-pipeline{{{shared} threads={self.threads}}}"
+            )
+        if stop is Level.LOOP:
+            self._plan_memory(module)
+        return _keep_one_public(module, self.options.function)
+
+    def _to_backend_contract(self, module: ModuleOp) -> None:
+        if any(op.name == "torch.nn_module" for op in module.ops):
+            self._apply(module, "torchscript-module-to-torch-backend-pipeline")
+        _keep_one_public(module, self.options.function)
+        self._apply(module, "symbol-dce", *self._marking())
+        self._apply(module, "torch-function-to-torch-backend-pipeline")
+
+    def _marking(self) -> list[str]:
+        return []
+
+    def _plan_memory(self, module: ModuleOp) -> None:
+        function = _keep_one_public(module, self.options.function)
+        if function not in host_functions(module):
+            raise error_at(function, "expected one block, whose arguments and results are buffers")
+        donate = tuple(f"{result}:{argument}" for result, argument in self.options.donate)
+        self._apply(module, MemoryPipeline(self.options.pre_alloc, donate))
+
+    def _apply(self, module: ModuleOp, *passes: str | ModulePass) -> None:
+        PassManager(passes, plugins=self.plugins, hooks=self.hooks).run(module)
+
+
+def _keep_one_public(module: ModuleOp, name: str | None) -> FuncOp:
+    """The function of this name, or else the only public one. The others become private."""
+    functions = {
+        op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp) and op.body.blocks
+    }
+    public = [key for key, function in functions.items() if is_public(function)]
+    notes = [f"its public functions are {', '.join(public[:20])}"] if public else []
+    if name is None and len(public) != 1:
+        problem = "several public functions, so name one" if public else "no public function"
+        raise CompileError(Diagnostic(f"the module has {problem}", module.location, notes))
+    if name is not None and name not in functions:
+        notes += [f"did you mean {close}?" for close in get_close_matches(name, functions, 1)]
+        raise CompileError(Diagnostic(f"no function is named {name!r}", module.location, notes))
+    chosen = functions[public[0] if name is None else name]
+    for function in functions.values():
+        function.sym_visibility = None if function is chosen else StringAttr("private")
+    return chosen

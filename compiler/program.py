@@ -1,0 +1,195 @@
+"""A compiled function, as its caller sees it."""
+
+from __future__ import annotations
+
+import operator
+import os
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from torchsmelt.building import Recipe, build
+from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
+from torchsmelt.dialects.storage import Array, address_of
+from torchsmelt.passes.execution import Hooks
+from torchsmelt.passes.memory.placement import arena_bytes, peak_live_bytes
+from torchsmelt.runtime.arguments import Borrowed, as_tensor
+from torchsmelt.runtime.errors import ArgumentError
+from torchsmelt.runtime.profile import Profile
+from torchsmelt.runtime.runner import Runner
+from torchsmelt.runtime.state import Instance, State
+
+
+@dataclass(frozen=True)
+class MemoryUse:
+    """With dynamic sizes, the first two figures are for the shapes of the latest call."""
+
+    arena_bytes: int
+    """The arena of intermediates. Each concurrent caller has one."""
+
+    peak_live_bytes: int
+    """The most bytes of the arena that are in use at once: no plan could do with less."""
+
+    weight_bytes: int
+    state_bytes: int
+
+
+class Program:
+    """Call it with numpy arrays or torch tensors. `compile` and `load` make one."""
+
+    def __init__(self, recipe: Recipe, runner: Runner) -> None:
+        self._recipe = recipe
+        self._runner = runner
+        self._signature = signature = runner.executable.code.signature
+        self._instance = Instance(State(signature.state, runner.executable.initial_state))
+        self._dtypes = [parameter.dtype.numpy for parameter in signature.parameters]
+        self._is_plain = not (
+            signature.state
+            or signature.nesting
+            or any(p.is_mutated or p.alignment > p.dtype.itemsize for p in signature.parameters)
+            or any(result.is_scalar or result.alias is not None for result in signature.results)
+        )
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        """One result, or a tuple of them: torch tensors if any argument is one, else numpy arrays.
+
+        Raises:
+            ArgumentError: The arguments do not fit, and nothing has been written.
+            RunError: The program failed on these values.
+        """
+        if self._is_plain and not keywords and len(arguments) == len(self._dtypes):
+            for position, dtype in enumerate(self._dtypes):
+                array = arguments[position]
+                if type(array) is not np.ndarray or array.dtype is not dtype:
+                    break
+                if not array.flags.carray:
+                    break
+            else:
+                results = self._runner.run(arguments, self._instance)
+                return results[0] if len(results) == 1 else tuple(results)
+        results = self._call_flat(self._flatten(arguments, keywords))
+        if self._signature.nesting:
+            return self._signature.nesting.unflatten(results)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    @property
+    def aliases(self) -> dict[int, int]:
+        """For each result that is one of the arguments, that argument's number."""
+        return {
+            number: result.alias
+            for number, result in enumerate(self._signature.results)
+            if result.alias is not None and result.alias < len(self._dtypes)
+        }
+
+    @property
+    def state(self) -> State:
+        """The buffers that calls mutate: `state[name]`, `state[name] = value`, `state.reset()`."""
+        return self._instance.state
+
+    @property
+    def memory(self) -> MemoryUse:
+        layout = self._runner.latest_layout
+        blocks = layout.blocks if layout else self._signature.static
+        weights = {address_of(array): array.nbytes for array in self._runner.executable.constants}
+        state_bytes = sum(array.nbytes for array in self._instance.arrays)
+        return MemoryUse(
+            arena_bytes(blocks), peak_live_bytes(blocks), sum(weights.values()), state_bytes
+        )
+
+    def new_instance(self) -> Program:
+        """A program with the same code and weights, and with fresh state of its own."""
+        return Program(self._recipe, self._runner)
+
+    def seed(self, seed: int) -> None:
+        """Restart the random ops, so that the calls which follow can be repeated."""
+        self._instance.generator[:] = np.array([operator.index(seed) % 2**64, 0], np.uint64)
+
+    def profile(self, /, *arguments: Any, calls: int = 10, **keywords: Any) -> Profile:
+        """Time each kernel over some calls, after one to warm up. The calls have their effects."""
+        if calls < 1:
+            raise ValueError(f"calls must be at least 1, got {calls}")
+        return self._profile_flat(self._flatten(arguments, keywords), calls)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the program and its present state to a file that `load` reads on any CPU."""
+        from torchsmelt.saved import save
+
+        save(path, self._recipe, self._snapshot())
+
+    def __repr__(self) -> str:
+        return f"<torchsmelt.Program({', '.join(map(str, self._signature.parameters))})>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self._recipe, self._snapshot(), self._instance.generator.tolist())
+
+    def _snapshot(self) -> dict[str, Array]:
+        with self._instance.turn():
+            return dict(zip(self.state, map(np.copy, self._instance.arrays), strict=True))
+
+    def _flatten(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Sequence[Any]:
+        if self._signature.nesting:
+            try:
+                return self._signature.nesting.flatten(arguments, keywords)
+            except (TypeError, ValueError) as error:
+                raise ArgumentError(*error.args) from None
+        if keywords:
+            raise ArgumentError(f"arguments are passed by position, got {', '.join(keywords)}=")
+        return arguments
+
+    def _call_flat(self, arguments: Sequence[Any], timers: int = 0) -> list[Any]:
+        signature, instance, count = self._signature, self._instance, len(self._dtypes)
+        if len(arguments) != count:
+            expected = f"{count} argument{'s' * (count != 1)}"
+            types = ", ".join(map(str, signature.parameters))
+            raise ArgumentError(f"expected {expected} ({types}), got {len(arguments)}")
+        borrowed = Borrowed(signature, arguments)
+        with instance.turn() if signature.state else _NO_TURNS:
+            results = self._runner.run(borrowed.arrays, instance, timers)
+            for number, result in enumerate(signature.results):
+                if result.alias is not None and result.alias >= count:
+                    results[number] = instance.arrays[result.alias - count].copy()
+        borrowed.write_back()
+        for number, result in enumerate(signature.results):
+            if results[number] is None and result.alias is not None:
+                results[number] = arguments[result.alias]
+            elif result.is_scalar:
+                results[number] = results[number].item()
+            elif borrowed.has_tensors:
+                results[number] = as_tensor(results[number])
+        return results
+
+    def _profile_flat(self, arguments: Sequence[Any], calls: int) -> Profile:
+        launches = self._runner.executable.code.launches
+        timers = np.zeros((len(launches), 2), np.int64)
+        self._call_flat(arguments)
+        start = time.perf_counter()
+        for _ in range(calls):
+            self._call_flat(arguments, address_of(timers))
+        seconds = time.perf_counter() - start
+        layout = self._runner.layout([tuple(np.shape(argument)) for argument in arguments])
+        return Profile.of(launches, layout, timers, calls, seconds)
+
+
+_NO_TURNS = nullcontext()
+
+
+def instantiate(
+    recipe: Recipe, state: Mapping[str, Array] | None = None, hooks: Sequence[Hooks] = ()
+) -> Program:
+    try:
+        program = Program(recipe, Runner(build(recipe, hooks)))
+    except MemoryError as error:
+        raise CompileError(Diagnostic(f"out of memory: {error}")) from None
+    for name, array in (state or {}).items():
+        program.state[name] = array
+    return program
+
+
+def _unpickle(recipe: Recipe, state: Mapping[str, Array], generator: list[int]) -> Program:
+    program = instantiate(recipe, state)
+    program._instance.generator[:] = np.array(generator, np.uint64)
+    return program

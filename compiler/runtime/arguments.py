@@ -1,0 +1,152 @@
+"""Between what a caller passes and the dense, aligned arrays that kernels take."""
+
+from __future__ import annotations
+
+import numbers
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.storage import Array, address_of, aligned_copy
+from torchsmelt.runtime.errors import ArgumentError
+from torchsmelt.runtime.signature import Parameter, Signature, describe
+
+_OVERLAP_EFFORT = 1 << 16
+
+
+class Borrowed:
+    """The arguments of one call. Only those that kernels cannot use as they are get copied."""
+
+    def __init__(self, signature: Signature, arguments: Sequence[Any]) -> None:
+        self._signature = signature
+        self._arguments = arguments
+        self._given: list[Array] = []
+        self._mutated: list[int] = []
+        self.arrays: list[Array] = []
+        for index, parameter in enumerate(signature.parameters):
+            try:
+                array = as_array(arguments[index], parameter)
+                if parameter.is_mutated:
+                    _require_writable(arguments[index], array)
+                    self._mutated.append(index)
+            except ArgumentError as error:
+                raise ArgumentError(f"{signature.label(index)}: {error}") from None
+            is_usable = array.flags.c_contiguous and array.dtype.isnative
+            is_usable = is_usable and address_of(array) % parameter.alignment == 0
+            self._given.append(array)
+            self.arrays.append(array if is_usable else aligned_copy(array))
+        if self._mutated:
+            self._separate_overlapping()
+        self.has_tensors = any(map(is_tensor, arguments))
+
+    def write_back(self) -> None:
+        for index in self._mutated:
+            if self.arrays[index] is not self._given[index]:
+                self._given[index][...] = self.arrays[index]
+            if is_tensor(tensor := self._arguments[index]) and not tensor.is_inference():
+                # Autograd must notice that a tensor which it has saved has changed.
+                sys.modules["torch"].autograd.graph.increment_version(tensor)
+
+    def _separate_overlapping(self) -> None:
+        """Every argument is read as it was when the call began."""
+        bounds = sorted(
+            (*_byte_bounds(array), index) for index, array in enumerate(self._given) if array.size
+        )
+        reaching: list[tuple[int, int]] = []
+        for start, end, index in bounds:
+            reaching = [entry for entry in reaching if entry[0] > start]
+            for _, other in reaching:
+                self._separate(*sorted((index, other)))
+            reaching.append((end, index))
+
+    def _separate(self, first: int, second: int) -> None:
+        read = [i for i in (first, second) if not self._signature.parameters[i].is_mutated]
+        if not read and _may_share(self._given[first], self._given[second]):
+            labels = " and ".join(map(self._signature.label, (first, second)))
+            raise ArgumentError(f"{labels} share memory, and the program writes to both")
+        if len(read) == 1 and self.arrays[read[0]] is self._given[read[0]]:
+            self.arrays[read[0]] = aligned_copy(self._given[read[0]])
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def as_array(value: Any, parameter: Parameter) -> Array:
+    """The value as an array of the parameter's dtype, in any layout, sharing its memory."""
+    if is_tensor(value):
+        array = _tensor_as_array(value, parameter)
+    elif hasattr(value, "__array__"):
+        array = np.asarray(value)
+    elif isinstance(value, int | float) and not parameter.shape:
+        return _number_as_array(value, parameter)
+    else:
+        raise ArgumentError(f"expected {parameter}, got {type(value).__name__}")
+    if parameter.is_scalar and not array.shape:
+        return _number_as_array(array.item(), parameter)
+    expected = parameter.dtype.numpy
+    if array.dtype != expected and array.dtype.newbyteorder("=") != expected:
+        raise ArgumentError(f"expected {parameter}, got {describe(array.dtype.name, array.shape)}")
+    return array
+
+
+def as_tensor(array: Array) -> Any:
+    torch = sys.modules["torch"]
+    if array.dtype.kind == "V":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def _tensor_as_array(tensor: Any, parameter: Parameter) -> Array:
+    torch = sys.modules["torch"]
+    if tensor.requires_grad or tensor.is_neg():
+        tensor = tensor.detach().resolve_neg()
+    try:
+        if tensor.dtype is torch.bfloat16:
+            bits: Array = tensor.view(torch.int16).numpy()
+            return bits.view(DType.bfloat16.numpy)
+        array: Array = tensor.numpy()
+    except (TypeError, RuntimeError):
+        found = f"a {tensor.layout} tensor of {tensor.dtype} on {tensor.device}"
+        raise ArgumentError(f"expected {parameter} in the CPU's memory, got {found}") from None
+    return array
+
+
+def _number_as_array(number: object, parameter: Parameter) -> Array:
+    dtype = parameter.dtype
+    kind = numbers.Real if dtype.is_floating_point else int if dtype.is_integer else bool
+    if not isinstance(number, kind):
+        raise ArgumentError(f"expected {parameter}, got {type(number).__name__}")
+    try:
+        with np.errstate(over="ignore"):
+            return np.array(number, dtype.numpy)
+    except OverflowError:
+        raise ArgumentError(f"the number does not fit in {dtype.name}") from None
+
+
+def _require_writable(value: Any, array: Array) -> None:
+    is_shared = isinstance(value, np.ndarray) or (is_tensor(value) and not value.is_neg())
+    if not is_shared or not array.flags.writeable:
+        raise ArgumentError("the program updates it, so it must be a writable array or tensor")
+    repeats = (
+        step == 0 and size > 1 for size, step in zip(array.shape, array.strides, strict=True)
+    )
+    if array.size and any(repeats):
+        raise ArgumentError("the program updates it, but several of its elements share one address")
+
+
+def _byte_bounds(array: Array) -> tuple[int, int]:
+    if array.flags.c_contiguous:
+        return (start := address_of(array)), start + array.nbytes
+    return np.lib.array_utils.byte_bounds(array)
+
+
+def _may_share(left: Array, right: Array) -> bool:
+    try:
+        return bool(np.shares_memory(left, right, _OVERLAP_EFFORT))
+    except np.exceptions.TooHardError:
+        return True

@@ -1,0 +1,53 @@
+"""A compiled function as plain data: all that the cache stores and that a call needs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torchsmelt.dialects.sizes import Size
+from torchsmelt.dialects.storage import Array
+from torchsmelt.native.frame import Interface
+from torchsmelt.runtime.signature import Signature
+
+
+class Failure(NamedTuple):
+    message: str
+    is_index: bool
+    symbols: tuple[str, ...]
+
+
+class Launch(NamedTuple):
+    kernel: str
+    sources: str
+    flops: Size
+    nbytes: Size
+
+
+@dataclass(frozen=True)
+class Code:
+    signature: Signature
+    interface: Interface
+    failures: tuple[Failure, ...]
+    launches: tuple[Launch, ...]
+    pre_alloc: bool
+    machine_code: bytes = b""
+
+
+class Executable(NamedTuple):
+    code: Code
+
+    data: Sequence[Array]
+    """The bytes of the state's first values, and then of the constants, each on a cache line."""
+
+    @property
+    def constants(self) -> Sequence[Array]:
+        return self.data[len(self.code.signature.state) :]
+
+    @property
+    def initial_state(self) -> list[Array]:
+        return [
+            data.view(parameter.dtype.numpy).reshape([int(size) for size in parameter.shape])
+            for data, parameter in zip(self.data, self.code.signature.state, strict=False)
+        ]

@@ -1,0 +1,80 @@
+"""What one instance of a program remembers between calls."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from torchsmelt.dialects.storage import Array, aligned_copy
+from torchsmelt.runtime.arguments import as_array
+from torchsmelt.runtime.errors import ArgumentError, RunError
+from torchsmelt.runtime.signature import Parameter, describe
+
+
+class State(Mapping[str, Array]):
+    """The buffers that a program mutates, by name. Reading one gives a copy."""
+
+    def __init__(self, parameters: Sequence[Parameter], initial: Sequence[Array]) -> None:
+        names = [str(parameter.name) for parameter in parameters]
+        self._parameters = dict(zip(names, parameters, strict=True))
+        self._initial = dict(zip(names, initial, strict=True))
+        self._arrays = {name: aligned_copy(array) for name, array in self._initial.items()}
+        self._locks: dict[int, threading.Lock] = {}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._arrays
+
+    def __getitem__(self, name: str) -> Array:
+        with self._turn():
+            return self._arrays[name].copy()
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        parameter = self._parameters[name]
+        try:
+            array = as_array(value, parameter)
+        except ArgumentError as error:
+            raise ArgumentError(f"state {name!r}: {error}") from None
+        if array.shape != parameter.shape:
+            found = describe(array.dtype.name, array.shape)
+            raise ArgumentError(f"state {name!r}: expected {parameter}, got {found}")
+        with self._turn():
+            self._arrays[name][...] = array
+
+    def __repr__(self) -> str:
+        return f"State({', '.join(f'{n!r}: {p}' for n, p in self._parameters.items())})"
+
+    def reset(self, *names: str) -> None:
+        """Give the named buffers, or all of them, the values that they were compiled with."""
+        chosen = {name: self._initial[name] for name in names} or self._initial
+        with self._turn():
+            for name, array in chosen.items():
+                self._arrays[name][...] = array
+
+    def _turn(self) -> threading.Lock:
+        """This process's lock: one that is inherited through a fork may never be released."""
+        process = os.getpid()
+        if process not in self._locks:
+            if any(lock.locked() for owner, lock in self._locks.copy().items() if owner != process):
+                raise RunError("this process forked while a thread was changing the state")
+            self._locks.setdefault(process, threading.Lock())
+        return self._locks[process]
+
+
+class Instance:
+    """The state, and the random generator's seed and counter."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.arrays = list(state._arrays.values())
+        self.turn = state._turn
+        self.generator = np.array([int.from_bytes(os.urandom(8)), 0], np.uint64)

@@ -1,0 +1,94 @@
+"""A program's arguments and results as .npz, .npy and .safetensors files."""
+
+from __future__ import annotations
+
+import io
+import re
+import warnings
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import click
+import numpy as np
+
+from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.storage import Array
+from torchsmelt.dialects.text.weights import map_weights, write_weights
+from torchsmelt.dialects.torch.literals import TensorLiteral
+from torchsmelt.runtime.signature import Parameter
+from torchsmelt.saved import blob_array
+from torchsmelt.tools.output import atomic_output
+
+_NUMPY_FILE = re.compile(rb"\x93NUMPY|PK\x03\x04|PK\x05\x06")
+_SAFETENSORS_FILE = re.compile(rb".{4}\0{4}\{", re.DOTALL)
+_DAMAGE = (ValueError, EOFError, RuntimeError, SyntaxError, TypeError, OverflowError, TokenError)
+
+
+def read_arguments(paths: Sequence[Path], parameters: Sequence[Parameter]) -> list[Array]:
+    """The arrays of all the files, in order. Each is a copy that the program may write to."""
+    arrays: list[Array] = []
+    for path in paths:
+        names = [parameter.name for parameter in parameters[len(arrays) :]]
+        arrays += _in_order(path, _read(path), names)
+    for position, (array, parameter) in enumerate(zip(arrays, parameters, strict=False)):
+        # numpy has no name for bfloat16, and stores it as two raw bytes.
+        if parameter.dtype is DType.bfloat16 and array.dtype == np.dtype("V2"):
+            arrays[position] = array.view(parameter.dtype.numpy)
+    return arrays
+
+
+def write_results(path: Path, results: Sequence[Any]) -> None:
+    """The suffix chooses the format, which is otherwise .npz."""
+    arrays = {f"arr_{number}": np.asarray(result) for number, result in enumerate(results)}
+    if path.suffix == ".safetensors":
+        write_weights({name: TensorLiteral.of(array) for name, array in arrays.items()}, path)
+        return
+    if path.suffix == ".npy" and len(arrays) != 1:
+        raise click.ClickException(f"{path} can hold one array, not {len(arrays)}; use .npz")
+    with atomic_output(path) as file:
+        if path.suffix == ".npy":
+            np.save(file, arrays["arr_0"])
+        else:
+            np.savez(file, *arrays.values())
+
+
+def _read(path: Path) -> dict[str, Array]:
+    with path.open("rb") as opened:
+        file = opened if opened.seekable() else io.BytesIO(opened.read())
+        start = file.read(9)
+        file.seek(0)
+        if _SAFETENSORS_FILE.match(start):
+            return {name: blob_array(blob).copy() for name, blob in map_weights(path).items()}
+        if not _NUMPY_FILE.match(start):
+            kind = "; pickles are refused, as they can run code" * start.startswith(b"\x80")
+            raise click.ClickException(f"{path} is not an .npz, .npy or .safetensors file{kind}")
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                stored = np.load(file, allow_pickle=False)
+                arrays = {"arr_0": stored} if isinstance(stored, np.ndarray) else dict(stored)
+        except (*_DAMAGE, zipfile.BadZipFile, zlib.error) as error:
+            if "pickle" in str(error):
+                message = "holds pickled objects, which are refused, as they can run code"
+                raise click.ClickException(f"{path} {message}; save plain arrays") from None
+            raise click.ClickException(f"{path} is damaged or cut short: {error}") from None
+    if not all(isinstance(array, np.ndarray) for array in arrays.values()):
+        advice = "if torch.save wrote it, use numpy.savez or safetensors instead"
+        raise click.ClickException(f"{path} is a zip archive, but not one of arrays; {advice}")
+    return arrays
+
+
+def _in_order(path: Path, arrays: Mapping[str, Array], names: Sequence[str | None]) -> list[Array]:
+    for order in ([f"arr_{number}" for number in range(len(arrays))], names[: len(arrays)]):
+        if set(order) == set(arrays):
+            return [arrays[str(name)] for name in order]
+    if len(arrays) == 1:
+        return list(arrays.values())
+    known = f", or {', '.join(map(str, names))}" if names and all(names) else ""
+    raise click.ClickException(
+        f"{path} holds {', '.join(map(repr, arrays))}, whose order is not known;"
+        f" name them arr_0, arr_1, ...{known}"
+    )

@@ -1,0 +1,91 @@
+"""smelt-run: compile a file, run it, and show what came out."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from torchsmelt.dialects.limits import MAX_THREADS
+from torchsmelt.tools.command import Command
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_NUMBER = "[0-9]{1,18}"
+
+
+def _matching(pattern: str) -> Callable[[click.Context, click.Parameter, Any], list[Any]]:
+    """A callback that gives the numbers in each value of an option, with None for a `?`."""
+
+    def convert(_: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[Any]:
+        for value in values:
+            if not re.fullmatch(pattern.replace("N", _NUMBER), value):
+                raise click.BadParameter(f"expected {option.metavar}, got {value!r}")
+        words = (re.findall(r"-?[0-9]+|\?", value) for value in values)
+        return [[None if word == "?" else int(word) for word in found] for found in words]
+
+    return convert
+
+
+@click.command("smelt-run", cls=Command, context_settings={"help_option_names": ["-h", "--help"]})
+@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
+@click.option(
+    "--input",
+    "inputs",
+    type=_FILE,
+    multiple=True,
+    help="Arguments, from .npz, .npy or .safetensors files. Without any, they are random.",
+)
+@click.option("--output", "-o", type=_FILE, help="Write the results here, as arr_0, arr_1, ...")
+@click.option("--seed", type=click.IntRange(0), default=0, help="For random inputs and random ops.")
+@click.option(
+    "--shape",
+    "shapes",
+    multiple=True,
+    metavar="ARGUMENT=2x128",
+    callback=_matching("N=N([x,]N)*"),
+    help="The shape of a random input that has dynamic sizes.",
+)
+@click.option("--benchmark", is_flag=True, help="Time the compile and the call.")
+@click.option("--profile", is_flag=True, help="Show each kernel's source ops, time and rates.")
+@click.option(
+    "--emit",
+    type=click.Choice(["torch", "kernel", "loop", "llvm", "asm"]),
+    help="Print the program in this form, instead of running it.",
+)
+@click.option("--save", type=_FILE, help="Save the program. It then runs only if a flag needs it.")
+@click.option("--function", metavar="NAME", help="The function, if several are public.")
+@click.option("--weights", type=_FILE, help="A .safetensors file of the resources that FILE omits.")
+@click.option(
+    "--dimension",
+    "dimensions",
+    multiple=True,
+    metavar="ARGUMENT:DIM=SIZE",
+    callback=_matching(r"N:-?N=(N|\?)"),
+    help="Fix a dimension to a size, or make it dynamic with a ? for the size.",
+)
+@click.option(
+    "--donate",
+    multiple=True,
+    metavar="RESULT:ARGUMENT",
+    callback=_matching("N:N"),
+    help="Let a result take over an argument's memory.",
+)
+@click.option("--no-pre-alloc", is_flag=True, help="Allocate intermediates in each call.")
+@click.option("--no-fuse", is_flag=True, help="Do not join ops into kernels.")
+@click.option(
+    "--threads", type=click.IntRange(1, MAX_THREADS), help="By default, one for each CPU."
+)
+@click.option("--cache-dir", type=click.Path(path_type=Path), help="Instead of the user's cache.")
+@click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
+@click.version_option(package_name="torchsmelt")
+def main(**flags: Any) -> None:
+    """Compile FILE and run it. FILE is IR at any level, a saved program, or - for standard input.
+
+    Prints a summary of each result, and which results are arguments.
+    """
+    from torchsmelt.tools.running import Request
+
+    Request(**flags).carry_out()

@@ -1,0 +1,83 @@
+"""Made-up arguments for a program, and one line on each of its results."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.limits import MAX_BUFFER_BYTES
+from torchsmelt.dialects.sizes import as_symbol, product
+from torchsmelt.dialects.storage import Array
+from torchsmelt.runtime.errors import ArgumentError
+from torchsmelt.runtime.layout import Layout, Shape, evaluate
+from torchsmelt.runtime.signature import Signature, describe
+
+_GUESSES = (4, 2, 1, 8, 16, 32, 64, 128, 256)
+_SHOWN = 8
+
+
+def random_arguments(signature: Signature, given: Mapping[int, Shape], seed: int) -> list[Array]:
+    """Floats are standard normal. Integers are 0 or 1, so that they can serve as indices."""
+    generator = np.random.default_rng(seed)
+    arrays = []
+    for parameter, shape in zip(signature.parameters, _shapes(signature, given), strict=True):
+        if int(product(size or 1 for size in shape)) * parameter.dtype.itemsize > MAX_BUFFER_BYTES:
+            raise ArgumentError(f"{describe(parameter.dtype.name, shape)} is too large to make up")
+        if parameter.dtype.is_floating_point:
+            array = generator.standard_normal(shape, np.float32)
+        elif parameter.is_scalar and parameter.dtype.is_integer:
+            array = generator.integers(1, 4, shape)
+        else:
+            array = generator.integers(0, 2, shape, np.uint8)
+        arrays.append(np.asarray(array, parameter.dtype.numpy))
+    return arrays
+
+
+def summary(result: Any) -> str:
+    if not isinstance(result, np.ndarray):
+        return repr(result)
+    title = describe(result.dtype.name, result.shape)
+    is_float = DType[result.dtype.name].is_floating_point
+    flat = result.ravel().astype(np.float64) if is_float else result.ravel()
+    if flat.size <= _SHOWN:
+        return f"{title} = [{', '.join(_spelled(number) for number in flat.tolist())}]"
+    finite = flat[np.isfinite(flat)]
+    with np.errstate(all="ignore"):
+        figures = {"min": np.min, "max": np.max, "mean": np.mean} if finite.size else {}
+        parts = [f"{name} {_spelled(figure(finite).item())}" for name, figure in figures.items()]
+    counts = {"NaN": np.isnan(flat).sum(), "infinite": np.isinf(flat).sum()}
+    parts += [f"{count} {name}" for name, count in counts.items() if count]
+    return f"{title} {', '.join(parts)}"
+
+
+def _spelled(number: float) -> str:
+    return f"{number:.6g}" if isinstance(number, float) else str(number)
+
+
+def _shapes(signature: Signature, given: Mapping[int, Shape]) -> list[Shape]:
+    """For the sizes that `given` leaves open, take the first guess that the program accepts."""
+    if unknown := [argument for argument in given if argument >= len(signature.parameters)]:
+        raise ArgumentError(f"--shape: the program has no argument {unknown[0]}")
+    known = {
+        symbol: size
+        for argument, shape in given.items()
+        for declared, size in zip(signature.parameters[argument].shape, shape, strict=False)
+        if (symbol := as_symbol(declared))
+    }
+    refusals = []
+    for guess in _GUESSES:
+        values = {binding.symbol: guess for binding in signature.bindings} | known
+        shapes = [
+            given.get(number, tuple(max(evaluate(s, values) or 0, 0) for s in parameter.shape))
+            for number, parameter in enumerate(signature.parameters)
+        ]
+        try:
+            Layout.of(signature, shapes)
+        except ArgumentError as error:
+            refusals.append(error)
+        else:
+            return shapes
+    raise ArgumentError(f"{refusals[0]}\nnote: choose the arguments with --shape or --input")
