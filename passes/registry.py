@@ -11,6 +11,13 @@ PASSES: dict[str, str] = {
     "fixpoint": "fixpoint:Fixpoint",
     # Torch level
     # Kernel level
+    "convert-torch-to-kernels": "kernel.from_torch:TorchToKernelsPass",
+    "kernel-evaluate-weights": "kernel.evaluate_weights:EvaluateWeightsPass",
+    "kernel-winograd": "kernel.winograd:WinogradPass",
+    "kernel-tile-contractions": "kernel.tile_contractions:TileContractionsPass",
+    "kernel-split-reductions": "kernel.split_reductions:SplitReductionsPass",
+    "kernel-fuse-rows": "kernel.fuse_rows:FuseRowsPass",
+    "convert-kernels-to-loops": "loop.from_kernels:KernelsToLoopsPass",
     # Loop and memory level
     "memory-check-bounds": "memory.check_bounds:CheckBoundsPass",
     "memory-lower-views": "memory.lower_views:LowerViewsPass",
@@ -19,6 +26,8 @@ PASSES: dict[str, str] = {
     "memory-reuse": "memory.reuse:ReusePass",
     "memory-plan": "memory.plan:PlanPass",
     # Pipelines
+    "torch-backend-to-kernels-pipeline": "kernel.pipeline:KernelsPipeline",
+    "torch-backend-to-loops-pipeline": "kernel.pipeline:LoopsPipeline",
     "memory-planning-pipeline": "memory.pipeline:MemoryPipeline",
 }
 """Where each pass is defined, as "module:Class" relative to this package."""

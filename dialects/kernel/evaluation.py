@@ -26,7 +26,11 @@ from torchsmelt.dialects.sizes import Size, Symbol
 _POINTS_AT_ONCE = 1 << 19
 """Few enough for temporaries to stay in cache, and enough to hide Python's overhead."""
 
-_SIZE_FUNCTIONS: dict[str, Any] = {"floordiv": np.floor_divide, "min": np.minimum, "max": np.maximum}
+_SIZE_FUNCTIONS: dict[str, Any] = {
+    "floordiv": np.floor_divide,
+    "min": np.minimum,
+    "max": np.maximum,
+}
 
 
 class OutOfRange(Exception):

@@ -138,7 +138,9 @@ class ArgsortOp(IRDLOperation):
     keys = operand_def(BufferType)
     descending = prop_def(IntegerAttr)
     positions = result_def(BufferType)
-    assembly_format = "$keys attr-dict `descending` $descending `:` type($keys) `->` type($positions)"
+    assembly_format = (
+        "$keys attr-dict `descending` $descending `:` type($keys) `->` type($positions)"
+    )
 
     @classmethod
     def of(cls, keys: SSAValue, descending: bool) -> Self:

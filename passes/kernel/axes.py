@@ -1,0 +1,120 @@
+"""Splitting, merging and ordering a stage's axes, so that its offsets are linear and contiguous."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import pairwise
+
+from torchsmelt.dialects import sizes
+from torchsmelt.dialects.kernel.expressions import Element, flat_offset, type_of, unflatten
+from torchsmelt.dialects.kernel.stages import Axes, Stage, extent, indices_of, shape_of, volume
+from torchsmelt.dialects.sizes import Call, Size, Symbol, index_below
+
+TYPICAL_SIZE = 128
+"""What cost models take a size to be when it is known only at run time."""
+
+
+def estimate(size: Size) -> int:
+    typical = {s: 0 if s.extent is not None else TYPICAL_SIZE for s in sizes.symbols(size)}
+    try:
+        return abs(int(sizes.substitute(size, typical)))
+    except ZeroDivisionError:
+        return TYPICAL_SIZE
+
+
+def at_most(size: Size, limit: int) -> bool:
+    return sizes.interval(size)[1] <= limit
+
+
+def round_up(size: Size, multiple: int) -> Size:
+    return sizes.ceildiv(size, multiple) * multiple
+
+
+def split_divided_axes(stage: Stage) -> tuple[Stage, dict[Symbol, Axes]]:
+    """Split each axis that an index divides. Also tell what each original axis has become."""
+    parts: dict[Symbol, Axes] = {axis: (axis,) for axis in stage.axes}
+    while found := _divided_axis(stage):
+        axis, pair = found
+
+        def split(axes: Axes, axis: Symbol = axis, pair: Axes = pair) -> Axes:
+            return tuple(part for a in axes for part in (pair if a == axis else (a,)))
+
+        values = {axis: flat_offset(indices_of(pair), shape_of(pair))}
+        stage = stage.reindexed(values, split(stage.axes), split(stage.reduced))
+        parts = {original: split(axes) for original, axes in parts.items()}
+    return stage, parts
+
+
+def _divided_axis(stage: Stage) -> tuple[Symbol, Axes] | None:
+    candidates = {*stage.axes, *stage.reduced} - stage.ordered
+    for atom in (a for node in stage.nodes for size in node.sizes for a in sizes.atoms(size)):
+        if not isinstance(atom, Call) or atom.function != "floordiv":
+            continue
+        dividend, divisor = atom.arguments
+        for axis in sorted(sizes.symbols(dividend) & candidates, key=lambda axis: axis.name):
+            step = sizes.stride(dividend, axis)
+            inner = sizes.exact_quotient(divisor, step) if step else None
+            if inner is None or inner == 1 or sizes.interval(inner)[0] < 0:
+                continue
+            if (outer := sizes.exact_quotient(extent(axis), inner)) is not None and outer != 1:
+                return axis, (
+                    index_below(f"{axis.name}a", outer),
+                    index_below(f"{axis.name}b", inner),
+                )
+    return None
+
+
+def are_contiguous(outer: Symbol, inner: Symbol, arithmetic: Iterable[Size]) -> bool:
+    """Whether all of `arithmetic` sees the two axes as one longer axis."""
+    for size in arithmetic:
+        if sizes.symbols(size).isdisjoint((outer, inner)):
+            continue
+        step = sizes.stride(size, inner)
+        if step is None or sizes.stride(size, outer) != step * extent(inner):
+            return False
+    return True
+
+
+def merge(stage: Stage, run: Axes) -> Stage:
+    """Make one axis of neighbouring axes."""
+    if len(run) < 2:
+        return stage
+    whole = index_below(run[-1].name + "m", volume(run))
+    values = dict(zip(run, unflatten(whole.size, shape_of(run)), strict=True))
+
+    def merged(axes: Axes) -> Axes:
+        return tuple(whole if a == run[-1] else a for a in axes if a not in run[:-1])
+
+    axes = merged(stage.axes)
+    result = stage.reindexed(
+        values, axes, merged(stage.reduced) if run[0] in stage.reduced else None
+    )
+    return replace(result, ordered=frozenset(merged(tuple(stage.ordered))))
+
+
+def coalesce(stage: Stage, axes: Axes) -> Stage:
+    """Merge the neighbours among `axes` that are contiguous in every access."""
+    runs = [axes[:1]]
+    for outer, inner in pairwise(axes):
+        alike = (outer in stage.ordered) == (inner in stage.ordered)
+        joins = alike and are_contiguous(outer, inner, stage.index_arithmetic)
+        runs += [(*runs.pop(), inner)] if joins else [(inner,)]
+    return reduce(merge, runs, stage)
+
+
+def widest(loads: Sequence[Element], axes: Axes) -> Element | None:
+    """The load that varies along most of the space of `axes`; of equals, the largest tensor's."""
+
+    def reach(load: Element) -> tuple[int, int]:
+        varying = [axis for axis in axes if axis in load.symbols]
+        return estimate(volume(varying)), estimate(type_of(load.tensor).nbytes)
+
+    return max(loads, key=reach, default=None)
+
+
+def in_memory_order(axes: Axes, load: Element | None) -> Axes:
+    """`axes`, with those along which `load` varies sorted from its longest stride to its shortest."""
+    steps = {axis: sizes.stride(load.offset, axis) for axis in axes} if load else {}
+    known = {axis: estimate(step) for axis, step in steps.items() if step is not None and step != 0}
+    ordered = iter(sorted(known, key=lambda axis: -known[axis]))
+    return tuple(next(ordered) if axis in known else axis for axis in axes)

@@ -1,0 +1,89 @@
+"""Recognising a stage as a matrix product, and choosing its register tile."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.kernel.expressions import Apply, Expression, Reduce, apply
+from torchsmelt.dialects.kernel.stages import Axes, Stage, Tile
+from torchsmelt.dialects.sizes import Size, Symbol
+from torchsmelt.dialects.target import Target
+from torchsmelt.passes.kernel.axes import estimate
+
+_MOST_ROWS = 8
+"""Each row of a tile may need its own pointer, and x86 has few registers for them."""
+_MOST_VECTORS = 6
+_FMAS_IN_FLIGHT = 8
+"""Two units with a latency of four cycles."""
+_LOAD_COST = 0.12
+"""A load's share of an FMA's time, when there are too few of them to be the bottleneck."""
+
+
+def factors(value: Expression | None) -> tuple[Expression, Expression] | None:
+    """The two factors of a sum of products."""
+    match value:
+        case Reduce(combiner="add", body=Apply(function="mul", arguments=(left, right))):
+            return left, right
+    return None
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """A sum of `left * right`, in which only `right` varies along the stage's last axis."""
+
+    stage: Stage
+    sum: Reduce
+    left: Expression
+    right: Expression
+
+    @classmethod
+    def of(cls, stage: Stage) -> Contraction | None:
+        pair = factors(stage.reduction)
+        if not pair or not stage.reduction or not stage.axes or stage.ordered:
+            return None
+        if stage.reduction.dtype.is_floating_point:
+            for left, right in (pair, pair[::-1]):
+                if stage.axes[-1] in right.symbols - left.symbols:
+                    return cls(stage, stage.reduction, left, right)
+        return None
+
+    @property
+    def column(self) -> Symbol:
+        return self.stage.axes[-1]
+
+    @property
+    def rows(self) -> Axes:
+        return tuple(axis for axis in self.stage.axes if axis not in self.right.symbols)
+
+    @property
+    def batch(self) -> Axes:
+        return tuple(axis for axis in self.stage.axes[:-1] if axis in self.right.symbols)
+
+    def with_factors(self, left: Expression, right: Expression) -> Stage:
+        return self.stage.replacing(self.sum, Reduce(left.dtype, "add", apply("mul", left, right)))
+
+
+def choose_tile(rows: Size, columns: Size, dtype: DType, target: Target) -> Tile:
+    """The tile that fits the registers and covers the result in the fewest cycles."""
+    lanes = target.lanes(dtype)
+
+    def count(size: Size, step: int) -> float:
+        # An unknown size wastes half a step on average.
+        return math.ceil(size / step) if isinstance(size, int) else estimate(size) / step + 0.5
+
+    def cycles(shape: tuple[int, int]) -> float:
+        height, vectors = shape
+        loads = height + vectors
+        step = max(height * vectors, loads, _FMAS_IN_FLIGHT) + _LOAD_COST * loads
+        return count(rows, height) * count(columns, vectors * lanes) * step
+
+    shapes = [
+        (height, vectors)
+        for height in range(1, _MOST_ROWS + 1)
+        for vectors in range(1, _MOST_VECTORS + 1)
+        if (height + 1) * vectors + 1 <= target.registers
+    ]
+    height, vectors = min(shapes, key=cycles)
+    return Tile(height, vectors * lanes)

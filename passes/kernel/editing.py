@@ -1,0 +1,89 @@
+"""What passes on kernels share: finding stages, and putting new ones in their place."""
+
+from abc import ABC
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from torchsmelt.dialects import memory
+from torchsmelt.dialects.kernel.expressions import (
+    Element,
+    Expression,
+    Tensor,
+    element,
+    walk,
+)
+from torchsmelt.dialects.kernel.ops import ComputeOp, set_sources, sources_of
+from torchsmelt.dialects.kernel.stages import Axes, Stage, indices_of
+from torchsmelt.dialects.target import DEFAULT_TARGET, TARGETS, Target
+
+
+@dataclass(frozen=True)
+class TargetedPass(ModulePass, ABC):
+    target: str = DEFAULT_TARGET
+    """The kind of CPU to plan for: avx512, avx2 or neon."""
+
+    def __post_init__(self) -> None:
+        if self.target not in TARGETS:
+            raise ValueError(f"target must be one of {', '.join(TARGETS)}, not {self.target}")
+
+    @property
+    def cpu(self) -> Target:
+        return TARGETS[self.target]
+
+
+def is_weight(tensor: Tensor) -> bool:
+    return isinstance(tensor, SSAValue) and isinstance(tensor.owner, memory.ConstantOp)
+
+
+def is_weight_only(value: Expression) -> bool:
+    """Whether `value` can be computed at compile time."""
+    tensors = [node.tensor for node in walk(value) if isinstance(node, Element)]
+    return all(map(is_weight, tensors)) and all(s.extent is not None for s in value.symbols)
+
+
+def reductions(module: ModuleOp) -> Iterator[tuple[ComputeOp, Stage]]:
+    """The kernels that are a single reduction, not yet tiled."""
+    for op in list(module.walk()):
+        if isinstance(op, ComputeOp) and len(op.body.stages) == 1:
+            first = op.body.stages[0]
+            if first.reduced and not first.tile and (stage := op.stage):
+                yield op, stage
+
+
+def insert_stage(before: ComputeOp, stage: Stage, purpose: str) -> SSAValue:
+    op = ComputeOp.of([stage])
+    set_sources(op, [f"{name} ({purpose})" for name in sources_of(before)[:1]])
+    insert_before(before, op)
+    return op.results[0]
+
+
+def precompute(
+    before: ComputeOp, axes: Axes, value: Expression, purpose: str, reduced: Axes = ()
+) -> Element:
+    """Store `value` over `axes` in a kernel of its own, and return its load at the same axes."""
+    tensor = insert_stage(before, Stage.defining(axes, value, reduced), purpose)
+    return element(tensor, indices_of(axes))
+
+
+def replace_stage(op: ComputeOp, stage: Stage) -> None:
+    new = ComputeOp.of([stage], op.results, op.initial)
+    new.attributes.update(op.attributes)
+    insert_before(op, new)
+    for old_result, new_result in zip(op.results, new.results, strict=True):
+        old_result.replace_all_uses_with(new_result)
+    erase(op)
+
+
+def insert_before(anchor: Operation, op: Operation) -> None:
+    assert anchor.parent is not None
+    op.location = anchor.location
+    anchor.parent.insert_op_before(op, anchor)
+
+
+def erase(op: Operation) -> None:
+    op.detach()
+    op.erase()

@@ -1,0 +1,51 @@
+"""The pipelines from the backend contract down to kernels, and on to loops."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.passes import ModulePass
+
+from torchsmelt.passes.execution import Pipeline
+from torchsmelt.passes.kernel.editing import TargetedPass
+from torchsmelt.passes.kernel.evaluate_weights import EvaluateWeightsPass
+from torchsmelt.passes.kernel.from_torch import TorchToKernelsPass
+from torchsmelt.passes.kernel.fuse_rows import FuseRowsPass
+from torchsmelt.passes.kernel.split_reductions import SplitReductionsPass
+from torchsmelt.passes.kernel.tile_contractions import TileContractionsPass
+from torchsmelt.passes.kernel.winograd import WinogradPass
+from torchsmelt.passes.loop.from_kernels import KernelsToLoopsPass
+
+
+@dataclass(frozen=True)
+class KernelsPipeline(Pipeline, TargetedPass):
+    """Lower the backend contract to fused kernels, with weights evaluated and packed."""
+
+    name = "torch-backend-to-kernels-pipeline"
+
+    fuse: bool = True
+    """Join ops into larger kernels."""
+
+    def passes(self) -> Sequence[ModulePass]:
+        return (
+            TorchToKernelsPass(self.fuse),
+            EvaluateWeightsPass(),
+            WinogradPass(self.target),
+            EvaluateWeightsPass(),
+            TileContractionsPass(self.target),
+            EvaluateWeightsPass(),
+            SplitReductionsPass(),
+            *([FuseRowsPass(self.target)] if self.fuse else []),
+        )
+
+
+@dataclass(frozen=True)
+class LoopsPipeline(KernelsPipeline):
+    """Lower the backend contract, or kernels, to the loop IR."""
+
+    name = "torch-backend-to-loops-pipeline"
+
+    threads: int = 1
+    """The most threads that a kernel may use."""
+
+    def passes(self) -> Sequence[ModulePass]:
+        return (*super().passes(), KernelsToLoopsPass(self.target, self.threads))

@@ -1,0 +1,178 @@
+"""Writing the loop IR of one kernel."""
+
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import count
+
+from xdsl.dialects.builtin import LocationAttr, UnknownLoc
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from torchsmelt.dialects import loop, sizes
+from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.kernel.expressions import (
+    Apply,
+    Bounded,
+    Constant,
+    Element,
+    Expression,
+    Index,
+    Slot,
+    Tensor,
+    element,
+    flat_offset,
+    unflatten,
+)
+from torchsmelt.dialects.kernel.stages import Stage
+from torchsmelt.dialects.memory import BufferType
+from torchsmelt.dialects.scalar_types import scalar_type
+from torchsmelt.dialects.sizes import Size, index_below
+from torchsmelt.dialects.target import Target
+from torchsmelt.passes.kernel.axes import at_most, round_up
+
+CACHE_LINE = 64
+TASKS_PER_WORKER = 8
+"""Enough that a worker who falls behind can be relieved."""
+_CYCLES_PER_TASK = 4000
+"""Less work than this does not repay handing it to another thread."""
+
+SERIAL = loop.Serial()
+
+
+class LoopBuilder:
+    """Appends ops to a kernel's body, whose arguments are `tensors` and then any scratch."""
+
+    def __init__(
+        self, tensors: Sequence[Slot], target: Target, threads: int, location: LocationAttr
+    ) -> None:
+        self.target = target
+        self.threads = threads
+        """How many threads a loop opened here may use."""
+        self.body = Block(arg_types=[tensor.type for tensor in tensors])
+        self.scratch_types: list[BufferType] = []
+        self._buffers: dict[Tensor, SSAValue] = dict(zip(tensors, self.body.args, strict=True))
+        self._location = location
+        self._block = self.body
+        self._values: ChainMap[Expression, SSAValue] = ChainMap()
+        self._numbers = count()
+        self._workers = 1
+        self._worker: Size = 0
+
+    def add(self, op: Operation) -> Operation:
+        op.location = self._location
+        self._block.add_op(op)
+        return op
+
+    def scratch(self, shape: Sequence[Size], dtype: DType) -> Callable[..., Element]:
+        """Memory of the current worker's own, as a function from indices to its element."""
+        length = round_up(sizes.product(shape), CACHE_LINE // dtype.itemsize)
+        slot = Slot(f"scratch{next(self._numbers)}", BufferType.of((self._workers, length), dtype))
+        self._buffers[slot] = self.body.insert_arg(slot.type, len(self.body.args))
+        self.scratch_types.append(slot.type)
+        worker = self._worker
+        return lambda *indices: element(slot, (worker, flat_offset(indices, shape)))
+
+    @contextmanager
+    def over(self, extent: Size, mark: loop.Mark = SERIAL) -> Iterator[Size]:
+        if extent == 1:
+            yield 0
+            return
+        index, block = index_below(f"n{next(self._numbers)}", extent), Block()
+        with self._inside(block):
+            yield index.size
+            self.add(loop.YieldOp.of())
+        self.add(loop.ForOp.of(index.name, extent, mark, Region(block)))
+
+    @contextmanager
+    def over_all(self, extents: Sequence[Size]) -> Iterator[list[Size]]:
+        with ExitStack() as stack:
+            yield [stack.enter_context(self.over(extent)) for extent in extents]
+
+    def fold(
+        self,
+        extent: Size,
+        initial: Sequence[SSAValue],
+        step: Callable[..., Sequence[SSAValue]],
+        mark: loop.Mark = SERIAL,
+    ) -> Sequence[SSAValue]:
+        """A loop that carries values: `step(index, *carried)` gives the next ones."""
+        if extent == 1 and mark == SERIAL:
+            return step(0, *initial)
+        types = [value.type for value in initial]
+        index, block = index_below(f"n{next(self._numbers)}", extent), Block(arg_types=types)
+        with self._inside(block):
+            self.add(loop.YieldOp.of(*step(index.size, *block.args)))
+        return self.add(
+            loop.ForOp.of(index.name, extent, mark, Region(block), initial, types)
+        ).results
+
+    def is_worth_sharing(self, cycles: Size) -> bool:
+        return self.threads > 1 and not at_most(cycles, 2 * _CYCLES_PER_TASK)
+
+    @contextmanager
+    def share_out(self, extents: Sequence[Size], cycles: Size) -> Iterator[Sequence[Size]]:
+        """Independent iterations, divided among the threads if `cycles` of work repay that."""
+        items = sizes.product(extents)
+        if at_most(items, 1) or not self.is_worth_sharing(cycles):
+            with self.over_all(extents) as indices:
+                yield indices
+            return
+        threads = self.threads
+        affordable = sizes.maximum(cycles // _CYCLES_PER_TASK, 1)
+        if isinstance(affordable, int) and affordable > threads:
+            affordable -= affordable % threads
+        tasks = sizes.minimum(items, threads * TASKS_PER_WORKER, affordable)
+        with self.over(tasks, loop.Parallel(threads, "worker")) as task:
+            self.threads, self._workers = 1, threads
+            self._worker = index_below("worker", threads).size if tasks != 1 else 0
+            start, end = (items * task // tasks, items * (task + 1) // tasks)
+            with self.over(end - start) as item:
+                yield unflatten(start + item, extents)
+            self.threads, self._workers, self._worker = threads, 1, 0
+
+    @contextmanager
+    def _inside(self, block: Block) -> Iterator[None]:
+        outer = self._block, self._values
+        self._block, self._values = block, self._values.new_child()
+        yield
+        self._block, self._values = outer
+
+    def define(self, node: Expression, value: SSAValue) -> None:
+        self._values[node] = value
+
+    def value(self, node: Expression) -> SSAValue:
+        """Emit `node`, unless an enclosing block already has it."""
+        if (known := self._values.get(node)) is not None:
+            return known
+        match node:
+            case Constant():
+                op = self.add(loop.ConstantOp.of(node.number, node.dtype))
+            case Index():
+                op = self.add(loop.IndexOp.of(node.size))
+            case Apply():
+                arguments = [self.value(argument) for argument in node.arguments]
+                op = self.add(loop.ApplyOp.of(node.function, arguments, scalar_type(node.dtype)))
+            case Bounded():
+                op = self.add(loop.BoundedOp.of(self.value(node.value), node.bound, node.message))
+                if not isinstance(node.location, UnknownLoc):
+                    op.location = node.location
+            case _:
+                assert isinstance(node, Element)
+                op = self.add(loop.LoadOp.of(self.address(node)))
+        self.define(node, op.results[0])
+        return op.results[0]
+
+    def apply(self, function: str, *arguments: SSAValue, dtype: DType | None = None) -> SSAValue:
+        type = scalar_type(dtype) if dtype else arguments[-1].type
+        return self.add(loop.ApplyOp.of(function, arguments, type)).results[0]
+
+    def address(self, node: Element) -> loop.Address:
+        displacement = self.value(node.displacement) if node.displacement else None
+        return loop.Address(self._buffers[node.tensor], node.offset, displacement, node.guard)
+
+    def store(self, target: Element, value: SSAValue) -> None:
+        self.add(loop.StoreOp.at(self.address(target), value))
+
+    def make_stores(self, stage: Stage) -> None:
+        for target, value in stage.stores:
+            self.store(target, self.value(value))

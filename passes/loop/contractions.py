@@ -1,0 +1,227 @@
+"""The schedule of a tiled contraction.
+
+A task multiplies a block of rows by one panel of the right operand. The depth is cut into blocks
+that keep a piece of the panel in cache while every tile of rows passes over it, and meanwhile the
+next piece is prefetched: weights come from main memory behind the arithmetic.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import SSAValue
+
+from torchsmelt.dialects import loop, sizes
+from torchsmelt.dialects.kernel.expressions import (
+    Element,
+    Expression,
+    Reduce,
+    apply,
+    constant,
+    element,
+    guarded,
+    substitute,
+    type_of,
+    unflatten,
+    without_conversion,
+)
+from torchsmelt.dialects.kernel.stages import Tile, extent, shape_of, volume
+from torchsmelt.dialects.sizes import Size, Symbol
+from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate
+from torchsmelt.passes.kernel.contractions import Contraction
+from torchsmelt.passes.loop.builder import CACHE_LINE, TASKS_PER_WORKER, LoopBuilder
+from torchsmelt.passes.loop.maps import cycles, instructions
+from torchsmelt.passes.loop.reductions import accumulate
+
+_MOST_BLOCK_ROWS = 256
+_FEWEST_BLOCK_ROWS = 24
+_LONGEST_EPILOGUE_IN_REGISTERS = 12
+"""A longer one, repeated for each register of a tile, would cost more to compile than it saves."""
+
+
+def schedule_contraction(builder: LoopBuilder, product: Contraction, tile: Tile) -> None:
+    merged = Contraction.of(coalesce(product.stage, product.stage.reduced))
+    assert merged is not None
+    _Schedule(builder, merged, tile).emit()
+
+
+@dataclass(frozen=True)
+class _Task:
+    batch: dict[Symbol, Size]
+    first_row: Size
+    rows: Size
+    first_column: Size
+
+
+class _Schedule:
+    def __init__(self, builder: LoopBuilder, product: Contraction, tile: Tile) -> None:
+        self.builder, self.product, self.tile = builder, product, tile
+        self.stage = stage = product.stage
+        self.dtype = product.sum.dtype
+        self.lanes = min(builder.target.lanes(self.dtype), tile.columns)
+        self.rows, self.columns = volume(product.rows), extent(product.column)
+        self.panels = sizes.ceildiv(self.columns, tile.columns)
+
+        outermost, *inner = stage.reduced
+        step_bytes = max(estimate(volume(inner)), 1) * tile.columns * self.dtype.itemsize
+        most_steps = max(builder.target.l2_bytes // 8 // step_bytes, 1)
+        self.depth_blocks = sizes.maximum(sizes.ceildiv(extent(outermost), most_steps), 1)
+        is_static = isinstance(self.depth_blocks, int)
+        self.steps = (
+            sizes.ceildiv(extent(outermost), self.depth_blocks) if is_static else most_steps
+        )
+
+    def emit(self) -> None:
+        builder, product = self.builder, self.product
+        work = cycles(self.stage, builder.target)
+        tiles = sizes.ceildiv(self.rows, self.tile.rows)
+        blocks = self._row_blocks(builder.threads if builder.is_worth_sharing(work) else 1)
+        with builder.share_out([*shape_of(product.batch), blocks, self.panels], work) as indices:
+            *batch, block, panel = indices
+            start, end = (tiles * b // blocks * self.tile.rows for b in (block, block + 1))
+            task = _Task(
+                dict(zip(product.batch, batch, strict=True)),
+                start,
+                sizes.minimum(end, self.rows) - start,
+                panel * self.tile.columns,
+            )
+            count = (end - start) // self.tile.rows
+            if self.depth_blocks == 1:
+                with builder.over(count) as number:
+                    self._whole_tile(task, number, count)
+            else:
+                self._in_depth_blocks(task, count, sizes.ceildiv(tiles, blocks))
+
+    def _row_blocks(self, threads: int) -> Size:
+        """Blocks small enough for the cache, and numerous enough to keep the threads even."""
+        blocks = sizes.maximum(sizes.ceildiv(self.rows, _MOST_BLOCK_ROWS), 1)
+        others = estimate(volume(self.product.batch) * self.panels)
+        if threads == 1 or others % threads == 0 or others >= threads * TASKS_PER_WORKER:
+            return blocks
+        wanted = sizes.ceildiv(blocks, threads) * threads
+        return sizes.maximum(sizes.minimum(wanted, self.rows // _FEWEST_BLOCK_ROWS), 1)
+
+    def _whole_tile(self, task: _Task, number: Size, count: Size) -> None:
+        builder, first = self.builder, number * self.tile.rows
+        epilogue = self.stage.replacing(self.product.sum, constant(0, self.dtype))
+        if instructions(epilogue) <= _LONGEST_EPILOGUE_IN_REGISTERS:
+
+            def finish(row: Size, column: Size, total: SSAValue) -> None:
+                self._finish(task, first + row, column, total, clipped=False)
+
+            self._multiply(task, number, count, 0, finish)
+            return
+        sums = builder.scratch(self.tile, self.dtype)
+        self._multiply(task, number, count, 0, lambda i, j, total: builder.store(sums(i, j), total))
+        self._finish_rows(task, first, sizes.minimum(self.tile.rows, task.rows - first), sums)
+
+    def _in_depth_blocks(self, task: _Task, count: Size, most_tiles: Size) -> None:
+        builder = self.builder
+        if not isinstance(most_tiles, int):
+            most_tiles = sizes.ceildiv(_MOST_BLOCK_ROWS, self.tile.rows) + 1
+        sums = builder.scratch((most_tiles * self.tile.rows, self.tile.columns), self.dtype)
+        with builder.over(self.depth_blocks) as depth, builder.over(count) as number:
+
+            def add_to_sums(row: Size, column: Size, total: SSAValue) -> None:
+                place = sums(number * self.tile.rows + row, column)
+                earlier = builder.value(guarded(place, [depth - 1]))
+                builder.store(place, builder.apply("add", earlier, total))
+
+            self._multiply(task, number, count, depth, add_to_sums)
+        self._finish_rows(task, 0, task.rows, sums)
+
+    def _multiply(
+        self,
+        task: _Task,
+        number: Size,
+        count: Size,
+        depth: Size,
+        consume: Callable[[Size, Size, SSAValue], None],
+    ) -> None:
+        """Accumulate tile `number` of `count` over one block of the depth."""
+        builder, tile, reduced = self.builder, self.tile, self.stage.reduced
+        start = depth * self.steps
+        extents = [sizes.minimum(self.steps, extent(reduced[0]) - start), *shape_of(reduced[1:])]
+        registers = loop.Vector(self.lanes, max(tile.columns // self.lanes, 1))
+        with (
+            builder.over(tile.rows, loop.Unrolled()) as i,
+            builder.over(tile.columns, registers) as j,
+        ):
+            row = task.first_row + number * tile.rows + i
+            if sizes.exact_quotient(self.rows, tile.rows) is None:
+                row = sizes.minimum(row, self.rows - 1)  # Rows past the end repeat the last.
+            point = self._point(task, row, j)
+
+            def nest(indices: list[Size], total: SSAValue) -> Sequence[SSAValue]:
+                if len(indices) < len(extents):
+                    size = extents[len(indices)]
+                    return builder.fold(size, [total], lambda k, t: nest([*indices, k], t))
+                at = point | dict(zip(reduced, (start + indices[0], *indices[1:]), strict=True))
+                self._prefetch(task, at, indices, number, count)
+                return [accumulate(builder, self._term(at), total)]
+
+            consume(i, j, nest([], builder.value(constant(0, self.dtype)))[0])
+
+    def _point(self, task: _Task, row: Size, column: Size) -> dict[Symbol, Size]:
+        rows = self.product.rows
+        at = dict(zip(rows, unflatten(row, shape_of(rows)), strict=True))
+        return task.batch | at | {self.product.column: task.first_column + column}
+
+    @property
+    def _panels(self) -> Element | None:
+        """The load of the right operand, if that is packed."""
+        load = without_conversion(self.product.right)
+        if not isinstance(load, Element) or load.guard or load.displacement:
+            return None
+        width = self.tile.columns
+        last = (type_of(load.tensor).shape[-1], load.indices[-1])
+        return load if last == (width, self.product.column.size % width) else None
+
+    def _term(self, at: dict[Symbol, Size]) -> Expression:
+        left, right = (substitute(x, at) for x in (self.product.left, self.product.right))
+        if self._panels is None:
+            right = guarded(right, self._inside_columns(at[self.product.column]))
+        return Reduce(self.dtype, "add", apply("mul", left, right))
+
+    def _prefetch(
+        self, task: _Task, at: dict[Symbol, Size], steps: Sequence[Size], number: Size, count: Size
+    ) -> None:
+        """Each step of each tile asks for its share of the block that follows this one."""
+        panels, width = self._panels, self.tile.columns
+        if panels is None or at_most(type_of(panels.tensor).nbytes, self.builder.target.l1_bytes):
+            return
+        shape = [self.steps, *shape_of(self.stage.reduced[1:])]
+        step = sizes.total(i * sizes.product(shape[n + 1 :]) for n, i in enumerate(steps))
+        here = substitute(panels, at | {self.product.column: task.first_column})
+        assert isinstance(here, Element)
+        length, line = sizes.product(shape), CACHE_LINE // panels.dtype.itemsize
+        tiles = sizes.ceildiv(sizes.minimum(self.rows, _MOST_BLOCK_ROWS), self.tile.rows)
+        share = sizes.ceildiv(width, count)
+        ahead = length * width - step * width + (number * length + step) * share
+        for skip in range(0, sizes.ceildiv(width, tiles) if isinstance(tiles, int) else 1, line):
+            place = element(panels.tensor, (*here.indices[:-1], ahead + skip))
+            self.builder.add(loop.PrefetchOp.at(self.builder.address(place)))
+
+    def _inside_columns(self, column: Size) -> list[Size]:
+        is_exact = sizes.exact_quotient(self.columns, self.tile.columns) is not None
+        return [] if is_exact else [self.columns - 1 - column]
+
+    def _finish_rows(
+        self, task: _Task, first: Size, count: Size, sums: Callable[..., Element]
+    ) -> None:
+        builder, width = self.builder, self.tile.columns
+        if self._inside_columns(task.first_column):
+            width = sizes.minimum(width, self.columns - task.first_column)
+        with builder.over(count) as i, builder.over(width, loop.Vector(self.lanes)) as j:
+            self._finish(task, first + i, j, builder.value(sums(i, j)), clipped=True)
+
+    def _finish(self, task: _Task, row: Size, column: Size, total: SSAValue, clipped: bool) -> None:
+        """Apply the epilogue to one sum, and store it."""
+        row += task.first_row
+        inside = self._inside_columns(task.first_column + column)
+        if sizes.exact_quotient(self.rows, self.tile.rows) is None:
+            inside.append(self.rows - 1 - row)
+        point = self.stage.rewritten(values=self._point(task, row, column))
+        point = point if clipped else point.guarded(inside)
+        assert point.reduction is not None
+        self.builder.define(point.reduction, total)
+        self.builder.make_stores(point)

@@ -1,0 +1,146 @@
+"""The `convert-kernels-to-loops` pass."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp
+from xdsl.ir import Operation, Region, SSAValue
+
+from torchsmelt.dialects import loop, memory, sizes
+from torchsmelt.dialects.kernel.expressions import Slot, elements
+from torchsmelt.dialects.kernel.ops import ArgsortOp, ComputeOp
+from torchsmelt.dialects.kernel.stages import Body, volume
+from torchsmelt.dialects.memory import BufferType, buffer_type
+from torchsmelt.dialects.size_syntax import SizesAttr
+from torchsmelt.dialects.sizes import Size
+from torchsmelt.passes.kernel.contractions import factors
+from torchsmelt.passes.kernel.editing import TargetedPass, erase, insert_before
+from torchsmelt.passes.loop.builder import LoopBuilder
+from torchsmelt.passes.loop.rows import schedule_body
+from torchsmelt.passes.loop.sorting import schedule_argsort
+
+
+@dataclass(frozen=True)
+class KernelsToLoopsPass(TargetedPass):
+    """Schedule each distinct kernel as a function of loops, and launch it on allocated buffers."""
+
+    name = "convert-kernels-to-loops"
+
+    threads: int = 1
+    """The most threads that a kernel may use."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.threads < 1:
+            raise ValueError(f"threads must be at least 1, not {self.threads}")
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        lowering = _Lowering(op, self)
+        for kernel in list(op.walk()):
+            if isinstance(kernel, ComputeOp):
+                lowering.compute(kernel)
+            elif isinstance(kernel, ArgsortOp):
+                lowering.argsort(kernel)
+
+
+@dataclass(frozen=True)
+class _Function:
+    name: str
+    scratch: Sequence[BufferType]
+
+
+class _Lowering:
+    def __init__(self, module: ModuleOp, options: KernelsToLoopsPass) -> None:
+        self.module, self.options = module, options
+        self.functions: dict[Hashable, _Function] = {}
+        taken = {op.sym_name.data for op in module.ops if isinstance(op, func.FuncOp)}
+        self.names = (name for number in count() if (name := f"kernel{number}") not in taken)
+
+    def compute(self, op: ComputeOp) -> None:
+        body, values = op.body, op.values
+        read = {load.tensor for stage in body.stages for load in stage.loads}
+        inputs = [slot for slot in body.inputs if slot in read]
+        function = self._function(
+            op, body, [*inputs, *body.outputs], lambda builder: schedule_body(builder, body)
+        )
+        launch = _launch(op, function, [values[slot] for slot in inputs])
+        for output, source in body.initial:
+            buffer = launch.outputs[body.outputs.index(output)]
+            insert_before(launch, memory.CopyOp.of(values[source], buffer))
+        launch.attributes["flops"] = SizesAttr.of(_flops(body))
+        if pairs := [SizesAttr.of(*pair) for pair in _overwritable(body, inputs)]:
+            launch.attributes["overwrites"] = ArrayAttr(pairs)
+
+    def argsort(self, op: ArgsortOp) -> None:
+        keys, positions = Slot("keys", buffer_type(op.keys)), Slot("out", buffer_type(op.positions))
+        descending = bool(op.descending.value.data)
+        function = self._function(
+            op,
+            (keys, descending),
+            [keys, positions],
+            lambda builder: schedule_argsort(builder, keys, positions, descending),
+        )
+        _launch(op, function, [op.keys])
+
+    def _function(
+        self,
+        op: Operation,
+        key: Hashable,
+        tensors: Sequence[Slot],
+        schedule: Callable[[LoopBuilder], None],
+    ) -> _Function:
+        if key not in self.functions:
+            builder = LoopBuilder(tensors, self.options.cpu, self.options.threads, op.location)
+            schedule(builder)
+            builder.add(func.ReturnOp())
+            name, signature = next(self.names), (builder.body.arg_types, ())
+            function = func.FuncOp(name, signature, Region(builder.body), "private")
+            function.location = op.location
+            self.module.body.block.add_op(function)
+            self.functions[key] = _Function(name, builder.scratch_types)
+        return self.functions[key]
+
+
+def _launch(op: Operation, function: _Function, inputs: Sequence[SSAValue]) -> loop.LaunchOp:
+    """Put in the place of `op` a launch into fresh buffers."""
+    buffers = [memory.AllocOp.of(t) for t in (*map(buffer_type, op.results), *function.scratch)]
+    launch = loop.LaunchOp.of(function.name, inputs, [buffer.result for buffer in buffers])
+    launch.attributes.update(op.attributes)
+    for new in (*buffers, launch):
+        insert_before(op, new)
+    for result, buffer in zip(op.results, buffers, strict=False):
+        result.replace_all_uses_with(buffer.result)
+    erase(op)
+    return launch
+
+
+def _flops(body: Body) -> Size:
+    return sizes.total(
+        volume((*stage.axes, *stage.reduced)) * (2 if factors(stage.reduction) else 1)
+        for stage in body.stages
+    )
+
+
+def _overwritable(body: Body, inputs: Sequence[Slot]) -> Iterator[tuple[int, int]]:
+    """The inputs of which each element is read only to compute the output's at the same place."""
+    stage, *others = body.stages
+    if others or body.initial or stage.ordered or len(body.outputs) > 1:
+        return
+    (output,) = body.outputs
+    reduced = {load.tensor for load in elements(stage.reduction)} if stage.reduction else set()
+    for position, slot in enumerate(inputs):
+        alike = slot.type.dtype is output.type.dtype and slot.type.nbytes == output.type.nbytes
+        if (
+            alike
+            and slot not in reduced
+            and all(
+                load.offset == target.offset and not load.displacement
+                for target, value in stage.stores
+                for load in elements(value)
+                if load.tensor == slot
+            )
+        ):
+            yield 0, position

@@ -1,0 +1,87 @@
+"""The loops of a stage's reduction."""
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import product
+
+from xdsl.ir import SSAValue
+
+from torchsmelt.dialects import loop, scalars, sizes
+from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.kernel.expressions import Expression, Reduce, apply, constant, substitute
+from torchsmelt.dialects.kernel.stages import Axes, Stage, extent, shape_of, volume
+from torchsmelt.dialects.sizes import Size
+from torchsmelt.passes.kernel.axes import at_most, estimate
+from torchsmelt.passes.kernel.contractions import factors
+from torchsmelt.passes.loop.builder import SERIAL, LoopBuilder
+
+MOST_COPIES = 4
+_LONGEST_CHAIN = 64
+"""How many f32 terms one accumulator takes before it is emptied into an f64 total."""
+
+
+def written_out(stage: Stage) -> Stage:
+    """The stage with its short reduction as one expression, so that each term has a fixed guard."""
+    node = stage.reduction
+    assert node is not None
+    points = product(*(range(int(size)) for size in shape_of(stage.reduced)))
+    terms = [substitute(node, dict(zip(stage.reduced, at, strict=True))) for at in points]
+
+    def combine(total: Expression, term: Expression) -> Expression:
+        function, operands = _step(term)
+        return apply(function, *operands, total)
+
+    return stage.replacing(node, reduce(combine, terms, _identity(node))).reindexed({}, reduced=())
+
+
+def accumulate(builder: LoopBuilder, node: Expression, total: SSAValue) -> SSAValue:
+    """Combine one term of the reduction `node` with the running total."""
+    function, operands = _step(node)
+    return builder.apply(function, *map(builder.value, operands), total)
+
+
+def emit_reduction(builder: LoopBuilder, node: Reduce, axes: Axes, lanes: int) -> SSAValue:
+    """Reduce over `axes`, with `lanes` lanes along the last of them."""
+    *outer, last = axes
+    copies = min(MOST_COPIES, max(estimate(extent(last)) // lanes, 1)) if lanes > 1 else 1
+    mark = loop.Vector(lanes, copies, node.combiner) if lanes > 1 else SERIAL
+    run = _LONGEST_CHAIN * lanes * copies
+    is_long = (
+        node.combiner == "add" and node.dtype is DType.float32 and not at_most(volume(axes), run)
+    )
+    runs = sizes.ceildiv(extent(last), run) if is_long else 1
+    wide = DType.float64 if is_long else node.dtype
+
+    def innermost(indices: Sequence[Size]) -> SSAValue:
+        start = indices[-1] * run
+        length = sizes.minimum(run, extent(last) - start) if is_long else extent(last)
+
+        def step(index: Size, total: SSAValue) -> list[SSAValue]:
+            at = dict(zip(axes, (*indices[:-1], start + index), strict=True))
+            return [accumulate(builder, substitute(node, at), total)]
+
+        return builder.fold(length, [builder.value(_identity(node))], step, mark)[0]
+
+    extents = [*shape_of(outer), runs]
+    if all(size == 1 for size in extents):
+        return innermost([0] * len(extents))
+
+    def nest(indices: list[Size], total: SSAValue) -> Sequence[SSAValue]:
+        if len(indices) < len(extents):
+            return builder.fold(extents[len(indices)], [total], lambda i, t: nest([*indices, i], t))
+        part = innermost(indices)
+        part = builder.apply("convert", part, dtype=wide) if is_long else part
+        return [builder.apply(node.combiner, part, total)]
+
+    (total,) = nest([], builder.value(constant(scalars.identity(node.combiner, wide), wide)))
+    return builder.apply("convert", total, dtype=node.dtype) if is_long else total
+
+
+def _identity(node: Reduce) -> Expression:
+    return constant(scalars.identity(node.combiner, node.dtype), node.dtype)
+
+
+def _step(node: Expression) -> tuple[str, Sequence[Expression]]:
+    assert isinstance(node, Reduce)
+    pair = factors(node)
+    return ("muladd", pair) if pair else (node.combiner, [node.body])
