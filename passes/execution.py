@@ -14,6 +14,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException, PassFailedException
 
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
+from torchsmelt.dialects.text import verify
 from torchsmelt.passes.errors import InternalError
 from torchsmelt.passes.module_hash import ModuleHasher
 
@@ -68,7 +69,10 @@ class Hooks:
         """The pass has succeeded."""
 
     def after_failure(self, module_pass: ModulePass, module: ModuleOp, error: Exception) -> None:
-        """The pass has raised, and may have left the module half rewritten."""
+        """A pass has raised, and may have left the module half rewritten.
+
+        This is called for the pass, and then for each pipeline around it.
+        """
 
     def before_pipeline(self, pipeline: Pipeline, module: ModuleOp) -> None:
         """A named pipeline or a fixpoint pass is about to run."""
@@ -119,13 +123,8 @@ class Execution:
     def _run_pass(self, module_pass: ModulePass, module: ModuleOp) -> None:
         for hooks in self.hooks:
             hooks.before_pass(module_pass, module)
-        try:
-            with self._recording(module_pass, module) as record:
-                self._apply(module_pass, module)
-        except (CompileError, InternalError) as error:
-            for hooks in self.hooks:
-                hooks.after_failure(module_pass, module, error)
-            raise
+        with self._recording(module_pass, module) as record:
+            self._apply(module_pass, module)
         for hooks in self.hooks:
             hooks.after_pass(module_pass, module, record)
 
@@ -138,6 +137,10 @@ class Execution:
         start = time.perf_counter()
         try:
             yield record
+        except (CompileError, InternalError) as error:
+            for hooks in self.hooks:
+                hooks.after_failure(module_pass, module, error)
+            raise
         finally:
             record.seconds = time.perf_counter() - start
             self.record = parent
@@ -169,8 +172,6 @@ class Execution:
 
 def verify_after(pass_name: str, module: ModuleOp) -> None:
     """Blame the pass if the module is not valid."""
-    from torchsmelt.dialects.text import verify
-
     try:
         verify(module)
     except CompileError as error:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Sequence
 
-from xdsl.dialects import get_all_dialects
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
@@ -74,9 +73,7 @@ class PassManager:
             CompileError: A pass refused the program. `FixpointError` is one kind.
             InternalError: A pass crashed, or left invalid IR.
         """
-        context = PluginContext(plugin=self._plugin)
-        for name, load_dialect in get_all_dialects().items():
-            context.register_dialect(name, load_dialect)
+        context = PluginContext.of(self._plugin)
         execution = Execution(
             context, self._hooks, verify_each=self._verify_each, track_changes=self._track_changes
         )

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from xdsl.context import Context
+from xdsl.dialects import get_all_dialects
 from xdsl.passes import ModulePass
+
+from torchsmelt.dialects.text.context import TorchContext, new_context
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 PassClass = TypeVar("PassClass", bound=type[ModulePass])
@@ -62,13 +65,22 @@ class Plugin:
 
 
 @dataclass
-class PluginContext(Context):
+class PluginContext(TorchContext):
     """The context that a pass manager hands to its passes."""
 
     plugin: Plugin = field(default_factory=Plugin)
 
-    def clone(self) -> PluginContext:
-        return replace(self, **vars(super().clone()))
+    @classmethod
+    def of(cls, plugin: Plugin) -> Self:
+        context = cls(**vars(new_context()), plugin=plugin)
+        # xDSL's own passes may ask for any of its dialects.
+        for name, load_dialect in get_all_dialects().items():
+            if name not in context.registered_dialect_names:
+                context.register_dialect(name, load_dialect)
+        return context
+
+    def clone(self) -> Self:
+        return replace(super().clone(), plugin=self.plugin)
 
 
 def plugin_of(context: Context) -> Plugin:

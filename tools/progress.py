@@ -6,6 +6,8 @@ import shutil
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import TracebackType
 from typing import Self
 
@@ -38,9 +40,15 @@ class Progress(Hooks):
 
     def echo(self, text: str) -> None:
         """Print to standard error without running into the status line."""
+        with self.hidden():
+            print(text, file=sys.stderr, flush=True)
+
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        """Leave the terminal to the block."""
         with self._lock:
             self._erase()
-            print(text, file=sys.stderr, flush=True)
+            yield
 
     def __enter__(self) -> Self:
         if sys.stderr.isatty():

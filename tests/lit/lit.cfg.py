@@ -17,6 +17,7 @@ settings.test_source_root = str(root / "tests" / "lit")
 settings.test_exec_root = str(root / "build" / "lit")
 settings.substitutions.append(("%examples", str(root / "examples")))
 settings.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+settings.environment["XDG_CACHE_HOME"] = str(root / "build" / "lit" / "cache")
 
 if (Path(sysconfig.get_path("scripts")) / "torch-mlir-opt").exists():
     settings.available_features.add("torch-mlir")

@@ -1,0 +1,131 @@
+"""smelt-opt: the flags. Importing the compiler waits until a run needs it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from torchsmelt.tools.llvm_flags import PIPELINE_FLAG, PassCommand
+
+_FILE = click.Path(path_type=Path, readable=False)
+_COUNT = click.IntRange(min=0)
+
+
+def _switch(*names: str, help: str) -> Any:
+    return click.option(*names, is_flag=True, help=help)
+
+
+@click.command("smelt-opt", cls=PassCommand, context_settings={"max_content_width": 100})
+@click.argument("source", metavar="[FILE]", default="-")
+@click.option("-o", "--output", default="-", metavar="FILE", help="Where to write the result.")
+@click.option(
+    PIPELINE_FLAG,
+    "pipelines",
+    multiple=True,
+    metavar="TEXT",
+    help="Passes to run, as in 'builtin.module(func.func(canonicalize,cse))'.",
+)
+@click.option(
+    "--load-plugin",
+    "plugin_files",
+    multiple=True,
+    is_eager=True,
+    type=_FILE,
+    metavar="FILE.py",
+    help="Add the passes, rewrites and ops of a Python file.",
+)
+@click.option(
+    "--weights", type=_FILE, metavar="FILE", help="A .safetensors file with the input's weights."
+)
+@click.option(
+    "--split-input-file",
+    "split_marker",
+    is_flag=False,
+    flag_value="// -----",
+    metavar="[=MARKER]",
+    help="Treat each part between '// -----' markers as a file of its own.",
+)
+@click.option(
+    "--verify-diagnostics",
+    is_flag=False,
+    flag_value="all",
+    type=click.Choice(["all", "only-expected"]),
+    help="Succeed only if the diagnostics are those of the 'expected-error' comments.",
+)
+@_switch("--allow-unregistered-dialect", help="Accept ops and types of unknown dialects.")
+@click.option(
+    "--verify-each/--no-verify",
+    default=None,
+    help="Verify after every pass, or after none. By default the final result is verified.",
+)
+@_switch("--check-numerics", help="Name the first torch-level pass that changes a result.")
+@_switch("--trace-fixpoint", help="Show each round's hash and the passes that changed it.")
+@click.option("--report", type=_FILE, metavar="FILE.html", help="Write a page on what passes did.")
+@_switch("--dump-pass-pipeline", help="Show the pipeline before running it.")
+@click.option(
+    "--mlir-print-ir-before",
+    "dump_before",
+    multiple=True,
+    metavar="PASS,...",
+    help="Show the IR before these passes.",
+)
+@click.option(
+    "--mlir-print-ir-after",
+    "dump_after",
+    multiple=True,
+    metavar="PASS,...",
+    help="Show the IR after these passes.",
+)
+@_switch("--mlir-print-ir-before-all", "dump_before_all", help="Show the IR before every pass.")
+@_switch("--mlir-print-ir-after-all", "dump_after_all", help="Show the IR after every pass.")
+@_switch("--mlir-print-ir-after-change", "dump_changes", help="Show it only if it changed.")
+@_switch("--mlir-print-ir-after-failure", "dump_failures", help="Show it after a pass that fails.")
+@_switch("--mlir-print-op-generic", "generic", help="Print every op in generic form.")
+@_switch("--mlir-print-debuginfo", "debuginfo", help="Print locations.")
+@click.option(
+    "--mlir-elide-elementsattrs-if-larger",
+    "elide_elements",
+    type=_COUNT,
+    metavar="N",
+    help="Leave out the data of literals with more than N elements.",
+)
+@click.option(
+    "--mlir-elide-resource-strings-if-larger",
+    "elide_resources",
+    type=_COUNT,
+    metavar="N",
+    help="Leave out resources that take more than N characters.",
+)
+@_switch("--mlir-timing", "timing", help="Show the time that each pass took.")
+@click.option(
+    "--mlir-pass-pipeline-crash-reproducer",
+    "reproducer",
+    type=_FILE,
+    metavar="FILE",
+    help="Where to write the reproducer of an internal error; by default a temporary file.",
+)
+@click.option(
+    "--mlir-disable-threading",
+    "--mlir-print-ir-module-scope",
+    "--mlir-print-local-scope",
+    "--mlir-pass-pipeline-local-reproducer",
+    is_flag=True,
+    expose_value=False,
+    hidden=True,
+)
+@click.version_option(package_name="torchsmelt", message="%(prog)s (torchsmelt) %(version)s")
+@click.help_option("-h", "--help")
+@click.pass_context
+def main(context: click.Context, /, **flags: Any) -> None:
+    """Run passes on a torch-mlir file, or on standard input, and print the result.
+
+    Flags take one dash or two. Every pass is a flag too, and passes run in the order given:
+
+    \b
+      smelt-opt model.mlir --inline --torch-decompose-complex-ops=legal-ops=aten.t
+    """
+    from torchsmelt.tools.opt_session import Session
+
+    Session(context.command, **flags).run()

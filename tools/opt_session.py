@@ -1,0 +1,193 @@
+"""smelt-opt: one run, from reading the input to writing the result."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import click
+from xdsl.dialects.builtin import ModuleOp
+
+from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, SourceName
+from torchsmelt.dialects.text import parse, parse_file, read_text, to_text, write_text
+from torchsmelt.dialects.text.source import STANDARD_INPUT
+from torchsmelt.passes.execution import Hooks, Statistics, verify_after
+from torchsmelt.passes.manager import PassManager
+from torchsmelt.passes.pipeline_text import require_pass
+from torchsmelt.tools.command import REFUSED
+from torchsmelt.tools.expectations import check_expectations
+from torchsmelt.tools.llvm_flags import build_passes
+from torchsmelt.tools.output import atomic_output
+from torchsmelt.tools.plugins import load_plugins
+from torchsmelt.tools.progress import Progress
+from torchsmelt.tools.reproducer import reproducing
+from torchsmelt.tools.tracing import Dumps, RoundTrace, timing_report
+
+_OUTPUT_MARKER = b"// -----\n"
+
+
+@dataclass
+class Session:
+    """The fields are the flags of `torchsmelt.tools.opt`."""
+
+    command: click.Command
+    source: str
+    output: str
+    pipelines: Sequence[str]
+    plugin_files: Sequence[Path]
+    weights: Path | None
+    split_marker: str | None
+    verify_diagnostics: str | None
+    allow_unregistered_dialect: bool
+    verify_each: bool | None
+    check_numerics: bool
+    trace_fixpoint: bool
+    report: Path | None
+    dump_pass_pipeline: bool
+    dump_before: Sequence[str]
+    dump_after: Sequence[str]
+    dump_before_all: bool
+    dump_after_all: bool
+    dump_changes: bool
+    dump_failures: bool
+    generic: bool
+    debuginfo: bool
+    elide_elements: int | None
+    elide_resources: int | None
+    timing: bool
+    reproducer: Path | None
+
+    def __post_init__(self) -> None:
+        self._plugin = load_plugins(self.plugin_files)
+        self._passes = build_passes(self.command, self.pipelines, self._plugin)
+        self._progress = Progress("reading")
+        self._print_options: dict[str, Any] = {
+            "generic": self.generic,
+            "debuginfo": self.debuginfo,
+            "elide_elements": self.elide_elements,
+            "elide_resources": self.elide_resources,
+        }
+        self._hooks = self._make_hooks()
+        self._timings: list[Statistics] = []
+
+    def run(self) -> None:
+        """Process each part of the input, and fail at the end if any of them failed."""
+        if self.dump_pass_pipeline:
+            self._progress.echo(str(PassManager(self._passes)))
+        with self._progress, self._reporting(), atomic_output(self.output) as stream:
+            succeeded = True
+            for number, part in enumerate(self._parts()):
+                stream.write(_OUTPUT_MARKER if number else b"")
+                try:
+                    self._process(part, stream)
+                except CompileError as error:
+                    self._progress.echo(str(error))
+                    succeeded = False
+            if self.timing:
+                self._progress.echo(timing_report(self._timings))
+            if not succeeded:
+                # As in MLIR, the good parts have reached standard output. A file gets nothing.
+                stream.flush()
+                raise click.exceptions.Exit(REFUSED)
+
+    def _make_hooks(self) -> list[Hooks]:
+        before, after = map(self._pass_names, (self.dump_before, self.dump_after))
+        dumps = Dumps(
+            self._progress.echo,
+            partial(to_text, **self._print_options),
+            before,
+            after,
+            before_all=self.dump_before_all,
+            after_all=self.dump_after_all or (self.dump_changes and not after),
+            only_after_change=self.dump_changes,
+            after_failures=self.dump_failures,
+        )
+        hooks: list[Hooks] = [self._progress, dumps]
+        if self.trace_fixpoint:
+            hooks.append(RoundTrace(self._progress.echo))
+        return hooks
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        if self.report is None:
+            yield
+            return
+        from torchsmelt.tools.report import reporting
+
+        with reporting(self.report, f"smelt-opt {self.source}") as recorder:
+            self._hooks.append(recorder)
+            yield
+
+    def _pass_names(self, lists: Sequence[str]) -> set[str]:
+        names = (name.strip() for names in lists for name in names.split(","))
+        return {require_pass(name, self._plugin).name for name in names}
+
+    def _parts(self) -> Sequence[SourceName | None]:
+        """None stands for a whole file, whose text, with its weights, need never be in memory."""
+        is_file = self.source != "-" and Path(self.source).is_file()
+        if is_file and not self.split_marker and not self.verify_diagnostics:
+            return [None]
+        name, text = STANDARD_INPUT if self.source == "-" else self.source, read_text(self.source)
+        texts = re.split(f"{re.escape(self.split_marker)}-*", text) if self.split_marker else [text]
+        parts, line = [SourceName(name) for _ in texts], 1
+        for part, text in zip(parts, texts, strict=True):
+            part.text, part.first_line = text, line
+            line += text.count("\n")
+        return parts
+
+    def _process(self, part: SourceName | None, stream: BinaryIO) -> None:
+        if part is None or not self.verify_diagnostics:
+            self._optimize(part, stream)
+            return
+        diagnostics: Sequence[Diagnostic] = ()
+        try:
+            self._optimize(part, stream)
+        except CompileError as error:
+            diagnostics = error.diagnostics
+        check_expectations(part, diagnostics, only_expected=self.verify_diagnostics != "all")
+
+    def _optimize(self, part: SourceName | None, stream: BinaryIO) -> None:
+        with self._phase("Parser"):
+            module = self._parse(part)
+        manager = PassManager(
+            self._passes,
+            plugins=[self._plugin],
+            hooks=self._hooks,
+            verify_each=bool(self.verify_each),
+            track_changes=self.dump_changes or self.trace_fixpoint,
+        )
+        flags = [f"--load-plugin={file.resolve()}" for file in self.plugin_files]
+        flags += ["--allow-unregistered-dialect"] * self.allow_unregistered_dialect
+        with reproducing(partial(self._replay, part), self.reproducer, flags):
+            self._timings += manager.run(module).children
+            if self._passes and self.verify_each is None:
+                with self._phase("Verifier"):
+                    verify_after("the pipeline", module)
+        with self._phase("Output"), self._progress.hidden() if stream.isatty() else nullcontext():
+            write_text(module, stream, **self._print_options)
+            stream.flush()
+
+    def _replay(self, part: SourceName | None, hooks: Hooks) -> None:
+        PassManager(self._passes, plugins=[self._plugin], hooks=[hooks]).run(self._parse(part))
+
+    def _parse(self, part: SourceName | None) -> ModuleOp:
+        options: dict[str, Any] = {
+            "allow_unregistered": self.allow_unregistered_dialect,
+            "weights": self.weights,
+        }
+        if part is None:
+            return parse_file(self.source, **options)
+        return parse(part.text, str(part), first_line=part.first_line, **options)
+
+    @contextmanager
+    def _phase(self, name: str) -> Iterator[None]:
+        self._progress.activity = name.lower()
+        start = time.perf_counter()
+        yield
+        self._timings.append(Statistics(name, time.perf_counter() - start))
