@@ -24,7 +24,7 @@ from torchsmelt.tools.command import REFUSED
 from torchsmelt.tools.expectations import check_expectations
 from torchsmelt.tools.llvm_flags import build_passes
 from torchsmelt.tools.output import atomic_output
-from torchsmelt.tools.plugins import load_plugins
+from torchsmelt.tools.plugins import load_plugins, plugin_flags
 from torchsmelt.tools.progress import Progress
 from torchsmelt.tools.reproducer import reproducing
 from torchsmelt.tools.tracing import Dumps, RoundTrace, timing_report
@@ -162,7 +162,7 @@ class Session:
             verify_each=bool(self.verify_each),
             track_changes=self.dump_changes or self.trace_fixpoint,
         )
-        flags = [f"--load-plugin={file.resolve()}" for file in self.plugin_files]
+        flags = plugin_flags(self.plugin_files)
         flags += ["--allow-unregistered-dialect"] * self.allow_unregistered_dialect
         with reproducing(partial(self._replay, part), self.reproducer, flags):
             self._timings += manager.run(module).children

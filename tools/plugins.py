@@ -12,9 +12,14 @@ from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, file_locat
 from torchsmelt.passes.plugin import Plugin
 
 
-def load_plugins(paths: Iterable[str | Path]) -> Plugin:
+def load_plugins(paths: Iterable[Path]) -> Plugin:
     """Run each file, and join the plug-ins among its global variables."""
-    return Plugin.merged(*(plugin for path in paths for plugin in _load(Path(path))))
+    return Plugin.merged(*(plugin for path in paths for plugin in _load(path)))
+
+
+def plugin_flags(paths: Iterable[Path]) -> list[str]:
+    """The flags that load these files from any folder."""
+    return [f"--load-plugin={path.resolve()}" for path in paths]
 
 
 def _load(path: Path) -> list[Plugin]:

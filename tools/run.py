@@ -51,6 +51,11 @@ def _matching(pattern: str) -> Callable[[click.Context, click.Parameter, Any], l
 @click.option("--benchmark", is_flag=True, help="Time the compile and the call.")
 @click.option("--profile", is_flag=True, help="Show each kernel's source ops, time and rates.")
 @click.option(
+    "--report",
+    type=_FILE,
+    help="Write an HTML page on the passes, the memory plan and the kernel profile.",
+)
+@click.option(
     "--emit",
     type=click.Choice(["torch", "kernel", "loop", "llvm", "asm"]),
     help="Print the program in this form, instead of running it.",
@@ -58,6 +63,13 @@ def _matching(pattern: str) -> Callable[[click.Context, click.Parameter, Any], l
 @click.option("--save", type=_FILE, help="Save the program. It then runs only if a flag needs it.")
 @click.option("--function", metavar="NAME", help="The function, if several are public.")
 @click.option("--weights", type=_FILE, help="A .safetensors file of the resources that FILE omits.")
+@click.option(
+    "--load-plugin",
+    "plugin_files",
+    type=_FILE,
+    multiple=True,
+    help="Add the rewrites and ops of a Python file.",
+)
 @click.option(
     "--dimension",
     "dimensions",

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from threading import current_thread, main_thread
 from typing import Any
@@ -16,19 +17,24 @@ import click
 
 from torchsmelt import saved
 from torchsmelt.building import Recipe, translated
-from torchsmelt.compilation import cache_folder
+from torchsmelt.compilation import cache_folder, without_plugins
 from torchsmelt.dialects.storage import Array
 from torchsmelt.dialects.text import to_text
 from torchsmelt.lowering import Level
 from torchsmelt.native import machine
 from torchsmelt.options import Options
 from torchsmelt.passes.execution import Hooks
+from torchsmelt.passes.plugin import Plugin
 from torchsmelt.program import Program, instantiate
 from torchsmelt.runtime.errors import ArgumentError, RunError
+from torchsmelt.runtime.profile import Profile
 from torchsmelt.sources import source_of
 from torchsmelt.tools.array_files import read_arguments, write_results
 from torchsmelt.tools.output import write_text
+from torchsmelt.tools.plugins import load_plugins, plugin_flags
 from torchsmelt.tools.progress import Progress
+from torchsmelt.tools.report import reporting
+from torchsmelt.tools.reproducer import reproducing
 from torchsmelt.tools.samples import random_arguments, summary
 
 _LARGEST_EMITTED_LITERAL = 1 << 16
@@ -45,10 +51,12 @@ class Request:
     shapes: Sequence[Sequence[int]]
     benchmark: bool
     profile: bool
+    report: Path | None
     emit: str | None
     save: Path | None
     function: str | None
     weights: Path | None
+    plugin_files: Sequence[Path]
     dimensions: Sequence[Sequence[Any]]
     donate: Sequence[tuple[int, int]]
     no_pre_alloc: bool
@@ -62,25 +70,40 @@ class Request:
             raise click.UsageError("--emit only prints: it cannot also run or save the program")
         if self.inputs and self.shapes:
             raise click.UsageError("--shape is for random inputs, so it does not go with --input")
+        if self.report is None:
+            self._compile_and_run([])
+            return
+        with reporting(self.report, f"smelt-run {self.file}") as recorder:
+            recorder.profile = self._compile_and_run([recorder])
+
+    def _compile_and_run(self, hooks: Sequence[Hooks]) -> Profile | None:
         start = time.perf_counter()
         with Progress(f"reading {self.file}") as progress:
-            recipe, state = self._recipe()
+            plugins = [load_plugins(self.plugin_files)] if self.plugin_files else []
+            compile_with = partial(self._compile, *self._recipe(), plugins)
             progress.activity = "compiling"
-            if self.emit:
-                text = _emitted(recipe, self.emit, [progress])
-            else:
-                program = instantiate(recipe, state, [progress])
-        if self.emit:
-            write_text(self.output or "-", text)
-            return
+            with reproducing(compile_with, flags=plugin_flags(self.plugin_files)):
+                compiled = compile_with(progress, *hooks)
+        if isinstance(compiled, str):
+            write_text(self.output or "-", compiled)
+            return None
         compile_seconds = time.perf_counter() - start
         if self.save:
-            program.save(self.save)
-        if not self.save or self.inputs or self.output or self.benchmark or self.profile:
-            try:
-                self._run(program, compile_seconds)
-            except (ArgumentError, RunError) as error:
-                raise click.ClickException(str(error)) from error
+            compiled.save(self.save)
+            if not (self.inputs or self.output or self.benchmark or self.profile or self.report):
+                return None
+        try:
+            return self._run(compiled, compile_seconds)
+        except (ArgumentError, RunError) as error:
+            raise click.ClickException(str(error)) from error
+
+    def _compile(
+        self, recipe: Recipe, state: Mapping[str, Array], plugins: Sequence[Plugin], *hooks: Hooks
+    ) -> Program | str:
+        recipe = without_plugins(recipe, plugins, hooks)
+        if self.emit:
+            return _emitted(recipe, self.emit, hooks)
+        return instantiate(recipe, state, hooks)
 
     def _recipe(self) -> tuple[Recipe, Mapping[str, Array]]:
         options = Options.checked(
@@ -90,7 +113,8 @@ class Request:
             {(argument, dim): size for argument, dim, size in self.dimensions},
             dict(self.donate),
         )
-        folder = not self.no_cache and cache_folder(self.cache_dir)
+        # A report is about the passes, and none runs if the cache has the program.
+        folder = not (self.no_cache or self.report) and cache_folder(self.cache_dir)
         if not saved.is_saved(self.file):
             return Recipe(source_of(self.file, self.weights), options, self.threads, folder), {}
         if self.weights or options != Options():
@@ -98,7 +122,7 @@ class Request:
         source, options, state = saved.read(self.file)
         return Recipe(source, options, self.threads, folder), state
 
-    def _run(self, program: Program, compile_seconds: float) -> None:
+    def _run(self, program: Program, compile_seconds: float) -> Profile | None:
         if self.inputs:
             arguments = read_arguments(self.inputs, program._signature.parameters)
         else:
@@ -115,19 +139,21 @@ class Request:
             click.echo(f"result {number}: {summary(result)}", err=aside)
         for number, argument in program.aliases.items():
             click.echo(f"Output: {number} -> Input param: {argument}", err=aside)
-        if not (self.benchmark or self.profile):
-            return
+        is_profiled = self.profile or self.report
+        if not (self.benchmark or is_profiled):
+            return None
         with _interruptible():
             times = _call_times(program, arguments)
-            profile = program._profile_flat(arguments, len(times)) if self.profile else None
+            profile = program._profile_flat(arguments, len(times)) if is_profiled else None
         if self.benchmark:
             click.echo(f"compile: {compile_seconds:.2f} s", err=aside)
             spread = (
                 f"median {statistics.median(times) * 1e3:.4f} ms, best {min(times) * 1e3:.4f} ms"
             )
             click.echo(f"call: {spread}, over {len(times)} calls", err=aside)
-        if profile:
+        if self.profile:
             click.echo(profile, err=aside)
+        return profile
 
 
 def _emitted(recipe: Recipe, form: str, hooks: Sequence[Hooks]) -> str:

@@ -65,8 +65,15 @@ def _unknowns(counts: Sequence[Unknowns]) -> str:
 
 
 def _profile(profile: Profile) -> str:
-    rows = [(profile.cells(kernel), kernel.seconds) for kernel in profile.kernels]
-    return f"<p>{profile.total}.</p>{_bar_table(profile.HEADINGS, rows)}"
+    rows = []
+    for kernel in profile.kernels:
+        amounts = (kernel.flops, kernel.nbytes)
+        rates = [f"{n / kernel.seconds / 1e9:.1f}" if n * kernel.seconds else "" for n in amounts]
+        time = f"{kernel.seconds * 1000:.3f}", f"{kernel.seconds / profile.seconds:.1%}"
+        cells = [kernel.kernel, kernel.sources, f"{kernel.launches:g}", *time, *rates]
+        rows.append((cells, kernel.seconds))
+    headings = ["kernel", "source ops", "launches", "ms", "share", "GFLOP/s", "GB/s"]
+    return f"<p>A call takes {profile.seconds * 1000:.3f} ms.</p>{_bar_table(headings, rows)}"
 
 
 def _step(step: Step) -> str:
