@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -75,6 +75,8 @@ class _Place:
     in_vector: bool = False
     in_parallel: bool = False
     copies: int = 1
+    counts: Mapping[str, int] | None = field(default_factory=dict)
+    """The extents of the loops around, or None unless they are constant and sure to be run."""
 
     def bind(self, op: Operation, name: str) -> None:
         if name in self.symbols or name in (self.callers or ()) or name in sizes.FUNCTIONS:
@@ -93,8 +95,9 @@ class _Place:
         self.symbols.update(symbol.name for symbol in bare if symbol)
         self.use(op, _names(size for shape in shapes for size in shape))
 
-    def inner(self) -> _Place:
-        return replace(self, symbols=set(self.symbols))
+    def inner(self, counts: Mapping[str, int] | None) -> _Place:
+        known = None if counts is None or self.counts is None else {**self.counts, **counts}
+        return replace(self, symbols=set(self.symbols), counts=known)
 
 
 @dataclass
@@ -129,7 +132,7 @@ class _Verifier:
             case loop.ApplyOp():
                 _verify_apply(op)
             case loop.AccessOp():
-                _verify_access(op)
+                _verify_access(op, place)
             case loop.ConstantOp():
                 _expect(op, op.result, dtype_of(op.value.type) or _scalar(op, op.result))
             case loop.IndexOp() | loop.BoundedOp() | loop.DrawOp() | loop.LetOp():
@@ -143,7 +146,7 @@ class _Verifier:
                 _expect(op, op.condition, DType.bool)
                 for block in (op.then.block, op.otherwise.block):
                     _verify_handover(op, (), block.args)
-                    _verify_handover(op, self.block(op, block, place.inner()), op.results)
+                    _verify_handover(op, self.block(op, block, place.inner(None)), op.results)
                 place.receive(op, op.results)
             case loop.LaunchOp():
                 self._launch(op, place)
@@ -152,9 +155,12 @@ class _Verifier:
                     place.use(op, _names(buffer_type(result).shape))
                 if isinstance(op, memory.CopyOp):
                     _verify_lengths(op, buffer_type(op.source), buffer_type(op.target))
+                    _verify_writable(op, op.target)
 
     def _for(self, op: loop.ForOp, place: _Place) -> None:
-        body, inner = op.body.block, place.inner()
+        body, extent = op.body.block, op.extent
+        is_sure = isinstance(extent, int) and extent > 0 and op.mark != loop.While()
+        inner = place.inner({op.index.name: int(extent)} if is_sure else None)
         if varying := _names([op.extent]) & place.side_by_side:
             raise error_at(op, f"the extent depends on the vector or unrolled index {min(varying)}")
         inner.bind(op, op.index.name)
@@ -250,8 +256,26 @@ def _verify_handover(op: Operation, given: Sequence[SSAValue], wanted: Sequence[
         raise error_at(op, f"expected values of types ({expected}), got ({found})")
 
 
-def _verify_access(op: loop.AccessOp) -> None:
+def _verify_reach(op: Operation, address: loop.Address, counts: Mapping[str, int]) -> None:
+    """Refuse an offset that is sure to leave its buffer."""
+    length, ends = sizes.product(buffer_type(address.buffer).shape), [0, 0]
+    for monomial, coefficient in sizes.terms(address.offset):
+        if not monomial:
+            ends = [end + coefficient for end in ends]
+        elif len(monomial) == 1 and monomial[0].text in counts:
+            ends[coefficient > 0] += coefficient * (counts[monomial[0].text] - 1)
+        else:
+            return
+    for end in ends:
+        if end < 0 or (isinstance(length, int) and end >= length):
+            raise error_at(op, f"the offset reaches element {end} of a buffer of {length}")
+
+
+def _verify_access(op: loop.AccessOp, place: _Place) -> None:
     address = op.address
+    is_plain = not (address.guard or address.displacement or isinstance(op, loop.PrefetchOp))
+    if is_plain and place.counts is not None:
+        _verify_reach(op, address, place.counts)
     if address.displacement:
         _expect(op, address.displacement, DType.int64)
     is_store = _is_store(op)

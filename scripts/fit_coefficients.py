@@ -33,7 +33,7 @@ def odd(function: Callable[[float], float], slope: float = 1) -> Callable[[float
 HALF_LOG_2 = math.log(2) / 2
 PROBLEMS = {
     "EXP": Problem("exp(x)", math.exp, -HALF_LOG_2, HALF_LOG_2, 5),
-    "EXPM1": Problem("expm1(x) / x", lambda x: math.expm1(x) / x, -1, 1, 8),
+    "EXPM1": Problem("expm1(x) / x", lambda x: math.expm1(x) / x, -1, 2, 9),
     "LOG1P": Problem("log1p(x) / x", lambda x: math.log1p(x) / x, 0.5**0.5 - 1, 2**0.5 - 1, 9),
     "SIN": Problem("sin(r) / r, where x is r * r", odd(math.sin), 0, (math.pi / 2) ** 2, 4),
     "TANH": Problem("tanh(r) / r, where x is r * r", odd(math.tanh), 0, 9.0**2, 4, 4),
@@ -69,12 +69,13 @@ def listing(coefficients: Array) -> str:
 
 
 def main() -> None:
-    text = '''"""Written by scripts/fit_coefficients.py. Coefficients start from the constant term."""
+    text = '''"""Written by scripts/fit_coefficients.py. The constant terms come first."""
 
 from typing import NamedTuple
 
 
 class Fit(NamedTuple):
+    low: float
     high: float
     numerator: tuple[float, ...]
     denominator: tuple[float, ...] = ()
@@ -82,10 +83,9 @@ class Fit(NamedTuple):
 '''
     for name, problem in PROBLEMS.items():
         numerator, denominator, error = fit(problem)
+        ends = [f"{end:.10g}" for end in (problem.low, problem.high)]
         parts = [numerator, denominator] if problem.denominator_degree else [numerator]
-        fields = "".join(
-            f"    {part},\n" for part in (f"{problem.high:.10g}", *map(listing, parts))
-        )
+        fields = "".join(f"    {part},\n" for part in (*ends, *map(listing, parts)))
         text += f'\n{name} = Fit(\n{fields})\n"""{problem.formula}, to {error:.1e}."""\n'
     OUTPUT.write_text(text)
 

@@ -180,6 +180,8 @@ class _Scope:
     """Where the scope has got to: while an inner one is open, the block just before that."""
     certain_from: int
     """The outermost scope that cannot run without running this one."""
+    vectors_from: int = 0
+    """The outermost scope that has registers to spare for vectors hoisted from this one."""
     known: dict[str, Value] = field(default_factory=dict)
 
 
@@ -221,6 +223,8 @@ class Builder:
         return Value(self, f"<{text}>", element, len(numbers))
 
     def pure(self, text: str, element: str, lanes: int, *operands: Value, depth: int = 0) -> Value:
+        if lanes:
+            depth = max(depth, self._scopes[-1].vectors_from)
         for operand in operands:
             if operand.depth > depth:
                 depth = operand.depth
@@ -288,7 +292,8 @@ class Builder:
     ) -> list[Value]:
         labels, arms = [], []
         for arm in (then, otherwise):
-            self._scopes.append(_Scope(self._new_block(), len(self._scopes)))
+            vectors_from = self._scopes[-1].vectors_from
+            self._scopes.append(_Scope(self._new_block(), len(self._scopes), vectors_from))
             labels.append(self._blocks[-1].label)
             values = arm() or ()
             arms.append((self._scopes.pop().block, values))
@@ -305,11 +310,18 @@ class Builder:
         ]
 
     def repeat(
-        self, initial: Sequence[Value], body: Callable[[list[Value]], tuple[Value, Sequence[Value]]]
+        self,
+        initial: Sequence[Value],
+        body: Callable[[list[Value]], tuple[Value, Sequence[Value]]],
+        is_crowded: bool = False,
     ) -> list[Value]:
-        """Run `body` at least once. It gives whether to go on, and the next carried values."""
+        """Run `body` at least once. It gives whether to go on, and the next carried values.
+
+        No vector is hoisted out of a loop that is crowded.
+        """
         outer, head = self._scopes[-1], self._new_block()
-        self._scopes.append(_Scope(head, outer.certain_from))
+        vectors_from = len(self._scopes) if is_crowded else outer.vectors_from
+        self._scopes.append(_Scope(head, outer.certain_from, vectors_from))
         carried = [self._variable(value.element, value.lanes) for value in initial]
         again, final = body(carried)
         last, after = self._scopes.pop().block, self._new_block()

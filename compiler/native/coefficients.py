@@ -1,15 +1,17 @@
-"""Written by scripts/fit_coefficients.py. Coefficients start from the constant term."""
+"""Written by scripts/fit_coefficients.py. The constant terms come first."""
 
 from typing import NamedTuple
 
 
 class Fit(NamedTuple):
+    low: float
     high: float
     numerator: tuple[float, ...]
     denominator: tuple[float, ...] = ()
 
 
 EXP = Fit(
+    -0.3465735903,
     0.3465735903,
     (
         1,
@@ -23,22 +25,25 @@ EXP = Fit(
 """exp(x), to 9.1e-08."""
 
 EXPM1 = Fit(
-    1,
+    -1,
+    2,
     (
         1,
-        0.4999999925,
-        0.1666666762,
-        0.0416667818,
-        0.008333282879,
-        0.001388447044,
-        0.0001984769303,
-        2.541216017e-05,
-        2.757052469e-06,
+        0.5000000064,
+        0.1666667264,
+        0.04166661273,
+        0.008333039667,
+        0.001389076142,
+        0.0001988175308,
+        2.450925063e-05,
+        2.607425749e-06,
+        4.299596584e-07,
     ),
 )
-"""expm1(x) / x, to 1.1e-09."""
+"""expm1(x) / x, to 3.6e-09."""
 
 LOG1P = Fit(
+    -0.2928932188,
     0.4142135624,
     (
         1,
@@ -56,6 +61,7 @@ LOG1P = Fit(
 """log1p(x) / x, to 4.1e-09."""
 
 SIN = Fit(
+    0,
     2.4674011,
     (
         1,
@@ -68,6 +74,7 @@ SIN = Fit(
 """sin(r) / r, where x is r * r, to 6.1e-09."""
 
 TANH = Fit(
+    0,
     81,
     (
         1,
@@ -87,6 +94,7 @@ TANH = Fit(
 """tanh(r) / r, where x is r * r, to 2.1e-08."""
 
 ERF = Fit(
+    0,
     15.015625,
     (
         1,

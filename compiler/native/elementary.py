@@ -66,7 +66,7 @@ def _exp2(x: Value) -> Value:
 
 
 def _expm1(x: Value) -> Value:
-    is_small = x.intrinsic("fabs").compare("olt", EXPM1.high)
+    is_small = x.compare("ogt", EXPM1.low) & x.compare("olt", EXPM1.high)
     return is_small.select(x * _polynomial(x, EXPM1.numerator), _exp(x) - 1)
 
 

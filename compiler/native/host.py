@@ -204,11 +204,11 @@ class Host(Vectoriser):
 
     def _loop(self, op: loop.ForOp) -> None:
         parts = self.count(
+            op,
             op.index,
             op.extent,
             self._flattened(op.initial),
             lambda carried: self._emit_region(op.body.block, carried),
-            op.mark == loop.While(),
         )
         self._receive(op.final, iter(parts))
 

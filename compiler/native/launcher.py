@@ -22,7 +22,7 @@ POOL_BYTES = SEAT_BYTES * (SEATS + 1)
 _CHUNKS_PER_SEAT = 32
 _SPINS = 1024
 _ROUNDS = 48
-"""An idle thread yields its core after each round of spins, and sleeps after about a millisecond."""
+"""An idle thread yields its core after each round of spins, and sleeps after a millisecond."""
 
 # Byte offsets. What different threads write lies on different cache lines.
 _BUSY, _THREADS = 8, 16

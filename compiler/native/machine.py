@@ -1,13 +1,15 @@
 """From LLVM IR to code that can be called. Only this module touches numba and its LLVM."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 import numba
 from numba.core.codegen import JITCPUCodegen
+from numba.core.compiler_lock import global_compiler_lock
 
 from torchsmelt.native.builder import WIDE_VECTORS
 from torchsmelt.native.cpu import Cpu
@@ -20,6 +22,13 @@ define <16 x float> @probe(<16 x half> %x) {WIDE_VECTORS} {{
   ret <16 x float> %wide
 }}
 """
+_SKIPPED_STEPS = (
+    # It would keep an epilogue's constants in the registers that a tile's accumulators need.
+    "disable-machine-licm",
+    # These take a third of the time, and gain nothing on code that is hoisted already.
+    "disable-lsr",
+    "disable-post-ra",
+)
 # The linker reserves no room for its table of C functions, but it reserves whole pages.
 _WRITABLE_PAGE = "@writable = global i8 0\n"
 
@@ -49,14 +58,12 @@ def fingerprint() -> str:
 
 
 def object_code(text: str, cpu: Cpu | None = None) -> bytes:
-    machine = _target_machine(cpu or host())
-    with llvm.create_context() as context, _parse(text, machine, context) as module:
+    with _prepared(text, cpu or host()) as (machine, module):
         return bytes(machine.emit_object(module))
 
 
 def assembly(text: str, cpu: Cpu | None = None) -> str:
-    machine = _target_machine(cpu or host())
-    with llvm.create_context() as context, _parse(text, machine, context) as module:
+    with _prepared(text, cpu or host()) as (machine, module):
         return str(machine.emit_assembly(module))
 
 
@@ -79,12 +86,28 @@ def load(code: bytes) -> Callable[[int], None]:
     return entry  # type: ignore[no-any-return]
 
 
-def _parse(text: str, machine: Any, context: Any) -> Any:
-    """No pass runs on the IR: the builder has written it in its final form."""
+@contextmanager
+def _prepared(text: str, cpu: Cpu) -> Iterator[tuple[Any, Any]]:
+    """A target machine and a module. No pass runs on it: the builder writes the final form."""
+    machine = _target_machine(cpu)
     header = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
-    module = llvm.parse_assembly(header + _WRITABLE_PAGE + text, context)
-    module.verify()
-    return module
+    with (
+        llvm.create_context() as context,
+        llvm.parse_assembly(header + _WRITABLE_PAGE + text, context) as module,
+        global_compiler_lock,
+    ):
+        module.verify()
+        # LLVM's options belong to the process, so numba must get them back as it left them.
+        try:
+            _set_options(_SKIPPED_STEPS, True)
+            yield machine, module
+        finally:
+            _set_options(_SKIPPED_STEPS, False)
+
+
+def _set_options(names: Iterable[str], value: bool) -> None:
+    for name in names:
+        llvm.set_option("torchsmelt", f"-{name}={value:d}")
 
 
 def _new_target_machine(cpu: Cpu) -> Any:

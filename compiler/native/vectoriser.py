@@ -107,13 +107,14 @@ class Vectoriser:
 
     def count(
         self,
+        op: loop.ForOp,
         index: Symbol,
         extent: Size,
         initial: Sequence[Value],
         body: Callable[[list[Value]], Sequence[Value]],
-        is_while: bool = False,
     ) -> list[Value]:
         """Run `body` with `index` bound to each number below the refined `extent`."""
+        is_while = op.mark == loop.While()
 
         def step(carried: list[Value]) -> tuple[Value, Sequence[Value]]:
             position, *values = carried
@@ -124,7 +125,8 @@ class Vectoriser:
 
         def run() -> list[Value]:
             if index.high > 0:
-                return self.builder.repeat([self.builder.constant(0), *initial], step)[1:]
+                first = [self.builder.constant(0), *initial]
+                return self.builder.repeat(first, step, self._holds_tile(op))[1:]
             with self.indices.scope({index.name: 0}):
                 return list(body(list(initial)))
 
@@ -134,6 +136,15 @@ class Vectoriser:
         conditions = [*([] if starts is True else [starts]), *initial[:is_while]]
         condition = conjunction(c for c in conditions if isinstance(c, Value))
         return self.builder.branch(condition, run, lambda: initial) if condition else run()
+
+    def _holds_tile(self, op: loop.ForOp) -> bool:
+        """Whether a loop inside this one carries copies, which may want every register."""
+        return any(
+            self._dependences.get(argument)
+            for inner in op.body.walk()
+            if isinstance(inner, loop.ForOp) and inner.mark == loop.Serial()
+            for argument in inner.body.block.args
+        )
 
     def _copy(self, value: SSAValue) -> _Copy:
         bindings = self.indices.bindings
@@ -275,7 +286,7 @@ class Vectoriser:
         def body(values: list[Value]) -> Sequence[Value]:
             return list(self._iterate(op, index, dict(zip(carried, values, strict=True))).values())
 
-        final = self.count(counter, trips, list(carried.values()), body, op.mark == loop.While())
+        final = self.count(op, counter, trips, list(carried.values()), body)
         return dict(zip(carried, final, strict=True))
 
     def _vector(self, op: loop.ForOp, extent: Size, mark: loop.Vector) -> None:
@@ -313,7 +324,7 @@ class Vectoriser:
                 self[result] = combine(mark.combiner, scalar_dtype(result), parts)
 
     def _parallel(self, op: loop.ForOp, extent: Size, mark: loop.Parallel) -> None:
-        """Move the body to a function that runs a range of iterations, and hand that to the pool."""
+        """Move the body to a function that runs a range of iterations, for the pool to call."""
         builder, indices, name = self.builder, self.indices, op.index.name
         used = dict.fromkeys(operand for inner in op.walk() for operand in inner.operands)
         outer = {(v, ()): self[v] for v in used if not op.is_ancestor(v.owner)}
@@ -339,7 +350,7 @@ class Vectoriser:
                 return (position + 1).compare("ne", stop), [position + 1]
 
             with indices.meaning(mark.worker, Symbol(mark.worker, 0, mark.workers - 1).size):
-                builder.repeat([start], step)
+                builder.repeat([start], step, self._holds_tile(op))
         self.frame = frame
         self._values.update(outer)
         self.unit.workers = max(self.unit.workers, mark.workers)

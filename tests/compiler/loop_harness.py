@@ -1,16 +1,18 @@
 """Runs loop IR through the native back end alone, without the passes or the runtime."""
 
+import ctypes
+import mmap
+
 import numpy as np
 
 from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.text import parse
 from torchsmelt.native import machine
-from torchsmelt.native.frame import Slot, take_results
+from torchsmelt.native.frame import Slot, libc, take_results
 from torchsmelt.native.pool import pool_address
 from torchsmelt.native.translation import translate
 
 HOST = machine.host()
-X86 = "x86_64-unknown-linux-gnu"
 CPUS = {"host": HOST}
 if HOST.is_x86:
     CPUS["sse2"] = machine.describe(HOST.triple, "x86-64")
@@ -77,3 +79,52 @@ func.func private @kernel({parameters}) {{
 def compile_kernel(body, cpu=HOST, symbols=(), **arrays):
     compiled = Compiled(kernel_program(body, symbols, **arrays), cpu)
     return lambda *buffers, **sizes: compiled(np.empty(0), *(buffers or arrays.values()), **sizes)
+
+
+def fenced(array, at_end=True):
+    """A copy of `array` that ends, or starts, at a page which it is fatal to touch."""
+    pages = -(-array.nbytes // mmap.PAGESIZE) + 2
+    memory = np.frombuffer(mmap.mmap(-1, pages * mmap.PAGESIZE), np.uint8)
+    for fence in (memory[: mmap.PAGESIZE], memory[-mmap.PAGESIZE :]):
+        assert libc().mprotect(ctypes.c_void_p(fence.ctypes.data), mmap.PAGESIZE, 0) == 0
+    start = memory.size - mmap.PAGESIZE - array.nbytes if at_end else mmap.PAGESIZE
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def tile_kernel(rows, copies, lanes, depth, row="clamp"):
+    """`out = tanh(a @ b)` for `s0` rows, by register tiles whose rows are clamped or guarded."""
+    width, index = copies * lanes, f"tile * {rows} + i"
+    loads = {
+        "clamp": f"%a[min({index}, s0 - 1) * {depth} + k]",
+        "guard": f"%a[({index}) * {depth} + k] if [s0 - 1 - ({index})]",
+    }
+    return f"""
+loop.for tile < floordiv(s0 + {rows - 1}, {rows}) parallel 2 as worker {{
+  loop.for i < {rows} unrolled {{
+    loop.for j < {width} vector {lanes} by {copies} {{
+      %zero = loop.constant 0.0 : f32
+      %sum = loop.for k < {depth} serial (%so_far: f32 = %zero) -> (f32) {{
+        loop.prefetch %b[k * {width} + 4096]
+        %x = loop.load {loads[row]}
+        %y = loop.load %b[k * {width} + j]
+        %next = loop.apply muladd(%x, %y, %so_far) : f32
+        loop.yield %next
+      }}
+      loop.store %sum to %out_tiles[(worker * {rows} + i) * {width} + j]
+      loop.yield
+    }}
+    loop.yield
+  }}
+  loop.for i < min({rows}, s0 - tile * {rows}) serial {{
+    loop.for j < {width} vector {lanes} by {copies} {{
+      %sum = loop.load %out_tiles[(worker * {rows} + i) * {width} + j]
+      %y = loop.apply tanh(%sum) : f32
+      loop.store %y to %out[({index}) * {width} + j]
+      loop.yield
+    }}
+    loop.yield
+  }}
+  loop.yield
+}}"""

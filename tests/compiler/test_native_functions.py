@@ -1,0 +1,174 @@
+"""Every scalar function and cast in machine code, against dialects/scalars.py."""
+
+import ctypes
+import itertools
+
+import numpy as np
+import pytest
+from loop_harness import CPUS, compile_kernel
+
+from torchsmelt.dialects import scalars
+from torchsmelt.dialects.dtypes import DType, computation_dtype
+from torchsmelt.native.elementary import SINGLE_PRECISION
+
+DTYPES = [dtype for dtype in DType if dtype.is_compilable]
+LANES = {"host": 16, "avx2": 8, "sse2": 4}
+FORMS = [("host", "serial"), *((cpu, f"vector {LANES[cpu]}") for cpu in CPUS)]
+EXACT = {"add", "sub", "mul", "div", "fmod", "neg", "abs", "floor", "ceil", "trunc", "round"}
+EXACT |= {"sqrt", "copysign", "nextafter", "where"}
+LGAMMA = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(("lgamma", ctypes.CDLL(None)))
+
+
+def edge_values(dtype):
+    if dtype is DType.bool:
+        return np.array([False, True])
+    if dtype.is_integer:
+        limits = np.iinfo(dtype.numpy)
+        small = [0, 1, -1, 2, -2, 3, -7, 11, dtype.bits - 1, dtype.bits, 100]
+        values = [*small, limits.min, limits.min + 1, limits.max, limits.max - 1, limits.max // 3]
+        return np.array(values, np.int64).astype(dtype.numpy)
+    sizes = [0, 1e-310, 1e-42, 3e-8, 1e-5, 0.3, 0.5, 1, 1.5, 2.5, 3, 20, 88.5, 100, 300.7, 65519]
+    sizes += [65520, 2.0**31, 3e9, 2.0**63, 1e30, 3.4e38, 1e300, np.inf]
+    return scalars.convert(np.array([*sizes, *-np.array(sizes), np.nan]), dtype)
+
+
+def run_all(cpu, mark, cases):
+    """Evaluate each (function, operands, result dtype) in a loop of its own, in one program."""
+    inputs, outputs, loops = {}, {}, []
+    for number, (function, operands, result) in enumerate(cases):
+        names = [f"x{number}_{position}" for position in range(len(operands))]
+        inputs.update(zip(names, operands, strict=True))
+        outputs[f"out{number}"] = np.zeros(operands[0].size, result.numpy)
+        loops += [
+            f"loop.for i < {operands[0].size} {mark} {{",
+            *(f"%v{name} = loop.load %{name}[i]" for name in names),
+            f"%y = loop.apply {function}({', '.join(f'%v{name}' for name in names)}) : {result}",
+            f"loop.store %y to %out{number}[i]\n loop.yield }}",
+        ]
+    compile_kernel("\n".join(loops), CPUS[cpu], **inputs, **outputs)()
+    return list(outputs.values())
+
+
+def whole_vectors(array):
+    return np.resize(array, -(-array.size // 16) * 16)
+
+
+def assert_same(actual, expected, label):
+    if DType[expected.dtype.name].is_floating_point:
+        actual, expected = (
+            np.where(np.isnan(wide), np.nan, wide).view(np.int64)
+            for wide in (scalars.convert(array, DType.float64) for array in (actual, expected))
+        )
+    np.testing.assert_array_equal(actual, expected, err_msg=label)
+
+
+@pytest.mark.parametrize(("cpu", "mark"), FORMS)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_functions_agree_on_edge_values(dtype, cpu, mark):
+    edges, cases = edge_values(dtype), []
+    for name, function in scalars.SCALAR_FUNCTIONS.items():
+        if dtype.kind in function.kinds and (computation_dtype(dtype) is dtype or name == "where"):
+            choices = [edges] * function.arity
+            if name == "where":
+                choices[0] = edge_values(DType.bool)
+            elif name == "muladd" and dtype.is_floating_point:
+                choices = [np.array([0, -1, 2.5, np.inf, np.nan], dtype.numpy)] * 3
+            operands = [whole_vectors(grid.ravel()) for grid in np.meshgrid(*choices)]
+            cases.append((name, operands, function.result_dtype(dtype)))
+    for (name, operands, _), actual in zip(cases, run_all(cpu, mark, cases), strict=True):
+        expected = scalars.evaluate(name, *operands)
+        if name == "lgamma":
+            # Python's own lgamma is off by dozens of ulp near its zeros; the C library's is not.
+            near_zero = np.abs(expected) < 1
+            expected[near_zero] = [LGAMMA(number) for number in operands[0][near_zero]]
+        if name in EXACT or expected.dtype.kind in "biu":
+            assert_same(actual, expected, name)
+            continue
+        limits = np.finfo(dtype.numpy)
+        tolerance = {"rtol": 5 * limits.eps, "atol": 2 * limits.smallest_subnormal}
+        np.testing.assert_allclose(actual, expected, **tolerance, err_msg=name)
+        if name not in ("maximum", "minimum"):
+            zero = (expected == 0) & (actual == 0)
+            assert_same(actual[zero], expected[zero], name)
+
+
+@pytest.mark.parametrize(("cpu", "mark"), FORMS)
+def test_casts_agree_on_edge_values(cpu, mark):
+    cases = []
+    for source, target in itertools.product(DTYPES, DTYPES):
+        values = whole_vectors(edge_values(source))
+        cases.append(("convert", [values], target))
+        if source.bits == target.bits and target is not DType.bool:
+            cases.append(("bitcast", [values], target))
+    for (cast, (values,), target), actual in zip(cases, run_all(cpu, mark, cases), strict=True):
+        expected = (
+            scalars.convert(values, target) if cast == "convert" else values.view(actual.dtype)
+        )
+        assert_same(actual, expected, f"{cast} {values.dtype} to {target}")
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("dtype", [DType.float16, DType.bfloat16], ids=str)
+def test_every_narrow_float_widens_and_every_tie_rounds_to_even(dtype, cpu):
+    narrow = np.arange(1 << 16, dtype=np.uint16).view(dtype.numpy)
+    wide = scalars.convert(narrow, DType.float32)
+    with np.errstate(all="ignore"):
+        ties = wide / 2 + np.roll(wide, 1) / 2
+        near = np.concatenate([ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
+    cases = [("convert", [narrow], DType.float32), ("convert", [near], dtype)]
+    widened, narrowed = run_all(cpu, f"vector {LANES[cpu]}", cases)
+    assert_same(widened, wide, "widening")
+    assert_same(narrowed, scalars.convert(near, dtype), "narrowing")
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+def test_inline_functions_are_within_a_few_ulp(cpu):
+    random = np.random.default_rng(0)
+    patterns = random.integers(0, 1 << 32, 1 << 14, np.uint32).view(np.float32)
+    ranges = [random.uniform(-reach, reach, 1 << 14) for reach in (1, 4, 10, 110, 1e6)]
+    near_zeros = np.arange(1 << 12) * np.pi / 2
+    x = np.concatenate([patterns[np.isfinite(patterns)], *ranges, near_zeros], dtype=np.float32)
+    cases = [(name, [x], DType.float32) for name in SINGLE_PRECISION]
+    results = run_all(cpu, f"vector {LANES[cpu]}", cases)
+    for name, actual in zip(SINGLE_PRECISION, results, strict=True):
+        exact = scalars.evaluate(name, x.astype(np.float64))
+        rounded = scalars.convert(exact, DType.float32)
+        finite = np.isfinite(rounded)
+        assert_same(actual[~finite], rounded[~finite], name)
+        ulps = np.abs(actual[finite] - exact[finite]) / np.abs(np.spacing(rounded[finite]))
+        assert ulps.max() < (7 if name in ("tanh", "erf") else 3.5), name
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+def test_saturating_functions_reach_their_limits_exactly(cpu):
+    x = np.geomspace(9.1, 3e38, 4096, dtype=np.float32)
+    cases = [(name, [np.concatenate([x, -x])], DType.float32) for name in ("tanh", "erf")]
+    for actual in run_all(cpu, f"vector {LANES[cpu]}", cases):
+        np.testing.assert_array_equal(actual, np.repeat([1, -1], x.size))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "names", "constants"),
+    [
+        (DType.float32, ["maximum", "minimum"], ["0.0", "6.0", "0x7FC00000"]),
+        (DType.int32, ["floordiv", "truncdiv", "fmod", "pow"], ["0", "-1", "3", "-4"]),
+        (DType.uint8, ["floordiv", "fmod", "shift_left", "shift_right"], ["0", "3", "8", "255"]),
+    ],
+)
+def test_constant_operands_change_nothing(dtype, names, constants):
+    x, cases = edge_values(dtype), list(itertools.product(names, constants, (False, True)))
+    out = np.zeros((len(cases), 2, x.size), dtype.numpy)
+    body = "".join(
+        f"""loop.for i < {x.size} vector 8 {{
+          %v = loop.load %x[i]
+          %c = loop.constant {constant} : {dtype}
+          %y = loop.apply {name}({"%c, %v" if swapped else "%v, %c"}) : {dtype}
+          loop.store %c to %out[{2 * row * x.size} + i]
+          loop.store %y to %out[{(2 * row + 1) * x.size} + i]
+          loop.yield }}\n"""
+        for row, (name, constant, swapped) in enumerate(cases)
+    )
+    compile_kernel(body, x=x, out=out)()
+    for (name, _, swapped), (constant, actual) in zip(cases, out, strict=True):
+        operands = (constant, x) if swapped else (x, constant)
+        np.testing.assert_array_equal(actual, scalars.evaluate(name, *operands), err_msg=name)
