@@ -1,0 +1,91 @@
+"""The conditions on sizes under which PyTorch traced a program, as assertions in its graph.
+
+A model that branches in Python on `x.shape[0] % 2` exports one branch, and a guard. Guards come as
+Python expressions, which are read here and never run.
+"""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import reduce
+from typing import Any
+
+import torch
+from torch.fx import Graph, Node
+
+from torchsmelt.frontend import graphs
+from torchsmelt.frontend.graphs import aten, example
+
+_FUNCTIONS: dict[type[ast.AST] | str, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.Div: operator.truediv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.USub: operator.neg,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.And: operator.and_,
+    ast.Or: operator.or_,
+    ast.Not: torch.sym_not,
+    "min": torch.sym_min,
+    "max": torch.sym_max,
+    "float": torch.sym_float,
+    "torch.sym_float": torch.sym_float,
+    "math.trunc": torch.sym_int,
+    "math.floor": torch.SymFloat.__floor__,
+}
+
+
+def assert_guards(graph: Graph, guards: Iterable[str], inputs: Mapping[str, Node]) -> None:
+    """`inputs` gives the placeholder for each name that the guards use, as `path_name` spells it."""
+    first = next(node for node in graph.nodes if node.op != "placeholder")
+
+    def apply(function: Any, *operands: Any) -> Any:
+        if not any(isinstance(operand, Node) for operand in operands):
+            return function(*operands)
+        return graphs.call(graph, function, operands, function(*example(operands)))
+
+    def emit(expression: ast.expr) -> Any:
+        match expression:
+            case ast.Constant(value):
+                return value
+            case ast.UnaryOp(op, operand):
+                return apply(_FUNCTIONS[type(op)], emit(operand))
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+                return apply(_FUNCTIONS[type(op)], emit(left), emit(right))
+            case ast.BoolOp(op, operands):
+                return reduce(lambda a, b: apply(_FUNCTIONS[type(op)], a, b), map(emit, operands))
+            case ast.Call(function, [operand]):
+                return apply(_FUNCTIONS[ast.unparse(function)], emit(operand))
+            case ast.Call(function, operands):
+                combine = _FUNCTIONS[ast.unparse(function)]
+                return reduce(lambda a, b: apply(combine, a, b), map(emit, operands))
+            case ast.Subscript(ast.Call(ast.Attribute(tensor, "size")), ast.Constant(dim)):
+                return apply(aten.sym_size.int, emit(tensor), dim)
+        return inputs[path_name(ast.unparse(expression))]
+
+    for guard in guards:
+        # PyTorch asks whether a size is 1 only to choose strides, which we do not have.
+        if guard.endswith("!= 1"):
+            continue
+        # Nor is a guard about anything but sizes any concern of ours.
+        with graph.inserting_before(first), suppress(KeyError):
+            holds = emit(ast.parse(guard, mode="eval").body)
+            message = "the program was exported on the condition that " + re.sub(
+                r"L\['(\w+)'\]", r"\1", guard
+            )
+            graphs.call(graph, aten._assert_scalar.default, (holds, message), None)
+
+
+def path_name(path: str) -> str:
+    """`L['z']['k'][0]` as export names its placeholder: `z_k_0`."""
+    return "_".join(re.findall(r"[a-z0-9]+", path.removeprefix("L[").lower()))

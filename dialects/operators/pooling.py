@@ -1,0 +1,276 @@
+"""Maxima and averages over windows of the last one, two or three dims."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+
+from torchsmelt.dialects import scalars, sizes
+from torchsmelt.dialects.dtypes import computation_dtype
+from torchsmelt.dialects.operators.indexing import take_from
+from torchsmelt.dialects.operators.resampling import Taps, resample, resample_backward
+from torchsmelt.dialects.operators.scatter import scatter
+from torchsmelt.dialects.semantics import (
+    Operand,
+    Size,
+    Tensor,
+    elementwise,
+    full,
+    iota,
+    per_dim,
+    pool,
+    require,
+    where,
+)
+from torchsmelt.dialects.semantics.definitions import Definition
+
+
+@dataclass(frozen=True)
+class Windows:
+    """The windows that slide along one dim."""
+
+    size: Size
+    taps: int
+    stride: int
+    padding: int
+    dilation: int
+    ceil_mode: bool
+
+    @property
+    def reach(self) -> int:
+        return self.dilation * (self.taps - 1) + 1
+
+    @property
+    def count(self) -> Size:
+        slack = self.size + 2 * self.padding - self.reach
+        if not self.ceil_mode:
+            return slack // self.stride + 1
+        # The last window may hang over the padding, but must start before it.
+        starts = sizes.ceildiv(self.size + self.padding, self.stride)
+        return sizes.minimum(sizes.ceildiv(slack, self.stride) + 1, starts)
+
+    @property
+    def overhang(self) -> Size:
+        end = (self.count - 1) * self.stride + self.reach
+        return sizes.maximum(end - self.size - 2 * self.padding, 0) if self.ceil_mode else 0
+
+    def trimmed(self) -> Windows:
+        """The same windows, without the taps that lie beyond the padding in all of them."""
+        if not isinstance(self.size, int) or self.count != 1 or self.dilation != 1:
+            return self
+        taps = min(self.taps, self.size + 2 * self.padding)
+        return Windows(self.size, taps, self.stride, self.padding, 1, ceil_mode=False)
+
+    def starts(self) -> Tensor:
+        return iota(self.count) * self.stride - self.padding
+
+    def covered(self) -> Taps:
+        """Only the taps that can fall on the input, however large the window is."""
+        starts = self.starts()
+        firsts = where(starts < 0, starts % self.dilation, starts)
+        most = sizes.minimum(self.taps, sizes.ceildiv(self.size, self.dilation))
+        positions = firsts + iota(most, 0, 2) * self.dilation
+        counts = positions < (starts + self.reach).minimum(self.size)
+        return Taps(where(counts, positions, firsts.minimum(self.size - 1)), counts=counts)
+
+    def divisor(self, count_padding: bool) -> Tensor | int:
+        if self.overhang == 0 and (count_padding or self.padding == 0):
+            return self.taps
+        margin = self.padding if count_padding else 0
+        starts = self.starts()
+        return (starts + self.taps).minimum(self.size + margin) - starts.maximum(-margin)
+
+
+def _require_rank(x: Tensor, rank: int) -> None:
+    require(x.ndim - rank in (1, 2), f"expected rank {rank + 1} or {rank + 2}, got {x.ndim}")
+
+
+def _windows(
+    x: Tensor,
+    rank: int,
+    window: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    ceil_mode: bool,
+) -> list[Windows]:
+    _require_rank(x, rank)
+    named = {"kernel_size": window, "stride": stride or window, "padding": padding}
+    columns = [
+        per_dim(values, rank, name) for name, values in (named | {"dilation": dilation}).items()
+    ]
+    found = [Windows(*row, ceil_mode) for row in zip(x.shape[-rank:], *columns, strict=True)]
+    for each in found:
+        require(
+            min(each.taps, each.stride, each.dilation) > 0, "expected a positive window and step"
+        )
+        require(0 <= each.padding <= each.reach // 2, "padding must be at most half the window")
+        require(each.count >= 1, f"a window of {each.reach} does not fit an input of {each.size}")
+    return found
+
+
+def _pool(combiner: str, x: Tensor, windows: Sequence[Windows]) -> Tensor:
+    windows = [each.trimmed() for each in windows]
+    overhangs = [each.overhang for each in windows]
+    x = x.pad([0] * len(windows), overhangs, scalars.identity(combiner, x.dtype))
+    columns = zip(*((w.taps, w.stride, w.padding, w.dilation) for w in windows), strict=True)
+    result = pool(combiner, x, *columns)
+    for dim, each in enumerate(windows, -len(windows)):
+        result = result.narrow(dim, 0, each.count)
+    return result
+
+
+def _maxima(x: Tensor, maps: Sequence[Taps]) -> tuple[Tensor, Tensor]:
+    """The largest tap, and its place in the flattened dims: the last NaN, or else the first."""
+    rank, lead = len(maps), x.ndim - len(maps)
+    places = full((), 0)
+    for dim, taps in enumerate(maps):
+        count, outputs = taps.positions.shape
+        shape = [count if d == dim else outputs if d == rank + dim else 1 for d in range(2 * rank)]
+        places = places * x.shape[lead + dim] + taps.positions.reshape(shape)
+    values, dims = take_from(x.flatten(lead), lead, places), range(lead, lead + rank)
+    best = values.amax(dims, keepdim=True)
+    first = where(values == best, places, sizes.product(x.shape[lead:])).amin(dims)
+    best = best.squeeze(dims)
+    return best, where(best == best, first, where(values != values, places, 0).amax(dims))
+
+
+def max_pool_with_indices(
+    rank: int,
+    x: Tensor,
+    window: list[int],
+    stride: list[int],
+    padding: list[int],
+    dilation: list[int],
+    ceil_mode: bool,
+) -> tuple[Tensor, Tensor]:
+    windows = _windows(x, rank, window, stride, padding, dilation, ceil_mode)
+    return _pool("maximum", x, windows), _maxima(x, [each.covered() for each in windows])[1]
+
+
+def max_pool(
+    rank: int,
+    x: Tensor,
+    window: list[int],
+    stride: list[int],
+    padding: list[int],
+    dilation: list[int],
+    ceil_mode: bool,
+) -> Tensor:
+    return _pool("maximum", x, _windows(x, rank, window, stride, padding, dilation, ceil_mode))
+
+
+def max_pool_backward(rank: int, grad: Tensor, x: Tensor, *rest: Tensor | object) -> Tensor:
+    indices = rest[-1]
+    assert isinstance(indices, Tensor)
+    zeros = full(x.shape, 0, grad.dtype).flatten(-rank)
+    return scatter(zeros, -1, indices.flatten(-rank), grad.flatten(-rank), "add").reshape(x.shape)
+
+
+def max_unpool(rank: int, x: Tensor, indices: Tensor, shape: list[Size], *_: object) -> Tensor:
+    zeros = full((*x.shape[:-rank], *shape), 0, x.dtype)
+    written = scatter(zeros.flatten(-rank), -1, indices.flatten(-rank), x.flatten(-rank))
+    return written.reshape(zeros.shape)
+
+
+def _divided(
+    x: Tensor, windows: Sequence[Windows], count_padding: bool, fixed: int | None
+) -> Tensor:
+    require(fixed != 0, "the divisor must not be zero")
+    factors: list[Operand] = []
+    for trailing, each in enumerate(reversed(windows)):
+        factor = each.divisor(count_padding)
+        is_constant = isinstance(factor, int)
+        factors.append(factor if is_constant else factor.reshape((each.count, *[1] * trailing)))  # type: ignore[union-attr]
+    divisor = fixed or reduce(lambda a, b: a * b, factors)  # type: ignore[operator]
+    return elementwise("div" if x.dtype.is_floating_point else "truncdiv", x, divisor)
+
+
+def avg_pool(
+    rank: int,
+    x: Tensor,
+    window: list[int],
+    stride: list[int],
+    padding: list[int],
+    ceil_mode: bool,
+    count_padding: bool,
+    divisor: int | None = None,
+) -> Tensor:
+    windows = _windows(x, rank, window, stride, padding, [1], ceil_mode)
+    return _divided(_pool("add", x, windows), windows, count_padding, divisor)
+
+
+def avg_pool_backward(
+    rank: int,
+    grad: Tensor,
+    x: Tensor,
+    window: list[int],
+    stride: list[int],
+    padding: list[int],
+    ceil_mode: bool,
+    count_padding: bool,
+    divisor: int | None,
+) -> Tensor:
+    windows = _windows(x, rank, window, stride, padding, [1], ceil_mode)
+    shares = _divided(grad, windows, count_padding, divisor)
+    return resample_backward(shares, [each.covered() for each in windows], x.shape)
+
+
+def _adaptive(size: Size, count: Size) -> tuple[Taps, Tensor]:
+    """`count` windows that together cover `size`, and their lengths."""
+    starts = iota(count) * size // count
+    ends = ((iota(count) + 1) * size + (count - 1)) // count
+    most = sizes.minimum(sizes.ceildiv(size, sizes.maximum(count, 1)) + 1, size)
+    positions = starts + iota(most, 0, 2)
+    return Taps(positions.minimum(ends - 1), counts=positions < ends), ends - starts
+
+
+def _averaging(x: Tensor, size: Size, count: Size) -> Taps | None:
+    taps, lengths = _adaptive(size, count)
+    weights = 1 / lengths.to(computation_dtype(x.dtype))
+    return None if size == count else Taps(taps.positions, weights, taps.counts)
+
+
+def adaptive_avg_pool(rank: int, x: Tensor, counts: list[Size]) -> Tensor:
+    _require_rank(x, rank)
+    require(len(counts) == rank, f"expected {rank} output sizes, got {len(counts)}")
+    pairs = list(zip(x.shape[-rank:], counts, strict=True))
+    if all(count == 1 for count in counts):
+        return x.mean(range(-rank, 0), keepdim=True)
+    windows = [sizes.exact_quotient(*pair) for pair in pairs]
+    if all(isinstance(window, int) and window > 0 for window in windows):
+        return avg_pool(rank, x, windows, [], [0], False, True)  # type: ignore[arg-type]
+    return resample(x, [_averaging(x, *pair) for pair in pairs])
+
+
+def adaptive_avg_pool_backward(rank: int, grad: Tensor, x: Tensor) -> Tensor:
+    pairs = zip(x.shape[-rank:], grad.shape[-rank:], strict=True)
+    return resample_backward(grad, [_averaging(x, *pair) for pair in pairs], x.shape)
+
+
+def adaptive_max_pool(rank: int, x: Tensor, counts: list[Size]) -> tuple[Tensor, Tensor]:
+    _require_rank(x, rank)
+    pairs = zip(x.shape[-rank:], counts, strict=True)
+    return _maxima(x, [_adaptive(*pair)[0] for pair in pairs])
+
+
+_FAMILIES: list[tuple[str, tuple[int, ...], Definition]] = [
+    ("max_pool{}d", (1, 2, 3), max_pool),
+    ("max_pool{}d_with_indices", (1, 2, 3), max_pool_with_indices),
+    ("max_pool{}d_with_indices_backward", (2, 3), max_pool_backward),
+    ("max_unpool{}d", (2, 3), max_unpool),
+    ("avg_pool{}d", (1, 2, 3), avg_pool),
+    ("avg_pool{}d_backward", (2, 3), avg_pool_backward),
+    ("adaptive_avg_pool{}d", (1, 2, 3), adaptive_avg_pool),
+    ("_adaptive_avg_pool{}d", (2, 3), adaptive_avg_pool),
+    ("_adaptive_avg_pool{}d_backward", (2, 3), adaptive_avg_pool_backward),
+    ("adaptive_max_pool{}d", (1, 2, 3), adaptive_max_pool),
+    ("adaptive_max_pool{}d_backward", (2, 3), max_pool_backward),
+]
+
+COMPOSITES = {
+    f"aten.{name.format(rank)}": partial(function, rank)
+    for name, ranks, function in _FAMILIES
+    for rank in ranks
+}

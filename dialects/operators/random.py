@@ -1,0 +1,232 @@
+"""Random tensors, all made from uniform values, and dropout."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from torchsmelt.dialects.operators.sorting import searchsorted
+from torchsmelt.dialects.semantics import (
+    DEFAULT_FLOAT,
+    DType,
+    Number,
+    Operand,
+    Size,
+    Tensor,
+    broadcast_shapes,
+    composite,
+    full,
+    require,
+    result_type,
+    uniform,
+    where,
+)
+
+_SIGNIFICANT_BITS = {DType.bfloat16: 8, DType.float16: 11, DType.float32: 24, DType.float64: 53}
+
+
+def _unit(shape: Sequence[Size], dtype: DType) -> Tensor:
+    """Uniform values that stay below 1 when they are rounded to `dtype`."""
+    require(dtype.is_floating_point, f"expected a floating-point dtype, got {dtype}")
+    values, steps = uniform(shape, dtype), 2 ** _SIGNIFICANT_BITS[dtype]
+    return values if values.dtype is dtype else ((values * steps).floor() / steps).to(dtype)
+
+
+def _gaussian(shape: Sequence[Size], dtype: DType) -> Tensor:
+    """By the Box-Muller transform."""
+    require(dtype.is_floating_point, f"expected a floating-point dtype, got {dtype}")
+    radius = (-2 * (1 - uniform(shape, dtype)).log()).sqrt()
+    return (radius * (uniform(shape, dtype) * math.tau).cos()).to(dtype)
+
+
+def _integers(shape: Sequence[Size], low: Size, high: Size, dtype: DType) -> Tensor:
+    require(low < high, f"the range from {low} up to {high} is empty")
+    # Two draws make 63 bits: one of f64 has too few for the widest ranges.
+    upper, lower = ((uniform(shape, DType.float64) * 2.0**n).to(DType.int64) for n in (31, 32))
+    bits = (upper << 32) | lower
+    is_narrow = not isinstance(high - low, int) or high - low < 2**63
+    return ((bits % (high - low) if is_narrow else bits) + low).to(dtype)
+
+
+def _coin(shape: Sequence[Size], chance: Operand) -> Tensor:
+    if isinstance(chance, float):
+        require(0 <= chance <= 1, f"a probability must be from 0 to 1, got {chance}")
+    return uniform(shape, DEFAULT_FLOAT) < chance
+
+
+@composite("aten.rand")
+def rand(shape: list[Size], dtype: DType | None, *_: object) -> Tensor:
+    return _unit(shape, dtype or DEFAULT_FLOAT)
+
+
+@composite("aten.rand_like")
+def rand_like(x: Tensor, dtype: DType | None, *_: object) -> Tensor:
+    return _unit(x.shape, dtype or x.dtype)
+
+
+@composite("aten.uniform")
+def uniform_like(x: Tensor, low: Number, high: Number, *_: object) -> Tensor:
+    return _unit(x.shape, x.dtype) * (high - low) + low
+
+
+@composite("aten.randn")
+def randn(shape: list[Size], dtype: DType | None, *_: object) -> Tensor:
+    return _gaussian(shape, dtype or DEFAULT_FLOAT)
+
+
+@composite("aten.randn.generator")
+def randn_from(shape: list[Size], generator: None, dtype: DType | None, *_: object) -> Tensor:
+    return randn(shape, dtype)
+
+
+@composite("aten.randn_like")
+def randn_like(x: Tensor, dtype: DType | None, *_: object) -> Tensor:
+    return _gaussian(x.shape, dtype or x.dtype)
+
+
+@composite("aten.normal.Tensor_Tensor", "aten.normal.Tensor_float", "aten.normal.float_Tensor")
+def normal(mean: Operand, deviation: Operand, *_: object) -> Tensor:
+    shape = broadcast_shapes(*(x.shape for x in (mean, deviation) if isinstance(x, Tensor)))
+    return _gaussian(shape, result_type(mean, deviation)) * deviation + mean
+
+
+@composite("aten.normal.float_float")
+def normal_of_shape(
+    mean: Number,
+    deviation: Number,
+    shape: list[Size],
+    generator: None,
+    dtype: DType | None,
+    *_: object,
+) -> Tensor:
+    return randn(shape, dtype) * deviation + mean
+
+
+@composite("aten.normal_functional")
+def normal_like(x: Tensor, mean: Number, deviation: Number, *_: object) -> Tensor:
+    return _gaussian(x.shape, x.dtype) * deviation + mean
+
+
+@composite("aten.exponential")
+def exponential(x: Tensor, rate: Number, *_: object) -> Tensor:
+    return (-(-uniform(x.shape, x.dtype)).log1p() / rate).to(x.dtype)
+
+
+@composite("aten.randint.low")
+def randint_between(
+    low: Size, high: Size, shape: list[Size], dtype: DType | None, *_: object
+) -> Tensor:
+    return _integers(shape, low, high, dtype or DType.int64)
+
+
+@composite("aten.randint")
+def randint(high: Size, shape: list[Size], dtype: DType | None, *_: object) -> Tensor:
+    return randint_between(0, high, shape, dtype)
+
+
+@composite("aten.randint_like.low_dtype")
+def randint_like_between(
+    x: Tensor, low: Size, high: Size, dtype: DType | None, *_: object
+) -> Tensor:
+    return _integers(x.shape, low, high, dtype or x.dtype)
+
+
+@composite("aten.randint_like")
+def randint_like(x: Tensor, high: Size, dtype: DType | None, *_: object) -> Tensor:
+    return randint_like_between(x, 0, high, dtype)
+
+
+@composite("aten.random", "aten.random.to")
+def random(x: Tensor, *bounds: Size | None) -> Tensor:
+    """The last operand is the generator."""
+    return random_from(x, 0, bounds[0])
+
+
+@composite("aten.random.from")
+def random_from(x: Tensor, low: Size, high: Size | None, *_: object) -> Tensor:
+    if high is None and x.dtype.is_floating_point:
+        high = 2 ** _SIGNIFICANT_BITS[x.dtype] + 1
+    elif high is None:
+        high = 2 if x.dtype is DType.bool else 2 ** (x.dtype.bits - (x.dtype.kind == "signed"))
+    return _integers(x.shape, low, high, x.dtype)
+
+
+@composite("aten.randperm")
+def randperm(count: Size, dtype: DType | None, *_: object) -> Tensor:
+    return uniform((count,), DType.float64).argsort(0).to(dtype)
+
+
+@composite("aten.bernoulli")
+def bernoulli(chances: Tensor, *_: object) -> Tensor:
+    return _coin(chances.shape, chances).to(chances.dtype)
+
+
+@composite("aten.bernoulli.p", "aten.bernoulli.Tensor", "valsem.aten.bernoulli.float")
+def bernoulli_like(x: Tensor, chance: Operand, *_: object) -> Tensor:
+    return _coin(x.shape, chance).to(x.dtype)
+
+
+@composite("aten.multinomial")
+def multinomial(weights: Tensor, count: Size, replacement: bool, *_: object) -> Tensor:
+    require(weights.ndim in (1, 2), f"expected a vector or a matrix, got rank {weights.ndim}")
+    weights = weights.to(DType.float64)
+    if replacement:
+        edges = weights.scan("add", -1)
+        total = edges.narrow(-1, weights.shape[-1] - 1, 1)
+        draws = uniform((*weights.shape[:-1], count), DType.float64) * total
+        return searchsorted(edges, draws, False, True).minimum(weights.shape[-1] - 1)
+    # The first to finish of races that take exponential times at these rates.
+    speeds = weights / exponential(weights, 1.0)
+    if count == 1:
+        return speeds.arg_reduce("maximum", -1, keepdim=True)
+    return speeds.argsort(-1, descending=True).narrow(-1, 0, count)
+
+
+def _dropped(x: Tensor, shape: Sequence[Size], chance: float) -> tuple[Tensor, Tensor]:
+    kept = _coin(shape, 1 - chance)
+    return x * kept * (1 / (1 - chance) if chance < 1 else 0.0), kept
+
+
+def _per_channel(x: Tensor) -> tuple[Size, ...]:
+    require(x.ndim >= 2, f"expected rank 2 or more, got {x.ndim}")
+    return (*x.shape[:2], *[1] * (x.ndim - 2))
+
+
+@composite("aten.dropout")
+def dropout(x: Tensor, chance: float, training: bool) -> Tensor:
+    return _dropped(x, x.shape, chance)[0] if training and chance else x
+
+
+@composite("aten.feature_dropout")
+def feature_dropout(x: Tensor, chance: float, training: bool) -> Tensor:
+    return _dropped(x, _per_channel(x), chance)[0] if training and chance else x
+
+
+@composite("aten.native_dropout")
+def native_dropout(x: Tensor, chance: float, training: bool | None) -> tuple[Tensor, Tensor]:
+    return (x, full(x.shape, True)) if training is False else _dropped(x, x.shape, chance)
+
+
+@composite("aten.native_dropout_backward")
+def native_dropout_backward(grad: Tensor, kept: Tensor, scale: Number) -> Tensor:
+    return grad * kept * scale
+
+
+@composite("aten.rrelu_with_noise_functional")
+def rrelu_with_noise(
+    x: Tensor, noise: Tensor, low: Number, high: Number, training: bool, *_: object
+) -> tuple[Tensor, Tensor]:
+    slopes = where(x > 0, 1, uniform_like(x, low, high))
+    return (x * slopes, slopes) if training else (where(x > 0, x, x * ((low + high) / 2)), noise)
+
+
+@composite("aten.rrelu")
+def rrelu(x: Tensor, low: Number, high: Number, training: bool, *_: object) -> Tensor:
+    return rrelu_with_noise(x, x, low, high, training)[0]
+
+
+@composite("aten.rrelu_with_noise_backward")
+def rrelu_backward(
+    grad: Tensor, x: Tensor, noise: Tensor, low: Number, high: Number, training: bool, *_: object
+) -> Tensor:
+    return grad * noise if training else where(x > 0, grad, grad * ((low + high) / 2))

@@ -1,0 +1,130 @@
+"""Recurrent layers, unrolled over a sequence of constant length."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from torchsmelt.dialects.operators.activations import sigmoid
+from torchsmelt.dialects.operators.random import dropout
+from torchsmelt.dialects.semantics import Tensor, concatenate, require, unsupported
+from torchsmelt.dialects.semantics.definitions import Definition
+
+State = Sequence[Tensor]
+"""The hidden state, and for an LSTM the cell state."""
+
+Cell = Callable[[Tensor, Tensor, State], State]
+"""From the projected input, the projected hidden state and the state to the next state."""
+
+
+def _projected(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    product = (x.flatten(0, -2) @ weight.transpose(0, 1)).unflatten(0, x.shape[:-1])
+    return product if bias is None else product + bias
+
+
+def _gates(x: Tensor, count: int) -> list[Tensor]:
+    width = x.shape[-1] // count
+    return [x.narrow(-1, gate * width, width) for gate in range(count)]
+
+
+def _lstm(given: Tensor, recalled: Tensor, state: State) -> State:
+    admit, forget, candidate, emit = _gates(given + recalled, 4)
+    cell = sigmoid(forget) * state[1] + sigmoid(admit) * candidate.tanh()
+    return sigmoid(emit) * cell.tanh(), cell
+
+
+def _gru(given: Tensor, recalled: Tensor, state: State) -> State:
+    new, old = _gates(given, 3), _gates(recalled, 3)
+    reset, keep = sigmoid(new[0] + old[0]), sigmoid(new[1] + old[1])
+    candidate = (new[2] + reset * old[2]).tanh()
+    return (candidate + keep * (state[0] - candidate),)
+
+
+_CELLS: dict[str, Cell] = {
+    "lstm": _lstm,
+    "gru": _gru,
+    "rnn_tanh": lambda given, recalled, state: ((given + recalled).tanh(),),
+    "rnn_relu": lambda given, recalled, state: ((given + recalled).maximum(0),),
+}
+
+
+def _as_state(hidden: Tensor | list[Tensor]) -> State:
+    return [hidden] if isinstance(hidden, Tensor) else hidden
+
+
+def _one_step(
+    cell: Cell,
+    x: Tensor,
+    hidden: Tensor | list[Tensor],
+    input_weight: Tensor,
+    hidden_weight: Tensor,
+    input_bias: Tensor | None,
+    hidden_bias: Tensor | None,
+) -> Any:
+    state = _as_state(hidden)
+    recalled = _projected(state[0], hidden_weight, hidden_bias)
+    state = cell(_projected(x, input_weight, input_bias), recalled, state)
+    return state[0] if isinstance(hidden, Tensor) else state
+
+
+def _one_direction(
+    cell: Cell,
+    x: Tensor,
+    state: State,
+    weights: Sequence[Tensor],
+    has_biases: bool,
+    backwards: bool,
+) -> tuple[Tensor, State]:
+    """`weights` are those for the input and the state, then any biases, then any projection."""
+    length = x.shape[0]
+    if not isinstance(length, int):
+        unsupported(f"the length of the sequence must be a constant, not {length}")
+    given = _projected(x, weights[0], weights[2] if has_biases else None)
+    outputs = {}
+    for time in reversed(range(length)) if backwards else range(length):
+        recalled = _projected(state[0], weights[1], weights[3] if has_biases else None)
+        hidden, *rest = cell(given.select(0, time), recalled, state)
+        hidden = _projected(hidden, weights[-1]) if len(weights) % 2 else hidden
+        state = [part.rounded() for part in (hidden, *rest)]
+        outputs[time] = state[0].unsqueeze(0)
+    return concatenate([outputs[time] for time in range(length)]), state
+
+
+def _layers(
+    cell: Cell,
+    x: Tensor,
+    hidden: Tensor | list[Tensor],
+    weights: list[Tensor],
+    has_biases: bool,
+    depth: int,
+    drop_chance: float,
+    training: bool,
+    bidirectional: bool,
+    batch_first: bool,
+) -> tuple[Tensor, ...]:
+    require(x.ndim == 3, f"expected an input of rank 3, got {x.ndim}")
+    directions = 1 + bidirectional
+    require(
+        depth > 0 and len(weights) % (depth * directions) == 0, "expected weights for each layer"
+    )
+    count = len(weights) // (depth * directions)
+    x, finals = x.transpose(0, 1) if batch_first else x, []
+    for layer in range(depth):
+        x, outputs = dropout(x, drop_chance, training and layer > 0), []
+        for direction in range(directions):
+            run = layer * directions + direction
+            first = [part.select(0, run) for part in _as_state(hidden)]
+            own = weights[run * count : (run + 1) * count]
+            output, last = _one_direction(cell, x, first, own, has_biases, direction == 1)
+            outputs.append(output)
+            finals.append([part.unsqueeze(0) for part in last])
+        x = concatenate(outputs, 2)
+    return x.transpose(0, 1) if batch_first else x, *map(concatenate, zip(*finals, strict=True))
+
+
+COMPOSITES: dict[str, Definition] = {
+    f"aten.{name}{suffix}": partial(function, cell)
+    for name, cell in _CELLS.items()
+    for suffix, function in (("_cell", _one_step), (".input", _layers))
+}

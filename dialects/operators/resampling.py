@@ -1,0 +1,57 @@
+"""Linear maps that act on one dim at a time. Pooling and upsampling state theirs as `Taps`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torchsmelt.dialects.dtypes import computation_dtype
+from torchsmelt.dialects.operators.indexing import take_from
+from torchsmelt.dialects.semantics import Size, Tensor, full, where
+
+
+@dataclass(frozen=True)
+class Taps:
+    """Each output along a dim sums some inputs. The tensors broadcast to [taps, outputs]."""
+
+    positions: Tensor
+    """In range, even where they do not count."""
+    weights: Tensor | None = None
+    counts: Tensor | None = None
+    """Unlike a weight of zero, False here also keeps out an infinity or a NaN."""
+
+    def weighted(self, values: Tensor, trailing: int) -> Tensor:
+        """Scale values whose dims of taps and outputs are followed by `trailing` others."""
+        ones = (1,) * trailing
+        if self.weights is not None:
+            values = values * self.weights.reshape((*self.weights.shape, *ones))
+        if self.counts is not None:
+            values = where(self.counts.reshape((*self.counts.shape, *ones)), values, 0)
+        return values
+
+
+def widened(x: Tensor) -> Tensor:
+    return x.to(computation_dtype(x.dtype))
+
+
+def resample(x: Tensor, maps: Sequence[Taps | None]) -> Tensor:
+    """Apply a map to each of the last dims. None leaves its dim as it is."""
+    result = widened(x)
+    for trailing, taps in enumerate(reversed(maps)):
+        if taps is not None:
+            dim = x.ndim - 1 - trailing
+            result = taps.weighted(take_from(result, dim, taps.positions), trailing).reduce(
+                "add", dim
+            )
+    return result.to(x.dtype)
+
+
+def resample_backward(grad: Tensor, maps: Sequence[Taps | None], shape: Sequence[Size]) -> Tensor:
+    """The transpose of `resample`, whose input had this `shape`."""
+    result = widened(grad)
+    for dim, taps in enumerate(maps, grad.ndim - len(maps)):
+        if taps is not None:
+            shares = taps.weighted(result.movedim(dim, 0).unsqueeze(0), grad.ndim - 1)
+            zeros = full((shape[dim], *shares.shape[2:]), 0, result.dtype)
+            result = zeros.scatter([taps.positions], shares, "add").movedim(0, dim)
+    return result.to(grad.dtype)

@@ -1,0 +1,82 @@
+"""Running sums, products and extremes along a dim, and the differences that undo a sum."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+from torchsmelt.dialects import sizes
+from torchsmelt.dialects.operators.indexing import at_least_1d
+from torchsmelt.dialects.operators.scatter import scatter_add
+from torchsmelt.dialects.semantics import (
+    DType,
+    Size,
+    Tensor,
+    composite,
+    concatenate,
+    full,
+    iota,
+    require,
+    where,
+)
+
+_MOST_DOUBLINGS = 32
+
+
+def doublings(size: Size) -> int:
+    """How often 1 must double to exceed `size`."""
+    require(size < 2**_MOST_DOUBLINGS, f"a dim of size {size} is too long for this op")
+    return int(min(sizes.interval(size)[1], 2**_MOST_DOUBLINGS - 1)).bit_length()
+
+
+def accumulate(combiner: str, x: Tensor, dim: int, dtype: DType | None) -> Tensor:
+    dtype = dtype or (x.dtype if x.dtype.is_floating_point else DType.int64)
+    require(dtype is not DType.bool, "bools cannot be accumulated")
+    return x.to(dtype).scan(combiner, dim)
+
+
+def running_extreme(combiner: str, x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """Of equal values, the last gives the index."""
+    best = x.scan(combiner, dim)
+    places = iota(x.size(dim), dim, x.ndim) if x.ndim else full((), 0)
+    return best, where((x == best) | (x != x), places, 0).scan("maximum", dim)
+
+
+@composite("aten.cummaxmin_backward")
+def running_extreme_backward(grad: Tensor, x: Tensor, indices: Tensor, dim: int) -> Tensor:
+    return scatter_add(full(x.shape, 0, grad.dtype), dim, indices, grad)
+
+
+@composite("aten.logcumsumexp", "aten._logcumsumexp")
+def logcumsumexp(x: Tensor, dim: int) -> Tensor:
+    """No one shift suits every prefix, so prefixes are joined in pairs of doubling length."""
+    require(x.dtype.is_floating_point, f"expected a floating-point tensor, got {x.dtype}")
+    totals = at_least_1d(x).movedim(dim, -1)
+    for step in range(doublings(sizes.maximum(x.size(dim) - 1, 0))):
+        shift = sizes.minimum(2**step, x.size(dim))
+        earlier = totals.pad([shift], [-shift], -math.inf)
+        high, low = totals.maximum(earlier), totals.minimum(earlier)
+        totals = where(high.abs() == math.inf, high, high + (low - high).exp().log1p())
+    return totals.movedim(-1, dim).reshape(x.shape)
+
+
+@composite("aten.diff")
+def diff(x: Tensor, order: int, dim: int, before: Tensor | None, after: Tensor | None) -> Tensor:
+    require(order >= 0, f"the order must not be negative, got {order}")
+    if order > 0:
+        x = concatenate([part for part in (before, x, after) if part is not None], dim)
+    for _ in range(order):
+        if x.size(dim) == 0:
+            break
+        count = sizes.maximum(x.size(dim) - 1, 0)
+        later, earlier = x.narrow(dim, x.size(dim) - count, count), x.narrow(dim, 0, count)
+        x = later ^ earlier if x.dtype is DType.bool else (later - earlier).rounded()
+    return x
+
+
+COMPOSITES = {
+    "aten.cumsum": partial(accumulate, "add"),
+    "aten.cumprod": partial(accumulate, "mul"),
+    "aten.cummax": partial(running_extreme, "maximum"),
+    "aten.cummin": partial(running_extreme, "minimum"),
+}

@@ -1,0 +1,179 @@
+"""Writing elements at the positions that other tensors give."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from torchsmelt.dialects import scalars
+from torchsmelt.dialects.operators.indexing import (
+    Subscript,
+    at_least_1d,
+    clamped,
+    coordinates,
+    is_mask,
+)
+from torchsmelt.dialects.semantics import (
+    DType,
+    Number,
+    Operand,
+    Size,
+    Tensor,
+    as_tensor,
+    broadcast_shapes,
+    composite,
+    full,
+    require,
+    require_same_dtype,
+    where,
+)
+
+_COMBINERS = {
+    "add": "add",
+    "sum": "add",
+    "mean": "add",
+    "multiply": "mul",
+    "prod": "mul",
+    "amax": "maximum",
+    "amin": "minimum",
+}
+
+
+def undo_permute(x: Tensor, order: Sequence[int]) -> Tensor:
+    return x.permute(sorted(range(len(order)), key=order.__getitem__))
+
+
+@composite(
+    "aten.index_put",
+    "aten.index_put.hacked_twin",
+    "aten._index_put_impl",
+    "aten._unsafe_index_put",
+    "aten._unsafe_index_put.hacked_twin",
+)
+def index_put(
+    x: Tensor, indices: list[Tensor | None], values: Tensor, accumulate: bool, *_: object
+) -> Tensor:
+    given = [(dim, index) for dim, index in enumerate(indices) if index is not None]
+    if len(given) == 1 and is_mask(given[0][1]) and values.numel() == 1:
+        dim, mask = given[0]
+        mask = mask.to(DType.bool).reshape((*mask.shape, *[1] * (x.ndim - dim - mask.ndim)))
+        value = values.reshape(()).to(x.dtype)
+        return where(mask.expand(x.shape), x + value if accumulate else value, x)
+    subscript = Subscript.of(x, indices)
+    extra = values.ndim - len(subscript.result_order)
+    values = values.squeeze(range(extra)).reshape((*[1] * -extra, *values.shape[max(extra, 0) :]))
+    written = subscript.x.permute(subscript.order).scatter(
+        subscript.indices,
+        undo_permute(values, subscript.result_order),
+        "add" if accumulate else None,
+    )
+    return undo_permute(written, subscript.order).reshape(x.shape)
+
+
+@composite("aten._unsafe_masked_index_put_accumulate")
+def masked_index_add(
+    x: Tensor, mask: Tensor, indices: list[Tensor | None], values: Tensor
+) -> Tensor:
+    if 0 in x.shape:
+        return x
+    return index_put(x, clamped(x, indices), where(mask, values, as_tensor(0, x.dtype)), True)
+
+
+@composite("aten.put")
+def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
+    combiner = "add" if accumulate else None
+    return x.flatten().scatter([index.flatten()], source.flatten(), combiner).reshape(x.shape)
+
+
+def _combine(
+    x: Tensor, indices: Sequence[Tensor], values: Operand, reduce: str | None, include_self: bool
+) -> Tensor:
+    if reduce is None:
+        return x.scatter(indices, values, wrap=False)
+    require(reduce in _COMBINERS, f"expected one of {', '.join(_COMBINERS)}, got {reduce!r}")
+    combiner = _COMBINERS[reduce]
+    if not include_self:
+        x = x.scatter(indices, scalars.identity(combiner, x.dtype), wrap=False)
+    combined = x.scatter(indices, values, combiner, wrap=False)
+    if reduce != "mean":
+        return combined
+    counts = full(x.shape, int(include_self)).scatter(indices, 1, "add", wrap=False).maximum(1)
+    return combined / counts if x.dtype.is_floating_point else (combined // counts).to(x.dtype)
+
+
+@composite(
+    "aten.scatter.src",
+    "aten.scatter.value",
+    "aten.scatter.reduce",
+    "aten.scatter.value_reduce",
+    "aten.scatter_reduce.two",
+)
+def scatter(
+    x: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Operand,
+    reduce: str | None = None,
+    include_self: bool = True,
+) -> Tensor:
+    if 0 in index.shape:
+        return x
+    target, index = at_least_1d(x), at_least_1d(index)
+    if isinstance(source, Tensor):
+        require_same_dtype(x, source)
+        source = at_least_1d(source)
+        require(source.ndim == index.ndim, f"expected a source of rank {index.ndim}")
+        for position, size in enumerate(index.shape):
+            source = source.narrow(position, 0, size)
+    places = coordinates(target, dim, index)
+    return _combine(target, places, source, reduce, include_self).reshape(x.shape)
+
+
+@composite("aten.scatter_add")
+def scatter_add(x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    return scatter(x, dim, index, source, "add")
+
+
+@composite("aten.index_reduce", "aten.index_copy")
+def index_reduce(
+    x: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Tensor,
+    reduce: str | None = None,
+    include_self: bool = True,
+) -> Tensor:
+    require(index.ndim <= 1, f"expected a vector of indices, got rank {index.ndim}")
+    require_same_dtype(x, source)
+    target, source = (at_least_1d(t).movedim(dim, 0) for t in (x, source))
+    written = _combine(target, [at_least_1d(index)], source, reduce, include_self)
+    return written.movedim(0, dim).reshape(x.shape)
+
+
+@composite("aten.index_add")
+def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, alpha: Number = 1) -> Tensor:
+    scale = alpha if x.dtype.is_floating_point else as_tensor(alpha, x.dtype)
+    return index_reduce(x, dim, index, source * scale, "add")
+
+
+@composite("aten.index_fill.int_Scalar", "aten.index_fill.int_Tensor")
+def index_fill(x: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
+    target = at_least_1d(x).movedim(dim, 0)
+    return target.scatter([index.flatten()], value).movedim(0, dim).reshape(x.shape)
+
+
+@composite("aten.index_select_backward")
+def index_select_backward(grad: Tensor, shape: list[Size], dim: int, index: Tensor) -> Tensor:
+    return index_add(full(shape, 0, grad.dtype), dim, index, grad)
+
+
+@composite("aten.gather_backward")
+def gather_backward(grad: Tensor, x: Tensor, dim: int, index: Tensor, *_: object) -> Tensor:
+    return scatter_add(full(x.shape, 0, grad.dtype), dim, index, grad)
+
+
+@composite("aten.masked_scatter")
+def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    require_same_dtype(x, source)
+    mask = mask.expand(broadcast_shapes(x.shape, mask.shape))
+    taken = mask.flatten().to(DType.int64).scan("add", 0).reshape(mask.shape)
+    return where(mask, source.flatten().pad([1], [0]).index([taken], wrap=False), x)

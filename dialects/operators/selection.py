@@ -1,0 +1,148 @@
+"""Ops whose result has a size that depends on the data."""
+
+from __future__ import annotations
+
+from torchsmelt.dialects import sizes
+from torchsmelt.dialects.semantics import (
+    DType,
+    Size,
+    Tensor,
+    as_size,
+    broadcast_shapes,
+    composite,
+    concatenate,
+    full,
+    iota,
+    normalize_dim,
+    require,
+    where,
+)
+
+
+def _true_positions(mask: Tensor, count: Size | None = None) -> Tensor:
+    """Where a vector of bools is true: `count` of those places, and then -1."""
+    count = as_size(mask.sum().item()) if count is None else count
+    ordinals = mask.to(DType.int64).scan("add", 0)
+    # Every other position is written to one spare place at the front.
+    places = where(mask & (ordinals <= count), ordinals, 0)
+    return full((count + 1,), -1).scatter([places], iota(mask.numel())).narrow(0, 1, count)
+
+
+def _unravel(positions: Tensor, shape: tuple[Size, ...]) -> list[Tensor]:
+    columns: list[Tensor] = []
+    for size in reversed(shape[1:]):
+        outer = positions // size
+        columns.insert(0, positions - outer * size)
+        positions = outer
+    return [positions, *columns]
+
+
+@composite("aten.nonzero_numpy", "aten.where")
+def nonzero_columns(x: Tensor) -> list[Tensor]:
+    return _unravel(_true_positions(x.to(DType.bool).flatten()), x.shape)
+
+
+def _as_rows(positions: Tensor, shape: tuple[Size, ...]) -> Tensor:
+    rows = concatenate([column.unsqueeze(1) for column in _unravel(positions, shape)], 1)
+    return rows.narrow(1, 0, len(shape))
+
+
+@composite("aten.nonzero", "aten.argwhere")
+def nonzero(x: Tensor) -> Tensor:
+    return _as_rows(_true_positions(x.to(DType.bool).flatten()), x.shape)
+
+
+@composite("aten.nonzero_static")
+def nonzero_static(x: Tensor, size: Size, fill: Size) -> Tensor:
+    positions = _true_positions(x.to(DType.bool).flatten(), size)
+    return where(positions.unsqueeze(1) < 0, fill, _as_rows(positions, x.shape))
+
+
+@composite("aten.masked_select")
+def masked_select(x: Tensor, mask: Tensor) -> Tensor:
+    require(mask.dtype is DType.bool, f"expected a mask of bools, got {mask.dtype}")
+    shape = broadcast_shapes(x.shape, mask.shape)
+    return x.expand(shape).flatten().index([_true_positions(mask.expand(shape).flatten())])
+
+
+def run_numbers(starts: Tensor, count: Size) -> Tensor:
+    """For each of `count` positions, the last of the runs that start at or before it."""
+    marks = full((count + 1,), 0).scatter([starts.minimum(count)], 1, "add", wrap=False)
+    return marks.narrow(0, 0, count).scan("add", 0) - 1
+
+
+@composite("aten.repeat_interleave.Tensor")
+def repeated_positions(repeats: Tensor, output_size: Size | None) -> Tensor:
+    require(repeats.ndim == 1, f"expected a vector of repeats, got rank {repeats.ndim}")
+    count = as_size(repeats.sum().item()) if output_size is None else output_size
+    return run_numbers(repeats.scan("add", 0) - repeats, count).to(repeats.dtype)
+
+
+@composite("aten.repeat_interleave.self_Tensor")
+def repeat_each(x: Tensor, repeats: Tensor, dim: int | None, output_size: Size | None) -> Tensor:
+    x, dim = (x.flatten(), 0) if dim is None else (x, dim)
+    positions = repeated_positions(repeats.flatten().expand((x.size(dim),)), output_size)
+    return x.movedim(dim, 0).index([positions]).movedim(0, dim)
+
+
+@composite("aten.bincount")
+def bincount(x: Tensor, weights: Tensor | None, min_length: Size) -> Tensor:
+    require(x.ndim == 1, f"expected a vector, got rank {x.ndim}")
+    count = as_size((x.to(DType.int64).amax() + 1).maximum(min_length).item())
+    if weights is None or 0 in x.shape:
+        return full((count,), 0).scatter([x], 1, "add", wrap=False)
+    dtype = DType.float32 if weights.dtype is DType.float32 else DType.float64
+    return full((count,), 0, dtype).scatter([x], weights, "add", wrap=False)
+
+
+def _runs(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The first of each run of equal rows, the run of each row, and the length of each run."""
+    length = rows.shape[0]
+    previous = rows.pad([1, *[0] * (rows.ndim - 1)], [-1, *[0] * (rows.ndim - 1)])
+    is_first = (rows != previous).any(range(1, rows.ndim)) | (iota(length) == 0)
+    firsts = _true_positions(is_first)
+    lengths = firsts.pad([-1], [1], 0) - firsts
+    run = is_first.to(DType.int64).scan("add", 0) - 1
+    return rows.index([firsts]), run, where(lengths <= 0, lengths + length, lengths)
+
+
+def _asked_for(x: Tensor, is_wanted: bool) -> Tensor:
+    return x if is_wanted else full((0,), 0)
+
+
+@composite("aten.unique_consecutive")
+def unique_consecutive(
+    x: Tensor, return_inverse: bool, return_counts: bool, dim: int | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    if dim is not None and x.ndim:
+        values, run, lengths = _runs(x.movedim(dim, 0))
+        return values.movedim(0, dim), run, lengths
+    values, run, lengths = _runs(x.flatten())
+    inverse = _asked_for(run.reshape(x.shape), return_inverse)
+    return values, inverse, _asked_for(lengths, return_counts)
+
+
+@composite("aten._unique2")
+def unique(
+    x: Tensor, is_sorted: bool, return_inverse: bool, return_counts: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    order = x.flatten().argsort(0)
+    values, run, lengths = _runs(x.flatten().index([order]))
+    inverse = _asked_for(run.scatter([order], run).reshape(x.shape), return_inverse)
+    return values, inverse, _asked_for(lengths, return_counts)
+
+
+@composite("aten._unique")
+def unique_without_counts(x: Tensor, is_sorted: bool, return_inverse: bool) -> tuple[Tensor, ...]:
+    return unique(x, is_sorted, return_inverse, False)[:2]
+
+
+@composite("aten.unique_dim")
+def unique_dim(x: Tensor, dim: int, *_: object) -> tuple[Tensor, Tensor, Tensor]:
+    rows = x.movedim(normalize_dim(dim, x.ndim), 0)
+    keys = rows.reshape((rows.shape[0], sizes.product(rows.shape[1:])))
+    order = iota(rows.shape[0])
+    for column in reversed(range(keys.shape[1])):
+        order = order.index([keys.select(1, column).index([order]).argsort(0)])
+    values, run, lengths = _runs(rows.index([order]))
+    return values.movedim(0, dim), run.scatter([order], run), lengths

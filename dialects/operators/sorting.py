@@ -1,0 +1,134 @@
+"""Sorting, the order statistics, and searching what is sorted."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+from torchsmelt.dialects import sizes
+from torchsmelt.dialects.operators.indexing import at_least_1d, gather
+from torchsmelt.dialects.operators.scans import doublings
+from torchsmelt.dialects.semantics import (
+    DType,
+    Operand,
+    Size,
+    Tensor,
+    as_tensor,
+    composite,
+    full,
+    iota,
+    normalize_dim,
+    require,
+    result_type,
+    where,
+)
+
+Pair = tuple[Tensor, Tensor]
+
+
+@composite("aten.argsort")
+def argsort(x: Tensor, dim: int, descending: bool) -> Tensor:
+    return x.argsort(dim, descending)
+
+
+@composite("aten.argsort.stable")
+def stable_argsort(x: Tensor, stable: bool, dim: int, descending: bool) -> Tensor:
+    return x.argsort(dim, descending)
+
+
+@composite("aten.sort")
+def sort(x: Tensor, dim: int, descending: bool = False) -> Pair:
+    order = x.argsort(dim, descending)
+    return gather(x, dim, order), order
+
+
+@composite("aten.sort.stable")
+def stable_sort(x: Tensor, stable: bool | None, dim: int, descending: bool) -> Pair:
+    return sort(x, dim, descending)
+
+
+@composite("aten.topk")
+def topk(x: Tensor, k: Size, dim: int, largest: bool, *_: object) -> Pair:
+    require(sizes.all_of(k >= 0, k <= x.size(dim)), f"k must be from 0 to {x.size(dim)}, got {k}")
+    if k == 1 and largest:
+        order = x.arg_reduce("maximum", dim, keepdim=True)
+    else:
+        order = x.argsort(dim, largest)
+        order = order.narrow(dim, 0, k) if x.ndim else order
+    return gather(x, dim, order), order
+
+
+def _ranked(x: Tensor, rank: Operand, dim: int, keepdim: bool) -> Pair:
+    """The element that sorting along `dim` puts at the place `rank`, and its index."""
+    require(x.size(dim) >= 1, f"dim {dim} is empty")
+    shape = [1 if d == normalize_dim(dim, x.ndim) else size for d, size in enumerate(x.shape)]
+    index = gather(x.argsort(dim), dim, as_tensor(rank).expand(shape))
+    value = gather(x, dim, index)
+    return (value, index) if keepdim else (value.squeeze(dim), index.squeeze(dim))
+
+
+@composite("aten.kthvalue")
+def kthvalue(x: Tensor, k: Size, dim: int, keepdim: bool) -> Pair:
+    require(sizes.all_of(k >= 1, k <= x.size(dim)), f"k must be from 1 to {x.size(dim)}, got {k}")
+    return _ranked(x, k - 1, dim, keepdim)
+
+
+def median_along(ignore_nan: bool, x: Tensor, dim: int, keepdim: bool) -> Pair:
+    """The lower of two middle values. The NaNs sort to the place after the last number."""
+    numbers = (x == x).sum(dim, keepdim=True)
+    middle = (numbers - 1).maximum(0) // 2
+    rank = middle if ignore_nan else where(numbers < x.size(dim), numbers, middle)
+    return _ranked(x, rank, dim, keepdim)
+
+
+def median(ignore_nan: bool, x: Tensor) -> Tensor:
+    if 0 in x.shape:
+        return full((), math.nan, x.dtype)
+    return median_along(ignore_nan, x.flatten(), 0, False)[0]
+
+
+@composite("aten.mode")
+def mode(x: Tensor, dim: int, keepdim: bool) -> Pair:
+    """The smallest of the commonest values, and the index of its last occurrence."""
+    values = sort(at_least_1d(x), dim)[0].movedim(dim, -1)
+    places = iota(x.size(dim))
+    run_starts = where(values != values.pad([1], [-1]), places, 0).scan("maximum", -1)
+    rank = (places - run_starts).arg_reduce("maximum", -1, keepdim=True).movedim(-1, dim)
+    return _ranked(x, rank if x.ndim else rank.reshape(()), dim, keepdim)
+
+
+@composite("aten.searchsorted.Tensor", "aten.searchsorted.Scalar")
+def searchsorted(
+    rows: Tensor,
+    values: Operand,
+    as_int32: bool,
+    right: bool,
+    side: str | None = None,
+    sorter: Tensor | None = None,
+) -> Tensor:
+    require(rows.ndim > 0, "a 0-d tensor cannot be searched")
+    rows = rows if sorter is None else gather(rows, -1, sorter)
+    dtype = result_type(rows, values)
+    values, size = as_tensor(values, dtype), rows.shape[-1]
+    padded = rows.to(dtype).pad([0], [1])
+    start, end = full(values.shape, 0), full(values.shape, size)
+    for _ in range(doublings(size)):
+        middle = (start + end) >> 1
+        probe = padded.index([middle]) if rows.ndim == 1 else gather(padded, -1, middle)
+        is_past = (probe > values if right or side == "right" else probe >= values) | (start == end)
+        start, end = where(is_past, start, middle + 1), where(is_past, middle, end)
+    return start.to(DType.int32 if as_int32 else DType.int64)
+
+
+@composite("aten.bucketize.Tensor", "aten.bucketize.Scalar")
+def bucketize(values: Operand, boundaries: Tensor, as_int32: bool, right: bool) -> Tensor:
+    require(boundaries.ndim == 1, f"expected a vector of boundaries, got rank {boundaries.ndim}")
+    return searchsorted(boundaries, values, as_int32, right)
+
+
+COMPOSITES = {
+    "aten.median": partial(median, False),
+    "aten.nanmedian": partial(median, True),
+    "aten.median.dim": partial(median_along, False),
+    "aten.nanmedian.dim": partial(median_along, True),
+}

@@ -1,0 +1,161 @@
+"""Special functions of probability: the relatives of the logarithm, of gamma and of erf."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import cache
+
+from torchsmelt.dialects.operators.arithmetic import promoted_to_float
+from torchsmelt.dialects.semantics import (
+    DType,
+    Operand,
+    Tensor,
+    as_tensor,
+    composite,
+    elementwise,
+    require,
+    where,
+)
+from torchsmelt.dialects.semantics.definitions import Definition
+
+_SHIFT = 9
+"""How many terms of a sum are added directly, before an asymptotic series takes over."""
+
+_CORRECTIONS = 7
+_ERFC_UNDERFLOW = 25
+
+
+def in_double(function: Callable[..., Tensor]) -> Definition:
+    """Define an op by a formula that needs f64's precision and range to give f32's."""
+
+    def definition(*operands: Operand) -> Tensor:
+        floats = promoted_to_float(*operands)
+        return function(*(x.rounded().to(DType.float64) for x in floats)).to(floats[0].dtype)
+
+    return definition
+
+
+def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
+    """The first coefficient is the constant."""
+    result = as_tensor(coefficients[-1], x.dtype)
+    for coefficient in reversed(coefficients[:-1]):
+        result = result * x + coefficient
+    return result
+
+
+@composite("aten.xlogy.Tensor", "aten.xlogy.Scalar_Self", "aten.xlogy.Scalar_Other")
+def xlogy(x: Operand, y: Operand) -> Tensor:
+    x, y = promoted_to_float(x, y)
+    return where((x == 0) & (y == y), 0, x * y.log())
+
+
+@composite("aten.logit")
+def logit(x: Tensor, eps: float | None) -> Tensor:
+    x = x.to_float()
+    if eps is not None and eps >= 0:
+        x = where(x < eps, eps, where(x > 1 - eps, 1 - eps, x))
+    return (x / (1 - x)).log()
+
+
+@composite("aten.logit_backward")
+def logit_backward(grad: Tensor, x: Tensor, eps: float | None) -> Tensor:
+    low, outside = (0.0, math.nan) if eps is None or eps < 0 else (eps, 0.0)
+    return where((x < low) | (x > 1 - low), outside, grad / (x * (1 - x)))
+
+
+@cache
+def _bernoulli(n: int) -> Fraction:
+    earlier = sum(math.comb(n + 1, k) * _bernoulli(k) for k in range(n))
+    return Fraction(-earlier, n + 1) if n else Fraction(1)
+
+
+def _digamma(x: Tensor) -> Tensor:
+    start = where(x < 0, 1 - x, x)
+    far = start + _SHIFT
+    series = [float(_bernoulli(2 * k) / (2 * k)) for k in range(1, _CORRECTIONS + 1)]
+    result = far.log() - 0.5 / far - polynomial(1 / (far * far), series) / (far * far)
+    for k in range(_SHIFT):
+        result = result - 1 / (start + k if k else start)
+    fraction = x - x.trunc()
+    reflected = result - math.pi / elementwise("tan", math.pi * fraction)
+    return where(x < 0, where(fraction == 0, math.nan, reflected), result)
+
+
+def _positive_zeta(s: Tensor, q: Tensor) -> Tensor:
+    """The sum of (q + k) ** -s, by the Euler-Maclaurin formula."""
+    far = q + _SHIFT
+    tail, rising = far / (s - 1) + 0.5, s / far
+    for k in range(2, 2 * _CORRECTIONS + 1, 2):
+        tail = tail + rising * float(_bernoulli(k) / math.factorial(k))
+        rising = rising * (s + (k - 1)) * (s + k) / (far * far)
+    result = where(far**-s == 0, 0, tail * far**-s)
+    for k in range(_SHIFT):
+        result = result + (q + k) ** -s
+    return result
+
+
+def _zeta(s: Tensor, q: Tensor) -> Tensor:
+    fraction = q - q.floor()
+    # The terms with a negative base are those of one sum less those of another, up to their sign.
+    mirrored = _positive_zeta(s, 1 - fraction) - _positive_zeta(s, 1 - q.minimum(0))
+    mirrored = where(s == s.floor(), mirrored * (1 - 2 * (s % 2)), math.nan)
+    result = _positive_zeta(s, where(q < 0, fraction, q)) + where(q < 0, mirrored, 0)
+    result = where((q <= 0) & (fraction == 0), math.inf, result)
+    return where(s == 1, math.inf, where(s < 1, math.nan, result))
+
+
+@composite("aten.polygamma", "aten.special_polygamma")
+def polygamma(order: int, x: Tensor) -> Tensor:
+    require(order >= 0, f"the order must not be negative, got {order}")
+
+    def derivative(x: Tensor) -> Tensor:
+        scale = (-1) ** (order + 1) * math.exp(math.lgamma(order + 1))
+        return _zeta(as_tensor(order + 1, x.dtype), x) * scale
+
+    result: Tensor = in_double(derivative if order else _digamma)(x)
+    return result
+
+
+def _erfcx(x: Tensor) -> Tensor:
+    series = [math.prod(0.5 - j for j in range(1, k + 1)) for k in range(_CORRECTIONS)]
+    far = polynomial(1 / (x * x), series) / (x * math.sqrt(math.pi))
+    return where(x > _ERFC_UNDERFLOW, far, (x * x).exp() * elementwise("erfc", x))
+
+
+def _inverse_erf(inside: Tensor, outside: Tensor) -> Tensor:
+    """The x >= 0 with erf(x) = inside and erfc(x) = outside; the smaller is the more exact."""
+    # Winitzki's approximation is right to three digits, and each of Halley's steps triples them.
+    logarithm = where(inside < 0.5, (-inside * inside).log1p(), (outside * (1 + inside)).log())
+    middle = 2 / (math.pi * 0.147) + logarithm / 2
+    root = (middle * middle - logarithm / 0.147).sqrt()
+    x = where(inside < 1e-3, inside * (math.sqrt(math.pi) / 2), (root - middle).sqrt())
+    for _ in range(3):
+        excess = where(
+            inside < 0.5, elementwise("erf", x) - inside, outside - elementwise("erfc", x)
+        )
+        step = excess / (-x * x).exp() * (math.sqrt(math.pi) / 2)
+        x = x - step / (1 + x * step)
+    return where(outside == 0, math.inf, x)
+
+
+def _erfinv(y: Tensor) -> Tensor:
+    return elementwise("copysign", _inverse_erf(y.abs(), 1 - y.abs()), y)
+
+
+def _ndtri(p: Tensor) -> Tensor:
+    distance = _inverse_erf((2 * p - 1).abs(), 2 * p.minimum(1 - p)) * math.sqrt(2)
+    return where(p < 0.5, -distance, distance)
+
+
+COMPOSITES: dict[str, Definition] = {
+    "aten.digamma": in_double(_digamma),
+    "aten.erfinv": in_double(_erfinv),
+    "aten.special_erfcx": in_double(_erfcx),
+    "aten.special_ndtri": in_double(_ndtri),
+    **{
+        f"aten.special_zeta{form}": in_double(_zeta)
+        for form in ("", ".self_scalar", ".other_scalar")
+    },
+}

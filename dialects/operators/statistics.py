@@ -1,0 +1,221 @@
+"""Variances, norms, distances and histograms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from torchsmelt.dialects import sizes
+from torchsmelt.dialects.operators.resampling import widened
+from torchsmelt.dialects.operators.selection import run_numbers
+from torchsmelt.dialects.semantics import (
+    DType,
+    Number,
+    Tensor,
+    as_tensor,
+    broadcast_shapes,
+    composite,
+    full,
+    iota,
+    normalize_dim,
+    normalize_dims,
+    number,
+    require,
+    unsupported,
+    where,
+)
+from torchsmelt.dialects.semantics.definitions import Definition
+
+Moments = Callable[[Tensor, Tensor], Any]
+"""What an op returns, given the variance and the mean."""
+
+
+def _require_floats(x: Tensor) -> None:
+    require(x.dtype.is_floating_point, f"expected a floating-point tensor, got {x.dtype}")
+
+
+def _corrected(
+    finish: Moments, x: Tensor, dims: list[int] | None, correction: Number | None, keepdim: bool
+) -> Any:
+    _require_floats(x)
+    reduced = normalize_dims(dims or None, x.ndim)
+    count = number(sizes.product(x.shape[dim] for dim in reduced))
+    freedom = count - (1 if correction is None else correction)
+    freedom = max(freedom, 0) if isinstance(freedom, int | float) else as_tensor(freedom).maximum(0)
+    deviations = x - x.mean(reduced, keepdim=True)
+    return finish(
+        (deviations * deviations).sum(reduced, keepdim) / freedom, x.mean(reduced, keepdim)
+    )
+
+
+def _along(
+    finish: Moments, x: Tensor, dims: list[int] | None, unbiased: bool, keepdim: bool
+) -> Any:
+    return _corrected(finish, x, dims, int(unbiased), keepdim)
+
+
+def _overall(finish: Moments, x: Tensor, unbiased: bool) -> Any:
+    return _corrected(finish, x, None, int(unbiased), False)
+
+
+_MOMENTS: dict[str, Moments] = {
+    "var": lambda variance, mean: variance,
+    "std": lambda variance, mean: variance.sqrt(),
+    "var_mean": lambda variance, mean: (variance, mean),
+    "std_mean": lambda variance, mean: (variance.sqrt(), mean),
+}
+
+COMPOSITES: dict[str, Definition] = {
+    f"aten.{name}{overload}": partial(function, finish)
+    for name, finish in _MOMENTS.items()
+    for overload, function in (("", _overall), (".dim", _along), (".correction", _corrected))
+}
+
+
+@composite("prims.var")
+def prims_var(
+    x: Tensor, dims: list[int] | None, correction: Number | None, dtype: DType | None
+) -> Tensor:
+    variance: Tensor = _corrected(_MOMENTS["var"], x, dims, correction, False)
+    return variance.to(dtype)
+
+
+def p_norm(x: Tensor, p: float, dims: int | Iterable[int] | None, keepdim: bool = False) -> Tensor:
+    _require_floats(x)
+    if p == 0:
+        return (x != 0).sum(dims, keepdim).to(x.dtype)
+    if math.isinf(p):
+        return x.abs().amax(dims, keepdim).maximum(0) if p > 0 else x.abs().amin(dims, keepdim)
+    if p == 2:
+        return (x * x).sum(dims, keepdim).sqrt()
+    return x.abs().sum(dims, keepdim) if p == 1 else (x.abs() ** p).sum(dims, keepdim) ** (1 / p)
+
+
+@composite(
+    "aten.linalg_vector_norm",
+    "aten.norm.Scalar",
+    "aten.norm.ScalarOpt_dim",
+    "aten.norm.ScalarOpt_dim_dtype",
+)
+def vector_norm(
+    x: Tensor,
+    p: float | None,
+    dims: list[int] | None = None,
+    keepdim: bool = False,
+    dtype: DType | None = None,
+) -> Tensor:
+    return p_norm(x.to(dtype), 2 if p is None else p, dims or None, keepdim)
+
+
+@composite("aten.norm.ScalarOpt_dtype")
+def norm_as(x: Tensor, p: float | None, dtype: DType) -> Tensor:
+    return vector_norm(x, p, dtype=dtype)
+
+
+@composite("aten.frobenius_norm.dim")
+def frobenius_norm(x: Tensor, dims: list[int], keepdim: bool) -> Tensor:
+    return vector_norm(x, 2, dims, keepdim)
+
+
+@composite("aten.linalg_norm")
+def linalg_norm(
+    x: Tensor, p: float | None, dims: list[int] | None, keepdim: bool, dtype: DType | None
+) -> Tensor:
+    if p is None or len(dims or x.shape) != 2:
+        return vector_norm(x, p, dims, keepdim, dtype)
+    if abs(p) not in (1, math.inf):
+        unsupported(f"the matrix norm of order {p} needs singular values")
+    summed, compared = dims or (0, 1)
+    summed, compared = (summed, compared) if abs(p) == 1 else (compared, summed)
+    norms = p_norm(p_norm(x.to(dtype), 1, summed, True), math.copysign(math.inf, p), compared, True)
+    return norms if keepdim else norms.squeeze((summed, compared))
+
+
+def _other_dims(x: Tensor, dim: int) -> list[int]:
+    return [other for other in range(x.ndim) if other != normalize_dim(dim, x.ndim)]
+
+
+@composite("aten.renorm")
+def renorm(x: Tensor, p: float, dim: int, max_norm: Number) -> Tensor:
+    norms = p_norm(widened(x), p, _other_dims(x, dim), keepdim=True)
+    return x * where(norms > max_norm, max_norm / (norms + 1e-7), 1).to(x.dtype)
+
+
+@composite("aten.dist")
+def dist(x: Tensor, y: Tensor, p: float) -> Tensor:
+    return p_norm((x - y).rounded(), p, None)
+
+
+@composite("aten.pairwise_distance")
+def pairwise_distance(x: Tensor, y: Tensor, p: float, eps: float, keepdim: bool) -> Tensor:
+    return p_norm((x - y).rounded() + eps, p, -1, keepdim)
+
+
+@composite("aten.cosine_similarity")
+def cosine_similarity(x: Tensor, y: Tensor, dim: int, eps: float) -> Tensor:
+    shape = broadcast_shapes(x.shape, y.shape)
+    x, y = (t / p_norm(t.expand(shape), 2, dim, keepdim=True).maximum(eps) for t in (x, y))
+    return (x * y).sum(dim)
+
+
+@composite("aten.cdist", "aten._cdist_forward", "aten._euclidean_dist")
+def cdist(x: Tensor, y: Tensor, p: float = 2.0, *_: object) -> Tensor:
+    require(min(x.ndim, y.ndim) >= 2, "expected tensors of rank 2 or more")
+    require(sizes.equal(x.shape[-1], y.shape[-1]), "expected points with equally many coordinates")
+    return p_norm(x.unsqueeze(-2) - y.unsqueeze(-3), p, -1)
+
+
+def _norm_slope(x: Tensor, p: float, norms: Tensor) -> Tensor:
+    """The gradient of a norm over the last dim."""
+    norms = norms.unsqueeze(-1)
+    share = (x.abs() == norms).to(x.dtype) if math.isinf(p) else (x.abs() / norms) ** (p - 1)
+    return where((x == 0) | (p == 0), 0, where(x < 0, -share, share))
+
+
+@composite("aten._cdist_backward")
+def cdist_backward(grad: Tensor, x: Tensor, y: Tensor, p: float, distances: Tensor) -> Tensor:
+    slopes = _norm_slope(x.unsqueeze(-2) - y.unsqueeze(-3), p, distances)
+    return (grad.unsqueeze(-1) * slopes).sum(-2)
+
+
+def _pairs(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows i < j of every pair, in the order of the upper triangle."""
+    require(x.ndim == 2, f"expected a matrix, got rank {x.ndim}")
+    size = x.shape[0]
+    count, rows = size * (size - 1) // 2, iota(size)
+    starts = rows * (2 * size - 1 - rows) // 2
+    first = run_numbers(starts, count)
+    return first, iota(count) - starts.index([first]) + first + 1
+
+
+@composite("aten.pdist", "aten._pdist_forward")
+def pdist(x: Tensor, p: float) -> Tensor:
+    first, second = _pairs(x)
+    return p_norm(x.index([first]) - x.index([second]), p, 1)
+
+
+@composite("aten._pdist_backward")
+def pdist_backward(grad: Tensor, x: Tensor, p: float, distances: Tensor) -> Tensor:
+    first, second = _pairs(x)
+    shares = grad.unsqueeze(1) * _norm_slope(x.index([first]) - x.index([second]), p, distances)
+    return (
+        full(x.shape, 0, x.dtype).scatter([first], shares, "add").scatter([second], -shares, "add")
+    )
+
+
+@composite("aten.histc")
+def histc(x: Tensor, bins: int, lowest: float, highest: float) -> Tensor:
+    _require_floats(x)
+    require(bins > 0 and lowest <= highest, "expected a positive count of bins, and min <= max")
+    x = x.flatten()
+    uses_data = lowest == highest and 0 not in x.shape
+    low, high = (
+        (x.amin(), x.amax()) if uses_data else (as_tensor(b, x.dtype) for b in (lowest, highest))
+    )
+    low, high = where(low == high, low - 1, low), where(low == high, high + 1, high)
+    scaled = ((x - low).rounded() * bins).rounded() / (high - low).rounded()
+    place = scaled.rounded().to(DType.int64).minimum(bins - 1)
+    counts = full((bins + 1,), 0).scatter([where((x >= low) & (x <= high), place, bins)], 1, "add")
+    return counts.narrow(0, 0, bins).to(x.dtype)

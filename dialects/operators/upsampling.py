@@ -1,0 +1,197 @@
+"""Resizing the last one, two or three dims by interpolation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from torchsmelt.dialects import sizes
+from torchsmelt.dialects.dtypes import computation_dtype
+from torchsmelt.dialects.operators.indexing import take_from
+from torchsmelt.dialects.operators.resampling import Taps, resample, resample_backward
+from torchsmelt.dialects.semantics import (
+    DType,
+    Size,
+    Tensor,
+    as_size,
+    as_tensor,
+    composite,
+    iota,
+    number,
+    require,
+    unsupported,
+    where,
+)
+from torchsmelt.dialects.semantics.definitions import Definition
+
+_EXACT_DENOMINATOR = 1024
+
+
+@dataclass(frozen=True)
+class Axis:
+    """How one dim is resized. Positions are worked out in `dtype`, so they round as in eager."""
+
+    size: Size
+    count: Size
+    factor: float | None
+    align_corners: bool
+    dtype: DType
+
+    def step(self) -> Tensor:
+        """The distance between outputs, in inputs."""
+        if self.align_corners:
+            span = as_tensor(self.size - 1, self.dtype) / sizes.maximum(self.count - 1, 1)
+            return span * sizes.minimum(self.count - 1, 1)
+        if self.factor:
+            return as_tensor(1 / self.factor, self.dtype)
+        return as_tensor(self.size, self.dtype) / self.count
+
+    def scaled(self, offset: float) -> Tensor:
+        return (iota(self.count, 1, 2).to(self.dtype) + offset) * self.step()
+
+    def centres(self) -> Tensor:
+        return self.scaled(0.0) if self.align_corners else self.scaled(0.5) - 0.5
+
+    def clamped(self, positions: Tensor) -> Tensor:
+        return positions.to(DType.int64).clamp(0, self.size - 1)
+
+
+def triangle(distance: Tensor) -> Tensor:
+    return (1 - distance.abs()).maximum(0)
+
+
+def cubic(distance: Tensor, slope: float = -0.75) -> Tensor:
+    """Keys' interpolation kernel, which has this slope at a distance of one."""
+    d = distance.abs().minimum(2)
+    near, far = ((slope + 2) * d - (slope + 3)) * d * d + 1, slope * (((d - 5) * d + 8) * d - 4)
+    return where(d < 1, near, far)
+
+
+def _nearest(offset: float, axis: Axis) -> Taps:
+    return Taps(axis.clamped(axis.scaled(offset)))
+
+
+def _linear(axis: Axis) -> Taps | None:
+    centres = axis.centres().maximum(0)
+    positions = centres.floor() + iota(2, 0, 2)
+    taps = Taps(axis.clamped(positions), triangle(positions - centres))
+    return None if axis.size == axis.count else taps
+
+
+def _cubic(axis: Axis) -> Taps:
+    positions = axis.centres().floor() + (iota(4, 0, 2) - 1)
+    return Taps(axis.clamped(positions), cubic(positions - axis.centres()))
+
+
+def _antialiased(kernel: Callable[[Tensor], Tensor], radius: int, axis: Axis) -> Taps | None:
+    """When shrinking, the kernel widens to cover all the inputs between two outputs."""
+    width, centres = axis.step().maximum(1), axis.scaled(0.5)
+    widest = sizes.ceildiv(axis.size, sizes.maximum(axis.count - 1, 1))
+    firsts = (centres - width * radius + 0.5).floor().maximum(0)
+    positions = firsts + iota(sizes.minimum(2 * radius * widest + 1, axis.size), 0, 2)
+    counts = positions < (centres + width * radius + 0.5).floor().minimum(axis.size)
+    weights = where(counts, kernel((positions - centres + 0.5) / width), 0)
+    taps = Taps(axis.clamped(positions), weights / weights.sum(0, keepdim=True), counts)
+    return None if axis.size == axis.count else taps
+
+
+@dataclass(frozen=True)
+class Method:
+    taps: Callable[[Axis], Taps | None]
+    interpolates: bool = True
+    """If not, it copies one input to each output, and its ops have no `align_corners`."""
+
+    def axes(
+        self, x: Tensor, shape: Sequence[Size], counts: Sequence[Size], options: Sequence[object]
+    ) -> list[Axis]:
+        require(len(shape) == len(counts) + 2, f"expected rank {len(counts) + 2}, got {len(shape)}")
+        require(sizes.minimum(*shape[2:], *counts) >= 1, "expected positive input and output sizes")
+        align_corners, *factors = options if self.interpolates else (False, *options)
+        dtype = computation_dtype(x.to_float().dtype)
+        rows = zip(shape[2:], counts, factors, strict=True)
+        return [Axis(*row, bool(align_corners), dtype) for row in rows]  # type: ignore[arg-type]
+
+    def forward(self, x: Tensor, counts: list[Size], *options: float | None) -> Tensor:
+        axes = self.axes(x, x.shape, counts, options)
+        if self.interpolates:
+            if not x.dtype.is_floating_point:
+                unsupported(f"tensors of {x.dtype} cannot be interpolated")
+            return resample(x, [self.taps(axis) for axis in axes])
+        for dim, axis in enumerate(axes, 2):
+            copies = sizes.exact_quotient(axis.count, axis.size)
+            if isinstance(copies, int) and axis.factor in (None, copies):
+                spread = (*x.shape[: dim + 1], copies, *x.shape[dim + 1 :])
+                x = x.unsqueeze(dim + 1).expand(spread).flatten(dim, dim + 1)
+            elif taps := self.taps(axis):
+                x = take_from(x, dim, taps.positions.flatten())
+        return x
+
+    def backward(
+        self, grad: Tensor, counts: list[Size], shape: list[Size], *options: float | None
+    ) -> Tensor:
+        maps = [self.taps(axis) for axis in self.axes(grad, shape, counts, options)]
+        return resample_backward(grad, maps, shape)
+
+    def by_size_or_factor(
+        self, x: Tensor, counts: list[Size] | None, *options: list[float] | bool | None
+    ) -> Tensor:
+        *align_corners, factors = options
+        require((counts is None) != (factors is None), "expected either sizes or scale factors")
+        if isinstance(factors, list):
+            counts = [_scaled_size(*pair) for pair in zip(x.shape[2:], factors, strict=True)]
+        assert counts is not None
+        return self.forward(x, counts, *align_corners, *(factors or [None] * len(counts)))  # type: ignore[arg-type,misc]
+
+
+def _scaled_size(size: Size, factor: float) -> Size:
+    numerator, denominator = factor.as_integer_ratio()
+    if denominator <= _EXACT_DENOMINATOR:
+        return size * numerator // denominator
+    if isinstance(size, int):
+        return math.floor(size * factor)
+    return as_size((as_tensor(number(size), DType.float64) * factor).to(DType.int64).item())
+
+
+_METHODS = {
+    **{f"upsample_nearest{n}d": Method(partial(_nearest, 0.0), False) for n in (1, 2, 3)},
+    **{f"_upsample_nearest_exact{n}d": Method(partial(_nearest, 0.5), False) for n in (1, 2, 3)},
+    "upsample_linear1d": Method(_linear),
+    "upsample_bilinear2d": Method(_linear),
+    "upsample_trilinear3d": Method(_linear),
+    "upsample_bicubic2d": Method(_cubic),
+    "_upsample_bilinear2d_aa": Method(partial(_antialiased, triangle, 1)),
+    "_upsample_bicubic2d_aa": Method(partial(_antialiased, partial(cubic, slope=-0.5), 2)),
+}
+
+
+@composite("aten.__interpolate.size_list_scale_list")
+def interpolate(
+    x: Tensor,
+    counts: list[Size] | None,
+    factors: list[float] | None,
+    mode: str,
+    align_corners: bool | None,
+    recompute_factors: bool | None,
+    antialias: bool,
+) -> Tensor:
+    name = f"upsample_{mode.replace('-', '_')}{x.ndim - 2}d{'_aa' if antialias else ''}"
+    method = _METHODS.get(name) or _METHODS.get(f"_{name}")
+    if method is None:
+        unsupported(f"the mode {mode!r} is not supported for rank {x.ndim}")
+    if recompute_factors and factors:
+        counts, factors = list(map(_scaled_size, x.shape[2:], factors)), None
+    options = [bool(align_corners)] if method.interpolates else []
+    return method.by_size_or_factor(x, counts, *options, factors)
+
+
+COMPOSITES: dict[str, Definition] = {
+    f"aten.{name}{suffix}": function
+    for name, method in _METHODS.items()
+    for suffix, function in (
+        ("", method.forward),
+        (".vec", method.by_size_or_factor),
+        ("_backward", method.backward),
+    )
+}
