@@ -35,3 +35,6 @@ MAX_ALIAS_GROWTH = 1 << 24
 
 MAX_TRACE_STEPS = 100_000
 """Primitives into which one op decomposes, and elements of a list that one op makes."""
+
+MAX_FOLDED_ELEMENTS = 4096
+"""Elements of a list that is built up at compile time, by `append` and the like."""

@@ -9,7 +9,19 @@ from xdsl.passes import ModulePass
 PASSES: dict[str, str] = {
     # Any level
     "fixpoint": "fixpoint:Fixpoint",
+    "canonicalize": "general.canonicalize:CanonicalizePass",
+    "cse": "general.cse:CsePass",
+    "inline": "general.inline:InlinePass",
+    "symbol-dce": "general.symbol_dce:SymbolDcePass",
     # Torch level
+    "torch-globalize-object-graph": "torch.object_graph:GlobalizeObjectGraphPass",
+    "torch-inline-global-slots": "torch.global_slots:InlineGlobalSlotsPass",
+    "torch-adjust-calling-conventions": "torch.calling_conventions:AdjustCallingConventionsPass",
+    "torch-record-aliases": "torch.alias_record:RecordAliasesPass",
+    "torch-reduce-op-variants": "torch.op_variants:ReduceOpVariantsPass",
+    "torch-maximize-value-semantics": "torch.value_semantics:MaximizeValueSemanticsPass",
+    "torch-refine-public-return": "torch.public_return:RefinePublicReturnPass",
+    "torch-unroll-loops": "torch.unroll_loops:UnrollLoopsPass",
     # Kernel level
     "convert-torch-to-kernels": "kernel.from_torch:TorchToKernelsPass",
     "kernel-evaluate-weights": "kernel.evaluate_weights:EvaluateWeightsPass",

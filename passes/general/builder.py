@@ -1,0 +1,129 @@
+"""Making torch ops in the middle of a block, and editing ops in place."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias, cast
+
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues
+
+from torchsmelt.dialects.diagnostics import derived_location
+from torchsmelt.dialects.torch import Constant, TensorLiteral, build, constant, literal, op_name
+from torchsmelt.dialects.torch.types import (
+    INT,
+    ListType,
+    TensorType,
+    are_compatible,
+    is_subtype,
+)
+
+Operand: TypeAlias = "SSAValue | Constant | TensorLiteral | list[Any]"
+"""A value, or what one can be made from. A Python list stands for a list of ints."""
+
+
+class Builder:
+    """Inserts ops before `anchor`. They get the location of `origin`, and remember its name."""
+
+    def __init__(self, anchor: Operation, origin: Operation | None = None) -> None:
+        self.move_to(anchor, origin)
+
+    def move_to(self, anchor: Operation, origin: Operation | None = None) -> None:
+        self.anchor = anchor
+        self._origin = origin or anchor
+        self._location: LocationAttr | None = None
+
+    @property
+    def location(self) -> LocationAttr:
+        self._location = self._location or derived_location(self._origin)
+        return self._location
+
+    def insert(self, op: Operation) -> Sequence[SSAValue]:
+        """Insert an op that was made elsewhere, and give its results."""
+        cast(Block, self.anchor.parent).insert_op_before(op, self.anchor)
+        return op.results
+
+    def build(
+        self, name: str, operands: Sequence[Operand], result_types: Sequence[Attribute] = ()
+    ) -> Sequence[SSAValue]:
+        """Insert the op called `name`, such as "aten.add.Tensor", and give its results."""
+        values = [self.value(operand) for operand in operands]
+        return self.insert(build(name, values, result_types, self.location))
+
+    def emit(self, name: str, *operands: Operand, to: Attribute) -> SSAValue:
+        """Insert an op with one result, of type `to`."""
+        return self.build(name, operands, [to])[0]
+
+    def value(self, operand: Operand, kind: Attribute | None = None) -> SSAValue:
+        """Make a value of `operand`, with the type `kind` if one is given."""
+        if isinstance(operand, SSAValue):
+            value = operand
+        elif isinstance(operand, list):
+            list_type = kind if isinstance(kind, ListType) else ListType(INT)
+            value = self.emit("prim.ListConstruct", *operand, to=list_type)
+        elif isinstance(operand, TensorLiteral):
+            value = self.insert(literal(operand, self.location))[0]
+        else:
+            value = self.insert(constant(operand, self.location))[0]
+        if kind is None or value.type == kind:
+            return value
+        return self.emit(_cast_name(value.type, kind) or "prim.unchecked_cast", value, to=kind)
+
+
+def can_cast(source: Attribute, target: Attribute) -> bool:
+    return source == target or _cast_name(source, target) is not None
+
+
+def _cast_name(source: Attribute, target: Attribute) -> str | None:
+    if isinstance(source, TensorType) and isinstance(target, TensorType):
+        fits = type(source) is type(target) and are_compatible(source, target)
+        return "tensor_static_info_cast" if fits else None
+    if is_subtype(source, target):
+        return "derefine"
+    return "prim.unchecked_cast" if is_subtype(target, source) else None
+
+
+def producer(value: SSAValue, *names: str) -> Operation | None:
+    """The op that gives `value`, if it has one of these names."""
+    return value.op if isinstance(value, OpResult) and op_name(value.op) in names else None
+
+
+def terminator(op: Operation, region: int = 0) -> Operation:
+    return cast(Operation, op.regions[region].block.last_op)
+
+
+def ops_between(first: Operation, last: Operation) -> set[Operation]:
+    """The ops after `first` and before `last`, which share a block, and those inside them."""
+    found: set[Operation] = set()
+    op = first.next_op
+    while op is not None and op is not last:
+        found.update(op.walk())
+        op = op.next_op
+    return found
+
+
+def erase(op: Operation) -> None:
+    """Remove an op whose results are unused."""
+    cast(Block, op.parent).detach_op(op).drop_all_references()
+
+
+def replace(op: Operation, values: Sequence[SSAValue]) -> None:
+    for result, value in zip(op.results, values, strict=True):
+        result.replace_all_uses_with(value)
+    erase(op)
+
+
+def retype(value: SSAValue, kind: Attribute) -> None:
+    """Change a value's type. Unlike xDSL's way, this keeps the value's identity."""
+    value._type = kind
+
+
+def add_result(op: Operation, kind: Attribute) -> SSAValue:
+    op.results = SSAValues((*op.results, OpResult(kind, op, len(op.results))))
+    return op.results[-1]
+
+
+def keep_results(op: Operation, indices: Sequence[int]) -> None:
+    op.results = SSAValues([op.results[index] for index in indices])
+    for index, result in enumerate(op.results):
+        result.index = index

@@ -1,0 +1,49 @@
+"""Local simplification."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+from xdsl.traits import HasCanonicalizationPatternsTrait
+
+from torchsmelt.dialects.torch import TorchOp
+from torchsmelt.passes.general.rewriter import Rewrite, Rewriter
+from torchsmelt.passes.plugin import plugin_of
+from torchsmelt.passes.torch.rewrites import rewrites_for
+
+
+@dataclass(frozen=True)
+class CanonicalizePass(ModulePass):
+    """Fold constants, casts, containers and decided branches, and remove dead code.
+
+    No fold changes what eager PyTorch would give. Tensors are evaluated only if they are tiny or
+    hold one value throughout. Ops of xDSL's own dialects get xDSL's patterns.
+    """
+
+    name = "canonicalize"
+
+    fold_mutations: bool = False
+    """Also carry out `append` and the like on the lists and dicts that the program builds."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        plugin = plugin_of(ctx)
+
+        def rewrites(name: str) -> Sequence[Rewrite]:
+            return (*plugin.rewrites.get(name, ()), *rewrites_for(name, self.fold_mutations))
+
+        Rewriter(op, rewrites, plugin.operators).run()
+        if any(map(_has_stock_patterns, {type(each) for each in op.walk()})):
+            from xdsl.transforms import canonicalize
+
+            canonicalize.CanonicalizePass().apply(ctx, op)
+
+
+def _has_stock_patterns(kind: type[Operation]) -> bool:
+    return not issubclass(kind, TorchOp) and kind.has_trait(
+        HasCanonicalizationPatternsTrait, value_if_unregistered=False
+    )

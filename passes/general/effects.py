@@ -1,0 +1,78 @@
+"""Which ops may be dropped, and which lists never change."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation, SSAValue, Use
+from xdsl.traits import IsTerminator, is_side_effect_free
+
+from torchsmelt.dialects.torch import TorchOp, has_effects, is_mutable, op_name, schema_of
+from torchsmelt.dialects.torch.types import ContainerType, NonValueTensorType
+from torchsmelt.passes.general.builder import erase
+
+_CONSTRUCTORS = ("prim.ListConstruct", "prim.DictConstruct")
+_READERS = ("func.return", "prim.ListUnpack", "prim.Print", "aten.format")
+
+
+def is_dead(op: Operation, pure_names: Container[str] = ()) -> bool:
+    """Whether nothing uses the op, and running it has no effect. It may draw random numbers."""
+    for result in op.results:
+        if result.first_use is not None:
+            return False
+    if not op.regions:
+        return bool(op.results) and _is_inert(op, pure_names)
+    return op_name(op) in ("prim.If", "prim.Loop") and all(
+        inner.regions or inner.has_trait(IsTerminator) or _is_inert(inner, pure_names)
+        for inner in op.walk()
+    )
+
+
+def erase_dead_code(root: Operation) -> None:
+    for op in list(root.walk(reverse=True, region_first=True)):
+        if is_dead(op):
+            erase(op)
+
+
+def is_frozen(container: SSAValue) -> bool:
+    """Whether a list or dict keeps the elements that it was made with."""
+    owner = container.owner
+    if isinstance(owner, Block):
+        is_new = isinstance(owner.parent_op(), FuncOp)
+    elif op_name(owner) == "derefine":
+        return not is_mutable(owner.operands[0].type) or is_frozen(owner.operands[0])
+    else:
+        schema = schema_of(owner)
+        is_new = op_name(owner) in _CONSTRUCTORS or bool(
+            schema and schema.results and schema.results[0].is_list and not schema.is_mutating
+        )
+    return is_new and all(map(only_reads, container.uses))
+
+
+def only_reads(use: Use) -> bool:
+    """Whether a use of a list or dict neither changes it nor gives it another name."""
+    user = use.operation
+    schema = schema_of(user)
+    if schema is None or use.index >= len(schema.arguments):
+        if op_name(user) == "derefine":
+            return all(map(only_reads, user.results[0].uses))
+        return op_name(user) in _READERS
+    argument = schema.arguments[use.index]
+    if argument.is_list or argument.type.startswith("Dict"):
+        return not argument.is_written
+    return not schema.is_mutating and not any(is_mutable(result.type) for result in user.results)
+
+
+def holds_mutable_tensor(kind: object) -> bool:
+    if isinstance(kind, ContainerType):
+        return any(map(holds_mutable_tensor, kind.elements))
+    return isinstance(kind, NonValueTensorType)
+
+
+def _is_inert(op: Operation, pure_names: Container[str]) -> bool:
+    if not isinstance(op, TorchOp):
+        return is_side_effect_free(op)
+    if schema := schema_of(op):
+        return bool(op.results) and not schema.is_mutating
+    return not has_effects(op) or op_name(op) in pure_names

@@ -1,0 +1,102 @@
+"""Functions as wholes: who calls them, and their signatures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    FunctionType,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+)
+from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+Attributes = dict[str, Attribute]
+
+
+def functions_in(module: ModuleOp) -> list[FuncOp]:
+    """The functions whose body is one block that returns."""
+    found: list[FuncOp] = []
+    for op in module.ops:
+        if isinstance(op, ModuleOp):
+            found += functions_in(op)
+        elif isinstance(op, FuncOp) and len(op.body.blocks) == 1 and op.get_return_op():
+            found.append(op)
+    return found
+
+
+def entry_points(module: ModuleOp) -> list[FuncOp]:
+    """The functions that are called only from outside, so that their signatures may change."""
+    public = [function for function in functions_in(module) if not is_private(function)]
+    called = {name for op in module.walk() if op.properties for name in symbols_named_by(op)}
+    return [function for function in public if function.sym_name.data not in called]
+
+
+def is_private(op: Operation) -> bool:
+    return op.get_attr_or_prop("sym_visibility") == StringAttr("private")
+
+
+def symbol_name(op: Operation) -> str | None:
+    name = op.get_attr_or_prop("sym_name")
+    return name.data if isinstance(name, StringAttr) else None
+
+
+def symbols_named_by(op: Operation) -> Iterator[str]:
+    pending = [*op.properties.values(), *op.attributes.values()]
+    while pending:
+        attribute = pending.pop()
+        if type(attribute) is SymbolRefAttr:
+            yield attribute.root_reference.data
+        elif type(attribute) is ArrayAttr:
+            pending += attribute.data
+        elif type(attribute) is DictionaryAttr:
+            pending += attribute.data.values()
+
+
+def return_of(function: FuncOp) -> ReturnOp:
+    return cast(ReturnOp, function.get_return_op())
+
+
+def call_before(
+    anchor: Operation,
+    callee: SymbolRefAttr | str,
+    operands: Sequence[SSAValue],
+    result_types: Sequence[Attribute],
+) -> Sequence[SSAValue]:
+    call = CallOp(callee, operands, result_types)
+    call.location = anchor.location
+    cast(Block, anchor.parent).insert_op_before(call, anchor)
+    return call.results
+
+
+def argument_attributes(function: FuncOp) -> list[Attributes]:
+    return _unpacked(function.arg_attrs, len(function.function_type.inputs))
+
+
+def result_attributes(function: FuncOp) -> list[Attributes]:
+    return _unpacked(function.res_attrs, len(function.function_type.outputs))
+
+
+def update_signature(
+    function: FuncOp,
+    arguments: Sequence[Mapping[str, Attribute]] | None = None,
+    results: Sequence[Mapping[str, Attribute]] | None = None,
+) -> None:
+    """Make the function's type follow its body, and set the attributes that are given."""
+    inputs, outputs = function.body.block.arg_types, return_of(function).operand_types
+    function.function_type = FunctionType.from_lists(inputs, outputs)
+    for name, attributes in (("arg_attrs", arguments), ("res_attrs", results)):
+        if attributes and any(attributes):
+            function.properties[name] = ArrayAttr([DictionaryAttr(each) for each in attributes])
+        elif attributes is not None:
+            function.properties.pop(name, None)
+
+
+def _unpacked(attributes: ArrayAttr[DictionaryAttr] | None, count: int) -> list[Attributes]:
+    given = [dict(each.data) for each in attributes or ()]
+    return given + [{} for _ in range(count - len(given))]

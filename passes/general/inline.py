@@ -1,0 +1,126 @@
+"""Inlining of calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
+from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from torchsmelt.dialects.diagnostics import error_at
+from torchsmelt.dialects.limits import MAX_INLINED_OPS, MAX_NESTING
+from torchsmelt.passes.general.builder import erase, replace
+from torchsmelt.passes.general.functions import call_before, functions_in, is_private
+from torchsmelt.passes.general.symbol_dce import SymbolDcePass
+
+
+@dataclass(frozen=True)
+class InlinePass(ModulePass):
+    """Replace each call with the body of its callee, and remove the private functions left unused.
+
+    A recursive function is refused, and so is a program that would grow past the limits.
+    """
+
+    name = "inline"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        make_calls_direct(op)
+        functions = {f.sym_name.data: f for f in functions_in(op) if f.parent_op() is op}
+        for is_wanted in (lambda f: not is_private(f), is_private):
+            callers = [f for f in functions.values() if f.parent and is_wanted(f)]
+            graph = _CallGraph(functions)
+            pending = [call for caller in callers for call in graph.calls_in(caller)]
+            graph.check_growth(pending)
+            while pending:
+                call = pending.pop()
+                copies, results = copy_block(graph.callee(call).body.block, call, call.operands)
+                replace(call, results)
+                pending += [inner for copy in copies for inner in graph.calls_in(copy)]
+            SymbolDcePass().apply(ctx, op)
+
+
+def make_calls_direct(module: ModuleOp) -> None:
+    """TorchScript calls a free function through a `func.constant`."""
+    for constant in [op for op in module.walk() if op.name == "func.constant"]:
+        for use in list(constant.results[0].uses):
+            if (call := use.operation).name == "func.call_indirect" and use.index == 0:
+                callee = cast(SymbolRefAttr, constant.properties["value"])
+                replace(call, call_before(call, callee, call.operands[1:], call.result_types))
+        if constant.results[0].first_use is None:
+            erase(constant)
+
+
+def copy_block(
+    block: Block, anchor: Operation, arguments: Sequence[SSAValue]
+) -> tuple[list[Operation], list[SSAValue]]:
+    """Copy a block's ops before `anchor`. Gives them, and what the terminator would be given."""
+    values: dict[SSAValue, SSAValue] = dict(zip(block.args, arguments, strict=True))
+    *ops, last = block.ops
+    copies = [op.clone(values) if op.regions else op.clone_without_regions(values) for op in ops]
+    cast(Block, anchor.parent).insert_ops_before(copies, anchor)
+    return copies, [values.get(operand, operand) for operand in last.operands]
+
+
+class _Extent(NamedTuple):
+    """How large a function is once all its calls are inlined."""
+
+    ops: int
+    nesting: int
+
+
+class _CallGraph:
+    def __init__(self, functions: dict[str, FuncOp]) -> None:
+        self._functions = functions
+        self._extents: dict[FuncOp, _Extent] = {}
+
+    def callee(self, call: CallOp) -> FuncOp:
+        return self._functions[call.callee.string_value()]
+
+    def calls_in(self, root: Operation) -> Iterator[CallOp]:
+        for op in root.walk():
+            if isinstance(op, CallOp) and op.callee.string_value() in self._functions:
+                yield op
+
+    def check_growth(self, calls: list[CallOp]) -> None:
+        added = 0
+        for call in calls:
+            extent = self._extent(self.callee(call))
+            added += extent.ops
+            if added > MAX_INLINED_OPS:
+                raise error_at(call, f"inlining would add more than {MAX_INLINED_OPS} ops")
+            if _nesting(call) + extent.nesting >= MAX_NESTING:
+                raise error_at(call, f"inlining would nest regions more than {MAX_NESTING} deep")
+
+    def _extent(self, function: FuncOp) -> _Extent:
+        path = {function: self.calls_in(function)}
+        while function not in self._extents:
+            current = next(reversed(path))
+            call = next(path[current], None)
+            if call is None:
+                self._extents[current] = self._measure(current)
+                del path[current]
+            elif (callee := self.callee(call)) in path:
+                names = [f"@{f.sym_name.data}" for f in [*path, callee][[*path].index(callee) :]]
+                raise error_at(call, f"recursion cannot be compiled: {' calls '.join(names)}")
+            elif callee not in self._extents:
+                path[callee] = self.calls_in(callee)
+        return self._extents[function]
+
+    def _measure(self, function: FuncOp) -> _Extent:
+        ops = list(function.body.walk())
+        count, nesting = len(ops), max(map(_nesting, ops))
+        for call in self.calls_in(function):
+            inner = self._extents[self.callee(call)]
+            count, nesting = count + inner.ops, max(nesting, _nesting(call) + inner.nesting)
+        return _Extent(count, nesting)
+
+
+def _nesting(op: Operation) -> int:
+    """The number of ops between this one and its function."""
+    parent = op.parent_op()
+    return 0 if parent is None or isinstance(parent, FuncOp) else 1 + _nesting(parent)

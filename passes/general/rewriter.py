@@ -1,0 +1,162 @@
+"""The driver that applies rewrites until none matches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from typing import TypeAlias, cast
+
+from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.traits import IsolatedFromAbove
+
+from torchsmelt.dialects.diagnostics import error_at
+from torchsmelt.dialects.limits import MAX_REWRITE_DEPTH
+from torchsmelt.dialects.torch import TensorLiteral, op_name
+from torchsmelt.passes.general.builder import Builder, Operand, can_cast, erase
+from torchsmelt.passes.general.effects import is_dead
+
+Rewrite: TypeAlias = "Callable[[Operation, Rewriter], Sequence[Operand] | None]"
+"""Gives a replacement for each of an op's results, or None to keep the op."""
+
+_CONSTANTS = ("torch.constant.", "torch.vtensor.literal")
+
+
+class Rewriter(Builder):
+    """What a rewrite makes its changes with. New ops go before the op that is being rewritten."""
+
+    def __init__(
+        self,
+        root: Operation,
+        rewrites_for: Callable[[str], Sequence[Rewrite]],
+        pure_names: Container[str] = (),
+    ) -> None:
+        super().__init__(root)
+        self._root = root
+        self._rewrites_for = rewrites_for
+        self._pure_names = pure_names
+        self._pending: dict[Operation, None] = {}
+        self._depths: dict[Operation, int] = {}
+        self._depth = 0
+        self._has_new_constants = True
+
+    def run(self) -> None:
+        """Rewrite and drop dead code until nothing changes, and gather equal constants."""
+        self.revisit(reversed(list(self._root.walk())[1:]))
+        while self._pending or self._has_new_constants:
+            if self._has_new_constants:
+                self._has_new_constants = False
+                self._gather_constants()
+            while self._pending:
+                op, _ = self._pending.popitem()
+                if op.parent is not None:
+                    self._visit(op)
+
+    def insert(self, op: Operation) -> Sequence[SSAValue]:
+        self._has_new_constants |= op.name.startswith(_CONSTANTS)
+        self._touch(op)
+        return super().insert(op)
+
+    def set_operands(self, op: Operation, operands: Sequence[SSAValue]) -> None:
+        self._revisit_producers(op)
+        op.operands = operands
+        self._touch(op)
+
+    def replace_uses(self, old: SSAValue, new: SSAValue) -> None:
+        self.revisit(use.operation for use in old.uses)
+        old.replace_all_uses_with(new)
+
+    def erase(self, op: Operation) -> None:
+        inner_ops = list(op.walk()) if op.regions else [op]
+        for inner in inner_ops:
+            self._revisit_producers(inner)
+        self._revisit_control(op)
+        erase(op)
+
+    def revisit(self, ops: Iterable[Operation]) -> None:
+        for op in ops:
+            self._pending[op] = None
+
+    def _visit(self, op: Operation) -> None:
+        if is_dead(op, self._pure_names):
+            self.erase(op)
+            return
+        rewrites = self._rewrites_for(op_name(op))
+        self._depth = self._depths.get(op, 0)
+        for rewrite in rewrites:
+            if self._depth > MAX_REWRITE_DEPTH:
+                raise error_at(op, f"rewriting does not settle: {self._culprits(op)}")
+            self.move_to(op)
+            replacements = rewrite(op, self)
+            if replacements is not None and self._replace(op, replacements, rewrite):
+                return
+        if not op.results and op.next_op is None:
+            self._revisit_control(op)
+
+    def _replace(self, op: Operation, replacements: Sequence[Operand], rewrite: Rewrite) -> bool:
+        if not isinstance(replacements, Sequence) or len(replacements) != len(op.results):
+            message = f"the rewrite {_name(rewrite)} must give a list of {len(op.results)} values"
+            raise error_at(op, message)
+        values: list[tuple[SSAValue, SSAValue]] = []
+        for result, replacement in zip(op.results, replacements, strict=True):
+            if result.first_use is not None:
+                is_list = isinstance(replacement, list)
+                values.append((result, self.value(replacement, result.type if is_list else None)))
+        if any(new.owner is op or not can_cast(new.type, old.type) for old, new in values):
+            return False
+        for old, new in values:
+            self.replace_uses(old, self.value(new, old.type))
+        self.erase(op)
+        return True
+
+    def _culprits(self, op: Operation) -> str:
+        names = ", ".join(map(_name, self._rewrites_for(op_name(op))))
+        return f"after {MAX_REWRITE_DEPTH} rewrites in a row, the op is back again for {names}"
+
+    def _touch(self, op: Operation) -> None:
+        self._depths[op] = self._depth + 1
+        self._pending[op] = None
+
+    def _revisit_producers(self, op: Operation) -> None:
+        self.revisit(operand.op for operand in op.operands if isinstance(operand, OpResult))
+
+    def _revisit_control(self, op: Operation) -> None:
+        """A branch or loop may be simpler once the end of its body has changed."""
+        parent = op.parent_op()
+        if parent is not None and parent is not self._root:
+            self._pending[parent] = None
+
+    def _gather_constants(self) -> None:
+        """Keep one of each constant, at the top of its function, in the order that MLIR gives."""
+        pools: dict[Block, dict[Hashable, Operation]] = {}
+        homes: dict[Block, Block] = {}
+        gathered: set[Operation | None] = {None}
+        for op in [op for op in self._root.walk() if op.name.startswith(_CONSTANTS)]:
+            block = cast(Block, op.parent)
+            home = homes.get(block) or homes.setdefault(block, _home_of(block))
+            first = pools.setdefault(home, {}).setdefault(_constant_key(op), op)
+            if first is not op:
+                self.replace_uses(op.results[0], first.results[0])
+                erase(op)
+                continue
+            if block is not home or op.prev_op not in gathered:
+                op.detach()
+                home.insert_op_before(op, cast(Operation, home.first_op))
+            gathered.add(op)
+
+
+def _home_of(block: Block) -> Block:
+    """The entry block of the innermost region that cannot see the values around it."""
+    owner = cast(Operation, block.parent_op())
+    if owner.parent is None or owner.has_trait(IsolatedFromAbove):
+        return block.parent.blocks[0] if block.parent else block
+    return _home_of(owner.parent)
+
+
+def _constant_key(op: Operation) -> Hashable:
+    held = op.properties.get("value")
+    if isinstance(held, TensorLiteral) and held.key is not None:
+        return id(held), op.results[0].type
+    return op.name, held, op.results[0].type
+
+
+def _name(rewrite: Rewrite) -> str:
+    return f"`{getattr(rewrite, '__name__', rewrite)}`"

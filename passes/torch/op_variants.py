@@ -1,0 +1,268 @@
+"""Reduction of in-place and `out` ops to their functional forms."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from torchsmelt.dialects.diagnostics import error_at
+from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.torch import (
+    Schema,
+    TensorLiteral,
+    find_schema,
+    op_name,
+    overloads,
+    schema_of,
+)
+from torchsmelt.dialects.torch.types import (
+    INT,
+    NonValueTensorType,
+    OptionalType,
+    TensorType,
+    ValueTensorType,
+)
+from torchsmelt.passes.general.builder import (
+    Builder,
+    can_cast,
+    ops_between,
+    producer,
+    replace,
+    retype,
+)
+from torchsmelt.passes.general.effects import holds_mutable_tensor, is_frozen
+from torchsmelt.passes.plugin import plugin_of
+from torchsmelt.passes.torch.aliasing import (
+    SAME_TENSOR,
+    STRICT_VIEWS,
+    has_value_semantics,
+    known_type,
+    new_tensor,
+    read_tensor,
+    value_type,
+    written_statistics,
+)
+
+_IRREGULAR = {"aten.bernoulli_.float": "valsem.aten.bernoulli.float"}
+_RESIZING = ("aten.resize", "aten.set")
+
+
+@dataclass(frozen=True)
+class ReduceOpVariantsPass(ModulePass):
+    """Make ops compute on value tensors, with explicit copies from and to the mutable ones.
+
+    An in-place or `out` op becomes its functional form and a `torch.overwrite.tensor.contents`.
+    Views, and ops that have no functional form, keep their mutable operands.
+    """
+
+    name = "torch-reduce-op-variants"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        plugged_in = plugin_of(ctx).operators
+        for each in list(op.walk()):
+            if any(holds_mutable_tensor(v.type) for v in (*each.operands, *each.results)):
+                _reduce(each, plugged_in)
+
+
+def _reduce(op: Operation, plugged_in: Container[str]) -> None:
+    schema = schema_of(op)
+    if op_name(op) == "tensor.literal":
+        _reduce_literal(op)
+    elif has_value_semantics(op) or op_name(op) in plugged_in:
+        _update_running_statistics(op)
+        _use_values(op)
+    elif schema and schema.is_mutating and (functional := functional_form(schema.name)):
+        if functional.is_view:
+            _rebind(op, functional)
+        else:
+            _split_off_writes(op, schema, functional)
+
+
+@cache
+def functional_form(name: str) -> Schema | None:
+    """The op that takes the same arguments, less the `out` ones, and returns what this writes."""
+    schema = find_schema(name)
+    if schema is None or name.startswith(_RESIZING):
+        return None
+    if name in _IRREGULAR:
+        return find_schema(_IRREGULAR[name])
+    family = ".".join(name.split(".")[:2])
+    stem = (
+        re.sub(r"\.__i(\w+__)$", r".__\1", family) if "__" in family else family.removesuffix("_")
+    )
+    wanted = [argument.type for argument in schema.arguments if not argument.is_out]
+    for candidate in map(find_schema, (*overloads(stem), *overloads(f"{stem}_functional"))):
+        if (
+            candidate
+            and not candidate.is_mutating
+            and [a.type for a in candidate.arguments[: len(wanted)]] == wanted
+            and all(a.keyword_only and a.has_default for a in candidate.arguments[len(wanted) :])
+            and len(candidate.results) == len(_destinations(schema))
+            and all(result.type == "Tensor" for result in candidate.results)
+        ):
+            return candidate
+    return None
+
+
+def _destinations(schema: Schema) -> list[int | None]:
+    """For each result of the functional form, the operand that it is written to, if any."""
+    written = {a.alias: i for i, a in enumerate(schema.arguments) if a.is_written}
+    returned = [written.get(result.alias) for result in schema.results]
+    return returned + [index for index in written.values() if index not in returned]
+
+
+def _split_off_writes(op: Operation, schema: Schema, functional: Schema) -> None:
+    targets = [None if index is None else op.operands[index] for index in _destinations(schema)]
+    for target, result in zip(targets, op.results, strict=False):
+        if target and not can_cast(target.type, result.type):
+            return
+    if not all(isinstance(target.type, NonValueTensorType) for target in targets if target):
+        return
+    builder = Builder(op)
+    given = [v for a, v in zip(schema.arguments, op.operands, strict=True) if not a.is_out]
+    operands = [_read(builder, operand) for operand in given]
+    for extra in functional.arguments[len(given) :]:
+        if extra.name == "dtype" and targets[0]:
+            operands.append(_dtype_code(builder, targets[0]))
+        else:
+            operands.append(builder.value(extra.default))
+
+    dtypes = _result_dtypes(functional, operands)
+    kinds = [
+        ValueTensorType(known_type(target).shape, dtype)
+        if target
+        else value_type(op.results[i].type)
+        for i, (target, dtype) in enumerate(zip(targets, dtypes, strict=True))
+    ]
+    results = []
+    for target, value in zip(targets, builder.build(functional.name, operands, kinds), strict=True):
+        tensor = new_tensor(builder, value) if isinstance(value.type, TensorType) else value
+        if target:
+            _write(builder, op, tensor, target, converts=not schema.is_random)
+        results.append(target or tensor)
+    replace(
+        op, [builder.value(new, old.type) for new, old in zip(results, op.results, strict=False)]
+    )
+
+
+def _write(
+    builder: Builder, op: Operation, source: SSAValue, target: SSAValue, converts: bool
+) -> None:
+    """What is written takes the dtype of its target, which must be of no lower a kind."""
+    computed, kept = known_type(source).dtype, known_type(target).dtype
+    if computed and kept and _level(computed) > _level(kept):
+        raise error_at(op, f"a result of {computed} cannot be written to a tensor of {kept}")
+    if converts:
+        none, false = builder.value(None), builder.value(False)
+        code = _dtype_code(builder, target)
+        source = builder.emit("aten.to.dtype", source, code, false, false, none, to=target.type)
+    contents = read_tensor(builder, builder.value(source, target.type))
+    builder.build("overwrite.tensor.contents", [contents, target])
+
+
+def _level(dtype: DType) -> int:
+    return {"bool": 0, "float": 2, "complex": 3}.get(dtype.kind, 1)
+
+
+def _dtype_code(builder: Builder, tensor: SSAValue) -> SSAValue:
+    dtype = known_type(tensor).dtype
+    return builder.value(dtype.code) if dtype else builder.emit("prim.dtype", tensor, to=INT)
+
+
+def _result_dtypes(functional: Schema, operands: Sequence[SSAValue]) -> list[DType | None]:
+    from torchsmelt.passes.torch.local_inference import result_dtypes
+
+    return result_dtypes(functional.name, operands, len(functional.results))
+
+
+def _rebind(op: Operation, view: Schema) -> None:
+    """An op such as `t_` changes how a tensor is seen, so its later uses get a view instead."""
+    tensor, builder = op.operands[0], Builder(op)
+    if view.name in SAME_TENSOR:
+        replace(op, [builder.value(tensor, op.results[0].type)])
+        return
+    maker = tensor.owner
+    if (
+        not isinstance(maker, Operation)
+        or maker.parent is not op.parent
+        or not _renames_nothing(maker)
+    ):
+        return
+    earlier = ops_between(maker, op)
+    later = [use for use in tensor.uses if use.operation not in earlier and use.operation is not op]
+    if not all(_renames_nothing(use.operation) for use in tensor.uses if use.operation in earlier):
+        return
+    if not later or can_cast(op.results[0].type, tensor.type):
+        viewed = builder.build(view.name, op.operands, op.result_types)[0]
+        for use in later:
+            use.operation.operands[use.index] = builder.value(viewed, tensor.type)
+        replace(op, [viewed])
+
+
+def _renames_nothing(op: Operation) -> bool:
+    """Whether the op's results are not the very Python objects that it was given."""
+    return op_name(op) in STRICT_VIEWS or op_name(op).startswith(("copy.", "overwrite."))
+
+
+def _update_running_statistics(op: Operation) -> None:
+    statistics = [_without_derefine(op.operands[index]) for index in written_statistics(op)]
+    if not statistics or not all(isinstance(each.type, NonValueTensorType) for each in statistics):
+        return
+    builder = Builder(op)
+    inputs = [_read(builder, v) for v in (*op.operands[:3], *statistics, *op.operands[5:8])]
+    kinds = [ValueTensorType()] * 3 + [value_type(tensor.type) for tensor in statistics]
+    updated = builder.build("aten._native_batch_norm_legit_functional", inputs, kinds)[3:]
+    for contents, tensor in zip(updated, statistics, strict=True):
+        builder.build("overwrite.tensor.contents", [contents, tensor])
+
+
+def _without_derefine(value: SSAValue) -> SSAValue:
+    widening = producer(value, "derefine")
+    return widening.operands[0] if widening else value
+
+
+def _reduce_literal(op: Operation) -> None:
+    builder, contents = Builder(op), op.properties["value"]
+    assert isinstance(contents, TensorLiteral)
+    replace(op, [new_tensor(builder, builder.value(contents, value_type(op.results[0].type)))])
+
+
+def _use_values(op: Operation) -> None:
+    builder = Builder(op)
+    op.operands = [_read(builder, operand) for operand in op.operands]
+    builder.move_to(op.next_op or op, op)
+    for result in op.results:
+        if isinstance(result.type, NonValueTensorType):
+            uses = list(result.uses)
+            retype(result, value_type(result.type))
+            tensor = new_tensor(builder, result)
+            for use in uses:
+                use.operation.operands[use.index] = tensor
+
+
+def _read(builder: Builder, value: SSAValue) -> SSAValue:
+    """A value in which each mutable tensor that we can see is replaced by its contents."""
+    if not holds_mutable_tensor(value.type):
+        return value
+    if isinstance(value.type, NonValueTensorType):
+        return read_tensor(builder, value)
+    if (made := producer(value, "prim.ListConstruct")) and is_frozen(value):
+        elements = [_read_element(builder, element) for element in made.operands]
+        if not any(holds_mutable_tensor(element.type) for element in elements):
+            return builder.emit("prim.ListConstruct", *elements, to=value_type(value.type))
+    source = _without_derefine(value)
+    if isinstance(value.type, OptionalType) and isinstance(source.type, NonValueTensorType):
+        contents = read_tensor(builder, source)
+        return builder.value(contents, OptionalType(contents.type))
+    return value
+
+
+def _read_element(builder: Builder, element: SSAValue) -> SSAValue:
+    return _read(builder, _without_derefine(element))
