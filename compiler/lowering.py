@@ -12,6 +12,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, error_at
+from torchsmelt.dialects.loop_verifier import verify_program
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.options import Options
 from torchsmelt.passes.execution import Hooks
@@ -60,6 +61,8 @@ class Lowering:
             function = _keep_one_public(module, self.options.function)
             if self.options.dimensions:
                 raise error_at(function, "dimensions can be marked only in the torch dialect")
+            if start is Level.LOOP:
+                verify_program(module, function)
         shared = f"target={self.target} fuse={str(self.options.fuse).lower()}"
         if start < stop is Level.KERNEL:
             self._apply(module, f"torch-backend-to-kernels-pipeline{{{shared}}}")
