@@ -32,7 +32,36 @@ COSTLY = 12
 """About how many instructions a function takes that is not one of `_CHEAP_FUNCTIONS`."""
 
 _CHEAP_FUNCTIONS = frozenset(
-    ["add", "sub", "mul", "muladd", "neg", "abs", "maximum", "minimum", "copysign", "and", "or", "xor", "not", "shift_left", "shift_right", "where", "floor", "ceil", "trunc", "round", "eq", "ne", "lt", "le", "gt", "ge", "convert", "bitcast"]
+    [
+        "add",
+        "sub",
+        "mul",
+        "muladd",
+        "neg",
+        "abs",
+        "maximum",
+        "minimum",
+        "copysign",
+        "and",
+        "or",
+        "xor",
+        "not",
+        "shift_left",
+        "shift_right",
+        "where",
+        "floor",
+        "ceil",
+        "trunc",
+        "round",
+        "eq",
+        "ne",
+        "lt",
+        "le",
+        "gt",
+        "ge",
+        "convert",
+        "bitcast",
+    ]
 )
 _INTEGER_DIVISIONS = ("floordiv", "truncdiv", "fmod")
 
