@@ -175,7 +175,7 @@ class _Verifier:
         place.receive(op, op.results)
 
     def _launch(self, op: loop.LaunchOp, place: _Place) -> None:
-        name = op.kernel.string_value()
+        name = op.kernel.root_reference.data
         if name not in self.functions:
             raise error_at(op, f"there is no function @{name}")
         if name not in self.kernels:

@@ -263,21 +263,30 @@ class Builder:
 
     def stack(self, size: int, purpose: str) -> Value:
         """Bytes on the stack, which all that have the same size and purpose share."""
-        return self.pure(f"alloca [{size} x i8], align 64 ; {purpose}", "ptr", 0)
+        known, key = self._scopes[0].known, f"{size} bytes for {purpose}"
+        if key not in known:
+            known[key] = Value(self, self.fresh_name("%v"), "ptr")
+            self._blocks[0].lines.append(f"{known[key].text} = alloca [{size} x i8], align 16")
+        return known[key]
 
     def leave(self, value: Value | None = None) -> None:
         self._scopes[-1].block.terminator = f"ret {value or 'void'}"
 
     @contextmanager
     def function(
-        self, name: str, elements: Sequence[str], result: str = "internal void", lanes: int = 0
+        self,
+        name: str,
+        elements: Sequence[str],
+        result: str = "internal void",
+        lanes: int = 0,
+        attributes: str = "",
     ) -> Iterator[list[Value]]:
         outer = self._blocks, self._scopes
         self._blocks = []
         self._scopes = [_Scope(self._new_block(), 0)]
         parameters = [self._variable(element, lanes) for element in elements]
         yield parameters
-        lines = [f"define {result} @{name}({', '.join(map(str, parameters))}) #0 {{"]
+        lines = [f"define {result} @{name}({', '.join(map(str, parameters))}) #0 {attributes} {{"]
         for block in self._blocks:
             lines.append("\n  ".join([f"{block.label}:", *block.lines]))
             lines.append(f"  {block.terminator or 'ret void'}")

@@ -118,30 +118,30 @@ class Host(Vectoriser):
         self.builder.branch(error.compare("ne", 0), self.builder.leave)
 
     def _launch(self, op: loop.LaunchOp) -> None:
-        builder, key = self.builder, op.kernel.string_value()
+        builder, key = self.builder, op.kernel.root_reference.data
         kernel = self._kernels[key]
         if key not in self._emitted:
             self._emitted[key] = self._emit_kernel(kernel)
         name, can_fail = self._emitted[key]
         symbols = [builder.integer(self.indices.bindings[symbol]) for symbol in kernel.symbols]
-        timer = self._routine("time_launch"), self.frame, builder.constant(self._numbers[op])
-        builder.call(*timer, builder.constant(0))
-        builder.call(name, self.frame, *(self[buffer] for buffer in op.buffers), *symbols)
-        builder.call(*timer, builder.constant(1))
+        launch = builder.constant(self._numbers[op])
+        builder.call(name, self.frame, launch, *(self[buffer] for buffer in op.buffers), *symbols)
         if can_fail:
             self._leave_if_failed()
 
     def _emit_kernel(self, kernel: Kernel) -> _Emitted:
         name, body = f"kernel{len(self._emitted)}", kernel.function.body.block
         failures = len(self.unit.failures)
-        elements = ["ptr"] * (1 + len(body.args)) + ["i64"] * len(kernel.symbols)
-        with self.builder.function(name, elements) as (frame, *parameters):
+        elements = ["ptr", "i64"] + ["ptr"] * len(body.args) + ["i64"] * len(kernel.symbols)
+        with self.builder.function(name, elements) as (frame, launch, *parameters):
             writer = Vectoriser(self.unit, frame, body, set(body.args) - kernel.written)
             for argument, parameter in zip(body.args, parameters, strict=False):
                 writer[argument] = parameter
             symbols = parameters[len(body.args) :]
             writer.indices.bindings.update(zip(kernel.symbols, symbols, strict=True))
+            self.builder.call(self._routine("time_launch"), frame, launch, launch.like(0))
             writer.emit_block(body)
+            self.builder.call("time_launch", frame, launch, launch.like(1))
         return _Emitted(name, len(self.unit.failures) > failures)
 
     def _allocate(self, op: memory.AllocOp) -> Value:

@@ -172,7 +172,7 @@ class Indices:
             return int(sizes.FUNCTIONS[atom.function](*arguments))
         values = [self.builder.integer(argument, element) for argument in arguments]
         if atom.function == "floordiv":
-            return _quotient(*values, *(sizes.interval(size)[0] for size in atom.arguments))
+            return _quotient(values[0], values[1], atom)
         values.sort(key=lambda value: value.depth)
         if atom.function == "broadcast":
             return reduce(lambda x, y: x.compare("eq", 1).select(y, x), values)
@@ -184,7 +184,8 @@ def _scaled(low: float, high: float, least: float, most: float) -> Interval:
     return min(corners), max(corners)
 
 
-def _quotient(dividend: Value, divisor: Value, dividend_low: float, divisor_low: float) -> Value:
+def _quotient(dividend: Value, divisor: Value, call: Call) -> Value:
+    dividend_low, divisor_low = (sizes.interval(size)[0] for size in call.arguments)
     if divisor_low < 0:
         return floor_divide(dividend, divisor, signed=True)
     known = int(divisor.number or 0)

@@ -25,7 +25,7 @@ def _define_lane_loop(name: str, function: str, x: Value, arity: int) -> None:
     with builder.function(name, [x.element] * arity, f"internal {x.type}", x.lanes) as vectors:
         arrays = [builder.stack(x.lanes * x.bits // 8, f"operand {n}") for n in range(arity)]
         for vector, array in zip(vectors, arrays, strict=True):
-            builder.do(f"store {vector}, {array}, align 64")
+            builder.do(f"store {vector}, {array}, align 16")
 
         def one_lane(carried: list[Value]) -> tuple[Value, Sequence[Value]]:
             (lane,) = carried
@@ -35,4 +35,4 @@ def _define_lane_loop(name: str, function: str, x: Value, arity: int) -> None:
             return (lane + 1).compare("ne", x.lanes), [lane + 1]
 
         builder.repeat([builder.constant(0)], one_lane)
-        builder.leave(builder.here(f"load {x.type}, {arrays[0]}, align 64", x.element, x.lanes))
+        builder.leave(builder.here(f"load {x.type}, {arrays[0]}, align 16", x.element, x.lanes))

@@ -1,12 +1,13 @@
 """From LLVM IR to code that can be called. Only this module touches numba and its LLVM."""
 
 import ctypes
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-import llvmlite.binding as llvm
+import llvmlite.binding as llvm  # type: ignore[import-untyped]
 import numba
 from numba.core.codegen import JITCPUCodegen
 from numba.core.compiler_lock import global_compiler_lock
@@ -31,6 +32,13 @@ _SKIPPED_STEPS = (
 )
 # The linker reserves no room for its table of C functions, but it reserves whole pages.
 _WRITABLE_PAGE = "@writable = global i8 0\n"
+
+# A child would wait for ever on a lock that another of its parent's threads held.
+os.register_at_fork(
+    before=global_compiler_lock.acquire,
+    after_in_parent=global_compiler_lock.release,
+    after_in_child=global_compiler_lock.release,
+)
 
 
 @cache
@@ -67,21 +75,21 @@ def assembly(text: str, cpu: Cpu | None = None) -> str:
         return str(machine.emit_assembly(module))
 
 
-def link(code: bytes) -> Any:
-    """An engine that holds `code` in executable memory for as long as it lives."""
+def link(code: bytes, function: str) -> tuple[Any, int]:
+    """An engine that keeps `code` in executable memory while it lives, and a function's address."""
     # llvmlite's memory manager keeps the sections together, as the small code model needs.
-    engine = llvm.create_mcjit_compiler(
-        llvm.parse_assembly(""), _new_target_machine(host()), use_lmm=True
-    )
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    return engine
+    with global_compiler_lock:
+        machine = _new_target_machine(host())
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=True)
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        return engine, engine.get_function_address(function)
 
 
 def load(code: bytes) -> Callable[[int], None]:
     """The entry point of a translated program. It takes a frame's address and releases the GIL."""
-    engine = link(code)
-    entry: Any = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address(ENTRY))
+    engine, address = link(code, ENTRY)
+    entry: Any = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
     entry.engine = engine
     return entry  # type: ignore[no-any-return]
 
@@ -92,9 +100,9 @@ def _prepared(text: str, cpu: Cpu) -> Iterator[tuple[Any, Any]]:
     machine = _target_machine(cpu)
     header = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     with (
+        global_compiler_lock,
         llvm.create_context() as context,
         llvm.parse_assembly(header + _WRITABLE_PAGE + text, context) as module,
-        global_compiler_lock,
     ):
         module.verify()
         # LLVM's options belong to the process, so numba must get them back as it left them.

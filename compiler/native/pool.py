@@ -18,8 +18,7 @@ def pool_address(workers: int) -> int:
 
 @cache
 def _create_pool() -> int:
-    engine = machine.link(machine.object_code(launcher_source(machine.host())))
-    launch = engine.get_function_address(LAUNCH)
+    engine, launch = machine.link(machine.object_code(launcher_source(machine.host())), LAUNCH)
     # The threads outlive the interpreter, so neither their code nor their memory is ever freed.
     engine.detach()
     pool = int(-(-libc().calloc(POOL_BYTES + _LINE, 1) // _LINE) * _LINE)

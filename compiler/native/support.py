@@ -1,4 +1,4 @@
-"""The few routines, in LLVM IR, on which host functions call."""
+"""The few routines, in LLVM IR, on which generated code calls."""
 
 import time
 

@@ -30,7 +30,8 @@ def translate(module: ModuleOp, function: FuncOp, cpu: Cpu | None = None) -> Tra
     kernels = verify_program(module, function)
     unit, body = Unit(Builder(cpu or machine.host())), function.body.block
     symbols = argument_symbols(function)
-    with unit.builder.function(ENTRY, ["ptr"], "void") as (frame,):
+    # The entry point does little but call kernels, so time spent on optimising it would be lost.
+    with unit.builder.function(ENTRY, ["ptr"], "void", attributes="optnone") as (frame,):
         host = Host(unit, frame, function, kernels)
         host.emit_function(body, symbols)
     assert body.last_op

@@ -202,7 +202,7 @@ class Vectoriser:
             self[address.buffer],
             casts.stored_element(buffer_type(address.buffer).dtype),
             refine(address.offset),
-            address.displacement and self[address.displacement],
+            self[address.displacement] if address.displacement else None,
             tuple(map(refine, address.guard)),
             self._lanes,
             self._tail,
@@ -249,8 +249,8 @@ class Vectoriser:
                 for position in range(int(extent)):
                     carried = self._iterate(op, position, carried)
             else:
-                index = sizes.index_below(name, extent)
-                carried = self._serial(op, index, extent, index.size, carried)
+                counter = sizes.index_below(name, extent)
+                carried = self._serial(op, counter, extent, counter.size, carried)
             for result, argument in zip(op.final, op.body.block.args, strict=True):
                 for _ in self._positions(self._dependences[argument]):
                     self[result] = carried[self._copy(argument)]
@@ -327,7 +327,7 @@ class Vectoriser:
         """Move the body to a function that runs a range of iterations, for the pool to call."""
         builder, indices, name = self.builder, self.indices, op.index.name
         used = dict.fromkeys(operand for inner in op.walk() for operand in inner.operands)
-        outer = {(v, ()): self[v] for v in used if not op.is_ancestor(v.owner)}
+        outer = {self._copy(v): self[v] for v in used if not op.is_ancestor(v.owner)}
         shared = [self.frame, *outer.values(), *indices.bindings.values()]
         captured = [v for v in dict.fromkeys(shared) if isinstance(v, Value) and v.number is None]
         task = builder.fresh_name("task")
