@@ -21,6 +21,11 @@ PASSES: dict[str, str] = {
     "torch-reduce-op-variants": "torch.op_variants:ReduceOpVariantsPass",
     "torch-maximize-value-semantics": "torch.value_semantics:MaximizeValueSemanticsPass",
     "torch-refine-public-return": "torch.public_return:RefinePublicReturnPass",
+    "torch-refine-types": "torch.refine:RefineTypesPass",
+    "torch-decompose-complex-ops": "torch.decompose:DecomposePass",
+    "torch-verify-backend-contract-no-decompositions": (
+        "torch.backend_contract:VerifyBackendContractPass"
+    ),
     "torch-unroll-loops": "torch.unroll_loops:UnrollLoopsPass",
     # Kernel level
     "convert-torch-to-kernels": "kernel.from_torch:TorchToKernelsPass",
@@ -38,6 +43,13 @@ PASSES: dict[str, str] = {
     "memory-reuse": "memory.reuse:ReusePass",
     "memory-plan": "memory.plan:PlanPass",
     # Pipelines
+    "torch-function-to-torch-backend-pipeline": "pipelines:FunctionToBackendPipeline",
+    "torchscript-module-to-torch-backend-pipeline": "pipelines:TorchScriptToBackendPipeline",
+    "torchdynamo-export-to-torch-backend-pipeline": "pipelines:DynamoExportToBackendPipeline",
+    "torch-lower-to-backend-contract": "pipelines:LowerToBackendContract",
+    "torch-backend-cleanup-pipeline": "pipelines:BackendCleanupPipeline",
+    "torch-simplification-pipeline": "pipelines:SimplificationPipeline",
+    "torch-shape-refinement-pipeline": "pipelines:ShapeRefinementPipeline",
     "torch-backend-to-kernels-pipeline": "kernel.pipeline:KernelsPipeline",
     "torch-backend-to-loops-pipeline": "kernel.pipeline:LoopsPipeline",
     "memory-planning-pipeline": "memory.pipeline:MemoryPipeline",
