@@ -59,8 +59,9 @@ class Diagnostic:
 
     @property
     def position(self) -> Position | None:
-        place = _file_location(self.location)
-        return place and Position(place.filename.data, place.line.data, place.column.data)
+        if (place := _file_location(self.location)) is None:
+            return None
+        return Position(place.filename.data, place.line.data, place.column.data)
 
     def __str__(self) -> str:
         lines = [f"{self.severity}: {self.message}"]

@@ -39,7 +39,8 @@ FOREIGN = {
     "torchvision.nms": "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor",
     "torchvision.roi_align": f"({_REGIONS}, int sampling_ratio, bool aligned) -> Tensor",
     "torchvision.roi_pool": f"({_REGIONS}) -> (Tensor, Tensor)",
-    "valsem.aten.bernoulli.float": "(Tensor self, float p=0.5, Generator? generator=None) -> Tensor",
+    "valsem.aten.bernoulli.float": "(Tensor self, float p=0.5, Generator? generator=None)"
+    " -> Tensor",
 }
 FOREIGN_TAGS = {"valsem.aten.bernoulli.float": ["nondeterministic_seeded"]}
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import (
-    UNKNOWN_LOC,
     ArrayAttr,
     CallSiteLoc,
     FusedLoc,
@@ -13,6 +12,8 @@ from xdsl.dialects.builtin import (
     NoneAttr,
 )
 from xdsl.ir import Attribute, Operation
+
+_IMPLICIT_TERMINATORS = ("torch.class_type_terminator", "torch.nn_module_terminator")
 
 
 @dataclass
@@ -25,7 +26,8 @@ class Alias:
 
 
 class Aliases:
-    def __init__(self) -> None:
+    def __init__(self, generic: bool) -> None:
+        self._unprinted = () if generic else _IMPLICIT_TERMINATORS
         self.by_attribute: dict[Attribute, Alias] = {}
         self._counts: dict[str, int] = {}
 
@@ -53,7 +55,8 @@ class Aliases:
             for argument in block.args:
                 self._visit(argument.location, is_deferred=False)
             for inner in block.ops:
-                self._visit_op(inner)
+                if inner.name not in self._unprinted:
+                    self._visit_op(inner)
 
     def _visit(self, location: Attribute, is_deferred: bool) -> int:
         alias = self.by_attribute.get(location)
@@ -68,7 +71,7 @@ class Aliases:
 def _inner_locations(location: Attribute) -> tuple[Attribute, ...]:
     match location:
         case NameLoc(location=inner):
-            return (UNKNOWN_LOC if isinstance(inner, NoneAttr) else inner,)
+            return () if isinstance(inner, NoneAttr) else (inner,)
         case CallSiteLoc(callee=callee, caller=caller):
             return callee, caller
         case FusedLoc(locations=ArrayAttr(data=parts)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable
 from functools import cached_property
@@ -10,7 +11,10 @@ from typing import Any, NamedTuple, TypeVar, cast
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
+    ArrayAttr,
     CallSiteLoc,
+    FloatAttr,
+    FloatData,
     FusedLoc,
     LocationAttr,
     NameLoc,
@@ -26,6 +30,7 @@ from torchsmelt.dialects.diagnostics import file_location
 from torchsmelt.dialects.limits import MAX_ALIAS_GROWTH, MAX_NESTING
 from torchsmelt.dialects.text.lexer import STRING, SUFFIX, Lexer, LightToken
 from torchsmelt.dialects.text.source import RESOURCE_HEADER_DIGITS
+from torchsmelt.dialects.torch.floats import PRECISIONS, widen_nan
 from torchsmelt.dialects.torch.literal_text import Blob, Blobs, parse_literal
 from torchsmelt.dialects.torch.shape_maps import ShapeMap
 from torchsmelt.dialects.torch.strings import unquoted
@@ -121,7 +126,7 @@ class AttributeParser(Parser):
             self.raise_error("this integer type is too wide")
         return super()._parse_optional_integer_or_float_type()
 
-    def _parse_dialect_type_or_attribute_body(self, *arguments: Any) -> Any:  # type: ignore[override]
+    def _parse_dialect_type_or_attribute_body(self, *arguments: Any) -> Any:
         return self.nested(super()._parse_dialect_type_or_attribute_body, *arguments)
 
     def parse_optional_attribute(self) -> Attribute | None:
@@ -131,6 +136,15 @@ class AttributeParser(Parser):
             self._consume_token()
             return ShapeMap.parse(self)
         return parse_literal(self) or self.nested(super().parse_optional_attribute)
+
+    def parse_optional_builtin_int_or_float_attr(self) -> Any:
+        text, number = self.token.text, super().parse_optional_builtin_int_or_float_attr()
+        if not isinstance(number, FloatAttr) or number.type.name not in PRECISIONS:
+            return number
+        if math.isnan(number.value.data):
+            exact = widen_nan(int(text, 16), number.type.bitwidth, PRECISIONS[number.type.name])
+            return FloatAttr.new([FloatData(exact), number.type])
+        return number
 
     def _parse_location(self) -> LocationAttr:
         return self.nested(self._parse_inner_location)
@@ -149,7 +163,7 @@ class AttributeParser(Parser):
                 metadata = self.parse_attribute()
                 self.parse_characters(">")
             parts = self.parse_list(self.Delimiter.SQUARE, self._parse_location)
-            return FusedLoc(tuple(parts), metadata)
+            return FusedLoc(ArrayAttr(parts), metadata)
         if self._is_alias("#"):
             position, aliased = self.pos, self._parse_alias_use()
             if not isinstance(aliased, LocationAttr):
@@ -213,7 +227,7 @@ class AttributeParser(Parser):
         return {found[1]: found.start(1) for found in _LOCATION_ALIAS.finditer(self.text)}
 
     def read_resources(self, start: int) -> None:
-        """Read ahead to the resources, since a literal holds its data from the moment it is made."""
+        """Read ahead to the resources, since a literal is given its data when it is made."""
         if self.text.find("{-#", start) >= 0:
             for found in _METADATA.finditer(self.text, start):
                 if found[1]:

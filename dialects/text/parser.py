@@ -137,10 +137,12 @@ class ModuleParser(AttributeParser):
         location = self.location_at(position)
         name = self.expect(self.parse_optional_identifier_or_str_literal, "expected an op's name")
         kind = self._op_class(name, position, is_generic)
+        self._parser_state.dialect_stack.append(kind.dialect_name())
         if is_generic:
             op = self._parse_generic_operation(kind)
         else:
             op = PARSERS[kind.name](self) if kind.name in PARSERS else kind.parse(self)
+        self._parser_state.dialect_stack.pop()
         op.location = self.parse_optional_location() or location
         if names and (bound := sum(count for _, count in names)) != len(op.results):
             self.raise_error(f"{name} has {len(op.results)} results, but {bound} are named", start)

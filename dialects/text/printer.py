@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from io import StringIO
@@ -10,6 +11,7 @@ from typing import Any
 from xdsl.dialects.builtin import (
     AffineMapAttr,
     ArrayAttr,
+    DenseIntOrFPElementsAttr,
     FloatAttr,
     IntegerAttr,
     UnregisteredOp,
@@ -22,14 +24,14 @@ from xdsl.printer import Printer
 from torchsmelt.dialects.text.aliases import Aliases
 from torchsmelt.dialects.text.functions import PRINTERS
 from torchsmelt.dialects.text.names import Names
-from torchsmelt.dialects.torch.floats import spell_float
+from torchsmelt.dialects.torch.floats import PRECISIONS, narrow_nan, spell_float
+from torchsmelt.dialects.torch.literal_text import from_xdsl
 from torchsmelt.dialects.torch.literals import ELIDED, TensorLiteral
-from torchsmelt.dialects.torch.shape_maps import ShapeMap
+from torchsmelt.dialects.torch.shape_maps import ShapeMap, spell_affine_map
 from torchsmelt.dialects.torch.strings import identifier_or_quoted, quoted
 from torchsmelt.dialects.torch.types import ContainerType, SparseEncoding, TensorType, TorchType
 
 _DEFAULT_DIALECTS = {"builtin.module": "builtin.", "func.func": "func."}
-_PRECISIONS = {"bf16": 8, "f16": 11, "f32": 24}
 _ALIAS_STEMS = {AffineMapAttr: "map", ShapeMap: "map", SparseEncoding: "sparse"}
 
 
@@ -51,7 +53,7 @@ class ModulePrinter(Printer):
         self.resources: dict[str, TensorLiteral] = {}
         self._pieces: list[str] = []
         self._names = Names(root, options.generic)
-        self._aliases = Aliases()
+        self._aliases = Aliases(options.generic)
         self._keys: dict[TensorLiteral, str] = {}
         self._key_counts: dict[str, int] = {}
         self._default_dialect = "builtin."
@@ -125,9 +127,25 @@ class ModulePrinter(Printer):
             shows_label = (block.args and print_entry_block_args) or (
                 block.first_op is None and print_empty_block
             )
-            self.print_block(block, bool(position or shows_label), print_block_terminators)
+            if position or shows_label:
+                self._print_label(block, is_entry=not position)
+            self.print_block(block, False, print_block_terminators)
         self.print_string("\n}")
         self._default_dialect = outer
+
+    def _print_label(self, block: Block, is_entry: bool) -> None:
+        self.print_string("\n")
+        self.print_block_name(block)
+        if block.args:
+            with self.in_parens():
+                self.print_list(block.args, self.print_block_argument)
+        self._pieces.append(":")
+        if not is_entry:
+            sources = (use.operation.parent for use in block.uses)
+            names = [f"^{self._names.blocks[source]}" for source in sources if source is not None]
+            names.sort(key=lambda name: (len(name), name))
+            counted = {0: "no predecessors", 1: "pred: "}.get(len(names), f"{len(names)} preds: ")
+            self._pieces.append(f"  // {counted}{', '.join(names)}")
 
     def print_block_name(self, block: Block) -> str:
         name = self._names.blocks.get(block, "unknown")
@@ -146,9 +164,13 @@ class ModulePrinter(Printer):
         super().print_attr_dict(dict(sorted(attr_dict.items())))
 
     def print_float(self, value: float, type: Any) -> None:
-        precision = _PRECISIONS.get(type.name, 53)
-        spelled = spell_float(value, precision, type.round)
-        self._pieces.append(spelled or f"0x{int.from_bytes(type.pack((value,)), 'little'):X}")
+        precision = PRECISIONS.get(type.name, 53)
+        if (spelled := spell_float(value, precision, type.round)) is not None:
+            self._pieces.append(spelled)
+        elif math.isnan(value) and type.name in PRECISIONS:
+            self._pieces.append(f"0x{narrow_nan(value, type.bitwidth, precision):X}")
+        else:
+            self._pieces.append(f"0x{int.from_bytes(type.pack((value,)), 'little'):X}")
 
     def print_attribute(self, attribute: Attribute) -> None:
         if isinstance(attribute, TorchType):
@@ -158,6 +180,8 @@ class ModulePrinter(Printer):
             self._pieces.append(text)
         elif isinstance(attribute, TensorLiteral):
             self._print_literal(attribute)
+        elif isinstance(attribute, DenseIntOrFPElementsAttr) and (ours := from_xdsl(attribute)):
+            self._pieces.append(f"dense<{ours.elements_text}> : {attribute.type}")
         elif isinstance(attribute, ArrayAttr):
             with self.in_square_brackets():
                 self.print_list(attribute.data, self._print_element)
@@ -206,7 +230,10 @@ class ModulePrinter(Printer):
         for attribute, alias in self._aliases.in_order():
             if alias.is_deferred == deferred:
                 self._pieces.append(f"{alias.name} = ")
-                super().print_attribute(attribute)
+                if isinstance(attribute, AffineMapAttr):
+                    self._pieces.append(spell_affine_map(attribute.data))
+                else:
+                    super().print_attribute(attribute)
                 self._pieces.append("\n")
         return self._take()
 

@@ -16,10 +16,10 @@ class Symbols:
     def __init__(self, module: ModuleOp) -> None:
         self._ops: dict[str, Operation] = {}
         for op in module.ops:
-            if isinstance(name := op.properties.get("sym_name"), StringAttr):
-                if (first := self._ops.setdefault(name.data, op)) is not op:
-                    note = Diagnostic("it was first defined here", first.location)
-                    raise error_at(op, f"@{name.data} is defined twice", note)
+            name = op.properties.get("sym_name")
+            if isinstance(name, StringAttr) and self._ops.setdefault(name.data, op) is not op:
+                note = Diagnostic("it was first defined here", self._ops[name.data].location)
+                raise error_at(op, f"@{name.data} is defined twice", note)
 
     def find(self, user: Operation, reference: Attribute | None, kind: str) -> Any:
         if not isinstance(reference, SymbolRefAttr) or reference.nested_references.data:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnregisteredOp
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.irdl import IRDLOperation, OptionalDef
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
@@ -35,14 +36,17 @@ class _Verifier:
             raise _undominated(op, self._visible)
         if op.name in SYMBOL_RULES:
             self._symbol_users.append(op)
-        if isinstance(op, TorchOp):
-            _check(op, verify_torch_op)
-        elif isinstance(op, FuncOp):
-            _check(op, _verify_function)
-        if op.regions:
-            self._verify_regions(op)
-        if not isinstance(op, TorchOp | FuncOp):
-            _check(op, _OWN_RULES.get(op.name, type(op).verify_))
+        rule: Callable[[Any], None] | None
+        rule = verify_torch_op if isinstance(op, TorchOp) else _OWN_RULES.get(op.name)
+        try:
+            if rule:
+                rule(op)
+            if op.regions:
+                self._verify_regions(op)
+            if not rule:
+                _verify_with_xdsl(op)
+        except VerifyException as error:
+            raise error_at(op, *map(str, error.args or ["is not well formed"])) from None
 
     def _verify_regions(self, op: Operation) -> None:
         outer_values, outer_users = self._visible, self._symbol_users
@@ -82,18 +86,14 @@ class _Verifier:
         return op is not None and self._terminators[type(op)]
 
 
-def _check(op: Operation, rule: Callable[[Any], None]) -> None:
+def _verify_with_xdsl(op: Operation) -> None:
     try:
-        rule(op)
-    except VerifyException as error:
-        raise error_at(op, *map(str, error.args or ["is not well formed"])) from None
-    except (CompileError, MemoryError):
+        op.verify_()
+    except (VerifyException, CompileError, MemoryError):
         raise
     except Exception as error:
-        if isinstance(op, TorchOp):
-            raise
-        # xDSL's own verifiers take for granted much that the generic form lets a file get wrong.
-        raise error_at(op, f"is not well formed: {error}") from None
+        # xDSL's verifiers take for granted much that the generic form lets a file get wrong.
+        raise VerifyException(f"is not well formed: {error}") from None
 
 
 def _values(block: Block) -> list[SSAValue]:
@@ -121,8 +121,33 @@ def _spell(kinds: Iterable[Attribute]) -> str:
     return f"({', '.join(map(str, kinds))})"
 
 
+def _verify_container(op: Operation) -> None:
+    """xDSL's rules for modules and functions walk the body again, and quote all of it."""
+    if op.operands or op.results or op.successors or len(op.regions) != 1:
+        raise VerifyException("expected one region, and no operands, results or successors")
+    definition = cast("IRDLOperation", op).get_irdl_definition()
+    if unknown := sorted(op.properties.keys() - definition.properties.keys()):
+        raise VerifyException(f"has no property named '{unknown[0]}'")
+    for name, declared in definition.properties.items():
+        value = op.properties.get(name)
+        if not (
+            declared.constr.verifies(value)
+            if value is not None
+            else isinstance(declared, OptionalDef)
+        ):
+            raise VerifyException(f"'{name}' is missing or of the wrong kind")
+
+
+def _verify_module(op: ModuleOp) -> None:
+    _verify_container(op)
+    if len(op.body.blocks) != 1 or op.body.block.args:
+        raise VerifyException("expected one block, without arguments")
+
+
 def _verify_function(op: FuncOp) -> None:
-    op.verify_()
+    _verify_container(op)
+    if not op.is_declaration and tuple(arg.type for arg in op.args) != op.function_type.inputs.data:
+        raise VerifyException(f"the body's arguments do not fit {op.function_type}")
     if not isinstance(op.parent_op(), ModuleOp | UnregisteredOp | None):
         raise VerifyException("must be directly inside a module")
     if op.sym_visibility and op.sym_visibility.data not in _VISIBILITIES:
@@ -153,6 +178,8 @@ def _verify_call(op: CallOp) -> None:
 
 
 _OWN_RULES: dict[str, Callable[[Any], None]] = {
+    "builtin.module": _verify_module,
     "func.call": _verify_call,
+    "func.func": _verify_function,
     "func.return": _verify_return,
 }

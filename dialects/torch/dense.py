@@ -65,9 +65,9 @@ def view_bytes(data: Any, shape: tuple[int, ...], dtype: DType, *, splat: bool) 
     import numpy as np
 
     count, raw = math.prod(shape), np.frombuffer(data, np.uint8)
-    if splat and dtype is DType.bool and count > 1 and len(raw) == (count + 7) // 8:
-        if len(raw) > 1 or raw[0] not in (1, 255):  # Older MLIR packs eight to a byte.
-            raw = np.unpackbits(raw, count=count, bitorder="little")
+    is_packed = splat and dtype is DType.bool and len(raw) == (count + 7) // 8 < count
+    if is_packed and (len(raw) > 1 or raw[0] not in (1, 255)):  # Older MLIR put eight in a byte.
+        raw = np.unpackbits(raw, count=count, bitorder="little")
     if dtype is DType.bool and raw.max(initial=0) > 1:
         raw = (raw != 0).view(np.uint8)
     if len(raw) == count * dtype.itemsize:
@@ -102,7 +102,7 @@ def _precision(dtype: DType) -> int:
         return int(np.finfo(dtype.numpy).nmant) + 1
     import ml_dtypes
 
-    return int(ml_dtypes.finfo(dtype.numpy).nmant) + 1
+    return int(ml_dtypes.finfo(dtype.numpy).nmant) + 1  # type: ignore[no-untyped-call]
 
 
 def _read(tokens: list[str], dtype: DType, signless: bool = False) -> NDArray[Any]:

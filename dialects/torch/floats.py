@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Callable
+
+PRECISIONS = {"bf16": 8, "f16": 11, "f32": 24}
 
 _MAX_PADDING_ZEROS = 3
 
@@ -35,6 +38,21 @@ def short_spelling(value: float) -> str:
     digits, exponent = _digits(abs(value), 6) if value else ("0", 0)
     sign = "-" if math.copysign(1, value) < 0 else ""
     return f"{sign}{digits[0]}.{digits[1:]:0<6}e{exponent + len(digits) - 1:+03d}"
+
+
+def widen_nan(bits: int, width: int, precision: int) -> float:
+    """The double that holds a narrower NaN's sign and payload. A conversion would change them."""
+    payload = bits % (1 << precision - 1) << 53 - precision
+    value: float = struct.unpack(
+        ">d", (bits >> width - 1 << 63 | 0x7FF << 52 | payload).to_bytes(8)
+    )[0]
+    return value
+
+
+def narrow_nan(value: float, width: int, precision: int) -> int:
+    bits = int.from_bytes(struct.pack(">d", value))
+    exponent = (1 << width - 1) - (1 << precision - 1)
+    return bits >> 63 << width - 1 | exponent | bits % (1 << 52) >> 53 - precision
 
 
 def _digits(value: float, length: int) -> tuple[str, int]:

@@ -43,7 +43,7 @@ class Blobs:
     """The data that was taken out of a text before parsing, or that lies beside it."""
 
     resources: dict[str, Blob] = field(default_factory=dict)
-    strings: dict[int, bytes] = field(default_factory=dict)
+    strings: dict[int, memoryview] = field(default_factory=dict)
     """Long hex strings, by the position of the empty `"0x"` that stands in for each."""
     weights_file: str | None = None
     literals: dict[tuple[object, ...], TensorLiteral] = field(default_factory=dict)
@@ -62,13 +62,21 @@ def parse_literal(parser: AttrParser) -> Attribute | None:
     return None
 
 
-def _parse_dense(parser: AttrParser, strings: Mapping[int, bytes]) -> Attribute:
+def from_xdsl(attribute: DenseIntOrFPElementsAttr) -> TensorLiteral | None:
+    """The same elements, if they are of a dtype that we know."""
+    if (dtype := _dtype(str(attribute.get_element_type()))) is None:
+        return None
+    shape = tuple(attribute.get_shape())
+    return TensorLiteral.of(view_bytes(attribute.data.data, shape, dtype, splat=False))
+
+
+def _parse_dense(parser: AttrParser, strings: Mapping[int, memoryview]) -> Attribute:
     found = _ELEMENTS.match(parser.lexer.input.content, parser.pos)
     if found is None:
         raise ValueError("expected elements or a hex string between '<' and '>'")
     parser._resume_from(found.end())
     shape, spelling, foreign = _parse_type(parser)
-    if (dtype := _dtype(spelling.replace("index", "i64"))) is None:
+    if (dtype := _dtype(spelling)) is None:
         raise ValueError(f"elements of type {spelling} are not supported")
     if found[1] is None:
         array = read_elements(found[2], shape, dtype, _is_signless(spelling))
@@ -119,15 +127,16 @@ def _is_signless(spelling: str) -> bool:
 
 
 def _dtype(spelling: str) -> DType | None:
-    dtype = DTYPE_BY_SPELLING.get("s" * _is_signless(spelling) + spelling)
+    dtype = DTYPE_BY_SPELLING.get("s" * _is_signless(spelling) + spelling.replace("index", "i64"))
     return dtype if dtype and can_store(dtype) else None
 
 
 def _parse_type(parser: AttrParser) -> tuple[tuple[int, ...], str, Any]:
     """The shape, the element's spelling, and xDSL's type if a `TensorLiteral` cannot have it."""
     parser.parse_characters(":")
-    kind = None
-    if (found := _TENSOR.match(parser.lexer.input.content, parser.pos)) and _dtype(found[2]):
+    kind, is_for_xdsl = None, parser._parser_state.dialect_stack[-1] in ("arith", "memref")
+    found = _TENSOR.match(parser.lexer.input.content, parser.pos)
+    if found and _dtype(found[2]) and found[2] != "index" and not is_for_xdsl:
         shape, spelling = tuple(map(int, found[1].split("x")[:-1])), found[2]
         parser._resume_from(found.end())
     else:
@@ -139,5 +148,7 @@ def _parse_type(parser: AttrParser) -> tuple[tuple[int, ...], str, Any]:
         raise ValueError(f"the shape must be static, with {MAX_RANK} dimensions at most")
     if math.prod(size or 1 for size in shape) > MAX_LITERAL_ELEMENTS:
         raise ValueError(f"a literal may have {MAX_LITERAL_ELEMENTS} elements at most")
-    is_ours = _dtype(spelling) and (kind is None or isinstance(kind, TensorType))
+    is_ours = (
+        spelling != "index" and (kind is None or isinstance(kind, TensorType)) and not is_for_xdsl
+    )
     return shape, spelling, None if is_ours else kind

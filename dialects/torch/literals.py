@@ -86,13 +86,17 @@ class TensorLiteral(PlainAttribute, BuiltinAttribute):
         element = self.dtype.spelling.removeprefix("s" * self.is_signless)
         return f"tensor<{''.join(f'{size}x' for size in self.shape)}{element}>"
 
+    @property
+    def elements_text(self) -> str:
+        return "" if self.array is None else spell_elements(self.array, self.dtype, self.is_splat)
+
     def chunks(self) -> Iterator[memoryview]:
         """The bytes of the elements in row-major order, a few megabytes at a time."""
         return iter(()) if self.array is None else _chunks(self.array)
 
     def print_builtin(self, printer: Printer) -> None:
         if self.key is None and self.array is not None:
-            printer.print_string(f"dense<{spell_elements(self.array, self.dtype, self.is_splat)}")
+            printer.print_string(f"dense<{self.elements_text}")
         else:
             printer.print_string("dense_resource<")
             printer.print_resource_handle("builtin", self.key or ELIDED)

@@ -12,6 +12,7 @@ from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 from xdsl.ir import BuiltinAttribute
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineExpr, AffineMap
 
 from torchsmelt.dialects import sizes
 from torchsmelt.dialects.limits import MAX_NESTING
@@ -74,8 +75,7 @@ class ShapeMap(PlainAttribute, BuiltinAttribute):
 
     @cached_property
     def text(self) -> str:
-        symbols = ", ".join(f"s{position}" for position in range(self.symbol_count))
-        return f"<(){symbols and f'[{symbols}]'} -> ({', '.join(map(_spell, self.formulas))})>"
+        return _spell_map(0, self.symbol_count, self.formulas)
 
     def print_builtin(self, printer: Printer) -> None:
         printer.print_string("affine_map" + self.text)
@@ -134,6 +134,24 @@ class ShapeMap(PlainAttribute, BuiltinAttribute):
         formulas = parser.parse_list(parens, size)
         parser.parse_characters(">")
         return cls(len(names), tuple(formulas))
+
+
+def spell_affine_map(affine: AffineMap) -> str:
+    """xDSL's own kind of map, without the brackets that xDSL puts around everything."""
+
+    def formula(expression: AffineExpr) -> Formula:
+        if isinstance(expression, AffineBinaryOpExpr):
+            return expression.kind.get_token(), formula(expression.lhs), formula(expression.rhs)
+        return expression.value if isinstance(expression, AffineConstantExpr) else str(expression)
+
+    formulas = [formula(result) for result in affine.results]
+    return "affine_map" + _spell_map(affine.num_dims, affine.num_symbols, formulas)
+
+
+def _spell_map(dimension_count: int, symbol_count: int, formulas: Sequence[Formula]) -> str:
+    dimensions = ", ".join(f"d{position}" for position in range(dimension_count))
+    symbols = ", ".join(f"s{position}" for position in range(symbol_count))
+    return f"<({dimensions}){symbols and f'[{symbols}]'} -> ({', '.join(map(_spell, formulas))})>"
 
 
 def _fold(name: str, formulas: list[Formula]) -> Formula:

@@ -70,7 +70,7 @@ STRUCTURES = {
     "prim.ListConstruct": Structure("(...) -> Any[]", " {operands}{attributes} : {signature}"),
     "prim.ListUnpack": Structure("(Any[] list) -> ..."),
     "prim.TupleConstruct": Structure(
-        "(...) -> Tuple", "{ operands}{attributes}{ : types} -> {results}"
+        "(...) -> Tuple", " {operands}{attributes} : {types} -> {results}"
     ),
     # Control flow
     "prim.If": Structure(

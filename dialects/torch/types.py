@@ -76,7 +76,7 @@ class SparseEncoding(PlainAttribute):
 
     @classmethod
     def parse(cls, parser: AttrParser) -> Self:
-        if not parser._current_token.text == "<":
+        if parser._current_token.text != "<":
             parser.raise_error("expected '<' after #sparse_tensor.encoding")
         fields = " ".join(parser._parse_dialect_symbol_body().strip().strip("{}").split())
         return cls(re.sub(r"\s*,\s*", ", ", fields).replace("( ", "(").replace(" )", ")"))
@@ -112,8 +112,9 @@ class TensorType(TorchType):
         dtype, encoding = _parse_dtype(parser), None
         if parser.parse_optional_characters(","):
             position = parser.pos
-            if not isinstance(encoding := parser.parse_attribute(), SparseEncoding):
+            if not isinstance(third := parser.parse_attribute(), SparseEncoding):
                 parser.raise_error("expected a #sparse_tensor.encoding", position)
+            encoding = third
         parser.parse_characters(">")
         return cls(shape, dtype, encoding)
 
@@ -154,7 +155,7 @@ class ContainerType(TorchType):
         elements = parser.parse_list(parser.Delimiter.ANGLE, lambda: _parse_element(parser))
         if cls.arity not in (None, len(elements)):
             parser.raise_error(
-                f"!{cls.name} holds {cls.arity} of types, not {len(elements)}", position
+                f"!{cls.name} takes {cls.arity} element types, not {len(elements)}", position
             )
         return cls(*elements)
 
@@ -212,14 +213,9 @@ STR = _simple("str")
 _QUANTIZED = [_simple(dtype.name) for dtype in DType if dtype.kind == "quantized"]
 _SIMPLE = [ANY, BOOL, DEVICE, FLOAT, GENERATOR, INT, LINEAR_PARAMS, NONE, NUMBER, STR, *_QUANTIZED]
 
-TYPES: dict[str, type[TorchType]] = {
-    kind.name: kind
-    for kind in (
-        *(ValueTensorType, NonValueTensorType, NnModuleType),
-        *(ListType, OptionalType, DictType, TupleType, UnionType),
-        *map(type, _SIMPLE),
-    )
-}
+_CLASSES: list[type[TorchType]] = [ValueTensorType, NonValueTensorType, NnModuleType]
+_CLASSES += [*ContainerType.__subclasses__(), *(type(simple) for simple in _SIMPLE)]
+TYPES = {kind.name: kind for kind in _CLASSES}
 
 
 def is_subtype(narrow: Attribute, wide: Attribute) -> bool:
@@ -291,4 +287,5 @@ def _parse_element(parser: AttrParser) -> Attribute:
     if name not in TYPES:
         parser.raise_error("expected a torch type, such as int or vtensor", position)
     parser._consume_token()
-    return parser._parse_dialect_type_or_attribute_body(name, True, False, None)
+    element: Attribute = parser._parse_dialect_type_or_attribute_body(name, True, False, None)
+    return element

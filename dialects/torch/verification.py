@@ -1,4 +1,4 @@
-"""What makes one torch op well formed: its signature, and the rules that a signature cannot state."""
+"""What makes one torch op well formed: its signature, and rules that go beyond it."""
 
 from __future__ import annotations
 
@@ -115,7 +115,7 @@ def _literal(op: Any) -> None:
 
 
 def _same_sizes(op: Any) -> None:
-    first, second = (*op.operand_types, *op.result_types)
+    first, second = op.operand_types + op.result_types
     same = (first.shape, first.dtype) == (second.shape, second.dtype)
     _require(same, "{} and {} must have the same sizes and dtype", first, second)
 

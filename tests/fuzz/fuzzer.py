@@ -1,0 +1,155 @@
+"""Feed mutations of the lit files to the parser, the printer and the passes.
+
+Any outcome but a module that reads back, or a CompileError, is a finding. For a long run:
+
+    python tests/fuzz/fuzzer.py --count 100000
+"""
+
+import argparse
+import random
+import re
+import resource
+import shlex
+import signal
+import sys
+import traceback
+from collections import Counter
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from mutations import mutated
+
+from torchsmelt.dialects.diagnostics import CompileError
+from torchsmelt.dialects.text import parse, to_text, verify
+from torchsmelt.passes.manager import PassManager
+from torchsmelt.passes.registry import PASSES
+
+LIT = Path(__file__).parents[1] / "lit"
+CPU_SECONDS = 10
+MEMORY_BYTES = 4 << 30
+TO_BACKEND = "torchscript-module-to-torch-backend-pipeline"
+TO_LOOPS = "torch-backend-to-loops-pipeline"
+
+
+class Case(NamedTuple):
+    text: str
+    passes: tuple[str, ...]
+
+
+class Hang(BaseException):
+    """Not an Exception, so that no handler in the compiler takes it for a refusal."""
+
+
+def passes_named(run_line):
+    flags = [word.lstrip("-").partition("=") for word in shlex.split(run_line.rstrip("\\"))]
+    return tuple(f"{name}{{{options}}}" for name, _, options in flags if name in PASSES)
+
+
+@cache
+def corpus():
+    """Each chunk of each lit file, and each function that stands alone, with the file's passes."""
+    cases = []
+    for path in sorted([*LIT.rglob("*.mlir"), *LIT.parent.glob("dialects/data/*.mlir")]):
+        text = path.read_text(encoding="utf-8")
+        commands = re.findall(r"RUN: (?:not )?smelt-opt ([^|\n]*)", text)
+        runs = {passes_named(command) for command in commands if "plugin" not in command} or {()}
+        for chunk in re.split(r"^// -----.*", text, flags=re.M):
+            chunk = re.sub(r"^\s*//.*\n", "", chunk, flags=re.M)
+            functions = re.split(r"(?<=^}\n)\s*(?=func\.func)", chunk, flags=re.M)
+            for part in functions if all(map(read, functions)) else [chunk]:
+                cases += [Case(part, passes) for passes in sorted(runs)]
+    return cases
+
+
+def read(text):
+    with suppress(CompileError):
+        return parse(text)
+
+
+def make_case(seed):
+    generator = random.Random(seed)
+    text, passes = generator.choice(corpus())
+    if generator.random() < 0.1 and (module := read(text)):
+        text = to_text(module, generic=True, debuginfo=generator.random() < 0.3)
+    if "!torch." in text:
+        passes = generator.choice([passes, passes, (TO_BACKEND,), (TO_BACKEND, TO_LOOPS)])
+    return Case(mutated(generator, text), passes)
+
+
+def require_round_trip(module):
+    text = to_text(module)
+    try:
+        verify(module)
+        assert to_text(parse(text)) == text, "the text changes when it is read back"
+    except CompileError as error:
+        raise AssertionError(f"invalid IR: {error.diagnostics[0].message}") from None
+
+
+def outcome(case):
+    """How far the case got. A bug raises."""
+    if (module := read(case.text)) is None:
+        return "refused by the parser"
+    require_round_trip(module)
+    if case.passes:
+        try:
+            PassManager(list(case.passes)).run(module)
+        except CompileError as error:
+            assert str(error)
+            return "refused by a pass"
+        require_round_trip(module)
+    return "accepted"
+
+
+@contextmanager
+def time_cap():
+    def interrupt(*_):
+        raise Hang(f"still running after {CPU_SECONDS} CPU seconds")
+
+    previous = signal.signal(signal.SIGPROF, interrupt)
+    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, previous)
+
+
+def fuzz(seeds):
+    """Count the outcomes, and report the first case of each kind of finding."""
+    outcomes, findings = Counter(), {}
+    for seed in seeds:
+        case = make_case(seed)
+        try:
+            with time_cap():
+                outcomes[outcome(case)] += 1
+        except (Exception, Hang) as error:
+            outcomes["findings"] += 1
+            cause = error.__cause__ or error
+            frames = traceback.extract_tb(cause.__traceback__)
+            detail = (
+                re.sub(r"[\d(<].*", "", str(cause))[:60] if frames[-1].filename == __file__ else ""
+            )
+            findings.setdefault(
+                (type(cause), frames[-1].filename, frames[-1].lineno, detail),
+                f"// seed {seed}, passes: {' '.join(case.passes)}\n{case.text}\n"
+                + "".join(traceback.format_exception(cause, limit=-6, chain=False)),
+            )
+    return outcomes, list(findings.values())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--start", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=10_000)
+    options = parser.parse_args()
+    resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+    outcomes, findings = fuzz(range(options.start, options.start + options.count))
+    sys.stdout.reconfigure(errors="backslashreplace")
+    print(*findings, dict(outcomes), sep="\n// -----\n")
+    return bool(findings)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
