@@ -38,3 +38,9 @@ MAX_TRACE_STEPS = 100_000
 
 MAX_FOLDED_ELEMENTS = 4096
 """Elements of a list that is built up at compile time, by `append` and the like."""
+
+MAX_SIZE_LENGTH = 2000
+"""Characters in the expression of a size. An integer past it is simply computed at run time."""
+
+MAX_COPIES = 1024
+"""Copies of one op that the vector and unrolled loops around it may ask for."""

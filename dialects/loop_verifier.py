@@ -13,14 +13,13 @@ from xdsl.ir import Block, Operation, SSAValue
 from torchsmelt.dialects import loop, memory, sizes
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.dtypes import DType, computation_dtype
+from torchsmelt.dialects.limits import MAX_COPIES
 from torchsmelt.dialects.memory import BufferType, buffer_type
 from torchsmelt.dialects.scalar_types import dtype_of
 from torchsmelt.dialects.scalars import COMBINERS, SCALAR_FUNCTIONS
 from torchsmelt.dialects.size_syntax import SizesAttr
 from torchsmelt.dialects.sizes import Size
 
-MAX_COPIES = 1024
-"""How many times the vector and unrolled loops around an op may repeat it."""
 _LANES = (1, 2, 4, 8, 16, 32, 64)
 
 _ANYWHERE = (
