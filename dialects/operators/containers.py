@@ -141,6 +141,8 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "derefine": lambda value: value,
     "prim.unchecked_cast": lambda value: UNKNOWN if value is None else value,
     "tensor_static_info_cast": lambda x: x,
+    "copy.to_tensor": lambda x: x,
+    "copy.to_vtensor": lambda x: x,
     "aten.len.t": _on_known(len),
     "aten.len.str": _on_known(len),
     "aten.list.t": _on_known(list),

@@ -14,9 +14,9 @@ from typing import Any, TypeAlias, TypeVar
 
 from torchsmelt.dialects import operators
 from torchsmelt.dialects.dtypes import DTYPE_BY_CODE, DType
-from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, UNKNOWN
+from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, UNKNOWN, is_unwieldy
 from torchsmelt.dialects.semantics.promotion import as_element
-from torchsmelt.dialects.semantics.tensor import Scalar, Tensor
+from torchsmelt.dialects.semantics.tensor import Scalar, Tensor, as_tensor
 from torchsmelt.dialects.semantics.tracing import Rejected, Variable, require, unsupported
 from torchsmelt.dialects.sizes import Condition, Expr, Undecided
 
@@ -141,7 +141,9 @@ def _held(result: Any) -> Any:
         case Tensor():
             return result.stored()
         case Scalar():
-            return result.value
+            return _held(result.value)
+        case Expr() if is_unwieldy(result):
+            return _held(as_tensor(result).item())
         case DType():
             return result.code
         case list() | tuple():

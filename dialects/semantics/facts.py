@@ -12,6 +12,7 @@ from enum import Enum
 from typing import TypeAlias
 
 from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.limits import MAX_SIZE_LENGTH
 from torchsmelt.dialects.sizes import Condition, Expr, Size
 
 Shape: TypeAlias = "tuple[Size, ...]"
@@ -66,6 +67,13 @@ def exact_key(value: object) -> Hashable:
     if type(value) is tuple:
         return tuple([exact_key(element) for element in value])
     return repr(value) if type(value) in (bool, float, str) else value
+
+
+def is_unwieldy(value: object) -> bool:
+    """Whether a size's expression is so long that a few more ops on it could take forever."""
+    if not isinstance(value, Expr):
+        return False
+    return sum(len(atom.text) for atoms, _ in value.terms for atom in atoms) > MAX_SIZE_LENGTH
 
 
 def format_shape(shape: Shape | list[Size]) -> str:

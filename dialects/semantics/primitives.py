@@ -19,6 +19,7 @@ from torchsmelt.dialects.semantics.facts import (
     Shape,
     TensorFact,
     format_shape,
+    is_unwieldy,
 )
 from torchsmelt.dialects.semantics.promotion import as_element
 from torchsmelt.dialects.semantics.shapes import (
@@ -320,9 +321,12 @@ def _step(
 ) -> Variable:
     if not dtype.is_compilable:
         unsupported(f"tensors of {dtype} cannot be compiled")
+    if any(map(is_unwieldy, shape)):
+        unsupported("the expression of a size has grown past the limit")
     if 0 in shape and primitive != "broadcast":
         return _zeros(shape, dtype, checks)
     fact = TensorFact(shape, dtype)
-    if fact.is_tiny and (contents := contents_of(primitive, arguments, dtype)):
+    contents = contents_of(primitive, arguments, dtype) if fact.is_tiny else None
+    if contents and not any(map(is_unwieldy, contents)):
         fact = TensorFact(shape, dtype, contents)
     return active_tracer().record(primitive, arguments, fact, checks)

@@ -1,0 +1,169 @@
+"""The backend contract: what a module must be like for a back end to take it."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Block, Operation
+from xdsl.passes import ModulePass
+
+from torchsmelt.dialects import sizes
+from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, diagnostic_at
+from torchsmelt.dialects.semantics.definitions import Definition
+from torchsmelt.dialects.semantics.facts import TensorFact
+from torchsmelt.dialects.torch import TorchOp, op_name, schema_of
+from torchsmelt.dialects.torch.types import (
+    ContainerType,
+    ListType,
+    NnModuleType,
+    NonValueTensorType,
+    TensorType,
+)
+from torchsmelt.passes.general.effects import holds_mutable_tensor
+from torchsmelt.passes.general.functions import functions_in
+from torchsmelt.passes.plugin import plugin_of
+from torchsmelt.passes.torch.analysis import Analysis, definition_of
+from torchsmelt.passes.torch.decompose import is_primitive, legal_names
+from torchsmelt.passes.torch.value_semantics import mutability_obstacles
+
+
+@dataclass(frozen=True)
+class VerifyBackendContractPass(ModulePass):
+    """Refuse a module unless each tensor has value semantics, a rank and a dtype.
+
+    Composite ops may remain.
+    """
+
+    name = "torch-verify-backend-contract-no-decompositions"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if violations := contract_violations(ctx, op, decompose=False):
+            raise CompileError(*violations)
+
+
+def contract_violations(
+    ctx: Context, module: ModuleOp, legal_ops: Iterable[str] = (), decompose: bool = True
+) -> list[Diagnostic]:
+    """Every op that stands in the way, less those that only inherit the fault of an operand.
+
+    With `decompose`, each op must also be a primitive or one of `legal_ops`.
+    """
+    operators, functions = plugin_of(ctx).operators, functions_in(module)
+    mutations = mutability_obstacles(ctx, module)
+    violations = [*_outside_functions(module, set(functions)), *mutations]
+    for function in functions:
+        analysis = Analysis(function, operators)
+        checker = _Checker(analysis, operators, legal_names(legal_ops), decompose, bool(mutations))
+        for index, argument in enumerate(function.body.block.args):
+            fault = checker.fault_of(argument.type)
+            if fault and not (mutations and holds_mutable_tensor(argument.type)):
+                message = f"argument {index} of @{function.sym_name.data} {fault}"
+                note = f"its type is {argument.type}; `torch.type_bound` can give a better one"
+                violations.append(Diagnostic(message, function.location, [note]))
+        violations += checker.check(function.body.block)
+    return violations
+
+
+def _outside_functions(module: ModuleOp, functions: Container[Operation]) -> Iterator[Diagnostic]:
+    for op in module.ops:
+        if isinstance(op, ModuleOp):
+            yield from _outside_functions(op, functions)
+        elif isinstance(op, FuncOp) and op.body.blocks and op not in functions:
+            yield diagnostic_at(op, "the body must be one block that returns")
+        elif isinstance(op, TorchOp) and (op.regions or not op.results):
+            yield diagnostic_at(op, "module state remains that could not be made a constant")
+
+
+@dataclass
+class _Checker:
+    analysis: Analysis
+    operators: Mapping[str, Definition]
+    legal: Container[str]
+    decompose: bool
+    explains_mutability: bool
+    """Whether it has already been said why some tensors stay mutable."""
+
+    def check(self, block: Block) -> Iterator[Diagnostic]:
+        for op in block.ops:
+            if op.name.startswith("torch.constant."):
+                continue
+            if fault := self._fault_of_op(op):
+                yield diagnostic_at(op, fault)
+            if op.name == "torch.prim.If":
+                is_decided = isinstance(self.analysis.facts[op.operands[0]], bool)
+                if is_decided and self.decompose:
+                    yield diagnostic_at(op, "the condition is known, but the branch is not folded")
+                for region in () if is_decided else op.regions:
+                    yield from self.check(region.block)
+            elif op.name == "torch.prim.Loop":
+                yield from self.check(op.regions[0].block)
+
+    def fault_of(self, kind: Attribute) -> str | None:
+        if isinstance(kind, NonValueTensorType):
+            return "is a tensor without value semantics"
+        if isinstance(kind, TensorType):
+            if kind.shape is None or kind.dtype is None:
+                return f"is a tensor of unknown {'rank' if kind.shape is None else 'dtype'}"
+            if self.decompose and (kind.encoding or not kind.dtype.is_compilable):
+                sort = "sparse tensor" if kind.encoding else f"tensor of {kind.dtype}"
+                return f"is a {sort}, which cannot be compiled"
+        if isinstance(kind, ContainerType) and not isinstance(kind, ListType):
+            return next(filter(None, map(self.fault_of, kind.elements)), None)
+        return "is an object" if isinstance(kind, NnModuleType) else None
+
+    def _fault_of_op(self, op: Operation) -> str | None:
+        obstacle, trace = self.analysis.obstacles.get(op), self.analysis.traces.get(op)
+        is_exempt = op_name(op) in self.legal or (not self.decompose and _is_known(op))
+        if self.decompose and op.name == "torch.symbolic_int" and self._is_unbound(op):
+            return "the symbol is used as a value, but no argument's shape gives it"
+        result_fault = next(filter(None, map(self.fault_of, op.result_types)), None)
+        if obstacle is not None and not is_exempt:
+            is_own = definition_of(op, self.operators) is None and op.name not in _BETWEEN_KINDS
+            if is_own and self.explains_mutability and _is_mutation(op):
+                return None
+            if is_own or "cannot be compiled" in obstacle:
+                return obstacle
+            fault = obstacle
+        elif result_fault:
+            fault = obstacle or f"the result {result_fault}"
+        elif trace and not is_exempt and self.decompose and not is_primitive(op, trace):
+            fault = "the op is not decomposed"
+        else:
+            return None
+        is_inherited = not op.regions and any(map(self.fault_of, op.operand_types))
+        is_mutable = any(map(holds_mutable_tensor, op.result_types))
+        return None if is_inherited or (is_mutable and self.explains_mutability) else fault
+
+    def _is_unbound(self, declaration: Operation) -> bool:
+        symbol, facts = declaration.results[0], self.analysis.facts
+        if all(use.operation.name == "torch.bind_symbolic_shape" for use in symbol.uses):
+            return False
+        arguments = (
+            [facts[value] for value in declaration.parent.args] if declaration.parent else []
+        )
+        given = [n for fact in arguments if isinstance(fact, TensorFact) for n in fact.shape or ()]
+        fact = facts[symbol]
+        return isinstance(fact, sizes.Expr) and not fact.symbols <= sizes.symbols(*given)
+
+
+_BETWEEN_KINDS = (
+    "torch.copy.to_tensor",
+    "torch.copy.to_vtensor",
+    "torch.overwrite.tensor.contents",
+)
+
+
+def _is_known(op: Operation) -> bool:
+    """Whether some back end could take the op as it stands."""
+    if schema_of(op) is not None:
+        return not _is_mutation(op)
+    return op.name != "torch.operator" and op.name not in _BETWEEN_KINDS
+
+
+def _is_mutation(op: Operation) -> bool:
+    schema = schema_of(op)
+    return bool(schema and schema.is_mutating and any(map(holds_mutable_tensor, op.operand_types)))
