@@ -22,9 +22,9 @@ from torchsmelt.dialects.kernel.expressions import (
 )
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage, extent, indices_of, volume
-from torchsmelt.dialects.sizes import Size, index_below
+from torchsmelt.dialects.sizes import Size, Symbol, index_below
 from torchsmelt.passes.kernel.axes import are_contiguous, at_most, estimate, merge
-from torchsmelt.passes.kernel.contractions import Contraction, choose_tile
+from torchsmelt.passes.kernel.contractions import Contraction, choose_tile, factors
 from torchsmelt.passes.kernel.editing import (
     TargetedPass,
     insert_stage,
@@ -55,6 +55,8 @@ class TileContractionsPass(TargetedPass):
             found = Contraction.of(stage)
             if found and (found := Contraction.of(_with_one_column_axis(found))):
                 self._tile(kernel, found)
+            elif pair := factors(stage.reduction):
+                _align_weights(kernel, stage, *pair)
 
     def _tile(self, op: ComputeOp, product: Contraction) -> None:
         rows, columns = volume(product.rows), extent(product.column)
@@ -62,7 +64,7 @@ class TileContractionsPass(TargetedPass):
             return
         tile = choose_tile(rows, columns, product.sum.dtype, self.cpu)
         right = product.right
-        in_rows = all(sizes.stride(x.offset, product.column) == 1 for x in elements(right))
+        in_rows = _is_in_rows(right, product.column)
         repays = _ROWS_THAT_REPAY_A_COPY if in_rows else _ROWS_THAT_REPAY_A_TRANSPOSITION
         if is_weight_only(right) or estimate(rows) >= repays:
             right = _packed(op, product, tile.columns)
@@ -70,6 +72,20 @@ class TileContractionsPass(TargetedPass):
             return
         stage = product.with_factors(_unguarded(op, product.left), right)
         replace_stage(op, replace(stage, tile=tile))
+
+
+def _align_weights(op: ComputeOp, stage: Stage, data: Expression, weights: Expression) -> None:
+    """Make a depthwise product's weights contiguous along the same axis as its data."""
+    if not stage.axes or not is_weight_only(weights) or is_weight_only(data):
+        return
+    if _is_in_rows(data, stage.axes[-1]) and stage.axes[-1] in weights.symbols:
+        axes = tuple(axis for axis in (*stage.reduced, *stage.axes) if axis in weights.symbols)
+        if not _is_in_rows(weights, stage.axes[-1]):
+            replace_stage(op, stage.replacing(weights, precompute(op, axes, weights, "packing")))
+
+
+def _is_in_rows(value: Expression, axis: Symbol) -> bool:
+    return all(sizes.stride(load.offset, axis) == 1 for load in elements(value))
 
 
 def _with_one_column_axis(product: Contraction) -> Stage:
