@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from torchsmelt import saved
 from torchsmelt.building import Recipe
+from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.lowering import Level
 from torchsmelt.options import Options
 from torchsmelt.passes.execution import Hooks
@@ -58,10 +59,12 @@ def compile(
         OSError: A file cannot be read.
     """
     options = Options.checked(function, fuse, pre_alloc, dimensions or {}, donate or {})
-    observers = tuple(hooks)
+    if isinstance(source, str | os.PathLike) and saved.is_saved(source):
+        raise CompileError(Diagnostic(f"{source} is a saved program; read it with torchsmelt.load"))
+    observers, plugins = tuple(hooks), tuple(plugins)
     folder = False if observers else cache_folder(cache_dir)
-    recipe = Recipe(source_of(source, weights), options, threads, folder)
-    return instantiate(without_plugins(recipe, tuple(plugins), observers), hooks=observers)
+    recipe = Recipe(source_of(source, weights, bool(plugins)), options, threads, folder)
+    return instantiate(without_plugins(recipe, plugins, observers), hooks=observers)
 
 
 def load(

@@ -92,7 +92,9 @@ class FileSource:
             raise CompileError(Diagnostic(f"{self._path} has been overwritten since it was opened"))
 
 
-def source_of(given: object, weights: str | os.PathLike[str] | None = None) -> Source:
+def source_of(
+    given: object, weights: str | os.PathLike[str] | None = None, has_plugins: bool = False
+) -> Source:
     if isinstance(given, str | os.PathLike):
         return _file_source(os.fspath(given), weights and Path(weights))
     if weights is not None:
@@ -104,7 +106,7 @@ def source_of(given: object, weights: str | os.PathLike[str] | None = None) -> S
     if export and isinstance(given, export.ExportedProgram):
         from torchsmelt.frontend.exported import import_program
 
-        return ModuleSource(import_program(given))
+        return ModuleSource(import_program(given, keep_undefined=has_plugins))
     raise TypeError(
         f"expected a path, a ModuleOp or an ExportedProgram, got {type(given).__name__}"
         + ("; capture it with torch.export.export first" if callable(given) else "")
