@@ -79,11 +79,11 @@ class _CallGraph:
         self._extents: dict[FuncOp, _Extent] = {}
 
     def callee(self, call: CallOp) -> FuncOp:
-        return self._functions[call.callee.string_value()]
+        return self._functions[call.callee.root_reference.data]
 
     def calls_in(self, root: Operation) -> Iterator[CallOp]:
         for op in root.walk():
-            if isinstance(op, CallOp) and op.callee.string_value() in self._functions:
+            if isinstance(op, CallOp) and op.callee.root_reference.data in self._functions:
                 yield op
 
     def check_growth(self, calls: list[CallOp]) -> None:

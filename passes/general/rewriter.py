@@ -138,8 +138,7 @@ class Rewriter(Builder):
                 erase(op)
                 continue
             if block is not home or op.prev_op not in gathered:
-                op.detach()
-                home.insert_op_before(op, cast(Operation, home.first_op))
+                home.insert_op_before(block.detach_op(op), cast(Operation, home.first_op))
             gathered.add(op)
 
 

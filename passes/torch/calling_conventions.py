@@ -41,7 +41,7 @@ class AdjustCallingConventionsPass(ModulePass):
         for function in adjusted.values():
             _adjust_function(function)
         for call in [call for call in op.walk() if isinstance(call, CallOp)] if adjusted else ():
-            if callee := adjusted.get(call.callee.string_value()):
+            if callee := adjusted.get(call.callee.root_reference.data):
                 _adjust_call(call, callee)
 
 

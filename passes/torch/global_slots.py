@@ -61,11 +61,11 @@ class InlineGlobalSlotsPass(ModulePass):
 
 
 def _initial_values(declarations: list[Operation]) -> dict[str, SSAValue]:
-    values = {}
+    values: dict[str, SSAValue] = {}
     for op in (inner for declaration in declarations for inner in declaration.walk()):
         if op_name(op) == "initialize.global_slots":
             names = cast("ArrayAttr[SymbolRefAttr]", op.properties["slotSymNames"])
-            values |= {n.string_value(): v for n, v in zip(names, op.operands, strict=True)}
+            values |= {n.root_reference.data: v for n, v in zip(names, op.operands, strict=True)}
     return values
 
 
@@ -205,4 +205,4 @@ def _is_tensor(value: SSAValue) -> bool:
 
 
 def _slot(access: Operation) -> str:
-    return cast(SymbolRefAttr, access.properties["slot"]).string_value()
+    return cast(SymbolRefAttr, access.properties["slot"]).root_reference.data

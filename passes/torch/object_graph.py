@@ -141,7 +141,7 @@ class _Globalizer:
             if not given:
                 continue
             if isinstance(op, CallOp):
-                callee = self._copy(op, op.callee.string_value(), given)
+                callee = self._copy(op, op.callee.root_reference.data, given)
                 replace(op, call_before(op, callee, others, op.result_types))
             elif op_name(op) == "prim.CallMethod" and _name(op) in given[0].methods:
                 callee = self._copy(op, _function_of(given[0].methods[_name(op)]), given)
@@ -152,7 +152,9 @@ class _Globalizer:
             elif op_name(op) in ("prim.GetAttr", "prim.SetAttr") and len(given) == 1:
                 _access_slot(op, given[0], others)
             else:
-                raise error_at(op, "a module may only have its attributes used, or be called with")
+                raise error_at(
+                    op, "a module can only be called, passed to a call, or have its attributes used"
+                )
         for fetch in reversed(fetches):
             erase(fetch)
         arguments = zip(function.args, argument_attributes(function), strict=True)
@@ -206,4 +208,4 @@ def _name(op: Operation) -> str:
 
 
 def _function_of(method: Operation) -> str:
-    return cast(SymbolRefAttr, method.properties["function"]).string_value()
+    return cast(SymbolRefAttr, method.properties["function"]).root_reference.data

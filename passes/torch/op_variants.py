@@ -104,14 +104,14 @@ def functional_form(name: str) -> Schema | None:
             and not candidate.is_mutating
             and [a.type for a in candidate.arguments[: len(wanted)]] == wanted
             and all(a.keyword_only and a.has_default for a in candidate.arguments[len(wanted) :])
-            and len(candidate.results) == len(_destinations(schema))
+            and len(candidate.results) == len(destinations(schema))
             and all(result.type == "Tensor" for result in candidate.results)
         ):
             return candidate
     return None
 
 
-def _destinations(schema: Schema) -> list[int | None]:
+def destinations(schema: Schema) -> list[int | None]:
     """For each result of the functional form, the operand that it is written to, if any."""
     written = {a.alias: i for i, a in enumerate(schema.arguments) if a.is_written}
     returned = [written.get(result.alias) for result in schema.results]
@@ -119,7 +119,7 @@ def _destinations(schema: Schema) -> list[int | None]:
 
 
 def _split_off_writes(op: Operation, schema: Schema, functional: Schema) -> None:
-    targets = [None if index is None else op.operands[index] for index in _destinations(schema)]
+    targets = [None if index is None else op.operands[index] for index in destinations(schema)]
     for target, result in zip(targets, op.results, strict=False):
         if target and not can_cast(target.type, result.type):
             return

@@ -91,7 +91,7 @@ def _unroll(loop: Operation, trips: int) -> list[Operation]:
     builder, body = Builder(loop), loop.regions[0].block
     values, made = list(loop.operands[2:]), []
     for index in range(trips):
-        arguments = map(builder.value, [index, *values], body.arg_types)
+        arguments = map(builder.value, [builder.value(index), *values], body.arg_types)
         copies, (_, *values) = copy_block(body, loop, list(arguments))
         made += copies
     replace(loop, list(map(builder.value, values, loop.result_types)))

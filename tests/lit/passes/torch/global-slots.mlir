@@ -1,0 +1,49 @@
+// RUN: smelt-opt %s --split-input-file --verify-diagnostics --torch-inline-global-slots | filecheck %s
+
+// CHECK-NOT:   global_slot
+// CHECK-LABEL: func.func @only_what_changes_is_state
+// CHECK-SAME:    (%arg0: !torch.tensor<[2],f32> {smelt.name = "total", smelt.state = dense<0.000000e+00> : tensor<2xf32>},
+// CHECK-SAME:     %arg1: !torch.tensor<[],si64> {smelt.name = "calls", smelt.state = dense<7> : tensor<si64>})
+// CHECK:         torch.tensor.literal(dense<[1.000000e+00, 2.000000e+00]>
+// CHECK:         torch.aten.Int.Tensor
+// CHECK:         overwrites %arg1
+torch.global_slot "private" @weight : !torch.tensor
+torch.global_slot "private" @total : !torch.tensor
+torch.global_slot "private" @calls : !torch.int
+torch.global_slot.module_initializer {
+  %weight = torch.tensor.literal(dense<[1.0, 2.0]> : tensor<2xf32>) : !torch.tensor
+  %total = torch.tensor.literal(dense<0.0> : tensor<2xf32>) : !torch.tensor
+  %calls = torch.constant.int 7
+  torch.initialize.global_slots [
+    @weight(%weight : !torch.tensor)
+    @total(%total : !torch.tensor)
+    @calls(%calls : !torch.int)
+  ]
+}
+func.func @only_what_changes_is_state() {
+  %one = torch.constant.int 1
+  %weight = torch.global_slot.get @weight : !torch.tensor
+  %total = torch.global_slot.get @total : !torch.tensor
+  %same = torch.aten.add_.Tensor %total, %weight, %one : !torch.tensor, !torch.tensor, !torch.int -> !torch.tensor
+  torch.global_slot.set @total = %same : !torch.tensor
+  %calls = torch.global_slot.get @calls : !torch.int
+  %more = torch.aten.add.int %calls, %one : !torch.int, !torch.int -> !torch.int
+  torch.global_slot.set @calls = %more : !torch.int
+  return
+}
+
+// -----
+
+torch.global_slot "private" @history : !torch.list<int>
+torch.global_slot.module_initializer {
+  // expected-error @+1 {{the slot @history holds a list or dict that the program changes}}
+  %empty = torch.prim.ListConstruct : () -> !torch.list<int>
+  torch.initialize.global_slots [
+    @history(%empty : !torch.list<int>)
+  ]
+}
+func.func @a_growing_list_cannot_be_state(%n: !torch.int) {
+  %history = torch.global_slot.get @history : !torch.list<int>
+  %same = torch.aten.append.t %history, %n : !torch.list<int>, !torch.int -> !torch.list<int>
+  return
+}
