@@ -26,6 +26,7 @@ PASSES: dict[str, str] = {
     "torch-verify-backend-contract-no-decompositions": (
         "torch.backend_contract:VerifyBackendContractPass"
     ),
+    "torch-set-argument-sizes": "torch.argument_sizes:SetArgumentSizesPass",
     "torch-unroll-loops": "torch.unroll_loops:UnrollLoopsPass",
     # Kernel level
     "convert-torch-to-kernels": "kernel.from_torch:TorchToKernelsPass",
