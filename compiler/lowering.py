@@ -75,14 +75,14 @@ class Lowering:
         return _keep_one_public(module, self.options.function)
 
     def _to_backend_contract(self, module: ModuleOp) -> None:
-        if any(op.name == "torch.nn_module" for op in module.ops):
-            self._apply(module, "torchscript-module-to-torch-backend-pipeline")
+        # An object graph's methods become public functions, so the choice among them comes after.
+        self._apply(module, "torch-globalize-object-graph")
         _keep_one_public(module, self.options.function)
-        self._apply(module, "symbol-dce", *self._marking())
-        self._apply(module, "torch-function-to-torch-backend-pipeline")
-
-    def _marking(self) -> list[str]:
-        return []
+        passes = ["symbol-dce"]
+        if marks := self.options.dimensions:
+            sizes = (f"{a}:{dim}={'?' if size is None else size}" for a, dim, size in marks)
+            passes.append(f"torch-set-argument-sizes{{sizes={','.join(sizes)}}}")
+        self._apply(module, *passes, "torch-function-to-torch-backend-pipeline")
 
     def _plan_memory(self, module: ModuleOp) -> None:
         function = _keep_one_public(module, self.options.function)

@@ -184,8 +184,11 @@ def instantiate(
         program = Program(recipe, Runner(build(recipe, hooks)))
     except MemoryError as error:
         raise CompileError(Diagnostic(f"out of memory: {error}")) from None
-    for name, array in (state or {}).items():
-        program.state[name] = array
+    try:
+        for name, array in (state or {}).items():
+            program.state[name] = array
+    except (KeyError, ArgumentError) as error:
+        raise CompileError(Diagnostic(f"the saved state does not fit: {error}")) from None
     return program
 
 

@@ -43,7 +43,7 @@ def save(path: str | os.PathLike[str], recipe: Recipe, state: Mapping[str, Array
 
 def is_saved(path: str | os.PathLike[str]) -> bool:
     """Whether it begins as a saved program does. It may still be damaged."""
-    if not Path(path).is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises if the name is too long.)
         return False
     with Path(path).open("rb") as file:
         start = file.read(9)

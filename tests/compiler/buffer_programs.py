@@ -77,3 +77,15 @@ def copying(shape, dtype, marks=""):
     """A program that returns a copy of its argument."""
     type = f"!memory.buffer<{shape}, {dtype}>"
     return f"func.func @main(%x: {type} {marks}) -> ({type} {marks}) {{ return %x : {type} }}"
+
+
+def weighted(weight):
+    """A program that returns these bytes."""
+    type = f"!memory.buffer<[{weight.size}], ui8>"
+    return f"""
+    func.func @main() -> {type} {{
+      %weight = memory.constant(dense_resource<w> : tensor<{weight.size}xui8>) : {type}
+      return %weight : {type}
+    }}
+    {{-# dialect_resources: {{ builtin: {{ w: "0x01000000{weight.tobytes().hex()}" }} }} #-}}
+    """

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from buffer_programs import ACCUMULATE, ADD_TWICE, compiled
+from buffer_programs import ACCUMULATE, ADD_TWICE, compiled, weighted
 
 import torchsmelt
 from torchsmelt import building, cache
@@ -24,17 +24,6 @@ def compiles(monkeypatch):
     seen, translated = [], building.translated
     monkeypatch.setattr(building, "translated", lambda *a: seen.append(a) or translated(*a))
     return seen
-
-
-def weighted(weight):
-    type = f"!memory.buffer<[{weight.size}], ui8>"
-    return f"""
-    func.func @main() -> {type} {{
-      %weight = memory.constant(dense_resource<w> : tensor<{weight.size}xui8>) : {type}
-      return %weight : {type}
-    }}
-    {{-# dialect_resources: {{ builtin: {{ w: "0x01000000{weight.tobytes().hex()}" }} }} #-}}
-    """
 
 
 def test_a_second_compile_is_a_hit(tmp_path, compiles):

@@ -1,0 +1,117 @@
+"""Programs in files."""
+
+import json
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import torch
+from buffer_programs import ACCUMULATE, compiled, weighted
+
+import torchsmelt
+from torchsmelt import CompileError
+
+ONES = np.ones((1, 4), np.float32)
+VERSION_1 = Path(__file__).with_name("version-1.smelt")
+
+
+class RunningSum(torch.nn.Module):
+    """The module behind the version-1 file, which was saved after one call on a row of ones."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.arange(80.0).reshape(4, 20))
+        self.register_buffer("total", torch.zeros(20))
+
+    def forward(self, x):
+        self.total += (x @ self.weight).sum(0)
+        return {"total": self.total * 1, "positive": x > 0}
+
+
+def export_running_sum():
+    rows = {0: torch.export.Dim("rows", min=1)}
+    return torch.export.export(RunningSum(), (torch.ones(2, 4),), dynamic_shapes=[rows])
+
+
+@pytest.fixture
+def saved(tmp_path):
+    program, path = compiled(ACCUMULATE, pre_alloc=False), tmp_path / "año 1.smelt"
+    program(ONES)
+    program.save(path)
+    return path
+
+
+def test_state_and_options_are_kept(saved):
+    program = torchsmelt.load(saved)
+    assert program(ONES).tolist() == [[12, 14, 16, 18]]
+    assert program.memory.arena_bytes == 0
+    program.save(saved)
+    again = torchsmelt.load(saved)
+    assert again(ONES).tolist() == [[13, 16, 19, 22]]
+    again.state.reset()
+    assert again(ONES).tolist() == [[11, 12, 13, 14]]
+
+
+def test_the_file_is_safetensors_with_torch_level_ir(tmp_path):
+    torchsmelt.compile(export_running_sum()).save(tmp_path / "sum.smelt")
+    tensors = safetensors.numpy.load_file(tmp_path / "sum.smelt")
+    assert json.loads(tensors["torchsmelt/manifest"].tobytes())["version"] == 1
+    assert b"torch.aten.matmul" in tensors["torchsmelt/ir"].tobytes()
+    np.testing.assert_array_equal(tensors["weight/weight"], np.arange(80).reshape(4, 20))
+    np.testing.assert_array_equal(tensors["state/total"], np.zeros(20))
+
+
+def test_a_version_1_file_runs_without_torch():
+    script = (
+        "import sys; sys.modules['torch'] = None\n"
+        "import numpy, torchsmelt\n"
+        "print(torchsmelt.load(sys.argv[1])(numpy.full((3, 4), 2, 'f4'))['total'].tolist())"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, VERSION_1])
+    model = RunningSum()
+    model(torch.ones(1, 4))
+    assert json.loads(printed) == model(torch.full((3, 4), 2.0))["total"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda contents: b"", "not a saved program"),
+        (lambda contents: pickle.dumps(1), "not a saved program"),
+        (lambda contents: contents[:-10], "cut short"),
+        (lambda contents: contents.replace(b"\0\0\x40\x40", b"\0\0\x40\x41"), "checksum"),
+        (lambda contents: contents.replace(b"loop.store", b"loop.stare"), "checksum"),
+        (lambda contents: contents.replace(b'"options"', b'"opinion"'), "manifest is malformed"),
+        (lambda contents: contents.replace(b'"version": 1', b'"version": 7'), "in version 7"),
+        (lambda contents: contents.replace(b'"F32"', b'"I32"'), "si32|int32"),
+    ],
+)
+def test_a_damaged_file_is_refused(saved, damage, message):
+    saved.write_bytes(damage(saved.read_bytes()))
+    with pytest.raises(CompileError, match=message):
+        torchsmelt.load(saved)
+
+
+def test_compile_points_to_load(saved):
+    with pytest.raises(CompileError, match=r"read it with torchsmelt\.load"):
+        torchsmelt.compile(saved)
+
+
+def test_a_large_source_may_be_deleted_but_not_overwritten(tmp_path):
+    weight, source = np.arange(400_000).view(np.uint8), tmp_path / "large.mlir"
+    source.write_text(weighted(weight))
+    program = torchsmelt.compile(source)
+    source.unlink()
+    program.save(tmp_path / "large.smelt")
+    np.testing.assert_array_equal(torchsmelt.load(tmp_path / "large.smelt")(), weight)
+
+    source.write_text(weighted(weight))
+    program = torchsmelt.compile(source)
+    source.write_text("something else")
+    np.testing.assert_array_equal(program(), weight)
+    with pytest.raises(CompileError, match="has been overwritten"):
+        program.save(tmp_path / "large.smelt")
