@@ -132,6 +132,8 @@ class AttributeParser(Parser):
     def parse_optional_attribute(self) -> Attribute | None:
         if self._is_alias("#"):
             return self._parse_alias_use()
+        if self.token.text == "loc":
+            return self.parse_optional_location()
         if _SYMBOL_MAP.match(self.text, self.pos):
             self._consume_token()
             return ShapeMap.parse(self)
@@ -150,6 +152,11 @@ class AttributeParser(Parser):
         return self.nested(self._parse_inner_location)
 
     def _parse_inner_location(self) -> LocationAttr:
+        if self._is_alias("#"):
+            position, aliased = self.pos, self._parse_alias_use()
+            if not isinstance(aliased, LocationAttr):
+                self.raise_error("this alias is not a location", position)
+            return aliased
         if self.parse_optional_characters("unknown"):
             return UNKNOWN_LOC
         if self.parse_optional_characters("callsite"):
@@ -164,11 +171,6 @@ class AttributeParser(Parser):
                 self.parse_characters(">")
             parts = self.parse_list(self.Delimiter.SQUARE, self._parse_location)
             return FusedLoc(ArrayAttr(parts), metadata)
-        if self._is_alias("#"):
-            position, aliased = self.pos, self._parse_alias_use()
-            if not isinstance(aliased, LocationAttr):
-                self.raise_error("this alias is not a location", position)
-            return aliased
         name = self.expect(self.parse_optional_str_literal, "expected a location")
         if self.parse_optional_characters(":"):
             return self._parse_file_location(name)
@@ -194,8 +196,11 @@ class AttributeParser(Parser):
 
     def _parse_alias_def(self) -> None:
         position, name = self.pos, self._consume_token().text
-        if name in self._aliases and self._aliases[name].position != position:
-            self.raise_error(f"{name} is defined twice", position)
+        if known := self._aliases.get(name):
+            if known.position != position:
+                self.raise_error(f"{name} is defined twice", position)
+            self._resume_from(position + known.length)  # An earlier use has read it.
+            return
         self.parse_characters("=")
         outer = self._deepest, self._growth
         self._deepest, self._growth = self._depth, 0
@@ -215,8 +220,8 @@ class AttributeParser(Parser):
             self._parse_alias_def()
             self._resume_from(position)
         alias = self._aliases[name]
-        # A location's alias counts as the location, without the two levels of its `loc(...)`.
-        self._reach(self._depth + alias.depth - 2 * isinstance(alias.value, LocationAttr))
+        # A location's alias is itself read as a location, and so has been counted once already.
+        self._reach(self._depth + alias.depth - isinstance(alias.value, LocationAttr))
         self._growth += alias.growth + alias.length
         self._consume_token()
         return alias.value

@@ -12,18 +12,25 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import LocationAttr, ModuleOp, StringAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.parser import Parser, UnresolvedOperand
-from xdsl.utils.exceptions import ParseError
+from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
-from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, SourceName, file_location
+from torchsmelt.dialects.diagnostics import (
+    CompileError,
+    Diagnostic,
+    SourceName,
+    error_at,
+    file_location,
+)
 from torchsmelt.dialects.limits import MAX_OPS
 from torchsmelt.dialects.text.attribute_parser import AttributeParser
 from torchsmelt.dialects.text.functions import PARSERS
 from torchsmelt.dialects.text.lexer import SPACE, SUFFIX
 from torchsmelt.dialects.text.source import start_of_last_dump
 from torchsmelt.dialects.torch.literal_text import Blobs
-from torchsmelt.dialects.torch.ops import TorchOp, op_names
+from torchsmelt.dialects.torch.ops import TorchOp, build, op_names
+from torchsmelt.dialects.torch.verification import verify_torch_op
 
 _SHORT_NAMES = {
     **{name: f"func.{name}" for name in ("func", "return", "call", "call_indirect", "constant")},
@@ -107,31 +114,34 @@ class ModuleParser(AttributeParser):
         if self._op_count > MAX_OPS:
             self.raise_error(f"a module may have {MAX_OPS} ops at most")
         line = _LINE.match(self.text, self.pos)
-        if line is None or '"0x' in line[2] or "loc" in line[2][-80:]:
-            return self._parse_new_operation()
-        pieces = _VALUE.split(line[2])
+        if line is None or '"0x' in line[2]:
+            return self._parse_new_operation()[0]
+        body, has_location, _ = line[2].partition(" loc(")
+        end = line.start(2) + len(body) + 1 if has_location else line.end()
+        pieces = _VALUE.split(body)
         key, named = tuple(pieces[::2]), [self.ssa_values.get(name, ()) for name in pieces[1::2]]
         operands = tuple([values[0] for values in named if len(values) == 1])
+        if len(operands) < len(named):
+            return self._parse_new_operation()[0]
         operand_types = tuple([operand.type for operand in operands])
-        template = self._templates.get(key)
-        if template and len(operands) == len(named) and template.operand_types == operand_types:
+        if (template := self._templates.get(key)) and template.operand_types == operand_types:
+            self._resume_from(end)
             op = template.op.create(
                 operands=operands,
                 result_types=template.result_types,
                 properties=template.op.properties,
                 attributes=template.op.attributes,
-                location=self.location_at(line.start(2)),
+                location=self.parse_optional_location() or self.location_at(line.start(2)),
             )
             self._register_ssa_definition(line[1], op.results, line.start())
-            self._resume_from(line.end())
             return op
-        op = self._parse_new_operation()
-        is_whole_line = self.pos == line.end() and not op.regions
-        if is_whole_line and op._operands == operands and len(operands) == len(named):
+        op, reached = self._parse_new_operation()
+        if reached == end and op._operands == operands and not op.regions:
             self._templates[key] = _Template(op, operand_types, op.result_types)
         return op
 
-    def _parse_new_operation(self) -> Operation:
+    def _parse_new_operation(self) -> tuple[Operation, int]:
+        """The op, and the position of what follows it, be that its location."""
         start, names = self.pos, self._parse_op_result_list()
         position, is_generic = self.pos, self.token.kind is Kind.STRING_LIT
         location = self.location_at(position)
@@ -143,14 +153,16 @@ class ModuleParser(AttributeParser):
         else:
             op = PARSERS[kind.name](self) if kind.name in PARSERS else kind.parse(self)
         self._parser_state.dialect_stack.pop()
-        op.location = self.parse_optional_location() or location
+        end, op.location = self.pos, self.parse_optional_location() or location
+        if isinstance(op, TorchOp) and op.schema and not op.schema.in_torch_mlir:
+            op = _as_operator(op)
         if names and (bound := sum(count for _, count in names)) != len(op.results):
             self.raise_error(f"{name} has {len(op.results)} results, but {bound} are named", start)
         first = 0
         for span, count in names:
             self._register_ssa_definition(span.text[1:], op.results[first : first + count], span)
             first += count
-        return op
+        return op, end
 
     def _parse_generic_operation(self, op_type: type[Operation]) -> Operation:
         operands, successors = self.parse_op_args_list(), self.parse_optional_successors() or ()
@@ -260,6 +272,18 @@ class ModuleParser(AttributeParser):
     def require_all_defined(self) -> None:
         for name in self.forward_ssa_references:
             self._refuse(f"%{name} is not defined", self._first_uses[name].start, ())
+
+
+def _as_operator(op: TorchOp) -> Operation:
+    """An op that torch-mlir has no name for, in the form that it can read."""
+    try:
+        verify_torch_op(op)
+    except VerifyException as error:
+        raise error_at(op, *error.args) from None
+    operator = build(op.short_name, op.operands, op.result_types, op.location)
+    operator.attributes = op.attributes
+    op.drop_all_references()
+    return operator
 
 
 def _property_names(kind: Any) -> set[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Set
 from functools import cache
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, StringAttr
 from xdsl.ir import (
@@ -94,7 +94,7 @@ class TorchOp(Operation):
         return op
 
     @classmethod
-    def parse(cls, parser: Parser) -> Any:
+    def parse(cls, parser: Parser) -> Self:
         if cls.structure and cls.structure.syntax is None:
             parser.raise_error(f'{cls.name} has only the generic form, "{cls.name}"(...)')
         parts = cls.syntax.parse(parser)
@@ -103,15 +103,13 @@ class TorchOp(Operation):
                 parts.result_types = [_IMPLIED_RESULTS[r.type] for r in cls.signature.results]
             if "{body}" in cls.structure.syntax:
                 _end_implicitly(parts.regions[0], cls.structure.terminators[0])
-        op = build(
-            cls.short_name,
-            parts.values,
-            parts.result_types,
+        return cls.create(
+            operands=parts.values,
+            result_types=parts.result_types,
             properties=parts.properties,
+            attributes=parts.attributes,
             regions=parts.regions,
         )
-        op.attributes = parts.attributes
-        return op
 
     def print(self, printer: Printer) -> None:
         self.syntax.print(printer, self)

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutations import mutated
+from xdsl.dialects.builtin import UnknownLoc
 
 from torchsmelt.dialects.diagnostics import CompileError
 from torchsmelt.dialects.text import parse, to_text, verify
@@ -59,7 +60,8 @@ def corpus():
             chunk = re.sub(r"^\s*//.*\n", "", chunk, flags=re.M)
             functions = re.split(r"(?<=^}\n)\s*(?=func\.func)", chunk, flags=re.M)
             for part in functions if all(map(read, functions)) else [chunk]:
-                cases += [Case(part, passes) for passes in sorted(runs)]
+                weight = 4 if read(part) else 1
+                cases += [Case(part, passes) for passes in sorted(runs)] * weight
     return cases
 
 
@@ -87,18 +89,24 @@ def require_round_trip(module):
         raise AssertionError(f"invalid IR: {error.diagnostics[0].message}") from None
 
 
+def unlocated(module):
+    return [op.name for op in module.walk() if isinstance(op.location, UnknownLoc)]
+
+
 def outcome(case):
     """How far the case got. A bug raises."""
     if (module := read(case.text)) is None:
         return "refused by the parser"
     require_round_trip(module)
     if case.passes:
+        was_located = not unlocated(module)
         try:
             PassManager(list(case.passes)).run(module)
         except CompileError as error:
             assert str(error)
             return "refused by a pass"
         require_round_trip(module)
+        assert not (was_located and unlocated(module)), f"no location on {unlocated(module)[0]}"
     return "accepted"
 
 

@@ -142,3 +142,11 @@ func.func @binding_to_a_plain_int(%x: !torch.vtensor<[?],f32>, %n: !torch.int) {
   torch.bind_symbolic_shape %x, [%n], affine_map<()[s0] -> (s0)> : !torch.vtensor<[?],f32>
   return
 }
+
+// -----
+
+func.func @op_that_torch_mlir_lacks(%n: !torch.int) {
+  // expected-error @+1 {{torch.aten.special_i0e: operand 0 (self) must be Tensor, got !torch.int}}
+  %0 = torch.aten.special_i0e %n : !torch.int -> !torch.vtensor
+  return
+}
