@@ -80,7 +80,7 @@ class Session:
         """Process each part of the input, and fail at the end if any of them failed."""
         if self.dump_pass_pipeline:
             self._progress.echo(str(PassManager(self._passes)))
-        with self._progress, self._reporting(), atomic_output(self.output) as stream:
+        with self._progress, atomic_output(self.output) as stream, self._reporting():
             succeeded = True
             for number, part in enumerate(self._parts()):
                 stream.write(_OUTPUT_MARKER if number else b"")
