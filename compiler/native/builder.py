@@ -74,7 +74,9 @@ class Value:
         return self.builder.pure(text, self.element, lanes, first)
 
     def binary(self, opcode: str, other: Operand) -> Value:
-        x, y = self.aligned(other)
+        x, y = self, self.like(other)
+        if x.lanes != y.lanes:
+            x, y = x.aligned(y)
         return self.builder.pure(f"{opcode} {x}, {y.text}", x.element, x.lanes, x, y)
 
     def compare(self, predicate: str, other: Operand) -> Value:

@@ -81,6 +81,7 @@ class Indices:
         self.bindings: dict[str, Value | int] = {}
         self._meanings: dict[Symbol, Size] = {}
         self._refined: dict[Size, Size] = {}
+        self._calls: dict[tuple[object, ...], Value | int] = {}
 
     @contextmanager
     def meaning(self, name: str, size: Size) -> Iterator[None]:
@@ -165,6 +166,15 @@ class Indices:
                 return self.builder.vector(range(lanes.width), element)
             bound = self.bindings[atom.name]
             return bound if isinstance(bound, int) else bound.resize(element)
+        if lanes:
+            return self._call(atom, lanes, element)
+        # Most copies of an access share their calls. A scalar is in scope wherever its inputs are.
+        key = atom, element, *(self.bindings[symbol.name] for symbol in _symbols(atom))
+        if key not in self._calls:
+            self._calls[key] = self._call(atom, None, element)
+        return self._calls[key]
+
+    def _call(self, atom: Call, lanes: Lanes | None, element: str) -> Value | int:
         arguments = [self._evaluate(argument, lanes, element) for argument in atom.arguments]
         if all(isinstance(argument, int) for argument in arguments):
             if atom.function == "floordiv" and arguments[1] == 0:
@@ -177,6 +187,11 @@ class Indices:
         if atom.function == "broadcast":
             return reduce(lambda x, y: x.compare("eq", 1).select(y, x), values)
         return reduce(lambda x, y: x.intrinsic("s" + atom.function, y), values)
+
+
+@lru_cache(maxsize=1024)
+def _symbols(call: Call) -> tuple[Symbol, ...]:
+    return tuple(call.size.symbols)
 
 
 def _scaled(low: float, high: float, least: float, most: float) -> Interval:
