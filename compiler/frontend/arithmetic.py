@@ -1,4 +1,4 @@
-"""Python's arithmetic on the symbolic numbers of an FX graph, as ops on `!torch.int` and its kin."""
+"""Python's arithmetic on the symbolic numbers of an FX graph, as ops of the dialect."""
 
 import math
 import operator

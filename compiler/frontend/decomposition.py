@@ -120,7 +120,7 @@ def _address_row_major(node: Node) -> None:
         return
 
     def readdressed(values: dict[Node, Any]) -> Any:
-        given = torch.fx.map_arg(arguments, values.__getitem__)
+        given = dict(torch.fx.map_arg(arguments, values.__getitem__))
         offset = given["storage_offset"]
         start = values[operand].storage_offset() if offset is None else offset
         given["storage_offset"] = start - values[base].storage_offset()

@@ -46,7 +46,7 @@ _FUNCTIONS: dict[type[ast.AST] | str, Callable[..., Any]] = {
 
 
 def assert_guards(graph: Graph, guards: Iterable[str], inputs: Mapping[str, Node]) -> None:
-    """`inputs` gives the placeholder for each name that the guards use, as `path_name` spells it."""
+    """`inputs` has the placeholder for each name in the guards, as `path_name` spells it."""
     first = next(node for node in graph.nodes if node.op != "placeholder")
 
     def apply(function: Any, *operands: Any) -> Any:

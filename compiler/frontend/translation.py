@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache, reduce
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import torch
@@ -45,11 +46,15 @@ from torchsmelt.frontend.values import ANY_TENSOR, array_of, dtype_of, size_of, 
 Attributes = Mapping[int, Mapping[str, Attribute]]
 """The attributes of some arguments or results, by position."""
 
+_NOTHING: Mapping[Any, Any] = MappingProxyType({})
 _INT64_MAX = 2**63 - 1
 _INLINE_ELEMENTS = 16
 _FRAME = re.compile(r'File "([^"<]+)", line (\d+)')
 _TORCH_FOLDER = str(Path(torch.__file__).parent / "_")[:-1]
 _RENAMED = {"aten.sym_size.int": "aten.size.int", "aten.sym_numel": "aten.numel"}
+_UNTYPED_EXTRAS = (aten.embedding_bag, aten._native_batch_norm_legit_functional)
+"""Ops whose examples, after the first result, follow strides or disagree with eager."""
+
 _NUMBER_TYPES = (types.BOOL, types.INT, types.FLOAT)
 _WIDENINGS = {types.BOOL: "aten.Int.bool", types.INT: "aten.Float.Scalar"}
 _ENUMERATIONS = (
@@ -68,10 +73,10 @@ _ELEMENT_TYPES = {
 
 def translate(
     graph: Graph,
-    ranges: Mapping[Any, Any] = {},
-    argument_attributes: Attributes = {},
-    result_attributes: Attributes = {},
-    function_attributes: Mapping[str, Attribute] = {},
+    ranges: Mapping[Any, Any] = _NOTHING,
+    argument_attributes: Attributes = _NOTHING,
+    result_attributes: Attributes = _NOTHING,
+    function_attributes: Mapping[str, Attribute] = _NOTHING,
 ) -> ModuleOp:
     """A module whose function `main` is `graph`. `ranges` has the bounds of its symbols."""
     inputs = graphs.placeholders(graph)
@@ -189,6 +194,8 @@ class _Body:
         examples = [returned] if count == 1 else returned or [None] * count
         # An op leaves a result undefined by giving None for it.
         kinds = [ANY_TENSOR if value is None else type_of(value) for value in examples]
+        if op.overloadpacket in _UNTYPED_EXTRAS:
+            kinds[1:] = [ANY_TENSOR] * (count - 1)
         results = self.emit(schema_name(node), operands, kinds)
         if count == 1 and isinstance(returned, list | tuple):
             return self.emit("prim.ListUnpack", results, [type_of(value) for value in returned])
@@ -208,7 +215,7 @@ class _Body:
         if not isinstance(argument, Node):
             key = type(argument), repr(argument)
             if key not in self.constants:
-                self.constants[key] = self.add(constant(_plain(argument), self.location))[0]
+                self.constants[key] = self.add(constant(plain(argument), self.location))[0]
             return self.constants[key]
         if argument not in self.values:
             contents = weight(argument.meta["attribute"], argument.meta.get("key", argument.name))
@@ -371,7 +378,7 @@ _SPECIAL: dict[Any, Any] = {
 }
 
 
-def _plain(argument: Any) -> Any:
+def plain(argument: Any) -> Any:
     """An argument as TorchScript spells it."""
     if isinstance(argument, torch.dtype):
         dtype = dtype_of(argument)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from torchsmelt.dialects.operators.special import in_double, polynomial
-from torchsmelt.dialects.semantics import Tensor, as_tensor, where
+from torchsmelt.dialects.semantics import DType, Tensor, as_tensor, unsupported, where
 
 _FAR = 13
 """Here the series and the expansions are both right to about eleven digits."""
@@ -91,8 +93,15 @@ _FAMILIES = {
     "special_scaled_modified_bessel_k{}": _scaled_k,
 }
 
-COMPOSITES = {"aten.i0": in_double(partial(_i, 0))} | {
-    f"aten.{name.format(order)}": in_double(partial(function, order))
+
+def _bessel(function: Callable[[int, Tensor], Tensor], order: int, x: Tensor) -> Any:
+    if x.dtype is DType.float64 and function in (_j, _y):
+        unsupported("in f64, eager PyTorch's result is right to only six digits, and ours differs")
+    return in_double(partial(function, order))(x)
+
+
+COMPOSITES = {"aten.i0": partial(_bessel, _i, 0)} | {
+    f"aten.{name.format(order)}": partial(_bessel, function, order)
     for name, function in _FAMILIES.items()
     for order in (0, 1)
 }

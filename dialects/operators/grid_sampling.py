@@ -18,6 +18,7 @@ from torchsmelt.dialects.semantics import (
     as_tensor,
     composite,
     concatenate,
+    elementwise,
     full,
     iota,
     require,
@@ -46,11 +47,11 @@ def _brought_inside(
     slope = as_tensor(1, at.dtype)
     if padding == _REFLECTION:
         start, span = (0.0, sizes.maximum(size - 1, 1)) if align_corners else (-0.5, size)
-        phase = (at - start) % (2 * span)
-        at, slope = (
-            where(phase > span, 2 * span - phase, phase) + start,
-            where(phase > span, -slope, slope),
-        )
+        distance = (at - start).rounded().abs()
+        rest = elementwise("fmod", distance, span)
+        is_mirrored = (distance / span).rounded().floor() % 2 == 1
+        slope = where(is_mirrored != (at < start), -slope, slope)
+        at = (where(is_mirrored, (span - rest).rounded(), rest) + start).rounded()
     if padding == _ZEROS:
         return at, slope
     return where(at > 0, at.minimum(size - 1), 0), where((at > 0) & (at < size - 1), slope, 0)
@@ -66,7 +67,9 @@ def _taps(
     coordinate: Tensor, size: Size, mode: int, padding: int, align_corners: bool
 ) -> list[_Tap]:
     scale = as_tensor(size - align_corners, coordinate.dtype) / 2
-    at = (coordinate + 1) * scale - (0.0 if align_corners else 0.5)
+    # Eager finds positions in the grid's own dtype, and its roundings can pick other neighbours.
+    at = ((coordinate + 1).rounded() * scale).rounded()
+    at = at if align_corners else (at - 0.5).rounded()
     if mode == _CUBIC:
         return [
             _Tap(
@@ -92,7 +95,7 @@ def _neighbours(
     require(0 <= mode <= 2 and 0 <= padding <= 2, "expected modes from 0 to 2")
     require_same_dtype(x, grid)
     per_dim = [
-        _taps(widened(grid).select(-1, -1 - dim), size, mode, padding, align_corners)
+        _taps(grid.select(-1, -1 - dim), size, mode, padding, align_corners)
         for dim, size in enumerate(x.shape[2:])
     ]
     for taps in itertools.product(*per_dim):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from torchsmelt.dialects.operators.attention import log_softmax
 from torchsmelt.dialects.operators.indexing import gather
 from torchsmelt.dialects.semantics import (
@@ -197,3 +199,30 @@ def cross_entropy(
     spread = where(target == ignored, 0, -_weighted(scores, per_class).sum(dim))
     spread = spread.sum() / total_weight if reduction == _MEAN else _reduced(spread, reduction)
     return loss * (1 - smoothing) + spread * smoothing / classes
+
+
+@composite("aten.poisson_nll_loss")
+def poisson_nll_loss(
+    x: Tensor, target: Tensor, is_log: bool, with_stirling: bool, eps: float, reduction: int
+) -> Tensor:
+    losses = x.exp() - target * x if is_log else x - target * (x + eps).log()
+    if with_stirling:
+        stirling = target * target.log() - target + (target * math.tau).log() / 2
+        losses = losses + where(target <= 1, 0, stirling)
+    return _reduced(losses, reduction)
+
+
+@composite("aten.margin_ranking_loss")
+def margin_ranking_loss(
+    x: Tensor, y: Tensor, target: Tensor, margin: float, reduction: int
+) -> Tensor:
+    return _reduced((margin - target * (x - y)).maximum(0), reduction)
+
+
+@composite("aten.cosine_embedding_loss")
+def cosine_embedding_loss(
+    x: Tensor, y: Tensor, target: Tensor, margin: float, reduction: int
+) -> Tensor:
+    cosine = (x * y).sum(-1) / (((x * x).sum(-1) + 1e-12) * ((y * y).sum(-1) + 1e-12)).sqrt()
+    apart = where(target == -1, (cosine - margin).maximum(0), 0)
+    return _reduced(where(target == 1, 1 - cosine, apart), reduction)

@@ -1,0 +1,46 @@
+import torch
+from oracle import FLOATS, Case, against_eager, floats, ints
+
+BOTH = FLOATS[:2]
+EDGES = torch.tensor([0.0, 1, -1, -2, torch.nan])
+WIDE = torch.cat([floats(40, low=-30, high=30), floats(20), EDGES])
+UNIT = torch.cat([floats(40, low=-1.1, high=1.1), EDGES, torch.tensor([1e-20, 1e-4, 0.999999])])
+
+test_logarithms = against_eager(
+    Case("xlogy.Tensor", EDGES[:, None], EDGES, dtypes=FLOATS),
+    Case("xlogy.Scalar_Self", 2, ints(4)),
+    Case("logit", UNIT, dtypes=BOTH),
+    Case("logit", UNIT, 0.1),
+    Case("logit_backward", UNIT.flip(0), UNIT, 0.1),
+)
+
+test_gamma_family = against_eager(
+    Case("digamma", WIDE, dtypes=BOTH),
+    Case("polygamma", 1, floats(20, low=0.1, high=30), dtypes=BOTH[:1]),
+    Case("polygamma", 2, WIDE, dtypes=BOTH[1:]),
+    Case("special_zeta", torch.tensor([[0.5], [1], [1.5], [4], [40]]), WIDE[35:], dtypes=BOTH),
+)
+
+test_error_function_family = against_eager(
+    Case("erfinv", UNIT, dtypes=FLOATS),
+    Case("special_ndtri", UNIT, dtypes=BOTH),
+    Case("special_erfcx", torch.cat([WIDE, WIDE.abs() * 1e4]), dtypes=BOTH),
+)
+
+test_bessel_functions = against_eager(
+    Case("i0", WIDE, dtypes=BOTH, static=True),
+    Case("special_i1e", WIDE * 10, dtypes=BOTH, static=True),
+    *(Case(f"special_bessel_{kind}", WIDE, static=True) for kind in ("j0", "j1", "y0", "y1")),
+    Case("special_modified_bessel_k0", WIDE, dtypes=BOTH, static=True),
+    Case("special_scaled_modified_bessel_k1", WIDE, dtypes=BOTH, static=True),
+)
+
+test_number_theory = against_eager(
+    Case("gcd", ints(30, low=-99, high=99), ints(30, low=-9, high=9)),
+    Case(
+        "gcd", torch.tensor([46, 89], dtype=torch.int8), torch.tensor([-127, 55], dtype=torch.int8)
+    ),
+    Case("gcd", torch.tensor([7540113804746346429]), torch.tensor([4660046610375530309])),
+    Case("lcm", ints(9, low=-9).int(), ints(9).int()),
+    Case("frexp.Tensor", torch.cat([WIDE, torch.tensor([1e-42, 3e38, torch.inf])]), dtypes=FLOATS),
+)
