@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from torchsmelt import saved
 from torchsmelt.building import Recipe
+from torchsmelt.dialects.caching import collector_paused
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.lowering import Level
 from torchsmelt.options import Options
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from torch.export import ExportedProgram
 
 
+@collector_paused()
 def compile(
     source: str | os.PathLike[str] | ModuleOp | ExportedProgram,
     *,

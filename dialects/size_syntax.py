@@ -6,6 +6,7 @@ negative; no other is.
 
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 
 from xdsl.ir import Data
 from xdsl.irdl import irdl_attr_definition
@@ -16,6 +17,7 @@ from torchsmelt.dialects.dtypes import DTYPE_BY_SPELLING, DType
 from torchsmelt.dialects.sizes import FUNCTIONS, Size, Symbol, substitute, symbols
 
 
+@lru_cache(maxsize=1024)
 def named(name: str) -> Symbol:
     return Symbol(name, -math.inf if name.startswith("u") else 0)
 

@@ -10,8 +10,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, reduce
+from functools import lru_cache, reduce
 from typing import TypeAlias
+
+from torchsmelt.dialects.caching import lazy
 
 Size: TypeAlias = "int | Expr"
 Truth: TypeAlias = "bool | Condition"
@@ -20,6 +22,9 @@ Monomial: TypeAlias = "tuple[Atom, ...]"
 Interval: TypeAlias = tuple[float, float]
 
 _PROOF_DEPTH = 3
+
+_remembered = lru_cache(maxsize=1 << 14, typed=True)
+"""The layers of a model ask the same few questions over and over."""
 
 
 class Undecided(Exception):
@@ -49,7 +54,7 @@ class Symbol:
     def interval(self) -> Interval:
         return self.low, self.high
 
-    @cached_property
+    @lazy
     def size(self) -> Expr:
         return Expr((((self,), 1),))
 
@@ -68,7 +73,7 @@ class Call:
     def __hash__(self) -> int:
         return hash(self.text)
 
-    @cached_property
+    @lazy
     def interval(self) -> Interval:
         lows, highs = zip(*map(interval, self.arguments), strict=True)
         if self.function == "floordiv":
@@ -83,7 +88,7 @@ class Call:
         pick = min if self.function == "min" else max
         return pick(lows), pick(highs)
 
-    @property
+    @lazy
     def size(self) -> Expr:
         return Expr((((self,), 1),))
 
@@ -99,7 +104,7 @@ class Expr:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Expr) and self._hash == other._hash and self.terms == other.terms
+        return self is other or (isinstance(other, Expr) and self.terms == other.terms)
 
     def __reduce__(self) -> tuple[type[Expr], tuple[object, ...]]:
         return Expr, (self.terms,)  # The stored hash holds for this process only.
@@ -120,20 +125,10 @@ class Expr:
         raise Undecided(f"the size {self} is not a constant")
 
     def __add__(self, other: Size) -> Size:
-        if not isinstance(other, int | Expr):
-            return NotImplemented
-        return _polynomial((*self.terms, *terms(other))) if other != 0 else self
+        return _sum(self, other) if isinstance(other, int | Expr) else NotImplemented
 
     def __mul__(self, other: Size) -> Size:
-        if isinstance(other, int):
-            return Expr(tuple((m, c * other) for m, c in self.terms)) if other else 0
-        if not isinstance(other, Expr):
-            return NotImplemented
-        return _polynomial(
-            (tuple(sorted(left + right, key=lambda atom: atom.text)), a * b)
-            for left, a in self.terms
-            for right, b in other.terms
-        )
+        return _product(self, other) if isinstance(other, int | Expr) else NotImplemented
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -171,11 +166,11 @@ class Expr:
     def __lt__(self, other: Size) -> Truth:
         return self + 1 <= other
 
-    @cached_property
+    @lazy
     def symbols(self) -> frozenset[Symbol]:
         return frozenset(atom for atom in atoms(self) if isinstance(atom, Symbol))
 
-    @cached_property
+    @lazy
     def interval(self) -> Interval:
         products = [
             reduce(_multiply_intervals, (atom.interval for atom in monomial), (float(c), float(c)))
@@ -203,6 +198,7 @@ def symbol(name: str, low: float = 0, high: float = math.inf) -> Expr:
     return Symbol(name, low, high).size
 
 
+@_remembered
 def index_below(name: str, extent: Size) -> Symbol:
     return Symbol(name, 0, max(interval(extent)[1] - 1, 0), extent)
 
@@ -258,6 +254,13 @@ def substitute(size: Size, values: Mapping[Symbol, Size]) -> Size:
     if isinstance(size, int) or size.symbols.isdisjoint(values):
         return size
 
+    return _substitute(size, frozenset([(s, values[s]) for s in size.symbols if s in values]))
+
+
+@_remembered
+def _substitute(size: Expr, pairs: frozenset[tuple[Symbol, Size]]) -> Size:
+    values = dict(pairs)
+
     def replaced(atom: Atom) -> Size:
         if isinstance(atom, Symbol):
             return values.get(atom, atom.size)
@@ -266,6 +269,7 @@ def substitute(size: Size, values: Mapping[Symbol, Size]) -> Size:
     return total(product(map(replaced, monomial)) * c for monomial, c in size.terms)
 
 
+@_remembered
 def stride(size: Size, index: Symbol) -> Size | None:
     """How much `size` grows when `index` grows by one, or None if it is not linear in `index`."""
     found = []
@@ -286,7 +290,7 @@ def exact_quotient(dividend: Size, divisor: Size) -> Size | None:
     return quotient if remainder == 0 else None
 
 
-@lru_cache(maxsize=4096)
+@_remembered
 def floordiv(dividend: Size, divisor: Size) -> Size:
     if divisor == 0:
         raise ZeroDivisionError("a size is divided by zero")
@@ -303,9 +307,11 @@ def floordiv(dividend: Size, divisor: Size) -> Size:
         coarse, fine = _divide(rest, factor)
         if _is_below(fine, factor):
             return quotient + floordiv(coarse, _divide(divisor, factor)[0])
-    inner = as_atom(rest)
+    constant = dict(terms(rest)).get((), 0)
+    inner = as_atom(rest - constant)
     if isinstance(inner, Call) and inner.function == "floordiv" and interval(divisor)[0] >= 0:
-        return quotient + floordiv(inner.arguments[0], inner.arguments[1] * divisor)
+        numerator, step = inner.arguments
+        return quotient + floordiv(numerator + constant * step, step * divisor)
     atom = Call("floordiv", (rest, divisor))
     low, high = atom.interval
     return quotient + (int(low) if low == high else atom.size)
@@ -337,6 +343,7 @@ FUNCTIONS: dict[str, Callable[..., Size]] = {
 }
 
 
+@_remembered
 def nonnegative(size: Size) -> Truth:
     if isinstance(size, int):
         return size >= 0
@@ -370,6 +377,22 @@ def any_of(*truths: Truth) -> Truth:
         return True
     margins = [truth.margin for truth in truths if isinstance(truth, Condition)]
     return nonnegative(maximum(*margins)) if margins else False
+
+
+@_remembered
+def _sum(left: Expr, right: Size) -> Size:
+    return _polynomial((*left.terms, *terms(right)))
+
+
+@_remembered
+def _product(left: Expr, right: Size) -> Size:
+    if isinstance(right, int):
+        return Expr(tuple((m, c * right) for m, c in left.terms)) if right else 0
+    return _polynomial(
+        (tuple(sorted(first + second, key=lambda atom: atom.text)), a * b)
+        for first, a in left.terms
+        for second, b in right.terms
+    )
 
 
 def _polynomial(unmerged: Iterable[tuple[Monomial, int]]) -> Size:
@@ -431,6 +454,7 @@ def _is_below(size: Size, bound: Size) -> bool:
     return _proves_nonnegative(size) and _proves_nonnegative(bound - 1 - size)
 
 
+@_remembered
 def _proves_nonnegative(size: Size, depth: int = _PROOF_DEPTH) -> bool:
     """Try the bounds; then put for one atom something that can only make `size` smaller."""
     low, high = interval(size)

@@ -31,6 +31,7 @@ PASSES: dict[str, str] = {
     # Kernel level
     "convert-torch-to-kernels": "kernel.from_torch:TorchToKernelsPass",
     "kernel-evaluate-weights": "kernel.evaluate_weights:EvaluateWeightsPass",
+    "kernel-fold-scales": "kernel.fold_scales:FoldScalesPass",
     "kernel-winograd": "kernel.winograd:WinogradPass",
     "kernel-tile-contractions": "kernel.tile_contractions:TileContractionsPass",
     "kernel-split-reductions": "kernel.split_reductions:SplitReductionsPass",

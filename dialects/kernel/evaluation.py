@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from functools import reduce
 from typing import Any
 
@@ -18,6 +19,7 @@ from torchsmelt.dialects.kernel.expressions import (
     Index,
     Reduce,
     Tensor,
+    factors,
 )
 from torchsmelt.dialects.kernel.stages import Stage, extent, volume
 from torchsmelt.dialects.scalars import Array
@@ -37,19 +39,15 @@ class OutOfRange(Exception):
     """A `Bounded` value was not."""
 
 
-def run_stage(stage: Stage, tensors: Mapping[Tensor, Array]) -> None:
+def run_stage(stage: Stage, tensors: Mapping[Tensor, Array], workers: Executor) -> None:
     """Make the stores of a stage with no ordered axes. `tensors` are flat, outputs included."""
     whole = [range(int(extent(axis))) for axis in (*stage.axes, *stage.reduced)]
-    if not stage.axes or (stage.reduction and _is_product(stage.reduction)):
+    step = max(1, _POINTS_AT_ONCE // max(1, int(volume((*stage.axes[1:], *stage.reduced)))))
+    if not stage.axes or step >= len(whole[0]) or factors(stage.reduction):
         _Box(stage, whole, tensors).store()
         return
-    step = max(1, _POINTS_AT_ONCE // max(1, int(volume((*stage.axes[1:], *stage.reduced)))))
-    for start in whole[0][::step]:
-        _Box(stage, [whole[0][start : start + step], *whole[1:]], tensors).store()
-
-
-def _is_product(node: Reduce) -> bool:
-    return node.combiner == "add" and isinstance(node.body, Apply) and node.body.function == "mul"
+    boxes = (_Box(stage, [whole[0][i : i + step], *whole[1:]], tensors) for i in whole[0][::step])
+    list(workers.map(_Box.store, boxes))
 
 
 class _Box:
@@ -114,8 +112,8 @@ class _Box:
             return np.broadcast_to(array, (*array.shape[:kept], *lengths))
 
         with np.errstate(all="ignore"):
-            if _is_product(node):
-                left, right = map(along_reduced, node.body.operands)
+            if pair := factors(node):
+                left, right = map(along_reduced, pair)
                 result = np.einsum(left, dims, right, dims, dims[:kept], optimize=True)
             else:
                 result = scalars.COMBINERS[node.combiner].reduce(

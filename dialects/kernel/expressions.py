@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -17,6 +16,7 @@ from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import SSAValue
 
 from torchsmelt.dialects import scalars, sizes
+from torchsmelt.dialects.caching import lazy
 from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.dialects.sizes import Size, Symbol
@@ -62,13 +62,14 @@ def undecided(margins: Iterable[Size]) -> Guard:
     return tuple(dict.fromkeys(m for m in margins if sizes.nonnegative(m) is not True))
 
 
-class _Interned(type):
-    _instances: WeakValueDictionary[tuple[object, ...], object] = WeakValueDictionary()
+_INSTANCES: WeakValueDictionary[tuple[object, ...], object] = WeakValueDictionary()
 
+
+class _Interned(type):
     def __call__(cls, *fields: object) -> Any:
         key = (cls, *fields)
-        if (instance := cls._instances.get(key)) is None:
-            instance = cls._instances[key] = super().__call__(*fields)
+        if (instance := _INSTANCES.get(key)) is None:
+            instance = _INSTANCES[key] = super().__call__(*fields)
         return instance
 
 
@@ -88,7 +89,7 @@ class Expression(metaclass=_Interned):
         """The same node over other operands, with `size` applied to each of its sizes."""
         return self
 
-    @cached_property
+    @lazy
     def symbols(self) -> frozenset[Symbol]:
         return sizes.symbols(*self.sizes).union(*(operand.symbols for operand in self.operands))
 
@@ -147,7 +148,7 @@ class Element(Expression):
     def sizes(self) -> tuple[Size, ...]:
         return (*self.indices, *self.guard)
 
-    @cached_property
+    @lazy
     def offset(self) -> Size:
         return flat_offset(self.indices, type_of(self.tensor).shape)
 
@@ -298,3 +299,11 @@ def choose(guard: Iterable[Size], inside: Expression, outside: Expression) -> Ex
 
 def without_conversion(value: Expression) -> Expression:
     return value.arguments[0] if isinstance(value, Apply) and value.function == "convert" else value
+
+
+def factors(value: Expression | None) -> tuple[Expression, Expression] | None:
+    """The two factors of a sum of products."""
+    match value:
+        case Reduce(combiner="add", body=Apply(function="mul", arguments=(left, right))):
+            return left, right
+    return None

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 from torchsmelt.dialects import sizes
+from torchsmelt.dialects.caching import lazy
 from torchsmelt.dialects.kernel.expressions import (
     Element,
     Expression,
@@ -71,15 +71,15 @@ class Stage:
         result = Slot("result", BufferType.of(shape_of(axes), value.dtype))
         return cls(axes, (Store(element(result, indices_of(axes)), value),), reduced)
 
-    @cached_property
+    @lazy
     def nodes(self) -> list[Expression]:
         return list(walk(*(part for store in self.stores for part in store)))
 
-    @cached_property
+    @lazy
     def reduction(self) -> Reduce | None:
         return next((node for node in self.nodes if isinstance(node, Reduce)), None)
 
-    @cached_property
+    @lazy
     def loads(self) -> list[Element]:
         return elements(*(x for target, value in self.stores for x in (value, *target.operands)))
 
@@ -91,7 +91,7 @@ class Stage:
     def written(self) -> list[Tensor]:
         return list(dict.fromkeys(target.tensor for target in self.targets))
 
-    @cached_property
+    @lazy
     def index_arithmetic(self) -> list[Size]:
         """Every size that the code of this stage computes."""
         found: list[Size] = []

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import gc
 from pathlib import Path
 from typing import IO, Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from torchsmelt.dialects.caching import collector_paused
 from torchsmelt.dialects.text.context import new_context
 from torchsmelt.dialects.text.parser import ModuleParser
 from torchsmelt.dialects.text.printer import ModulePrinter, Options
@@ -97,12 +97,7 @@ def _parse(
     else:
         blobs = Blobs(map_weights(weights), strings, str(weights))
     parser = ModuleParser(new_context(allow_unregistered), text, blobs, filename, first_line)
-    was_collecting = gc.isenabled()
-    gc.disable()  # Nothing made here is garbage, and searching it takes a third of the time.
-    try:
+    with collector_paused():
         module = parser.read_module()
         verify(module)
-    finally:
-        if was_collecting:
-            gc.enable()
     return module

@@ -1,5 +1,6 @@
 """Splitting, merging and ordering a stage's axes, so that its offsets are linear and contiguous."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -20,6 +21,11 @@ def estimate(size: Size) -> int:
         return abs(int(sizes.substitute(size, typical)))
     except ZeroDivisionError:
         return TYPICAL_SIZE
+
+
+def fewest(extents: Iterable[Size]) -> int:
+    """The number of iterations that can be counted on: an unknown size may well be one."""
+    return math.prod(int(max(sizes.interval(size)[0], 1)) for size in extents)
 
 
 def at_most(size: Size, limit: int) -> bool:
@@ -113,7 +119,7 @@ def widest(loads: Sequence[Element], axes: Axes) -> Element | None:
 
 
 def in_memory_order(axes: Axes, load: Element | None) -> Axes:
-    """`axes`, with those along which `load` varies sorted from its longest stride to its shortest."""
+    """`axes`, with those along which `load` varies sorted by falling stride."""
     steps = {axis: sizes.stride(load.offset, axis) for axis in axes} if load else {}
     known = {axis: estimate(step) for axis, step in steps.items() if step is not None and step != 0}
     ordered = iter(sorted(known, key=lambda axis: -known[axis]))

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from torchsmelt.dialects.dtypes import DType
-from torchsmelt.dialects.kernel.expressions import Apply, Expression, Reduce, apply
+from torchsmelt.dialects.kernel.expressions import Expression, Reduce, apply, factors
 from torchsmelt.dialects.kernel.stages import Axes, Stage, Tile
 from torchsmelt.dialects.sizes import Size, Symbol
 from torchsmelt.dialects.target import Target
@@ -19,14 +19,6 @@ _FMAS_IN_FLIGHT = 8
 """Two units with a latency of four cycles."""
 _LOAD_COST = 0.12
 """A load's share of an FMA's time, when there are too few of them to be the bottleneck."""
-
-
-def factors(value: Expression | None) -> tuple[Expression, Expression] | None:
-    """The two factors of a sum of products."""
-    match value:
-        case Reduce(combiner="add", body=Apply(function="mul", arguments=(left, right))):
-            return left, right
-    return None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The `kernel-evaluate-weights` pass."""
 
+import os
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -16,6 +18,8 @@ from torchsmelt.dialects.scalars import Array
 from torchsmelt.dialects.storage import aligned_empty
 from torchsmelt.passes.kernel.editing import erase, insert_before, is_weight
 
+_MOST_THREADS = 4
+
 _FREE_POINTS = 1 << 22
 _MOST_POINTS_PER_WEIGHT = 64
 """Past these, a kernel makes far more than it is given, and is left for run time."""
@@ -23,14 +27,16 @@ _MOST_POINTS_PER_WEIGHT = 64
 
 @dataclass(frozen=True)
 class EvaluateWeightsPass(ModulePass):
-    """Run at compile time the kernels that read only constants, and drop the constants they free."""
+    """Run at compile time the kernels that read only constants."""
 
     name = "kernel-evaluate-weights"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in [kernel for kernel in op.walk() if isinstance(kernel, ComputeOp)]:
-            if all(map(is_weight, kernel.inputs)) and _is_affordable(kernel):
-                _evaluate(kernel)
+        # numpy lets go of the interpreter's lock, and most of the time goes to fresh pages.
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as workers:
+            for kernel in [kernel for kernel in op.walk() if isinstance(kernel, ComputeOp)]:
+                if all(map(is_weight, kernel.inputs)) and _is_affordable(kernel):
+                    _evaluate(kernel, workers)
 
 
 def _is_affordable(op: ComputeOp) -> bool:
@@ -47,7 +53,7 @@ def _is_affordable(op: ComputeOp) -> bool:
     return is_sized and not op.body.scratch and all(map(is_small, op.body.stages))
 
 
-def _evaluate(op: ComputeOp) -> None:
+def _evaluate(op: ComputeOp, workers: Executor) -> None:
     tensors: dict[Tensor, Array] = {}
     for slot, value in op.values.items():
         if isinstance(value.owner, memory.ConstantOp):
@@ -59,7 +65,7 @@ def _evaluate(op: ComputeOp) -> None:
         tensors[output][...] = tensors[source]
     try:
         for stage in op.body.stages:
-            run_stage(stage, tensors)
+            run_stage(stage, tensors, workers)
     except OutOfRange:
         return  # The kernel may sit in a branch that never runs.
     for slot, result in zip(op.body.outputs, op.outputs, strict=True):

@@ -51,10 +51,11 @@ class _Group:
     is_open: bool = True
 
     def depth_with(self, stage: Stage) -> int:
-        """How many axes the group would share if `stage` joined."""
+        """How many axes the group would share with `stage`: none, if that reads other rows."""
         made = {result for op in self.stages for result in op.results}
-        reads = [load for load in stage.loads if load.tensor in made]
-        return min(self.shared, _own_depth(stage), *(_depth(stage, load) for load in reads))
+        shared = min(self.shared, _own_depth(stage))
+        reads = (load for load in stage.loads if load.tensor in made)
+        return shared if all(_depth(stage, load) >= shared for load in reads) else 0
 
     def gains(self, stage: Stage, shared: int, target: Target) -> bool:
         stages = [*self.stages.values(), stage]

@@ -12,6 +12,7 @@ from torchsmelt.dialects.kernel.expressions import (
     Tensor,
     element,
     elements,
+    factors,
     flat_offset,
     type_of,
     unflatten,
@@ -20,7 +21,6 @@ from torchsmelt.dialects.kernel.stages import Axes, Stage, Store, shape_of
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.dialects.sizes import Size, Symbol
 from torchsmelt.passes.kernel.axes import in_memory_order, split_divided_axes, widest
-from torchsmelt.passes.kernel.contractions import factors
 from torchsmelt.passes.kernel.editing import is_weight_only
 from torchsmelt.passes.kernel.graph import Indices, Node, Reader
 

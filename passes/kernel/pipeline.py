@@ -8,6 +8,7 @@ from xdsl.passes import ModulePass
 from torchsmelt.passes.execution import Pipeline
 from torchsmelt.passes.kernel.editing import TargetedPass
 from torchsmelt.passes.kernel.evaluate_weights import EvaluateWeightsPass
+from torchsmelt.passes.kernel.fold_scales import FoldScalesPass
 from torchsmelt.passes.kernel.from_torch import TorchToKernelsPass
 from torchsmelt.passes.kernel.fuse_rows import FuseRowsPass
 from torchsmelt.passes.kernel.split_reductions import SplitReductionsPass
@@ -29,6 +30,7 @@ class KernelsPipeline(Pipeline, TargetedPass):
         return (
             TorchToKernelsPass(self.fuse),
             EvaluateWeightsPass(),
+            *([FoldScalesPass()] if self.fuse else []),
             WinogradPass(self.target),
             EvaluateWeightsPass(),
             TileContractionsPass(self.target),

@@ -32,36 +32,9 @@ COSTLY = 12
 """About how many instructions a function takes that is not one of `_CHEAP_FUNCTIONS`."""
 
 _CHEAP_FUNCTIONS = frozenset(
-    [
-        "add",
-        "sub",
-        "mul",
-        "muladd",
-        "neg",
-        "abs",
-        "maximum",
-        "minimum",
-        "copysign",
-        "and",
-        "or",
-        "xor",
-        "not",
-        "shift_left",
-        "shift_right",
-        "where",
-        "floor",
-        "ceil",
-        "trunc",
-        "round",
-        "eq",
-        "ne",
-        "lt",
-        "le",
-        "gt",
-        "ge",
-        "convert",
-        "bitcast",
-    ]
+    {"add", "sub", "mul", "muladd", "neg", "abs", "maximum", "minimum", "copysign", "where"}
+    | {"and", "or", "xor", "not", "shift_left", "shift_right", "convert", "bitcast"}
+    | {"floor", "ceil", "trunc", "round", "eq", "ne", "lt", "le", "gt", "ge"}
 )
 _INTEGER_DIVISIONS = ("floordiv", "truncdiv", "fmod")
 

@@ -15,6 +15,7 @@ from torchsmelt.dialects.kernel.expressions import (
     convert,
     element,
     elements,
+    factors,
     substitute,
     type_of,
     unflatten,
@@ -24,7 +25,7 @@ from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage, extent, indices_of, volume
 from torchsmelt.dialects.sizes import Size, Symbol, index_below
 from torchsmelt.passes.kernel.axes import are_contiguous, at_most, estimate, merge
-from torchsmelt.passes.kernel.contractions import Contraction, choose_tile, factors
+from torchsmelt.passes.kernel.contractions import Contraction, choose_tile
 from torchsmelt.passes.kernel.editing import (
     TargetedPass,
     insert_stage,
@@ -80,7 +81,7 @@ def _align_weights(op: ComputeOp, stage: Stage, data: Expression, weights: Expre
         return
     if _is_in_rows(data, stage.axes[-1]) and stage.axes[-1] in weights.symbols:
         axes = tuple(axis for axis in (*stage.reduced, *stage.axes) if axis in weights.symbols)
-        if not _is_in_rows(weights, stage.axes[-1]):
+        if not isinstance(weights, Element) or not _is_in_rows(weights, stage.axes[-1]):
             replace_stage(op, stage.replacing(weights, precompute(op, axes, weights, "packing")))
 
 

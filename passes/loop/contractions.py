@@ -26,7 +26,7 @@ from torchsmelt.dialects.kernel.expressions import (
 )
 from torchsmelt.dialects.kernel.stages import Tile, extent, shape_of, volume
 from torchsmelt.dialects.sizes import Size, Symbol
-from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate
+from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest
 from torchsmelt.passes.kernel.contractions import Contraction
 from torchsmelt.passes.loop.builder import CACHE_LINE, TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.maps import cycles, instructions
@@ -94,7 +94,7 @@ class _Schedule:
     def _row_blocks(self, threads: int) -> Size:
         """Blocks small enough for the cache, and numerous enough to keep the threads even."""
         blocks = sizes.maximum(sizes.ceildiv(self.rows, _MOST_BLOCK_ROWS), 1)
-        others = estimate(volume(self.product.batch) * self.panels)
+        others = fewest([*shape_of(self.product.batch), self.panels])
         if threads == 1 or others % threads == 0 or others >= threads * TASKS_PER_WORKER:
             return blocks
         wanted = sizes.ceildiv(blocks, threads) * threads

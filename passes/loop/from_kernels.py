@@ -10,13 +10,12 @@ from xdsl.dialects.builtin import ArrayAttr, ModuleOp
 from xdsl.ir import Operation, Region, SSAValue
 
 from torchsmelt.dialects import loop, memory, sizes
-from torchsmelt.dialects.kernel.expressions import Slot, elements
+from torchsmelt.dialects.kernel.expressions import Slot, elements, factors
 from torchsmelt.dialects.kernel.ops import ArgsortOp, ComputeOp
 from torchsmelt.dialects.kernel.stages import Body, volume
 from torchsmelt.dialects.memory import BufferType, buffer_type
 from torchsmelt.dialects.size_syntax import SizesAttr
 from torchsmelt.dialects.sizes import Size
-from torchsmelt.passes.kernel.contractions import factors
 from torchsmelt.passes.kernel.editing import TargetedPass, erase, insert_before
 from torchsmelt.passes.loop.builder import LoopBuilder
 from torchsmelt.passes.loop.rows import schedule_body

@@ -9,7 +9,7 @@ from torchsmelt.dialects.kernel.expressions import Apply, Constant, elements, wa
 from torchsmelt.dialects.kernel.stages import Stage, extent, shape_of, volume
 from torchsmelt.dialects.sizes import Size, Symbol
 from torchsmelt.dialects.target import Target
-from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, widest
+from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest, widest
 from torchsmelt.passes.kernel.pointwise import COSTLY, cost_of
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.reductions import MOST_COPIES, emit_reduction, written_out
@@ -62,7 +62,7 @@ def schedule_map(builder: LoopBuilder, stage: Stage) -> None:
     enough = builder.threads * TASKS_PER_WORKER if builder.is_worth_sharing(work) else 1
     shared = _prefix_reaching(outer, enough)
     chunk = lanes * MOST_COPIES if stage.reduced else _CHUNK
-    needs_chunks = _least(outer) < enough and not (vector and at_most(extent(vector), chunk))
+    needs_chunks = fewest(outer) < enough and not (vector and at_most(extent(vector), chunk))
     chunks = sizes.ceildiv(extent(vector), chunk) if vector and needs_chunks else 1
 
     with ExitStack() as stack:
@@ -130,11 +130,6 @@ def _copies(stage: Stage, length: Size, lanes: int) -> int:
     return max(min(wanted, estimate(length) // lanes), 1)
 
 
-def _least(extents: Sequence[Size]) -> int:
-    """The number of iterations that can be counted on: an unknown size may well be one."""
-    return int(sizes.product(max(int(sizes.interval(size)[0]), 1) for size in extents))
-
-
 def _prefix_reaching(extents: Sequence[Size], count: int) -> int:
     lengths = range(len(extents) + 1)
-    return next((n for n in lengths if _least(extents[:n]) >= count), len(extents))
+    return next((n for n in lengths if fewest(extents[:n]) >= count), len(extents))

@@ -8,11 +8,17 @@ from xdsl.ir import SSAValue
 
 from torchsmelt.dialects import loop, scalars, sizes
 from torchsmelt.dialects.dtypes import DType
-from torchsmelt.dialects.kernel.expressions import Expression, Reduce, apply, constant, substitute
+from torchsmelt.dialects.kernel.expressions import (
+    Expression,
+    Reduce,
+    apply,
+    constant,
+    factors,
+    substitute,
+)
 from torchsmelt.dialects.kernel.stages import Axes, Stage, extent, shape_of, volume
 from torchsmelt.dialects.sizes import Size
 from torchsmelt.passes.kernel.axes import at_most, estimate
-from torchsmelt.passes.kernel.contractions import factors
 from torchsmelt.passes.loop.builder import SERIAL, LoopBuilder
 
 MOST_COPIES = 4

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 
 from torchsmelt.dialects import sizes
 from torchsmelt.dialects.kernel.expressions import Element, Expression, Tensor, element
-from torchsmelt.dialects.kernel.stages import Body, Stage, extent, shape_of, volume
+from torchsmelt.dialects.kernel.stages import Body, Stage, extent, shape_of
 from torchsmelt.dialects.sizes import Size, index_below
-from torchsmelt.passes.kernel.axes import estimate, round_up
+from torchsmelt.passes.kernel.axes import estimate, fewest, round_up
 from torchsmelt.passes.kernel.contractions import Contraction
 from torchsmelt.passes.loop.builder import CACHE_LINE, TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.contractions import schedule_contraction
@@ -66,7 +66,7 @@ def _block_length(builder: LoopBuilder, body: Body) -> int:
     has_products = any(stage.tile for stage in body.stages)
     cache = builder.target.l2_bytes // 8 if has_products else builder.target.l1_bytes // 2
     blocks = -(-length // max(cache // max(row_bytes, 1), 1))
-    others = estimate(volume(outer))
+    others = fewest(shape_of(outer))
     if builder.threads > 1 and others < builder.threads * TASKS_PER_WORKER:
         blocks = int(round_up(blocks, builder.threads))
     block = int(round_up(-(-length // max(blocks, 1)), multiple))
