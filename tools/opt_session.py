@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 import click
 from xdsl.dialects.builtin import ModuleOp
 
+from torchsmelt.dialects.caching import collector_paused
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, SourceName
 from torchsmelt.dialects.text import parse, parse_file, read_text, to_text, write_text
 from torchsmelt.dialects.text.source import STANDARD_INPUT
@@ -85,7 +86,8 @@ class Session:
             for number, part in enumerate(self._parts()):
                 stream.write(_OUTPUT_MARKER if number else b"")
                 try:
-                    self._process(part, stream)
+                    with collector_paused():
+                        self._process(part, stream)
                 except CompileError as error:
                     self._progress.echo(str(error))
                     succeeded = False
@@ -155,12 +157,17 @@ class Session:
     def _optimize(self, part: SourceName | None, stream: BinaryIO) -> None:
         with self._phase("Parser"):
             module = self._parse(part)
+        hooks = list(self._hooks)
+        if self.check_numerics:
+            from torchsmelt.tools.numerics import NumericsCheck
+
+            hooks.append(NumericsCheck(self._plugin.operators, self._progress.echo))
         manager = PassManager(
             self._passes,
             plugins=[self._plugin],
-            hooks=self._hooks,
-            verify_each=bool(self.verify_each),
-            track_changes=self.dump_changes or self.trace_fixpoint,
+            hooks=hooks,
+            verify_each=self.verify_each or self.check_numerics,
+            track_changes=self.dump_changes or self.trace_fixpoint or self.check_numerics,
         )
         flags = plugin_flags(self.plugin_files)
         flags += ["--allow-unregistered-dialect"] * self.allow_unregistered_dialect

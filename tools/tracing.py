@@ -46,7 +46,8 @@ class Dumps(Hooks):
             self.after_pass(pipeline, module, record)
 
     def after_failure(self, module_pass: ModulePass, module: ModuleOp, error: Exception) -> None:
-        is_wanted = self.after_failures or self.after_all or module_pass.name in self.after
+        is_among_all = self.after_all and not isinstance(module_pass, Pipeline)
+        is_wanted = self.after_failures or is_among_all or module_pass.name in self.after
         if is_wanted and error not in self._dumped_errors:
             self._dumped_errors.add(error)
             try:
