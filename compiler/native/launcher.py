@@ -20,9 +20,11 @@ POOL_BYTES = SEAT_BYTES * (SEATS + 1)
 """A header, whose first word is the address of `LAUNCH`, and then the seats."""
 
 _CHUNKS_PER_SEAT = 32
-_SPINS = 1024
-_ROUNDS = 48
+_IDLE_SPINS = 1 << 10
+_IDLE_ROUNDS = 48
 """An idle thread yields its core after each round of spins, and sleeps after a millisecond."""
+_CALLER_SPINS = 1 << 14
+"""The caller yields later: the last chunk is probably running, and a yield is costly."""
 
 # Byte offsets. What different threads write lies on different cache lines.
 _BUSY, _THREADS = 8, 16
@@ -124,7 +126,7 @@ def _is_empty(seat: Value) -> Value:
     return first.compare("eq", end)
 
 
-def _spin(builder: Builder, is_waiting: Callable[[], Value], rounds: int) -> Value:
+def _spin(builder: Builder, is_waiting: Callable[[], Value], period: int, rounds: int) -> Value:
     """Wait actively, for ever if `rounds` is zero, and tell whether the wait is unfinished."""
     pause = "x86.sse2.pause()" if builder.cpu.is_x86 else "donothing()"
     if builder.cpu.triple.startswith(("aarch64", "arm64")):
@@ -134,10 +136,10 @@ def _spin(builder: Builder, is_waiting: Callable[[], Value], rounds: int) -> Val
         spins = carried[0] + 1
         builder.do(f"call void @llvm.{pause}")
         builder.branch(
-            (spins & _SPINS - 1).compare("eq", 0), lambda: _system(builder, "sched_yield")
+            (spins & period - 1).compare("eq", 0), lambda: _system(builder, "sched_yield")
         )
         waiting = is_waiting()
-        return waiting & spins.compare("ne", _SPINS * rounds), [spins, waiting]
+        return waiting & spins.compare("ne", period * rounds), [spins, waiting]
 
     waiting = is_waiting()
     initial = [builder.constant(0), waiting]
@@ -202,7 +204,13 @@ def _serve(seat: Value) -> None:
             first.compare("ne", end),
             lambda: builder.call("work", pool, me),
             lambda: builder.branch(
-                _spin(builder, lambda: _read(_at(seat, _SHARE)).compare("eq", seen), _ROUNDS), sleep
+                _spin(
+                    builder,
+                    lambda: _read(_at(seat, _SHARE)).compare("eq", seen),
+                    _IDLE_SPINS,
+                    _IDLE_ROUNDS,
+                ),
+                sleep,
             ),
         )
         return builder.constant(1, "i1"), []
@@ -259,5 +267,5 @@ def _launch(pool: Value, task: Value, context: Value, count: Value, workers: Val
     _update("add", _at(pool, _PENDING), chunks)
     _each(zero, workers, deal)
     builder.call("work", pool, zero)
-    _spin(builder, lambda: _read(_at(pool, _PENDING)).compare("ne", 0), 0)
+    _spin(builder, lambda: _read(_at(pool, _PENDING)).compare("ne", 0), _CALLER_SPINS, 0)
     builder.do(f"store atomic i64 0, {_at(pool, _BUSY)} release, align 8")
