@@ -1,4 +1,4 @@
-"""Feed mutations of the lit files to the parser, the printer and the passes.
+"""Feed mutated lit files, and ops with random operands, to the parser, printer and passes.
 
 Any outcome but a module that reads back, or a CompileError, is a finding. For a long run:
 
@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mutations import mutated
+from random_calls import random_function
 from xdsl.dialects.builtin import UnknownLoc
 
 from torchsmelt.dialects.diagnostics import CompileError
@@ -30,8 +31,11 @@ from torchsmelt.passes.registry import PASSES
 LIT = Path(__file__).parents[1] / "lit"
 CPU_SECONDS = 10
 MEMORY_BYTES = 4 << 30
-TO_BACKEND = "torchscript-module-to-torch-backend-pipeline"
-TO_LOOPS = "torch-backend-to-loops-pipeline"
+WHOLE_PIPELINE = (
+    "torchscript-module-to-torch-backend-pipeline",
+    "torch-backend-to-loops-pipeline",
+    "memory-planning-pipeline",
+)
 
 
 class Case(NamedTuple):
@@ -59,7 +63,8 @@ def corpus():
         for chunk in re.split(r"^// -----.*", text, flags=re.M):
             chunk = re.sub(r"^\s*//.*\n", "", chunk, flags=re.M)
             functions = re.split(r"(?<=^}\n)\s*(?=func\.func)", chunk, flags=re.M)
-            for part in functions if all(map(read, functions)) else [chunk]:
+            alone = [function for function in functions if read(function)]
+            for part in alone + [chunk] * (len(alone) < len(functions)):
                 weight = 4 if read(part) else 1
                 cases += [Case(part, passes) for passes in sorted(runs)] * weight
     return cases
@@ -72,11 +77,13 @@ def read(text):
 
 def make_case(seed):
     generator = random.Random(seed)
+    if generator.random() < 0.3:
+        return Case(random_function(generator), WHOLE_PIPELINE)
     text, passes = generator.choice(corpus())
     if generator.random() < 0.1 and (module := read(text)):
         text = to_text(module, generic=True, debuginfo=generator.random() < 0.3)
     if "!torch." in text:
-        passes = generator.choice([passes, passes, (TO_BACKEND,), (TO_BACKEND, TO_LOOPS)])
+        passes = generator.choice([passes, WHOLE_PIPELINE])
     return Case(mutated(generator, text), passes)
 
 
@@ -140,7 +147,7 @@ def fuzz(seeds):
                 re.sub(r"[\d(<].*", "", str(cause))[:60] if frames[-1].filename == __file__ else ""
             )
             findings.setdefault(
-                (type(cause), frames[-1].filename, frames[-1].lineno, detail),
+                (type(cause), *(frame.line for frame in frames[-3:]), detail),
                 f"// seed {seed}, passes: {' '.join(case.passes)}\n{case.text}\n"
                 + "".join(traceback.format_exception(cause, limit=-6, chain=False)),
             )
