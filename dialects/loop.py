@@ -432,7 +432,7 @@ class IndexOp(IRDLOperation):
 
 @irdl_op_definition
 class LetOp(IRDLOperation):
-    """`loop.let u0 = %count`: name an si64 value for the rest of the block, outside kernels."""
+    """`loop.let u0 = %count`: name an si64 value, alike in all lanes, for the rest of the block."""
 
     name = "loop.let"
     value = operand_def()

@@ -23,11 +23,11 @@ from torchsmelt.dialects.sizes import Size
 _LANES = (1, 2, 4, 8, 16, 32, 64)
 
 _ANYWHERE = (
-    *(loop.ForOp, loop.ConstantOp, loop.ApplyOp, loop.IndexOp, loop.BoundedOp),
+    *(loop.LetOp, loop.ForOp, loop.ConstantOp, loop.ApplyOp, loop.IndexOp, loop.BoundedOp),
     loop.AccessOp,
 )
 _IN_HOSTS = (
-    *(loop.LaunchOp, loop.IfOp, loop.LetOp, loop.CheckOp, loop.DrawOp),
+    *(loop.LaunchOp, loop.IfOp, loop.CheckOp, loop.DrawOp),
     *(memory.AllocOp, memory.FreeOp, memory.ConstantOp, memory.CopyOp, memory.SharingOp),
 )
 _ONE_SIZE = ("bound", "expression", "offset")
@@ -138,6 +138,8 @@ class _Verifier:
                 for value_used in (*op.operands, *op.results):
                     _expect(op, value_used, DType.int64)
                 if isinstance(op, loop.LetOp):
+                    if place.side_by_side:
+                        raise error_at(op, "cannot stand in a vector or unrolled loop")
                     place.bind(op, op.symbol.name)
             case loop.ForOp():
                 self._for(op, place)

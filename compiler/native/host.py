@@ -79,8 +79,6 @@ class Host(Vectoriser):
                 length = self.size(buffer_type(op.source).nbytes)
                 never = builder.constant(0, "i1")
                 builder.call("llvm.memmove", self[op.target], self[op.source], length, never)
-            case loop.LetOp():
-                self.indices.bindings[op.symbol.name] = self[op.value]
             case loop.CheckOp():
                 margins = [self.size(margin) for margin in op.margins.data]
                 least = reduce(lambda x, y: x.intrinsic("smin", y), margins or [self.size(0)])

@@ -90,6 +90,10 @@ class Indices:
         yield
         self._meanings, self._refined = outer
 
+    def learn(self, symbol: Symbol) -> None:
+        """Give a name bounds, until the end of the innermost `meaning`."""
+        self._meanings = {**self._meanings, named(symbol.name): symbol.size}
+
     @contextmanager
     def scope(self, bindings: dict[str, Value | int]) -> Iterator[None]:
         outer = self.bindings

@@ -94,6 +94,8 @@ class Vectoriser:
                 self[op.result] = self._lane_values(op.size)
             case loop.BoundedOp():
                 self[op.result] = self._bounded(op)
+            case loop.LetOp():
+                self._let(op)
             case loop.ForOp():
                 self._for(op)
 
@@ -172,6 +174,12 @@ class Vectoriser:
         if name == "bitcast":
             return casts.bitcast(operands[0], scalar_dtype(op.result))
         return apply_function(name, dtype, *operands)
+
+    def _let(self, op: loop.LetOp) -> None:
+        self.indices.bindings[op.symbol.name] = self[op.value]
+        if isinstance(op.value.owner, loop.IndexOp):
+            low, high = sizes.interval(self.indices.refine(op.value.owner.size))
+            self.indices.learn(Symbol(op.symbol.name, max(low, op.symbol.low), high))
 
     def _lane_values(self, size: Size) -> Value:
         uniform, varying, _, element = split(self.indices.refine(size), self._lanes)

@@ -17,8 +17,8 @@ _MOST_ROWS = 8
 _MOST_VECTORS = 6
 _FMAS_IN_FLIGHT = 8
 """Two units with a latency of four cycles."""
-_LOAD_COST = 0.12
-"""A load's share of an FMA's time, when there are too few of them to be the bottleneck."""
+_ROW_COST, _VECTOR_COST, _STEP_COST = 0.1, 0.3, 0.5
+"""In FMAs: a broadcast from the first-level cache, a load from the second, and the loop itself."""
 
 
 @dataclass(frozen=True)
@@ -62,19 +62,20 @@ def choose_tile(rows: Size, columns: Size, dtype: DType, target: Target) -> Tile
     lanes = target.lanes(dtype)
 
     def count(size: Size, step: int) -> float:
-        # An unknown size wastes half a step on average.
-        return math.ceil(size / step) if isinstance(size, int) else estimate(size) / step + 0.5
+        return math.ceil(size / step) if isinstance(size, int) else estimate(size) / step + 0.25
 
     def cycles(shape: tuple[int, int]) -> float:
         height, vectors = shape
-        loads = height + vectors
-        step = max(height * vectors, loads, _FMAS_IN_FLIGHT) + _LOAD_COST * loads
-        return count(rows, height) * count(columns, vectors * lanes) * step
+        step = max(height * vectors, height + vectors, _FMAS_IN_FLIGHT)
+        overhead = _ROW_COST * height + _VECTOR_COST * vectors + _STEP_COST
+        return count(rows, height) * count(columns, vectors * lanes) * (step + overhead)
 
+    # A size that is not known is most often a multiple of a power of two.
+    widths = range(1, _MOST_VECTORS + 1) if isinstance(columns, int) else (1, 2, 4)
     shapes = [
         (height, vectors)
         for height in range(1, _MOST_ROWS + 1)
-        for vectors in range(1, _MOST_VECTORS + 1)
+        for vectors in widths
         if (height + 1) * vectors + 1 <= target.registers
     ]
     height, vectors = min(shapes, key=cycles)

@@ -12,9 +12,9 @@ from xdsl.ir import Block, Operation
 from torchsmelt.dialects import sizes
 from torchsmelt.dialects.kernel.expressions import Element, elements, type_of
 from torchsmelt.dialects.kernel.ops import ComputeOp, set_sources, sources_of
-from torchsmelt.dialects.kernel.stages import Stage, extent, volume
+from torchsmelt.dialects.kernel.stages import Stage, extent, shape_of, volume
 from torchsmelt.dialects.target import Target
-from torchsmelt.passes.kernel.axes import estimate
+from torchsmelt.passes.kernel.axes import at_most, estimate, fewest
 from torchsmelt.passes.kernel.contractions import Contraction
 from torchsmelt.passes.kernel.editing import TargetedPass, erase, insert_before, is_weight
 
@@ -23,6 +23,8 @@ _FEWEST_ROWS = 8
 _THIN = 256
 """A product this thin moves less by reading its right operand again than by storing its rows."""
 _MOST_STAGES = 16
+_MOST_ROWS_IN_ONE = 16
+"""How many rows of its own a stage may have under one shared index, whatever their length."""
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,13 @@ class _Group:
         stages = [*self.stages.values(), stage]
         if len(stages) > _MOST_STAGES or estimate(volume(stage.axes[:shared])) < _FEWEST_ROWS:
             return False
-        row = sum(estimate(volume(s.axes[shared:])) * s.targets[0].dtype.itemsize for s in stages)
-        reread = sum(_reread_bytes(s) for s in stages if s.tile)
-        return reread <= target.l2_bytes // 4 and (
-            row <= target.l2_bytes // 4 or shared == self.shared
-        )
+        if sum(_reread_bytes(s) for s in stages if s.tile) > target.l2_bytes // 4:
+            return False
+        if all(at_most(volume(s.axes[shared:-1]), _MOST_ROWS_IN_ONE) for s in stages):
+            return True
+        slab = sum(volume(s.axes[shared:]) * s.targets[0].dtype.itemsize for s in stages)
+        enough = fewest(shape_of(stage.axes[:shared])) >= _FEWEST_ROWS
+        return enough and at_most(slab, target.l2_bytes // 4)
 
     def fuse(self) -> None:
         *_, last = ops = list(self.stages)

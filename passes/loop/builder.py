@@ -1,5 +1,7 @@
 """Writing the loop IR of one kernel."""
 
+from __future__ import annotations
+
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -26,9 +28,10 @@ from torchsmelt.dialects.kernel.expressions import (
 from torchsmelt.dialects.kernel.stages import Stage
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.dialects.scalar_types import scalar_type
-from torchsmelt.dialects.sizes import Size, index_below
+from torchsmelt.dialects.sizes import Size, Symbol, index_below
 from torchsmelt.dialects.target import Target
 from torchsmelt.passes.kernel.axes import at_most, round_up
+from torchsmelt.passes.loop.prefetching import PREFETCHING
 
 CACHE_LINE = 64
 TASKS_PER_WORKER = 8
@@ -48,6 +51,7 @@ class LoopBuilder:
         self.target = target
         self.threads = threads
         """How many threads a loop opened here may use."""
+        self.is_fused = False
         self.body = Block(arg_types=[tensor.type for tensor in tensors])
         self.scratch_types: list[BufferType] = []
         self._buffers: dict[Tensor, SSAValue] = dict(zip(tensors, self.body.args, strict=True))
@@ -122,13 +126,42 @@ class LoopBuilder:
         if isinstance(affordable, int) and affordable > threads:
             affordable -= affordable % threads
         tasks = sizes.minimum(items, threads * TASKS_PER_WORKER, affordable)
-        with self.over(tasks, loop.Parallel(threads, "worker")) as task:
-            self.threads, self._workers = 1, threads
-            self._worker = index_below("worker", threads).size if tasks != 1 else 0
-            start, end = (items * task // tasks, items * (task + 1) // tasks)
-            with self.over(end - start) as item:
-                yield unflatten(start + item, extents)
-            self.threads, self._workers, self._worker = threads, 1, 0
+        tasks, items = self.named(tasks), self.named(items)
+        with self.over(tasks, loop.Parallel(threads, "worker")) as task, self.on_one_thread():
+            if tasks != 1:
+                self._workers, self._worker = threads, index_below("worker", threads).size
+            start, length = self.part_of(items, 1, task, tasks)
+            with self.over(length) as item:
+                indices = unflatten(self.named(start + item), extents)
+                yield [self.named(i, below) for i, below in zip(indices, extents, strict=True)]
+            self._workers, self._worker = 1, 0
+
+    @contextmanager
+    def on_one_thread(self) -> Iterator[None]:
+        threads, self.threads = self.threads, 1
+        yield
+        self.threads = threads
+
+    def part_of(self, length: Size, unit: int, part: Size, parts: Size) -> tuple[Size, Size]:
+        """The start and length of one of some even parts, all but the last in whole units."""
+        units = sizes.ceildiv(length, unit)
+        if parts in (0, 1):
+            return 0, length
+        first, after = (units * number // parts for number in (part, part + 1))
+        start = self.named(first, units) * unit
+        if sizes.exact_quotient(length, unit) is not None:
+            return start, self.named(after - first) * unit
+        return start, self.named(sizes.minimum(after * unit, length) - start)
+
+    def named(self, size: Size, below: Size | None = None) -> Size:
+        """A name for a size that is not negative, if it is too involved to repeat."""
+        if all(isinstance(atom, Symbol) for atom in sizes.atoms(size)):
+            return size
+        name = f"n{next(self._numbers)}"
+        self.add(loop.LetOp.of(name, self.add(loop.IndexOp.of(size)).results[0]))
+        if below is not None:
+            return index_below(name, below).size
+        return sizes.symbol(name, 0, sizes.interval(size)[1])
 
     @contextmanager
     def _inside(self, block: Block) -> Iterator[None]:
@@ -149,6 +182,9 @@ class LoopBuilder:
                 op = self.add(loop.ConstantOp.of(node.number, node.dtype))
             case Index():
                 op = self.add(loop.IndexOp.of(node.size))
+            case Apply(arguments=(value, Element() as place)) if node.function == PREFETCHING:
+                self.prefetch(place)
+                return self.value(value)
             case Apply():
                 arguments = [self.value(argument) for argument in node.arguments]
                 op = self.add(loop.ApplyOp.of(node.function, arguments, scalar_type(node.dtype)))
@@ -169,6 +205,9 @@ class LoopBuilder:
     def address(self, node: Element) -> loop.Address:
         displacement = self.value(node.displacement) if node.displacement else None
         return loop.Address(self._buffers[node.tensor], node.offset, displacement, node.guard)
+
+    def prefetch(self, place: Element) -> None:
+        self.add(loop.PrefetchOp.at(self.address(place)))
 
     def store(self, target: Element, value: SSAValue) -> None:
         self.add(loop.StoreOp.at(self.address(target), value))

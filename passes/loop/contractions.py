@@ -77,14 +77,10 @@ class _Schedule:
         blocks = self._row_blocks(builder.threads if builder.is_worth_sharing(work) else 1)
         with builder.share_out([*shape_of(product.batch), blocks, self.panels], work) as indices:
             *batch, block, panel = indices
-            start, end = (tiles * b // blocks * self.tile.rows for b in (block, block + 1))
-            task = _Task(
-                dict(zip(product.batch, batch, strict=True)),
-                start,
-                sizes.minimum(end, self.rows) - start,
-                panel * self.tile.columns,
-            )
-            count = (end - start) // self.tile.rows
+            start, rows = builder.part_of(self.rows, self.tile.rows, block, blocks)
+            at = dict(zip(product.batch, batch, strict=True))
+            task = _Task(at, start, rows, panel * self.tile.columns)
+            count = builder.named(sizes.ceildiv(rows, self.tile.rows))
             if self.depth_blocks == 1:
                 with builder.over(count) as number:
                     self._whole_tile(task, number, count)
@@ -189,6 +185,8 @@ class _Schedule:
         panels, width = self._panels, self.tile.columns
         if panels is None or at_most(type_of(panels.tensor).nbytes, self.builder.target.l1_bytes):
             return
+        if self.builder.is_fused:
+            return  # Stages are fused only if their right operands stay in cache.
         shape = [self.steps, *shape_of(self.stage.reduced[1:])]
         step = sizes.total(i * sizes.product(shape[n + 1 :]) for n, i in enumerate(steps))
         here = substitute(panels, at | {self.product.column: task.first_column})
@@ -199,7 +197,7 @@ class _Schedule:
         ahead = length * width - step * width + (number * length + step) * share
         for skip in range(0, sizes.ceildiv(width, tiles) if isinstance(tiles, int) else 1, line):
             place = element(panels.tensor, (*here.indices[:-1], ahead + skip))
-            self.builder.add(loop.PrefetchOp.at(self.builder.address(place)))
+            self.builder.prefetch(place)
 
     def _inside_columns(self, column: Size) -> list[Size]:
         is_exact = sizes.exact_quotient(self.columns, self.tile.columns) is not None

@@ -1,45 +1,61 @@
 """The schedule of a kernel's body: its stages, a block of shared rows at a time."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from torchsmelt.dialects import sizes
-from torchsmelt.dialects.kernel.expressions import Element, Expression, Tensor, element
-from torchsmelt.dialects.kernel.stages import Body, Stage, extent, shape_of
+from torchsmelt.dialects.kernel.expressions import (
+    Element,
+    Expression,
+    Tensor,
+    element,
+    type_of,
+    unflatten,
+)
+from torchsmelt.dialects.kernel.stages import Axes, Body, Stage, shape_of, volume
 from torchsmelt.dialects.sizes import Size, index_below
 from torchsmelt.passes.kernel.axes import estimate, fewest, round_up
 from torchsmelt.passes.kernel.contractions import Contraction
 from torchsmelt.passes.loop.builder import CACHE_LINE, TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.contractions import schedule_contraction
 from torchsmelt.passes.loop.maps import cycles, schedule_map
+from torchsmelt.passes.loop.prefetching import with_prefetches
+
+Scratch = Callable[..., Element]
 
 _FEWEST_TILES = 4
+_LONGEST_COMMON_TILE = 24
 
 
 def schedule_body(builder: LoopBuilder, body: Body) -> None:
     if not body.shared and len(body.stages) == 1:
         _schedule_stage(builder, body.stages[0])
         return
-    shared = body.stages[0].axes[: body.shared]
-    *outer, length = shape_of(shared) or (1,)
-    block = _block_length(builder, body) if shared else 1
+    builder.is_fused = True
+    outer, rows = _outer_and_row_axes(body)
+    length, unit = volume(rows), _tile_rows(body)
+    homes = _scratch_homes(body)
+    most = _units_in_a_block(builder, body, set(homes.values()), unit)
+    units = sizes.ceildiv(length, unit)
+    blocks = sizes.ceildiv(units, most)
+    if fewest(shape_of(outer)) < builder.threads * TASKS_PER_WORKER:
+        blocks = sizes.minimum(round_up(blocks, builder.threads), units)
+    stages = with_prefetches(body, most * unit, builder.target)
     work = sizes.total(cycles(stage, builder.target) for stage in body.stages)
-    with builder.share_out([*outer, sizes.ceildiv(length, block)], work) as (*indices, number):
-        start = number * block
-        is_exact = sizes.exact_quotient(length, block) is not None
-        row = index_below("row", block if is_exact else sizes.minimum(block, length - start))
-        at = dict(zip(shared, (*indices, start + row.size), strict=False))
-        scratch: dict[Tensor, Callable[..., Element]] = {
-            slot: builder.scratch(
-                (block, *_aligned(slot.type.shape[body.shared :], slot.type.dtype.itemsize)),
-                slot.type.dtype,
-            )
-            for slot in body.scratch
+    with builder.share_out([*shape_of(outer), blocks], work) as (*indices, block):
+        start, count = builder.part_of(length, unit, block, blocks)
+        row = index_below("row", count)
+        places = (*indices, *unflatten(start + row.size, shape_of(rows)))
+        at = dict(zip((*outer, *rows), places, strict=True))
+        memory = {
+            home: builder.scratch((most * unit, *_row_shape(home, body)), type_of(home).dtype)
+            for home in dict.fromkeys(homes.values())
         }
-        threads, builder.threads = builder.threads, 1
-        for stage in body.stages:
-            local = _in_scratch(stage, scratch, body.shared, row.size)
-            _schedule_stage(builder, local.reindexed(at, (row, *stage.axes[body.shared :])))
-        builder.threads = threads
+        scratch = {tensor: memory[home] for tensor, home in homes.items()}
+        with builder.on_one_thread():
+            for stage in stages:
+                local = _in_scratch(stage, scratch, body.shared, row.size)
+                _schedule_stage(builder, local.reindexed(at, (row, *stage.axes[body.shared :])))
 
 
 def _schedule_stage(builder: LoopBuilder, stage: Stage) -> None:
@@ -49,41 +65,62 @@ def _schedule_stage(builder: LoopBuilder, stage: Stage) -> None:
         schedule_map(builder, stage)
 
 
-def _block_length(builder: LoopBuilder, body: Body) -> int:
-    """As many rows as fit the cache, in whole register tiles, and leave each thread its tasks."""
-    *outer, blocked = body.stages[0].axes[: body.shared]
-    length = estimate(extent(blocked))
+def _products(body: Body) -> Iterator[Contraction]:
+    return filter(None, (Contraction.of(stage) for stage in body.stages if stage.tile))
+
+
+def _outer_and_row_axes(body: Body) -> tuple[Axes, Axes]:
+    """The rows of a block must all see the same right operand in each product."""
+    shared = body.stages[0].axes[: body.shared]
+    batch = {axis for product in _products(body) for axis in product.batch}
+    cut = max((position + 1 for position, axis in enumerate(shared) if axis in batch), default=0)
+    return shared[:cut], shared[cut:]
+
+
+def _tile_rows(body: Body) -> int:
+    """A number of rows that fills the register tiles of all stages, or else the tallest."""
+    heights = [s.tile.rows for s in body.stages if s.tile and len(s.axes) == body.shared + 1]
+    common = math.lcm(*heights)
+    return common if common <= _LONGEST_COMMON_TILE else max(heights)
+
+
+def _units_in_a_block(builder: LoopBuilder, body: Body, homes: set[Tensor], unit: int) -> int:
+    """As many as the first-level cache holds, but enough to repay fetching a right operand."""
     row_bytes = sum(
-        estimate(sizes.product(slot.type.shape[body.shared :])) * slot.type.dtype.itemsize
-        for slot in (*body.scratch, *body.outputs)
+        estimate(sizes.product(_row_shape(tensor, body))) * type_of(tensor).dtype.itemsize
+        for tensor in (*homes, *body.outputs)
     )
-    tile_rows = [
-        stage.tile.rows
-        for stage in body.stages
-        if stage.tile and len(stage.axes) == body.shared + 1
-    ]
-    multiple = max(tile_rows, default=1)
-    has_products = any(stage.tile for stage in body.stages)
-    cache = builder.target.l2_bytes // 8 if has_products else builder.target.l1_bytes // 2
-    blocks = -(-length // max(cache // max(row_bytes, 1), 1))
-    others = fewest(shape_of(outer))
-    if builder.threads > 1 and others < builder.threads * TASKS_PER_WORKER:
-        blocks = int(round_up(blocks, builder.threads))
-    block = int(round_up(-(-length // max(blocks, 1)), multiple))
-    return max(block, min(multiple * _FEWEST_TILES, length) if tile_rows else 1)
+    fitting = builder.target.l1_bytes * 3 // 4 // max(row_bytes * unit, 1)
+    least = max((_FEWEST_TILES * s.tile.rows // unit for s in body.stages if s.tile), default=1)
+    return max(fitting, least if unit > 1 else 1, 1)
 
 
-def _aligned(shape: tuple[Size, ...], itemsize: int) -> tuple[Size, ...]:
-    """Pad long rows to whole cache lines, so that no vector straddles two."""
-    line = CACHE_LINE // itemsize
-    return (
-        (*shape[:-1], round_up(shape[-1], line)) if shape and estimate(shape[-1]) > line else shape
-    )
+def _row_shape(tensor: Tensor, body: Body) -> Sequence[Size]:
+    """Long rows are padded to whole cache lines, so that no vector straddles two."""
+    type = type_of(tensor)
+    shape, line = type.shape[body.shared :], CACHE_LINE // type.dtype.itemsize
+    if shape and estimate(shape[-1]) > line:
+        return (*shape[:-1], round_up(shape[-1], line))
+    return shape
 
 
-def _in_scratch(
-    stage: Stage, scratch: Mapping[Tensor, Callable[..., Element]], shared: int, row: Size
-) -> Stage:
+def _scratch_homes(body: Body) -> dict[Tensor, Tensor]:
+    """Whose memory each scratch tensor has: a map overwrites an operand that dies in it."""
+    last_reader = {load.tensor: stage for stage in body.stages for load in stage.loads}
+    homes: dict[Tensor, Tensor] = {slot: slot for slot in body.scratch}
+    for stage in body.stages:
+        target, *others = stage.targets
+        if others or stage.reduced or target.tensor not in homes:
+            continue
+        for tensor in dict.fromkeys(load.tensor for load in stage.loads):
+            is_dying = tensor in homes and last_reader[tensor] is stage
+            in_step = (x.indices == target.indices for x in stage.loads if x.tensor == tensor)
+            if is_dying and tensor.type == target.tensor.type and all(in_step):
+                homes[target.tensor] = homes[tensor]
+    return homes
+
+
+def _in_scratch(stage: Stage, scratch: Mapping[Tensor, Scratch], shared: int, row: Size) -> Stage:
     def moved(node: Expression) -> Expression:
         if not isinstance(node, Element) or node.tensor not in scratch:
             return node
