@@ -105,6 +105,8 @@ def is_structural(node: Node) -> bool:
 def op_name(node: Node) -> str:
     if node.op != "call_function":
         return f"input {node.name}"
+    if node.target is torch.ops.higher_order.with_effects:
+        return f"torch.{node.args[1]}".removesuffix(".default")
     return f"torch.{schema_name(node)}"
 
 

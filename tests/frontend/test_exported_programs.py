@@ -212,7 +212,7 @@ def test_sizes_and_numbers_that_depend_on_data():
 def test_one_program_serves_every_size():
     def function(x, y):
         rows = x.shape[0]
-        scale = max(rows / 4, 1.5) + rows**2 + (rows * 3) ** 0.5
+        scale = torch.sym_max(rows / 4, 1.5) + rows**2 + (rows * 3) ** 0.5
         return torch.cat([x, x]).view(rows * 2, 2, -1) * scale + y.sum(), y[: rows + 1]
 
     rows = Dim("rows", min=1, max=50)
@@ -232,19 +232,21 @@ def test_a_branch_taken_while_tracing_is_checked_at_the_call():
 
     program = compiled(function, X, 3, dynamic=({0: Dim.AUTO}, Dim.DYNAMIC))
     assert_same(program(torch.ones(10, 6), 5), torch.full((10, 6), 5.0))
-    with pytest.raises(torchsmelt.RunError, match=r"exported on the condition that .* % 2"):
+    with pytest.raises(ValueError, match=r"exported on the condition that .* % 2"):
         program(torch.ones(5, 6), 5)
 
 
-def test_one_error_lists_everything_unsupported_with_its_place():
-    def function(x):
+class Spectral(nn.Module):
+    def forward(self, x):
         spectrum = torch.fft.rfft(x).abs()
         values = torch.linalg.svdvals(x)
         return spectrum, values, torch.cond(x.sum() > 0, torch.matrix_exp, torch.sin, (x[:, :4],))
 
+
+def test_one_error_lists_everything_unsupported_with_its_place():
     with pytest.raises(torchsmelt.CompileError) as refusal:
-        compiled(function, X)
-    diagnostics, first_line = refusal.value.diagnostics, function.__code__.co_firstlineno
+        compiled(Spectral(), X)
+    diagnostics, first_line = refusal.value.diagnostics, Spectral.forward.__code__.co_firstlineno
     assert [diagnostic.message.split(":")[0] for diagnostic in diagnostics] == [
         "torch.aten.fft_rfft",
         "torch.aten.abs",
@@ -255,8 +257,13 @@ def test_one_error_lists_everything_unsupported_with_its_place():
     assert "values = torch.linalg.svdvals(x)" in str(refusal.value)
 
 
+class Lookup(nn.Module):
+    def forward(self, x, index):
+        return x[index]
+
+
 def test_a_failure_at_run_time_names_the_python_line():
-    program = compiled(lambda x, index: x[index], X, torch.tensor([0]))
+    program = compiled(Lookup(), X, torch.tensor([0]))
     with pytest.raises(IndexError, match=r"test_exported_programs\.py:\d+"):
         program(X, torch.tensor([4]))
 

@@ -71,12 +71,12 @@ def test_a_dim_marked_dynamic_is_compiled_once():
 
 def test_an_unsupported_op_runs_in_eager_with_one_warning():
     def function(x):
-        first = torch.linalg.inv(x @ x.T + torch.eye(4))
-        return torch.linalg.inv(first * 2).relu()
+        first = torch.matrix_exp(x @ x.T / 9)
+        return torch.matrix_exp(first / 9).relu()
 
-    with pytest.warns(EagerFallbackWarning, match="linalg_inv_ex") as caught:
+    with pytest.warns(EagerFallbackWarning, match="matrix_exp") as caught:
         assert_same(smelted(function)(X), function(X))
-    assert sum("linalg_inv_ex" in str(warning.message) for warning in caught) == 1
+    assert sum("matrix_exp" in str(warning.message) for warning in caught) == 1
 
 
 def test_views_strides_and_writes_are_as_in_eager():

@@ -1,0 +1,75 @@
+"""Write docs/operators.md from the ops' definitions: `python scripts/list_operators.py`."""
+
+import importlib
+import pkgutil
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from torchsmelt.dialects import operators
+from torchsmelt.dialects.semantics.definitions import builtin_definitions
+from torchsmelt.dialects.torch import find_schema
+
+PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
+
+INTRODUCTION = """\
+# Operators
+
+<!-- Written by `python scripts/list_operators.py`. -->
+
+These {count} ops have a definition, so a `.mlir` file may use them with no PyTorch installed. So may
+their in-place and `out=` variants, and the `_copy` variant of a view. They include every Core ATen
+op except the two FFTs. The [PyTorch front ends](pytorch.md) take more, because they apply PyTorch's
+own decompositions to the rest. [Plug-ins](extending.md) can add others.
+
+The dtypes are bool, uint8, int8, int16, int32, int64, float16, bfloat16, float32 and float64, with
+PyTorch's promotion rules. An op on 16-bit floats computes in float32 and rounds its result once.
+
+## What is refused
+
+- Complex, sparse, quantised and 8-bit float tensors.
+- FFTs, and the ops that PyTorch hands to LAPACK: factorisations, solvers and determinants.
+- Recurrent layers on packed sequences, or on a sequence of dynamic length.
+- Interpolation of integer images by anything but the nearest neighbour.
+- Bessel's J and Y in float64, where eager's own results have only six correct digits.
+
+## Where results may differ from eager's
+
+- Random ops have eager's distributions, but not its values. `program.seed(n)` repeats them.
+- Among equal values, the indices from `topk`, `kthvalue`, `median`, `mode` and a sort that is not
+  `stable` are one valid choice. So is the winner of two writes to one place by `index_put`.
+- An integer division by zero gives zero, where eager raises.
+- `binary_cross_entropy`, `bernoulli` and `multinomial` do not check that a tensor holds
+  probabilities.
+
+In the lists, a name without a prefix is in `aten`, and braces hold its overloads.
+"""
+
+
+def spelled(names: Iterable[str]) -> str:
+    families = defaultdict(list)
+    for name in sorted(names):
+        namespace, op, *overload = name.split(".", 2)
+        families[f"{namespace}.{op}".removeprefix("aten.")] += overload or ["default"]
+    entries = [
+        f"`{op}`" if overloads == ["default"] else f"`{op}{{{','.join(overloads)}}}`"
+        for op, overloads in families.items()
+    ]
+    return textwrap.fill(", ".join(entries), 100, break_long_words=False)
+
+
+def page() -> str:
+    names = {name for name in builtin_definitions() if find_schema(name)}
+    parts = [INTRODUCTION.format(count=len(names))]
+    for found in pkgutil.iter_modules(operators.__path__):
+        module = importlib.import_module(f"{operators.__name__}.{found.name}")
+        own = (f for f in vars(module).values() if getattr(f, "__module__", "") == module.__name__)
+        marked = {name for function in own for name in getattr(function, "op_names", ())}
+        if listed := names & (marked | set(getattr(module, "COMPOSITES", ()))):
+            parts.append(f"## {found.name.replace('_', ' ').capitalize()}\n\n{spelled(listed)}\n")
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
