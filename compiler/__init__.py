@@ -6,6 +6,8 @@ Each name is imported on first use, so that a tool pays only for what it needs.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from torchsmelt.dialects.caching import collector_paused
+
 if TYPE_CHECKING:
     from torchsmelt.compilation import compile, load
     from torchsmelt.dialects.diagnostics import CompileError
@@ -62,5 +64,6 @@ def __dir__() -> list[str]:
 def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"{__name__}.{home}"), name)
+            with collector_paused():
+                return getattr(import_module(f"{__name__}.{home}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -50,29 +50,28 @@ class Recipe:
 
 
 def build(recipe: Recipe, hooks: Sequence[Hooks] = ()) -> Executable:
-    """Hooks see only the passes that run, and none does if the cache has the program."""
+    """Hooks see only the passes that run, and none does if the cache has the program.
+
+    The key takes only a sample of the weights, so that a miss is known at once. Digesting them all
+    then goes on beside the passes, and aligning and storing the packed ones beside LLVM.
+    """
     folder = default_folder() if recipe.cache_dir is True else recipe.cache_dir
     lowering = recipe.lowering(hooks=hooks)
-    if not folder:
-        llvm, executable = translated(recipe.source, lowering)
-        return _with_machine_code(executable, llvm)
-    store = Cache(folder)
-    identity = (recipe.source.sample(), recipe.options, lowering.threads, machine.fingerprint())
-    key = hashlib.sha256(ascii((identity, _compiler_digest())).encode()).hexdigest()
-    # The key takes only a sample of the weights, so that a miss is known at once. Reading them all,
-    # and then writing the packed ones, is hidden behind the passes and behind LLVM.
     with ThreadPoolExecutor(2) as workers:
-        digest = workers.submit(recipe.source.digest)
-        if found := store.fetch(key, digest.result):
-            return Executable(*found)
-        llvm, executable = translated(recipe.source, lowering)
-        finished = workers.submit(_with_machine_code, executable, llvm)
-        store.store(key, executable.data, lambda: (digest.result(), finished.result().code))
-        return finished.result()
+        if folder:
+            key, digest = _key(recipe.source, lowering), workers.submit(recipe.source.digest)
+            if found := Cache(folder).fetch(key, digest.result):
+                return Executable(*found)
+        llvm, unfinished, arrays = translated(recipe.source, lowering)
+        code = workers.submit(lambda: replace(unfinished, machine_code=machine.object_code(llvm)))
+        data = _aligned_bytes(arrays)
+        if folder:
+            Cache(folder).store(key, data, lambda: (digest.result(), code.result()))
+        return Executable(code.result(), data)
 
 
-def translated(source: Source, lowering: Lowering) -> tuple[str, Executable]:
-    """The LLVM text, and an executable that lacks only the machine code for it."""
+def translated(source: Source, lowering: Lowering) -> tuple[str, Code, list[Array]]:
+    """The LLVM text, all of the code but what LLVM makes of that, and the state and constants."""
     from torchsmelt.native.translation import translate
 
     module = source.module()
@@ -80,15 +79,20 @@ def translated(source: Source, lowering: Lowering) -> tuple[str, Executable]:
     signature, translation = Signature.of(function), translate(module, function)
     failures, launches = _failures(translation), _launches(translation)
     code = Code(signature, translation.interface, failures, launches, lowering.options.pre_alloc)
-    arrays = [*initial_state(function), *(constant.array for constant in translation.constants)]
+    constants = (constant.array for constant in translation.constants)
+    return translation.llvm, code, [*initial_state(function), *constants]
+
+
+def _key(source: Source, lowering: Lowering) -> str:
+    program = source.sample(), lowering.options, lowering.threads
+    compiler = machine.fingerprint(), _compiler_digest()
+    return hashlib.sha256(ascii((program, compiler)).encode()).hexdigest()
+
+
+def _aligned_bytes(arrays: Sequence[Array]) -> list[Array]:
     distinct = {id(array): array for array in arrays}
     stored = {key: bytes_of(aligned(array)) for key, array in distinct.items()}
-    return translation.llvm, Executable(code, [stored[id(array)] for array in arrays])
-
-
-def _with_machine_code(executable: Executable, llvm: str) -> Executable:
-    code = replace(executable.code, machine_code=machine.object_code(llvm))
-    return Executable(code, executable.data)
+    return [stored[id(array)] for array in arrays]
 
 
 def _failures(translation: Translation) -> tuple[Failure, ...]:

@@ -6,7 +6,7 @@ import hashlib
 import os
 import sys
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -34,7 +34,14 @@ class ModuleSource:
 
     original: ModuleOp
 
+    borrowed: Sequence[tuple[str, Any, int]] = ()
+    """The torch tensors that its weights are views of, each with its name and its version then."""
+
     def module(self) -> ModuleOp:
+        for name, tensor, version in self.borrowed:
+            if tensor._version != version:
+                message = f"the weight {name} has been written to since it was compiled"
+                raise CompileError(Diagnostic(f"{message}; compile the model again"))
         return self.original.clone()
 
     def sample(self) -> str:
@@ -47,7 +54,7 @@ class ModuleSource:
         return module_hash(self.original)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reduced(self.original)
+        return _reduced(self.module())
 
 
 class FileSource:
@@ -106,7 +113,10 @@ def source_of(
     if export and isinstance(given, export.ExportedProgram):
         from torchsmelt.frontend.exported import import_program
 
-        return ModuleSource(import_program(given, keep_undefined=has_plugins))
+        module = import_program(given, keep_undefined=has_plugins)
+        parameters = given.named_parameters()
+        borrowed = [(name, w, w._version) for name, w in parameters if not w.is_inference()]
+        return ModuleSource(module, borrowed)
     raise TypeError(
         f"expected a path, a ModuleOp or an ExportedProgram, got {type(given).__name__}"
         + ("; capture it with torch.export.export first" if callable(given) else "")

@@ -159,7 +159,7 @@ class Request:
 def _emitted(recipe: Recipe, form: str, hooks: Sequence[Hooks]) -> str:
     lowering = recipe.lowering(hooks=hooks)
     if form in ("llvm", "asm"):
-        llvm, _ = translated(recipe.source, lowering)
+        llvm, *_ = translated(recipe.source, lowering)
         return llvm if form == "llvm" else machine.assembly(llvm)
     lowering.run(module := recipe.source.module(), Level[form.upper()])
     return to_text(module, elide_elements=_LARGEST_EMITTED_LITERAL)

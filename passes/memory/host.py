@@ -14,21 +14,16 @@ from torchsmelt.dialects.diagnostics import error_at, source_name
 from torchsmelt.dialects.loop import CheckOp, ForOp, IfOp
 from torchsmelt.dialects.memory import BufferType, buffer_type
 from torchsmelt.dialects.sizes import Size, Symbol, Truth, margin, symbols
+from torchsmelt.passes.torch import aliasing
 
-ALIAS = "smelt.alias"
-"""On a result: the number of the argument that it is."""
+ALIAS, STATE, NAME = aliasing.ALIAS, aliasing.STATE, aliasing.STATE_NAME
+"""These carry over from the backend contract."""
 
 MUTATED = "smelt.mutated"
 """On an argument: the function writes to it."""
 
 SCALAR = "smelt.scalar"
 """On an argument or a result: the caller sees a Python number."""
-
-STATE = "smelt.state"
-"""On an argument: the program owns it, and this is its first value."""
-
-NAME = "smelt.name"
-"""On an argument: what the caller knows it as."""
 
 ARENA = "memory.arena"
 """On an argument: the storage of the intermediates."""

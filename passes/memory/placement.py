@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 from torchsmelt.dialects.storage import CACHE_LINE
 
-_RETRIES = 12
+_MOST_ATTEMPTS = 16
+
+_EFFORT = 4_000_000
+"""How many pairs of blocks that are live together all the attempts may look at."""
 
 
 class Block(NamedTuple):
@@ -51,12 +54,14 @@ def place(blocks: Sequence[Block], tolerance: float = 0.01) -> list[Block]:
     the blocks that stuck out put first, until the arena is within `tolerance` of its lower bound.
     """
     rooms = [block.room for block in blocks]
-    neighbours = _live_together(blocks)
+    if (neighbours := _live_together(blocks)) is None:
+        return _stacked(blocks)
+    attempts = min(_EFFORT // max(sum(map(len, neighbours)) // 2, 1), _MOST_ATTEMPTS)
     good_enough = peak_live_bytes(blocks) * (1 + tolerance)
     unplaced = [index for index, block in enumerate(blocks) if block.offset is None]
     orders = [sorted(unplaced, key=lambda index: key(blocks[index])) for key in _ORDERS]
     best: list[Block] | None = None
-    for attempt in range(len(orders) + _RETRIES):
+    for attempt in range(attempts):
         order = orders[attempt % len(orders)]
         offsets = _first_fit([block.offset for block in blocks], rooms, neighbours, order)
         placed = [Block(*block[:3], offset) for block, offset in zip(blocks, offsets, strict=True)]
@@ -70,11 +75,25 @@ def place(blocks: Sequence[Block], tolerance: float = 0.01) -> list[Block]:
     return best
 
 
-def _live_together(blocks: Sequence[Block]) -> list[list[int]]:
+def _stacked(blocks: Sequence[Block]) -> list[Block]:
+    """With thousands of blocks live at once, reuse would cost much time and gain little."""
+    top = arena_bytes([block for block in blocks if block.offset is not None])
+    rooms = (block.room if block.offset is None else 0 for block in blocks)
+    return [
+        block._replace(offset=offset) if block.offset is None else block
+        for block, offset in zip(blocks, accumulate(rooms, initial=top), strict=False)
+    ]
+
+
+def _live_together(blocks: Sequence[Block]) -> list[list[int]] | None:
+    """For each block, those that it must not overlap. None if they are too many to list."""
+    pairs = 0
     neighbours: list[list[int]] = [[] for _ in blocks]
     live: list[int] = []
     for index in sorted(range(len(blocks)), key=lambda index: blocks[index].first):
         live = [other for other in live if blocks[other].last >= blocks[index].first]
+        if (pairs := pairs + len(live)) > _EFFORT:
+            return None
         neighbours[index] += live
         for other in live:
             neighbours[other].append(index)

@@ -151,8 +151,9 @@ class _Reuse(Accesses):
         view = view_as(extent.root, buffer_type(alloc), extent.offset)
         host.insert_for(alloc.owner, InsertPoint.before(alloc.owner), view)
         host.replace_buffer(alloc, view.result)
-        self.to[extent.root] += self.to.pop(alloc)
-        self.to[extent.root].sort(key=_POSITION)
+        uses, added = self.to[extent.root], self.to.pop(alloc)
+        start = bisect_right(uses, added[0].position, key=_POSITION)
+        uses[start:] = sorted(uses[start:] + added, key=_POSITION)
 
     def _between(self, root: SSAValue, first: int, last: int) -> list[Access]:
         uses = self.to[root]

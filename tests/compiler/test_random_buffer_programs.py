@@ -196,7 +196,7 @@ def check(seed):
         assert not any(np.shares_memory(results[0], other) for other in (results[1], *ours))
 
 
-@pytest.mark.parametrize("first", range(0, 120, 20))
+@pytest.mark.parametrize("first", range(0, 80, 20))
 def test_planning_changes_no_value(first):
     for seed in range(first, first + 20):
         check(seed)

@@ -115,3 +115,12 @@ def test_a_large_source_may_be_deleted_but_not_overwritten(tmp_path):
     np.testing.assert_array_equal(program(), weight)
     with pytest.raises(CompileError, match="has been overwritten"):
         program.save(tmp_path / "large.smelt")
+
+
+def test_weights_that_have_changed_are_not_saved_as_the_programs(tmp_path):
+    layer = torch.nn.Linear(4, 4)
+    program = torchsmelt.compile(torch.export.export(layer, (torch.ones(1, 4),)))
+    torch.nn.init.zeros_(layer.weight)
+    for store in (lambda: program.save(tmp_path / "layer.smelt"), lambda: pickle.dumps(program)):
+        with pytest.raises(CompileError, match="the weight weight has been written to"):
+            store()

@@ -45,3 +45,9 @@ def test_a_chain_that_defeats_largest_first_is_still_tight():
     sizes = [640, 576, 512, 640, 512, 576, 640]
     placed = place([Block(step, step + 1, nbytes) for step, nbytes in enumerate(sizes)])
     assert arena_bytes(placed) == peak_live_bytes(placed) == 640 + 576
+
+
+def test_thousands_of_blocks_that_are_live_together_are_stacked():
+    fixed, *others = place([Block(0, 0, 100, offset=64), *[Block(0, 1, 64)] * 4000])
+    assert fixed.offset == 64
+    assert [block.offset for block in others] == list(range(192, 192 + 4000 * 64, 64))
