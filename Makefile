@@ -4,7 +4,7 @@ BIN := $(abspath $(VENV))/bin
 # mypy needs the four source folders in the layout in which they are installed.
 LAYOUT := build/layout
 
-.PHONY: demo test lint format typecheck lit pytest docs
+.PHONY: demo test lint format typecheck lit pytest docs bytecode
 
 demo: $(VENV)/.runtime-installed
 	$(BIN)/smelt-opt examples/mlp.mlir --torch-function-to-torch-backend-pipeline
@@ -27,14 +27,18 @@ typecheck: $(VENV)/.dev-installed
 	cd $(LAYOUT) && $(BIN)/mypy --strict --config-file $(CURDIR)/pyproject.toml \
 		--cache-dir $(CURDIR)/.mypy_cache -p torchsmelt
 
-lit: $(VENV)/.dev-installed
+lit: $(VENV)/.dev-installed bytecode
 	$(BIN)/lit --succinct --verbose tests/lit
 
-pytest: $(VENV)/.dev-installed
+pytest: $(VENV)/.dev-installed bytecode
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -ra
 
 docs: $(VENV)/.runtime-installed
 	$(BIN)/python scripts/generate_pass_reference.py
+
+# The tests start hundreds of processes, and Python may have been told not to cache bytecode.
+bytecode: | $(BIN)/python
+	$(BIN)/python -m compileall -q compiler dialects passes tools
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

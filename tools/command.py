@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -24,6 +26,8 @@ class Command(click.Command):
     """A command whose callback may simply raise `CompileError`, `OSError` or a click error."""
 
     def main(self, *args: Any, **kwargs: Any) -> NoReturn:
+        # Python would otherwise search the whole heap for garbage, just before it exits.
+        atexit.register(gc.freeze)
         sys.exit(self._status(*args, **{**kwargs, "standalone_mode": False}))
 
     def make_context(self, *args: Any, **kwargs: Any) -> click.Context:

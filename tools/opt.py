@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from torchsmelt.dialects.caching import collector_paused
 from torchsmelt.tools.llvm_flags import PIPELINE_FLAG, PassCommand
 
 _FILE = click.Path(path_type=Path, readable=False)
@@ -126,6 +127,7 @@ def main(context: click.Context, /, **flags: Any) -> None:
     \b
       smelt-opt model.mlir --inline --torch-decompose-complex-ops=legal-ops=aten.t
     """
-    from torchsmelt.tools.opt_session import Session
+    with collector_paused():
+        from torchsmelt.tools.opt_session import Session
 
-    Session(context.command, **flags).run()
+        Session(context.command, **flags).run()

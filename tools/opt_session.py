@@ -14,7 +14,6 @@ from typing import Any, BinaryIO
 import click
 from xdsl.dialects.builtin import ModuleOp
 
-from torchsmelt.dialects.caching import collector_paused
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, SourceName
 from torchsmelt.dialects.text import parse, parse_file, read_text, to_text, write_text
 from torchsmelt.dialects.text.source import STANDARD_INPUT
@@ -86,8 +85,7 @@ class Session:
             for number, part in enumerate(self._parts()):
                 stream.write(_OUTPUT_MARKER if number else b"")
                 try:
-                    with collector_paused():
-                        self._process(part, stream)
+                    self._process(part, stream)
                 except CompileError as error:
                     self._progress.echo(str(error))
                     succeeded = False

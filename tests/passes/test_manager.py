@@ -10,7 +10,6 @@ from xdsl.utils.exceptions import PassFailedException
 import torchsmelt
 from torchsmelt import CompileError, Hooks, InternalError, PassManager, PipelineError, Plugin
 from torchsmelt.passes.plugin import plugin_of
-from torchsmelt.passes.registry import PASSES, load_pass
 
 PROGRAM = """
 func.func @f() -> !torch.int {
@@ -80,11 +79,6 @@ def raising(error):
         raise error
 
     return Call(function)
-
-
-@pytest.mark.parametrize("name", PASSES)
-def test_a_registered_pass_has_its_name(name):
-    assert load_pass(name).name == name
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,8 @@ def _profile(profile: Profile) -> str:
 def _step(step: Step) -> str:
     added, removed = (_count(step, kind) for kind in ("added", "removed"))
     outcome = f"<ins>+{added}</ins> <del>&minus;{removed}</del>" if added or removed else ""
-    body = "".join(map(_step, step.steps)) or _diff(step.diff)
+    whole = [Step("the round as a whole", step.seconds, step.diff)] * bool(step.diff)
+    body = "".join(map(_step, step.steps + whole)) if step.steps else _diff(step.diff)
     if step.error:
         outcome, body = "<del>failed</del>", f"{body}<pre>{escape(step.error)}</pre>"
     summary = (
@@ -93,7 +94,9 @@ def _step(step: Step) -> str:
 
 
 def _count(step: Step, kind: str) -> int:
-    return sum(line.kind == kind for line in step.diff) + sum(_count(s, kind) for s in step.steps)
+    if step.diff:
+        return sum(line.kind == kind for line in step.diff)
+    return sum(_count(inner, kind) for inner in step.steps)
 
 
 def _diff(lines: Sequence[Line]) -> str:

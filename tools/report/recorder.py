@@ -23,11 +23,12 @@ _LARGEST_SHOWN_LITERAL = 16
 
 @dataclass
 class Step:
-    """A pass with its diff, or a pipeline or a round with the steps inside it."""
+    """A pass, a pipeline or a fixpoint round."""
 
     title: str
     seconds: float = 0.0
     diff: list[Line] = field(default_factory=list)
+    """For a pass or a round; a pipeline has only those of its steps."""
     steps: list[Step] = field(default_factory=list)
     error: str = ""
 
@@ -66,6 +67,7 @@ class Recorder(Hooks):
         self._open: list[Step] = []
         self._module: ModuleOp | None = None
         self._lines: list[str] = []
+        self._lines_before_round: list[list[str]] = []
 
     def before_pass(self, module_pass: ModulePass, module: ModuleOp) -> None:
         if module is not self._module:
@@ -74,8 +76,7 @@ class Recorder(Hooks):
 
     def after_pass(self, module_pass: ModulePass, module: ModuleOp, record: Statistics) -> None:
         before, self._lines = self._lines, _lines_of(module)
-        diff = [] if before == self._lines else list(diff_lines(before, self._lines))
-        self._add(Step(pass_text(module_pass), record.seconds, diff))
+        self._add(Step(pass_text(module_pass), record.seconds, self._diff_from(before)))
         self.buffers = planned_buffers(module) or self.buffers
 
     def after_failure(self, module_pass: ModulePass, module: ModuleOp, error: Exception) -> None:
@@ -88,6 +89,8 @@ class Recorder(Hooks):
         self._error = error
 
     def before_pipeline(self, pipeline: Pipeline, module: ModuleOp) -> None:
+        self.before_pass(pipeline, module)
+        self._lines_before_round.append(self._lines)
         step = Step(pass_text(pipeline))
         self._add(step)
         self._open.append(step)
@@ -99,10 +102,16 @@ class Recorder(Hooks):
         steps, earlier = self._open[-1].steps, round_.number - 1
         passes = steps[earlier:]
         title = f"round {round_.number}"
-        steps[earlier:] = [Step(title, sum(step.seconds for step in passes), steps=passes)]
+        diff = self._diff_from(self._lines_before_round[-1])
+        self._lines_before_round[-1] = self._lines
+        steps[earlier:] = [Step(title, sum(step.seconds for step in passes), diff, passes)]
         self.unknowns.append(Unknowns.count(f"{fixpoint_name}, {title}", module))
 
+    def _diff_from(self, before: list[str]) -> list[Line]:
+        return [] if before == self._lines else list(diff_lines(before, self._lines))
+
     def _close(self) -> Step:
+        self._lines_before_round.pop()
         step = self._open.pop()
         step.seconds = sum(inner.seconds for inner in step.steps)
         return step
