@@ -21,6 +21,7 @@ from torchsmelt.dialects.semantics import (
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 _GELU_SLOPE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
+_SIXTH = 0.1666666716337204  # Eager rounds it to f32, whatever the dtype.
 
 
 @composite("aten.relu")
@@ -211,7 +212,7 @@ COMPOSITES: dict[str, Callable[..., Tensor]] = {
     "aten.relu6": lambda x: hardtanh(x, 0, 6),
     "aten.selu": lambda x: elu(x, _SELU_ALPHA, _SELU_SCALE),
     "aten.hardswish": lambda x: x * hardsigmoid(x),
-    "aten.hardsigmoid_backward": lambda grad, x: where((x > -3) & (x < 3), grad / 6, 0),
+    "aten.hardsigmoid_backward": lambda grad, x: where((x > -3) & (x < 3), grad * _SIXTH, 0),
     "aten.log_sigmoid_backward": lambda grad, x, _: grad * sigmoid(-x),
     "aten.sigmoid_backward": lambda grad, y: grad * (1 - y) * y,
     "aten.tanh_backward": lambda grad, y: grad * (1 - y * y),

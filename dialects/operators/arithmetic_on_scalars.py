@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 from torchsmelt.dialects import sizes
@@ -125,12 +125,12 @@ def constrain_size(value: Number, low: int | None = None, high: int | None = Non
     constrain_range(value, low or 0, high)
 
 
-def _either(left: Number, right: Number) -> Truth:
-    return sizes.any_of(as_truth(left), as_truth(right))
+def _any(*values: Number) -> Truth:
+    return sizes.any_of(*map(as_truth, values))
 
 
-def _both(left: Number, right: Number) -> Truth:
-    return sizes.all_of(as_truth(left), as_truth(right))
+def _all(*values: Number) -> Truth:
+    return sizes.all_of(*map(as_truth, values))
 
 
 _floordiv = partial(_dividing, operator.floordiv, arithmetic.floor_divide)
@@ -172,13 +172,13 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     **{f"aten.__{name}__.int": partial(_on_ints, name) for name in ("and", "or", "xor")},
     "aten.__lshift__.int": partial(_on_ints, "shift_left"),
     "aten.__rshift__.int": partial(_on_ints, "shift_right"),
-    "aten.__and__.bool": _both,
-    "aten.__or__.bool": _either,
+    "aten.__and__.bool": _all,
+    "aten.__or__.bool": _any,
     "aten.__xor__.bool": operator.ne,
     "aten.eq.bool": operator.eq,
     "aten.ne.bool": operator.ne,
     "aten.__not__": lambda value: sizes.negation(as_truth(value)),
-    "aten.any.bool": lambda values: reduce(_either, values, False),
-    "aten.all.bool": lambda values: reduce(_both, values, True),
+    "aten.any.bool": lambda values: _any(*values),
+    "aten.all.bool": lambda values: _all(*values),
     "aten.__derive_index": lambda index, start, step: start + index * step,
 }

@@ -93,7 +93,9 @@ def strings_equal(left: str, right: str) -> bool:
 
 
 @composite("aten.add.str")
-def join_strings(left: str, right: str) -> str:
+def join_strings(left: Any, right: Any) -> Any:
+    if UNKNOWN in (left, right):
+        return UNKNOWN
     list_length(len(left) + len(right))
     return left + right
 
@@ -149,5 +151,7 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "aten.__isnot__": lambda left, right: not is_same(left, right),
     "aten.ne.str": _on_known(operator.ne),
     "aten.ne.device": _on_known(operator.ne),
+    "aten.format": lambda *_: UNKNOWN,
+    "aten.str": lambda _: UNKNOWN,
     "aten.warn": lambda *_: None,
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from torchsmelt.dialects import sizes
 from torchsmelt.dialects.semantics import (
     Size,
     Tensor,
@@ -61,21 +62,35 @@ def _transposed(
     extra: Sequence[Size],
     groups: int,
 ) -> Tensor:
-    """Spread the input out by the stride, and convolve it with the mirrored weight."""
+    """Convolve with the mirrored weight.
+
+    Where the stride divides the window, each phase of the output has taps of its own, and is made
+    as a channel. Along any other dim, the input is spread out with zeros.
+    """
     require(x.ndim == weight.ndim, f"expected an input of rank {weight.ndim}, got {x.ndim}")
     require(min(stride) > 0, f"strides must be positive, got {list(stride)}")
-    lows, highs = [], []
-    for axis, (step, margin, gap) in enumerate(zip(stride, padding, dilation, strict=True)):
-        dim = axis + 2
-        after = [0] * (x.ndim - dim - 1)
-        x = x.unsqueeze(dim + 1).pad([0, *after], [step - 1, *after]).flatten(dim, dim + 1)
-        lows.append(gap * (weight.shape[dim] - 1) - margin)
-        highs.append(lows[-1] + extra[axis] - (step - 1))
-    swapped = weight.unflatten(0, [groups, -1]).transpose(1, 2).flatten(0, 1)
-    mirrored = swapped.flip(range(2, weight.ndim))
-    return convolve(
-        x.pad(lows, highs), mirrored, [1] * len(lows), [0] * len(lows), dilation, groups
-    )
+    weight = weight.unflatten(0, [groups, -1]).transpose(1, 2).flatten(0, 1)
+    crops = []
+    for dim, step, margin, gap, more in zip(
+        range(2, x.ndim), stride, padding, dilation, extra, strict=True
+    ):
+        taps, after = weight.shape[dim], [0] * (x.ndim - dim - 1)
+        phases = step if gap == 1 and taps % step == 0 else 1
+        length = (x.shape[dim] - 1) * step + gap * (taps - 1) + 1 - 2 * margin + more
+        spread = x.unsqueeze(dim + 1).pad([0, *after], [step // phases - 1, *after])
+        x = spread.flatten(dim, dim + 1)
+        reach = gap * (taps // phases - 1)
+        low = reach - margin // phases
+        high = sizes.ceildiv(margin % phases + length, phases) + reach - low - x.shape[dim]
+        x = x.pad([low, *after], [high, *after])
+        weight = weight.unflatten(dim, [taps // phases, phases]).movedim(dim + 1, 1).flatten(0, 1)
+        crops.append((dim, phases, margin % phases, length))
+    mirrored = weight.flip(range(2, weight.ndim))
+    result = convolve(x, mirrored, [1] * len(crops), [0] * len(crops), dilation, groups)
+    for dim, phases, start, length in reversed(crops):
+        interleaved = result.unflatten(1, [-1, phases]).movedim(2, dim + 1).flatten(dim, dim + 1)
+        result = interleaved.narrow(dim, start, length)
+    return result
 
 
 def _maybe_unbatched(count: int, x: Tensor, batched: Callable[[Tensor], Tensor]) -> Tensor:
@@ -100,8 +115,9 @@ def _conv(
         require(set(stride) == {1}, 'the padding "same" needs a stride of 1')
         gaps = per_dim(dilation, count, "dilation")
         totals = [gap * (taps - 1) for gap, taps in zip(gaps, weight.shape[2:], strict=True)]
-        margins = [int(total // 2) for total in totals]
-        x = x.pad([0] * count, [total % 2 for total in totals])
+        margins = [total // 2 if isinstance(total, int) else 0 for total in totals]
+        rest = [total - 2 * margin for total, margin in zip(totals, margins, strict=True)]
+        x = x.pad([total // 2 for total in rest], [total - total // 2 for total in rest])
     elif isinstance(padding, str):
         require(padding == "valid", f'expected the padding "same" or "valid", got "{padding}"')
     parameters = (stride, margins, dilation, False, (0,), groups)
@@ -127,6 +143,15 @@ def _conv_transpose(
 def conv_tbc(x: Tensor, weight: Tensor, bias: Tensor, padding: int = 0) -> Tensor:
     result = _conv(1, x.permute((1, 2, 0)), weight.permute((2, 1, 0)), bias, padding=(padding,))
     return result.permute((2, 0, 1))
+
+
+@composite("aten.conv_tbc_backward")
+def conv_tbc_backward(
+    grad: Tensor, x: Tensor, weight: Tensor, bias: Tensor, padding: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    operands = grad.permute((1, 2, 0)), x.permute((1, 2, 0)), weight.permute((2, 1, 0))
+    grads = convolution_backward(*operands, None, [1], [padding], [1], False, None, 1)
+    return grads[0].permute((2, 0, 1)), grads[1].permute((2, 1, 0)), grads[2]
 
 
 @composite("aten.convolution_backward")

@@ -70,8 +70,9 @@ def split(x: Tensor, size: Size, dim: int = 0) -> list[Tensor]:
     if x.size(dim) == 0:
         return [x]
     require(size >= 1, f"the size of a piece must be positive, got {size}")
-    whole = sizes.exact_quotient(x.size(dim), size) or sizes.ceildiv(x.size(dim), size)
-    return _even_pieces(x, dim, size, list_length(whole))
+    exact = sizes.exact_quotient(x.size(dim), size)
+    count = sizes.ceildiv(x.size(dim), size) if exact is None else exact
+    return _even_pieces(x, dim, size, list_length(count))
 
 
 def _even_pieces(x: Tensor, dim: int, size: Size, count: int) -> list[Tensor]:

@@ -7,7 +7,9 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from torchsmelt.dialects import sizes
+from torchsmelt.dialects.dtypes import computation_dtype
 from torchsmelt.dialects.operators.arithmetic import promoted, scaled
+from torchsmelt.dialects.operators.joining import unbind
 from torchsmelt.dialects.semantics import (
     DType,
     Number,
@@ -81,6 +83,17 @@ def _added_to(multiply: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Ten
         return term if is_constant(beta, 0) else term + scaled(x, beta, x.dtype)
 
     return add_product
+
+
+@composite("aten.addbmm")
+def addbmm(x: Tensor, a: Tensor, b: Tensor, beta: Number = 1, alpha: Number = 1) -> Tensor:
+    count = a.size(0)
+    if computation_dtype(x.dtype) is x.dtype or not isinstance(count, int) or count == 0:
+        return _added_to(lambda a, b: bmm(a, b).reduce("add", 0))(x, a, b, beta, alpha)
+    # Eager rounds a 16-bit sum after each matrix.
+    for index, (left, right) in enumerate(zip(unbind(a), unbind(b), strict=True)):
+        x = _added_to(mm)(x, left, right, 1 if index else beta, alpha).rounded()
+    return x
 
 
 @composite("aten.outer", "aten.ger")
@@ -244,5 +257,4 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "aten.addmv": _added_to(mv),
     "aten.addr": _added_to(outer),
     "aten.baddbmm": _added_to(bmm),
-    "aten.addbmm": _added_to(lambda a, b: bmm(a, b).reduce("add", 0)),
 }

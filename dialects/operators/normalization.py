@@ -271,8 +271,7 @@ def fused_rms_norm(
 def _in_groups(x: Tensor, groups: Size) -> Tensor:
     channels = x.size(1)
     require(sizes.equal(channels % groups, 0), f"{channels} channels are not {groups} equal groups")
-    depth = sizes.exact_quotient(channels, groups) or channels // groups
-    return x.reshape((x.size(0), groups, depth * sizes.product(x.shape[2:])))
+    return x.reshape((x.size(0), groups, channels // groups * sizes.product(x.shape[2:])))
 
 
 @composite("aten.native_group_norm")

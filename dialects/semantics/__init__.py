@@ -12,6 +12,14 @@ from torchsmelt.dialects.semantics.functions import (
     uniform,
 )
 from torchsmelt.dialects.semantics.promotion import DEFAULT_FLOAT
+from torchsmelt.dialects.semantics.scalar import (
+    Number,
+    Scalar,
+    as_size,
+    as_truth,
+    is_constant,
+    number,
+)
 from torchsmelt.dialects.semantics.shapes import (
     broadcast_shapes,
     from_front,
@@ -23,16 +31,10 @@ from torchsmelt.dialects.semantics.shapes import (
     with_size,
 )
 from torchsmelt.dialects.semantics.tensor import (
-    Number,
     Operand,
-    Scalar,
     Tensor,
-    as_size,
     as_tensor,
-    as_truth,
     elementwise,
-    is_constant,
-    number,
     require_float,
     require_same_dtype,
     result_type,

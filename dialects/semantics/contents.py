@@ -53,7 +53,7 @@ def contents_of(
     """The elements of a step's result, if those of its arguments tell them."""
     facts = [variable.fact for variable in variables_in(arguments)]
     known = [fact for fact in facts if isinstance(fact, TensorFact) and fact.contents]
-    if primitive == "uniform" or len(known) < len(facts):
+    if primitive in ("uniform", "convolution") or len(known) < len(facts):
         return None
     symbolic = _is_symbolic((arguments, *(fact.contents for fact in known)))
     try:

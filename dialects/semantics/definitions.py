@@ -16,7 +16,8 @@ from torchsmelt.dialects import operators
 from torchsmelt.dialects.dtypes import DTYPE_BY_CODE, DType
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, UNKNOWN, is_unwieldy
 from torchsmelt.dialects.semantics.promotion import as_element
-from torchsmelt.dialects.semantics.tensor import Scalar, Tensor, as_tensor
+from torchsmelt.dialects.semantics.scalar import Scalar
+from torchsmelt.dialects.semantics.tensor import Tensor, as_tensor
 from torchsmelt.dialects.semantics.tracing import Rejected, Variable, require, unsupported
 from torchsmelt.dialects.sizes import Condition, Expr, Undecided
 

@@ -98,7 +98,7 @@ def _scan(combiner: str, x: Array, dim: int) -> Array:
 def _argsort(x: Array, dim: int, descending: bool) -> Array:
     if not descending:
         return np.argsort(x, dim, kind="stable").astype(np.int64)
-    return x.shape[dim] - 1 - np.flip(_argsort(np.flip(x, dim), dim, False), dim)
+    return np.asarray(x.shape[dim] - 1 - np.flip(_argsort(np.flip(x, dim), dim, False), dim))
 
 
 def _convolution(
@@ -112,11 +112,12 @@ def _convolution(
     ]
     count = int(np.prod(positions))
     result = np.zeros((batch, groups, filters // groups, count), x.dtype)
-    for tap in itertools.product(*map(range, window)):
+    by_tap = weight.reshape(filters, depth, -1)
+    for position, tap in enumerate(itertools.product(*map(range, window))):
         seen = x
         for dim, offset in enumerate(tap):
             seen = _slice(seen, dim + 2, offset * dilation[dim], positions[dim], stride[dim])
-        factors = weight[:, :, *tap].reshape(groups, filters // groups, depth)
+        factors = by_tap[..., position].reshape(groups, filters // groups, depth)
         result += np.ascontiguousarray(factors) @ seen.reshape(batch, groups, depth, count)
     return result.reshape(batch, filters, *positions)
 

@@ -1,4 +1,4 @@
-"""The tensors and run-time scalars that the definition of an op computes with.
+"""The tensors that the definition of an op computes with.
 
 They follow PyTorch's promotion rules. Arithmetic on a 16-bit float is done in f32, and the
 rounding is put off until the tensor becomes a result of the op, so that the op rounds once.
@@ -6,8 +6,6 @@ rounding is put off until the tensor becomes a result of the op, so that the op 
 
 from __future__ import annotations
 
-import math
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
@@ -16,23 +14,28 @@ from torchsmelt.dialects import sizes
 from torchsmelt.dialects.dtypes import DType, computation_dtype
 from torchsmelt.dialects.scalars import SCALAR_FUNCTIONS
 from torchsmelt.dialects.semantics import primitives
-from torchsmelt.dialects.semantics.facts import Element, Shape, format_shape
+from torchsmelt.dialects.semantics.facts import Shape, format_shape
 from torchsmelt.dialects.semantics.promotion import (
     DEFAULT_FLOAT,
     as_element,
     promote_ranks,
     promote_types,
 )
+from torchsmelt.dialects.semantics.scalar import (
+    Number,
+    is_constant,
+    number_dtype,
+    read,
+    scalar_argument,
+)
 from torchsmelt.dialects.semantics.shapes import (
     from_front,
-    indicator,
     normalize_dim,
     normalize_dims,
 )
 from torchsmelt.dialects.semantics.tracing import Rejected, Variable, require
-from torchsmelt.dialects.sizes import Condition, Expr, Size, Truth, Undecided
+from torchsmelt.dialects.sizes import Condition, Expr, Size
 
-Number: TypeAlias = "bool | int | float | Scalar"
 Operand: TypeAlias = "Tensor | Number | Expr | Condition"
 Dims: TypeAlias = "int | Iterable[int] | None"
 
@@ -105,11 +108,7 @@ class Tensor:
 
     def item(self) -> Number:
         require(sizes.equal(self.numel(), 1), f"expected one element, got {self.numel()}")
-        x = self.rounded().reshape(())
-        if x.dtype is DType.bool:
-            return number(primitives.item(x.to(DType.int64).variable, 0, 1) >= 1)  # type: ignore[operator]
-        wide = DType.float64 if x.dtype.is_floating_point else DType.int64
-        return number(primitives.item(x.to(wide).variable, -math.inf, math.inf))
+        return read(self.reshape(()).stored())
 
     __add__, __radd__ = _binary("add"), _reflected("add")
     __sub__, __rsub__ = _binary("sub"), _reflected("sub")
@@ -290,101 +289,17 @@ class Tensor:
         return Tensor(primitive(self.widened(), dim))
 
 
-def _on_scalars(function: Callable[[Any, Any], Any], on_sizes: bool = False) -> Any:
-    def apply(left: Number, right: Operand) -> Any:
-        if isinstance(right, Tensor):
-            return NotImplemented
-        if on_sizes and DEFAULT_FLOAT not in (_number_dtype(left), _number_dtype(right)):
-            return number(function(as_size(left), as_size(right)))
-        return function(as_tensor(left, DType.float64), right).item()
-
-    return apply
-
-
-def _swapped(method: Callable[[Any, Any], Any]) -> Any:
-    return lambda right, left: method(left, right)
-
-
-class Scalar:
-    """A Python number that is known only at run time. Branching on one raises `Undecided`."""
-
-    def __init__(self, value: Variable | Expr | Condition) -> None:
-        self.value = value
-
-    def __str__(self) -> str:
-        return "a run-time float" if isinstance(self.value, Variable) else str(self.value)
-
-    def __bool__(self) -> bool:
-        return bool(as_truth(self))
-
-    def __float__(self) -> float:
-        raise Undecided(f"{self} is not a constant")
-
-    def __neg__(self) -> Any:
-        return self * -1
-
-    __add__ = __radd__ = _on_scalars(operator.add, on_sizes=True)
-    __mul__ = __rmul__ = _on_scalars(operator.mul, on_sizes=True)
-    __sub__ = _on_scalars(operator.sub, on_sizes=True)
-    __truediv__, __pow__ = _on_scalars(operator.truediv), _on_scalars(operator.pow)
-    __rsub__, __rtruediv__, __rpow__ = _swapped(__sub__), _swapped(__truediv__), _swapped(__pow__)
-    __lt__, __le__ = _on_scalars(operator.lt, True), _on_scalars(operator.le, True)
-    __gt__, __ge__ = _on_scalars(operator.gt, True), _on_scalars(operator.ge, True)
-
-    def __eq__(self, other: Any) -> Any:
-        if other is None or isinstance(other, Tensor | str):
-            return NotImplemented
-        if DEFAULT_FLOAT in (_number_dtype(self), _number_dtype(other)):
-            return (as_tensor(self, DType.float64) == other).item()
-        return number(sizes.equal(as_size(self), as_size(other)))
-
-    def __ne__(self, other: Any) -> Any:
-        equal = self.__eq__(other)
-        return equal if equal is NotImplemented else number(sizes.negation(as_truth(equal)))
-
-
-def number(value: Number | Variable | Size | Truth) -> Number:
-    """Give a size or a truth the arithmetic of a Python number, such as true division."""
-    return Scalar(value) if isinstance(value, Variable | Expr | Condition) else value
-
-
-def as_size(value: Operand) -> Size:
-    """An integer or a bool as a `Size`."""
-    held = value.value if isinstance(value, Scalar) else value
-    if not isinstance(held, int | Expr | Condition):
-        raise Rejected(f"expected an integer, got {value}")
-    return indicator(held) if isinstance(held, Condition | bool) else held
-
-
-def as_truth(value: Number | Size | Truth) -> Truth:
-    """Whether a number is other than zero, in the form that `require` takes."""
-    held = value.value if isinstance(value, Scalar) else value
-    if isinstance(held, Variable):
-        return as_truth(value != 0)
-    if isinstance(held, Expr):
-        return sizes.negation(sizes.equal(held, 0))
-    return held if isinstance(held, Condition) else bool(held)
-
-
 def as_tensor(value: Operand, dtype: DType | None = None) -> Tensor:
     """Convert a tensor, or make a 0-d tensor of a number."""
     if isinstance(value, Tensor):
         return value.to(dtype)
-    dtype = dtype or _number_dtype(value)
+    dtype = dtype or number_dtype(value)
     if not isinstance(value, int | float):
         # A run-time number enters at full width, as PyTorch holds it.
-        own = _number_dtype(value)
+        own = number_dtype(value)
         wide = DType.float64 if own.is_floating_point else DType.int64
         return Tensor(primitives.full((), scalar_argument(value, wide), wide)).to(dtype)
     return Tensor(primitives.full((), as_element(value, dtype), dtype))
-
-
-def scalar_argument(value: Operand, dtype: DType) -> Variable | Element:
-    """A number as an argument of a primitive that works in `dtype`."""
-    if isinstance(value, int | float):
-        return as_element(value, dtype)
-    is_float = isinstance(value, Scalar) and isinstance(value.value, Variable)
-    return value.value if is_float else as_size(value)  # type: ignore[union-attr,return-value]
 
 
 def result_type(*operands: Operand) -> DType:
@@ -393,7 +308,7 @@ def result_type(*operands: Operand) -> DType:
         if isinstance(x, Tensor):
             ranks[0 if x.ndim else 1].append(x.dtype)
         else:
-            ranks[2].append(_number_dtype(x))
+            ranks[2].append(number_dtype(x))
     return promote_ranks(*(reduce(promote_types, dtypes) if dtypes else None for dtypes in ranks))
 
 
@@ -405,11 +320,6 @@ def require_same_dtype(*tensors: Tensor | None) -> None:
 def require_float(x: Tensor) -> Tensor:
     require(x.dtype.is_floating_point, f"expected a floating-point tensor, got {x.dtype}")
     return x
-
-
-def is_constant(value: Operand | None, constant: float) -> bool:
-    """Whether an operand is known to be this number. Unlike `==`, it never raises."""
-    return isinstance(value, int | float) and value == constant
 
 
 def elementwise(function: str, *operands: Operand) -> Tensor:
@@ -460,13 +370,3 @@ def _index_variables(indices: Sequence[Tensor]) -> tuple[Variable, ...]:
 
 def _is_0d(x: Operand) -> bool:
     return isinstance(x, Tensor) and x.ndim == 0 and x.dtype.bits > 16
-
-
-def _number_dtype(value: Operand) -> DType:
-    held = value.value if isinstance(value, Scalar) else value
-    if isinstance(held, bool | Condition):
-        return DType.bool
-    if isinstance(held, int | Expr):
-        return DType.int64
-    require(isinstance(held, float | Variable), f"expected a tensor or a number, got {value!r}")
-    return DEFAULT_FLOAT

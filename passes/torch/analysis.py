@@ -41,6 +41,7 @@ from torchsmelt.dialects.torch import (
     schema_of,
 )
 from torchsmelt.dialects.torch.types import (
+    STR,
     ListType,
     NonValueTensorType,
     TensorType,
@@ -184,7 +185,8 @@ class Analysis:
             fact, kind = derived, result.type
             if not _says_no_more(kind, derived):
                 fact, checks = reconciled(derived, kind, self._symbols)
-                if trace and derived is UNKNOWN:
+                # A message may be put together at run time, for only a failure reads it.
+                if trace and derived is UNKNOWN and kind != STR:
                     trace, obstacle = None, "its result is not known"
                 elif trace and (checks or not isinstance(fact, TensorFact)):
                     trace = _with_result(trace, index, fact, checks)

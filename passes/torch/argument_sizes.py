@@ -101,8 +101,9 @@ def _resize_arguments(function: FuncOp, wanted: Mapping[Place, int | None]) -> d
         resized = type(kind)(tuple(shape), kind.dtype, kind.encoding)
         if TYPE_BOUND in attributes[index]:
             attributes[index][TYPE_BOUND] = resized
-            resized = type(argument.type)()
-        retype(argument, resized)
+        retype(
+            argument, _without_sizes(argument.type) if TYPE_BOUND in attributes[index] else resized
+        )
         _rebind(argument, dim % len(shape), size)
     update_signature(function, attributes)
     return former
@@ -194,10 +195,11 @@ def _holds(margin: Size, values: Mapping[Symbol, Size]) -> bool:
 
 def _pinned(op: Operation, former: Mapping[Place, int], *reasons: Diagnostic) -> CompileError:
     """An error at the constant nearest to `op` that holds one of the former sizes."""
-    for fits in (lambda held, size: held == size, lambda held, size: size and held % size == 0):
+    for may_be_multiple in (False, True):
         for value, held in _constants_behind(op):
             for (index, dim), size in former.items():
-                if any(number > 0 and fits(number, size) for number in held):
+                multiples = [number for number in held if number > 0 and size and not number % size]
+                if size in multiples or (may_be_multiple and multiples):
                     message = f"this constant pins dim {dim} of argument {index} to {size}"
                     return error_at(value.op, message, *reasons)
     return CompileError(*reasons)

@@ -240,7 +240,9 @@ class _Interpreter:
             if running is not None and holds_mutable_tensor(kind):
                 running[...] = new
 
-    def _evaluate(self, definition: Definition | None, operands: Sequence[Any], count: int) -> Any:
+    def _evaluate(
+        self, definition: Definition | None, operands: Sequence[Any], count: int
+    ) -> tuple[Any, ...]:
         if definition is None:
             raise Unsupported("this op is not supported")
         return evaluate(definition, operands, count, self._random)
@@ -276,6 +278,6 @@ def _solve(symbol: SSAValue, values: Values) -> int | None:
             shape = cast(ShapeMap, binding.properties["shape_expressions"]).apply(others)
             for size, actual in zip(shape, values[binding.operands[0]].shape, strict=True):
                 step, start = sizes.stride(size, unknown), sizes.substitute(size, {unknown: 0})
-                if step and isinstance(step, int) and isinstance(start, int):
+                if isinstance(step, int) and step and isinstance(start, int):
                     return int(actual - start) // step
     return None

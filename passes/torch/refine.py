@@ -199,8 +199,7 @@ def _bind_shapes(function: FuncOp, analysis: Analysis) -> None:
         if (declaration := cast(Operation, value.owner)) is top.anchor:
             top.move_to(cast(Operation, declaration.next_op))
         else:
-            declaration.detach()
-            top.insert(declaration)
+            top.insert(entry.detach_op(declaration))
     for value, fact in analysis.facts.items():
         if not isinstance(value.type, ValueTensorType) or not isinstance(fact, TensorFact):
             continue

@@ -11,7 +11,9 @@ from typing import Any
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from torchsmelt.dialects import sizes
+from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.semantics.facts import Fact, TensorFact, exact_key
+from torchsmelt.dialects.semantics.promotion import as_element
 from torchsmelt.dialects.sizes import Call, Condition, Expr, Size, Undecided
 from torchsmelt.dialects.torch.types import BOOL, INT, ListType, ValueTensorType
 from torchsmelt.passes.general.builder import Builder
@@ -76,7 +78,8 @@ class SizeBuilder(Builder):
         if isinstance(operand, tuple):
             return super().value(list(operand))
         if not isinstance(operand, Expr):
-            return super().value(operand)
+            wrapped: Any = as_element(operand, DType.int64) if type(operand) is int else operand
+            return super().value(wrapped)
         if source := self._sources.get(operand):
             return source()
         if atom := sizes.as_atom(operand):

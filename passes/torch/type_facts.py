@@ -16,7 +16,7 @@ from torchsmelt.dialects.semantics.facts import (
     TensorFact,
     exact_key,
 )
-from torchsmelt.dialects.semantics.tensor import as_size, as_truth
+from torchsmelt.dialects.semantics.scalar import as_size, as_truth
 from torchsmelt.dialects.semantics.tracing import Check, Rejected, Symbols, checks_for
 from torchsmelt.dialects.sizes import Condition, Expr, Size
 from torchsmelt.dialects.torch import TensorLiteral
@@ -27,15 +27,15 @@ VARYING = sizes.symbol("?")
 
 
 def type_of(fact: TensorFact) -> ValueTensorType:
-    static = fact.shape and tuple([size if isinstance(size, int) else None for size in fact.shape])
-    return ValueTensorType(static, fact.dtype)
+    static = [size if isinstance(size, int) else None for size in fact.shape or ()]
+    return ValueTensorType(None if fact.shape is None else tuple(static), fact.dtype)
 
 
 def fact_of_type(kind: Attribute, supply: Symbols) -> Fact:
     """What a type says. Whatever integers it leaves open get fresh symbols."""
     if isinstance(kind, TensorType):
-        shape = kind.shape and tuple([supply.fresh() if n is None else n for n in kind.shape])
-        return TensorFact(shape, kind.dtype)
+        shape = [supply.fresh() if size is None else size for size in kind.shape or ()]
+        return TensorFact(None if kind.shape is None else tuple(shape), kind.dtype)
     if kind == INT:
         return supply.fresh(-math.inf)
     if kind == BOOL:
@@ -61,7 +61,7 @@ def reconciled(fact: Any, kind: Attribute, supply: Symbols) -> tuple[Fact, list[
     if kind not in (INT, BOOL, FLOAT):
         return fact, []
     if kind == FLOAT and (isinstance(fact, int | float) or fact is RUN_TIME_FLOAT):
-        return fact if fact is RUN_TIME_FLOAT else float(fact), []
+        return float(fact) if isinstance(fact, int) else fact, []
     if kind != FLOAT and isinstance(fact, int | Expr | Condition):
         return as_size(fact) if kind == INT else as_truth(fact), []
     raise Rejected(f"the result is not of its declared type, {kind}")
@@ -72,18 +72,19 @@ def _reconciled_tensor(
 ) -> tuple[TensorFact, list[Check]]:
     if kind.shape is None and kind.dtype is None and VARYING not in (fact.shape or ()):
         return fact, []
-    known = fact.shape if fact.shape is not None else kind.shape and (VARYING,) * len(kind.shape)
-    declared = kind.shape if kind.shape is not None else (None,) * len(known or ())
+    known = (VARYING,) * len(kind.shape or ()) if fact.shape is None else fact.shape
+    declared = (None,) * len(known) if kind.shape is None else kind.shape
     message = f"the result is a {type_of(fact)}, but its type is {kind}"
-    if len(known or ()) != len(declared) or len({fact.dtype, kind.dtype} - {None}) > 1:
+    if len(known) != len(declared) or len({fact.dtype, kind.dtype} - {None}) > 1:
         raise Rejected(message)
     shape: list[Size] = []
     checks = []
-    for size, static in zip(known or (), declared, strict=True):
+    for size, static in zip(known, declared, strict=True):
         if static is not None and size != VARYING:
             checks += checks_for(sizes.equal(size, static), message)
         shape.append(static if static is not None else supply.fresh() if size == VARYING else size)
-    return TensorFact(known and tuple(shape), fact.dtype or kind.dtype, fact.contents), checks
+    ranked = None if fact.shape is None and kind.shape is None else tuple(shape)
+    return TensorFact(ranked, fact.dtype or kind.dtype, fact.contents), checks
 
 
 def generalized(left: Fact, right: Fact) -> Fact:

@@ -1,0 +1,126 @@
+"""Python numbers inside a trace, which may be known only at run time.
+
+Integers and bools live in the algebra of sizes. Floats are computed with as 0-d tensors.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias, cast
+
+from torchsmelt.dialects import sizes
+from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.semantics import primitives
+from torchsmelt.dialects.semantics.facts import Element
+from torchsmelt.dialects.semantics.promotion import DEFAULT_FLOAT, as_element
+from torchsmelt.dialects.semantics.shapes import indicator
+from torchsmelt.dialects.semantics.tracing import Rejected, Variable, require
+from torchsmelt.dialects.sizes import Condition, Expr, Size, Truth, Undecided
+
+Number: TypeAlias = "bool | int | float | Scalar"
+
+
+def _operator(
+    function: str, on_sizes: Callable[[Size, Size], Any] | None = None, reflected: bool = False
+) -> Callable[[Scalar, Any], Any]:
+    def apply(scalar: Scalar, other: Any) -> Any:
+        if not isinstance(other, int | float | Scalar | Expr | Condition):
+            return NotImplemented
+        left, right = (other, scalar) if reflected else (scalar, other)
+        if on_sizes and DEFAULT_FLOAT not in (number_dtype(left), number_dtype(right)):
+            return number(on_sizes(as_size(left), as_size(right)))
+        first = primitives.full((), scalar_argument(left, DType.float64), DType.float64)
+        return read(primitives.elementwise(function, first, scalar_argument(right, DType.float64)))
+
+    return apply
+
+
+class Scalar:
+    """A Python number that is known only at run time. Branching on one raises `Undecided`."""
+
+    def __init__(self, value: Variable | Expr | Condition) -> None:
+        self.value = value
+
+    def __str__(self) -> str:
+        return "a run-time float" if isinstance(self.value, Variable) else str(self.value)
+
+    def __bool__(self) -> bool:
+        return bool(as_truth(self))
+
+    def __float__(self) -> float:
+        raise Undecided(f"{self} is not a constant")
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    __add__ = __radd__ = _operator("add", operator.add)
+    __mul__ = __rmul__ = _operator("mul", operator.mul)
+    __sub__, __rsub__ = _operator("sub", operator.sub), _operator("sub", operator.sub, True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", reflected=True)
+    __pow__, __rpow__ = _operator("pow"), _operator("pow", reflected=True)
+    __lt__, __le__ = _operator("lt", operator.lt), _operator("le", operator.le)
+    __gt__, __ge__ = _operator("gt", operator.gt), _operator("ge", operator.ge)
+    __eq__ = _operator("eq", sizes.equal)
+    __ne__ = _operator("ne", lambda a, b: sizes.negation(sizes.equal(a, b)))
+
+
+def number(value: Number | Variable | Size | Truth) -> Number:
+    """Give a size or a truth the arithmetic of a Python number, such as true division."""
+    return Scalar(value) if isinstance(value, Variable | Expr | Condition) else value
+
+
+def read(x: Variable) -> Number:
+    """The value of a 0-d tensor."""
+    dtype = primitives.dtype_of(x)
+    wide = primitives.convert(x, DType.float64 if dtype.is_floating_point else DType.int64)
+    if dtype is DType.bool:
+        return number(cast(Size, primitives.item(wide, 0, 1)) >= 1)
+    return number(primitives.item(wide, -math.inf, math.inf))
+
+
+def is_constant(value: object, constant: float) -> bool:
+    """Whether an operand is known to be this number. Unlike `==`, it never raises."""
+    return isinstance(value, int | float) and value == constant
+
+
+def as_size(value: object) -> Size:
+    """An integer or a bool as a `Size`."""
+    held = _held(value)
+    if not isinstance(held, int | Expr | Condition):
+        raise Rejected(f"expected an integer, got {value}")
+    return indicator(held) if isinstance(held, Condition | bool) else held
+
+
+def as_truth(value: Number | Size | Truth) -> Truth:
+    """Whether a number is other than zero, in the form that `require` takes."""
+    held = _held(value)
+    if isinstance(held, Variable):
+        return as_truth(value != 0)
+    if isinstance(held, Expr):
+        return sizes.negation(sizes.equal(held, 0))
+    return held if isinstance(held, Condition) else bool(held)
+
+
+def scalar_argument(value: object, dtype: DType) -> Variable | Element:
+    """A number as an argument of a primitive that works in `dtype`."""
+    held = _held(value)
+    if isinstance(held, int | float):
+        return as_element(held, dtype)
+    return held if isinstance(held, Variable) else as_size(value)
+
+
+def number_dtype(value: object) -> DType:
+    """The dtype that a number has in promotion."""
+    held = _held(value)
+    if isinstance(held, bool | Condition):
+        return DType.bool
+    if isinstance(held, int | Expr):
+        return DType.int64
+    require(isinstance(held, float | Variable), f"expected a tensor or a number, got {value!r}")
+    return DEFAULT_FLOAT
+
+
+def _held(value: object) -> object:
+    return value.value if isinstance(value, Scalar) else value
