@@ -9,6 +9,9 @@ MAX_RANK = 64
 MAX_OPS = 2_000_000
 """Ops in one module."""
 
+MAX_BLOCKS = 256
+"""Blocks in one region. Only a function of one block can be compiled."""
+
 MAX_LITERAL_ELEMENTS = 2**56
 """Elements of one literal. A splat stores only one of them."""
 
@@ -30,8 +33,8 @@ MAX_REWRITE_DEPTH = 1000
 MAX_THREADS = 1024
 """Threads of one call."""
 
-MAX_ALIAS_GROWTH = 1 << 24
-"""Characters by which one `#alias` may stand for more than is written, through other aliases."""
+MAX_ALIAS_GROWTH = 2**22
+"""Characters that expanding a text's aliases would add, beyond `MAX_NESTING` times its length."""
 
 MAX_TRACE_STEPS = 100_000
 """Primitives into which one op decomposes, and elements of a list that one op makes."""

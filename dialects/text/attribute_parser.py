@@ -41,7 +41,7 @@ _SIMPLE_TYPE = re.compile(r"!\w+\.[\w.]++(?:<(?:[^<>\"#/!]++|<[^<>\"#/!]*+>)*+>|
 _WIDE_INTEGER = re.compile(r"[su]?i[0-9]{5,}")
 _SYMBOL_MAP = re.compile(r"affine_map\s*<\s*\(\s*\)")
 _LOCATION_ALIAS = re.compile(rf"^[ \t]*(#{SUFFIX})\s*=\s*loc\b", re.M | re.ASCII)
-_METADATA = re.compile(rf"//[^\n]*|{STRING}|(\{{-#)")
+_METADATA = re.compile(rf"//[^\n]*|{STRING}?|(\{{-#)")
 
 
 class _Alias(NamedTuple):
@@ -205,8 +205,6 @@ class AttributeParser(Parser):
         outer = self._deepest, self._growth
         self._deepest, self._growth = self._depth, 0
         value = self.parse_type() if name[0] == "!" else self.parse_attribute()
-        if self._growth > MAX_ALIAS_GROWTH:
-            self.raise_error(f"{name} expands to over {MAX_ALIAS_GROWTH} characters", position)
         depth, length = self._deepest - self._depth, self.pos - position
         self._aliases[name] = _Alias(value, depth, self._growth, length, position)
         self._deepest, self._growth = outer
@@ -223,6 +221,8 @@ class AttributeParser(Parser):
         # A location's alias is itself read as a location, and so has been counted once already.
         self._reach(self._depth + alias.depth - isinstance(alias.value, LocationAttr))
         self._growth += alias.growth + alias.length
+        if self._growth > MAX_ALIAS_GROWTH + MAX_NESTING * len(self.text):
+            self.raise_error(f"the aliases expand to over {MAX_ALIAS_GROWTH} characters")
         self._consume_token()
         return alias.value
 

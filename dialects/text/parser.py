@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import LocationAttr, ModuleOp, StringAttr
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Span
@@ -23,7 +23,7 @@ from torchsmelt.dialects.diagnostics import (
     error_at,
     file_location,
 )
-from torchsmelt.dialects.limits import MAX_OPS
+from torchsmelt.dialects.limits import MAX_BLOCKS, MAX_OPS
 from torchsmelt.dialects.text.attribute_parser import AttributeParser
 from torchsmelt.dialects.text.functions import PARSERS
 from torchsmelt.dialects.text.lexer import SPACE, SUFFIX
@@ -39,7 +39,7 @@ _SHORT_NAMES = {
     "unrealized_conversion_cast": "builtin.unrealized_conversion_cast",
 }
 _LINE = re.compile(
-    rf"%({SUFFIX}) = (torch\.[^\n]*+){SPACE}(?=[%}}]|(?:torch\.|return\b))", re.ASCII
+    rf"%({SUFFIX}) = (torch\.[^\n]{{0,4096}}+)\n{SPACE}(?=[%}}]|(?:torch\.|return\b))", re.ASCII
 )
 _VALUE = re.compile(rf"%({SUFFIX})", re.ASCII)
 
@@ -215,12 +215,13 @@ class ModuleParser(AttributeParser):
         self.parse_characters("{")
         if arguments or self.token.kind not in (Kind.CARET_IDENT, Kind.R_BRACE):
             region.add_block(entry := Block())
-            for argument in arguments or ():
-                self._add_argument(entry, argument)
+            self._add_arguments(entry, arguments or ())
             self._parse_block_body(entry)
         elif arguments is not None and self.token.kind is Kind.R_BRACE:
             region.add_block(Block())
         while self.token.kind is Kind.CARET_IDENT:
+            if len(self.blocks) >= MAX_BLOCKS:
+                self.raise_error(f"a region may have {MAX_BLOCKS} blocks at most")
             region.add_block(self._parse_block())
         self.parse_characters("}", " or an op")
         for name, (span, *_) in self.forward_block_references.items():
@@ -231,17 +232,22 @@ class ModuleParser(AttributeParser):
         return region
 
     def _parse_optional_block_arg_list(self, block: Block) -> None:
-        def parse_argument() -> None:
+        def parse_argument() -> Parser.Argument:
             argument = self.parse_argument()
             argument.location = self.parse_optional_location()
-            self._add_argument(block, argument)
+            return argument
 
-        self.parse_optional_comma_separated_list(self.Delimiter.PAREN, parse_argument)
+        arguments = self.parse_optional_comma_separated_list(self.Delimiter.PAREN, parse_argument)
+        self._add_arguments(block, arguments or ())
 
-    def _add_argument(self, block: Block, argument: Parser.Argument) -> None:
-        location = argument.location or self.location_at(argument.name.start)
-        value = block.insert_arg(argument.type, len(block.args), location)
-        self._register_ssa_definition(argument.name.text[1:], (value,), argument.name)
+    def _add_arguments(self, block: Block, arguments: Sequence[Parser.Argument]) -> None:
+        """All at once, as `Block.insert_arg` copies those before it."""
+        block._args = tuple(
+            BlockArgument(arg.type, block, i, arg.location or self.location_at(arg.name.start))
+            for i, arg in enumerate(arguments)
+        )
+        for value, argument in zip(block.args, arguments, strict=True):
+            self._register_ssa_definition(argument.name.text[1:], (value,), argument.name)
 
     def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Any) -> None:
         if name in self.forward_ssa_references or name in self.ssa_values:

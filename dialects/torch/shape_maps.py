@@ -86,6 +86,7 @@ class ShapeMap(PlainAttribute, BuiltinAttribute):
             parser.parse_characters(punctuation, " in a map from symbols to sizes")
         square, parens = parser.Delimiter.SQUARE, parser.Delimiter.PAREN
         names = parser.parse_optional_comma_separated_list(square, parser.parse_identifier) or []
+        symbols = {name: f"s{position}" for position, name in enumerate(names)}
         budget = 0
 
         def spend() -> None:
@@ -101,8 +102,8 @@ class ShapeMap(PlainAttribute, BuiltinAttribute):
                 inner = total()
                 parser.parse_characters(")")
                 return inner
-            if (name := parser.parse_optional_keyword_in(names)) is not None:
-                return f"s{names.index(name)}"
+            if (name := parser.parse_optional_keyword_in(symbols)) is not None:
+                return symbols[name]
             position = parser.pos
             value = parser.parse_optional_integer(allow_boolean=False)
             if value is None or value >= 2**63:
