@@ -485,4 +485,6 @@ def _select(function: str, sizes: Iterable[Size], beats: Callable[[Size, Size], 
         for candidate in atom.arguments if nested and isinstance(atom, Call) else (size,):
             if not any(other == candidate or beats(other, candidate) for other in kept):
                 kept = [other for other in kept if not beats(candidate, other)] + [candidate]
+    if not kept:
+        raise ValueError(f"{function} needs at least one size")
     return kept[0] if len(kept) == 1 else Call(function, tuple(sorted(kept, key=str))).size

@@ -59,7 +59,7 @@ def _divided_axis(stage: Stage) -> tuple[Symbol, Axes] | None:
         dividend, divisor = atom.arguments
         for axis in sorted(sizes.symbols(dividend) & candidates, key=lambda axis: axis.name):
             step = sizes.stride(dividend, axis)
-            inner = sizes.exact_quotient(divisor, step) if step else None
+            inner = sizes.exact_quotient(divisor, step) if step is not None else None
             if inner is None or inner == 1 or sizes.interval(inner)[0] < 0:
                 continue
             if (outer := sizes.exact_quotient(extent(axis), inner)) is not None and outer != 1:
