@@ -18,8 +18,8 @@ INTRODUCTION = """\
 
 <!-- Written by `python scripts/list_operators.py`. -->
 
-These {count} ops have a definition, so a `.mlir` file may use them with no PyTorch installed. So may
-their in-place and `out=` variants, and the `_copy` variant of a view. They include every Core ATen
+These {count} ops have a definition, so a `.mlir` file may use them with no PyTorch installed, and
+also their in-place and `out=` variants and a view's `_copy` variant. They include every Core ATen
 op except the two FFTs. The [PyTorch front ends](pytorch.md) take more, because they apply PyTorch's
 own decompositions to the rest. [Plug-ins](extending.md) can add others.
 
@@ -39,7 +39,6 @@ PyTorch's promotion rules. An op on 16-bit floats computes in float32 and rounds
 - Random ops have eager's distributions, but not its values. `program.seed(n)` repeats them.
 - Among equal values, the indices from `topk`, `kthvalue`, `median`, `mode` and a sort that is not
   `stable` are one valid choice. So is the winner of two writes to one place by `index_put`.
-- An integer division by zero gives zero, where eager raises.
 - `binary_cross_entropy`, `bernoulli` and `multinomial` do not check that a tensor holds
   probabilities.
 

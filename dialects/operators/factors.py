@@ -10,19 +10,23 @@ from torchsmelt.dialects.semantics import DType, Tensor, composite, elementwise,
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
 
+def _nonzero(divisor: Tensor) -> Tensor:
+    return where(divisor == 0, 1, divisor)
+
+
 @composite("aten.gcd")
 def gcd(x: Tensor, y: Tensor) -> Tensor:
     """Euclid's algorithm, for as many steps as its worst case, two Fibonacci numbers, needs."""
     x, y = promoted(x, y)
     require(x.dtype.is_integer, f"expected integers, got {x.dtype}")
     for _ in range(math.ceil(x.dtype.bits / math.log2(_GOLDEN_RATIO)) + 1):
-        x, y = where(y == 0, x, y), elementwise("fmod", x, y)
+        x, y = where(y == 0, x, y), elementwise("fmod", x, _nonzero(y))
     return x.abs()
 
 
 @composite("aten.lcm")
 def lcm(x: Tensor, y: Tensor) -> Tensor:
-    return (x // gcd(x, y) * y).abs()
+    return (x // _nonzero(gcd(x, y)) * y).abs()
 
 
 @composite("aten.frexp.Tensor")

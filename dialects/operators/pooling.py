@@ -25,6 +25,8 @@ from torchsmelt.dialects.semantics import (
 )
 from torchsmelt.dialects.semantics.definitions import Definition
 
+_FEW_TAPS = 16
+
 
 @dataclass(frozen=True)
 class Windows:
@@ -55,12 +57,9 @@ class Windows:
         end = (self.count - 1) * self.stride + self.reach
         return sizes.maximum(end - self.size - 2 * self.padding, 0) if self.ceil_mode else 0
 
-    def trimmed(self) -> Windows:
-        """The same windows, without the taps that lie beyond the padding in all of them."""
-        if not isinstance(self.size, int) or self.count != 1 or self.dilation != 1:
-            return self
-        taps = min(self.taps, self.size + 2 * self.padding)
-        return Windows(self.size, taps, self.stride, self.padding, 1, ceil_mode=False)
+    @property
+    def may_be_mostly_padding(self) -> bool:
+        return self.taps > _FEW_TAPS and (self.size * 2 >= self.taps) is not True
 
     def starts(self) -> Tensor:
         return iota(self.count) * self.stride - self.padding
@@ -111,7 +110,9 @@ def _windows(
 
 
 def _pool(combiner: str, x: Tensor, windows: Sequence[Windows]) -> Tensor:
-    windows = [each.trimmed() for each in windows]
+    if any(each.may_be_mostly_padding for each in windows):
+        maps = [each.covered() for each in windows]
+        return resample(x, maps) if combiner == "add" else _maxima(x, maps)[0]
     overhangs = [each.overhang for each in windows]
     x = x.pad([0] * len(windows), overhangs, scalars.identity(combiner, x.dtype))
     columns = zip(*((w.taps, w.stride, w.padding, w.dilation) for w in windows), strict=True)

@@ -17,7 +17,7 @@ LEAST_SHARE_COMPILED = 0.7
 
 
 def captured(info, sample):
-    """The exported sample, its inputs and eager's results; None if those are not one fixed answer."""
+    """The exported sample, its inputs and eager's results; None if it has no one fixed answer."""
     leaves, layout = pytree.tree_flatten(((sample.input, *sample.args), sample.kwargs))
     inputs = tuple(leaf.detach() for leaf in leaves if torch.is_tensor(leaf))
 
