@@ -19,7 +19,7 @@ from torchsmelt.cache import Cache, default_folder
 from torchsmelt.dialects.loop import BoundedOp, CheckOp
 from torchsmelt.dialects.memory import buffer_type
 from torchsmelt.dialects.sizes import symbols, total
-from torchsmelt.dialects.storage import aligned, bytes_of
+from torchsmelt.dialects.storage import Array, aligned, bytes_of
 from torchsmelt.lowering import Lowering
 from torchsmelt.native import machine
 from torchsmelt.options import Options, thread_count

@@ -103,7 +103,7 @@ def source_of(
     given: object, weights: str | os.PathLike[str] | None = None, has_plugins: bool = False
 ) -> Source:
     if isinstance(given, str | os.PathLike):
-        return _file_source(os.fspath(given), weights and Path(weights))
+        return _file_source(os.fspath(given), None if weights is None else Path(weights))
     if weights is not None:
         raise TypeError("weights= goes with the path of a file")
     if isinstance(given, ModuleOp):

@@ -242,6 +242,8 @@ class ViewOp(SharingOp):
             raise VerifyException("the offset must be one size")
         if self.element is not None and dtype_of(self.element) is None:
             raise VerifyException(f"{self.element} is not a dtype that kernels can hold")
+        if self.shape is not None and self.shape.data != self.result.type.shape:
+            raise VerifyException(f"its shape differs from that of {self.result.type}")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -23,6 +23,7 @@ def random_arguments(signature: Signature, given: Mapping[int, Shape], seed: int
     """Floats are standard normal. Integers are 0 or 1, so that they can serve as indices."""
     generator = np.random.default_rng(seed)
     arrays = []
+    array: Array
     for parameter, shape in zip(signature.parameters, _shapes(signature, given), strict=True):
         if int(product(size or 1 for size in shape)) * parameter.dtype.itemsize > MAX_BUFFER_BYTES:
             raise ArgumentError(f"{describe(parameter.dtype.name, shape)} is too large to make up")
@@ -45,9 +46,11 @@ def summary(result: Any) -> str:
     if flat.size <= _SHOWN:
         return f"{title} = [{', '.join(_spelled(number) for number in flat.tolist())}]"
     finite = flat[np.isfinite(flat)]
-    with np.errstate(all="ignore"):
-        figures = {"min": np.min, "max": np.max, "mean": np.mean} if finite.size else {}
-        parts = [f"{name} {_spelled(figure(finite).item())}" for name, figure in figures.items()]
+    parts = []
+    if finite.size:
+        with np.errstate(all="ignore"):
+            figures = {"min": finite.min(), "max": finite.max(), "mean": finite.mean()}
+        parts += [f"{name} {_spelled(figure.item())}" for name, figure in figures.items()]
     counts = {"NaN": np.isnan(flat).sum(), "infinite": np.isinf(flat).sum()}
     parts += [f"{count} {name}" for name, count in counts.items() if count]
     return f"{title} {', '.join(parts)}"

@@ -147,6 +147,6 @@ def _byte_bounds(array: Array) -> tuple[int, int]:
 
 def _may_share(left: Array, right: Array) -> bool:
     try:
-        return bool(np.shares_memory(left, right, _OVERLAP_EFFORT))
+        return bool(np.shares_memory(left, right, _OVERLAP_EFFORT))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True

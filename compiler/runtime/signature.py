@@ -16,6 +16,7 @@ from torchsmelt.dialects.memory import SharingOp, buffer_type, literal_array
 from torchsmelt.dialects.size_syntax import format_sizes
 from torchsmelt.dialects.sizes import Size, Symbol, as_symbol, stride, symbols
 from torchsmelt.dialects.storage import Array
+from torchsmelt.frontend import nesting
 from torchsmelt.frontend.nesting import Nesting
 from torchsmelt.passes.memory import host
 from torchsmelt.passes.memory.accesses import root_of
@@ -105,7 +106,7 @@ class Signature:
                 for slot, marks in enumerate(attributes)
                 if (steps := live_steps(marks))
             ),
-            Nesting.of(function),
+            _nesting(function),
         )
 
     def label(self, argument: int) -> str:
@@ -132,6 +133,13 @@ def scalar_name(dtype: DType) -> str:
 def located(op: Operation, message: str) -> str:
     position = Diagnostic(message, op.location).position
     return f"{position}: {message}" if position else message
+
+
+def _nesting(function: FuncOp) -> Nesting | None:
+    try:
+        return Nesting.of(function)
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise error_at(function, f"the attribute {nesting.ATTRIBUTE} is malformed") from None
 
 
 def _parameters(function: FuncOp) -> tuple[tuple[Parameter, ...], tuple[Parameter, ...]]:

@@ -163,3 +163,8 @@ def test_a_concatenation_is_written_by_its_producers():
     program, text = planned(join, a, b)
     assert "memory.copy" not in text
     torch.testing.assert_close(program(a, b), join(a, b), rtol=1e-4, atol=1e-4)
+
+
+def test_a_malformed_nesting_is_refused():
+    with pytest.raises(CompileError, match=r"smelt\.nesting is malformed"):
+        compiled(ADD_TWICE.replace("-> !rows {", '-> !rows attributes {smelt.nesting = "{"} {'))
