@@ -92,6 +92,20 @@ def terminator(op: Operation, region: int = 0) -> Operation:
     return cast(Operation, op.regions[region].block.last_op)
 
 
+def ops_in(root: Operation) -> list[Operation]:
+    """The ops inside `root`, in the order of `walk`, which is several times slower."""
+    found: list[Operation] = []
+    for region in root.regions:
+        for block in region.blocks:
+            op = block.first_op
+            while op is not None:
+                found.append(op)
+                if op.regions:
+                    found += ops_in(op)
+                op = op.next_op
+    return found
+
+
 def ops_between(first: Operation, last: Operation) -> set[Operation]:
     """The ops after `first` and before `last`, which share a block, and those inside them."""
     found: set[Operation] = set()

@@ -12,6 +12,7 @@ from xdsl.passes import ModulePass
 from xdsl.traits import HasCanonicalizationPatternsTrait
 
 from torchsmelt.dialects.torch import TorchOp
+from torchsmelt.passes.general.builder import ops_in
 from torchsmelt.passes.general.rewriter import Rewrite, Rewriter
 from torchsmelt.passes.plugin import plugin_of
 from torchsmelt.passes.torch.rewrites import rewrites_for
@@ -34,10 +35,11 @@ class CanonicalizePass(ModulePass):
         plugin = plugin_of(ctx)
 
         def rewrites(name: str) -> Sequence[Rewrite]:
-            return (*plugin.rewrites.get(name, ()), *rewrites_for(name, self.fold_mutations))
+            built_in = () if name in plugin.operators else rewrites_for(name, self.fold_mutations)
+            return (*plugin.rewrites.get(name, ()), *built_in)
 
         Rewriter(op, rewrites, plugin.operators).run()
-        if any(map(_has_stock_patterns, {type(each) for each in op.walk()})):
+        if any(map(_has_stock_patterns, {type(each) for each in ops_in(op)})):
             from xdsl.transforms import canonicalize
 
             canonicalize.CanonicalizePass().apply(ctx, op)

@@ -11,9 +11,14 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.traits import IsolatedFromAbove, is_side_effect_free
 
-from torchsmelt.dialects.torch import TorchOp, has_effects, is_mutable
+from torchsmelt.dialects.torch import TorchOp, is_mutable
 from torchsmelt.passes.general.builder import replace
-from torchsmelt.passes.general.effects import erase_dead_code, holds_mutable_tensor, is_frozen
+from torchsmelt.passes.general.effects import (
+    erase_dead_code,
+    holds_mutable_tensor,
+    is_frozen,
+    is_pure,
+)
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,7 @@ class _Merger:
     def _can_merge(self, op: Operation) -> bool:
         if not isinstance(op, TorchOp):
             return bool(op.results) and is_side_effect_free(op)
-        return not has_effects(op) and all(map(self._is_constant, (*op.operands, *op.results)))
+        return is_pure(op) and all(map(self._is_constant, (*op.operands, *op.results)))
 
     def _is_constant(self, value: SSAValue) -> bool:
         if value not in self._frozen:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Container
+from typing import cast
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue, Use
-from xdsl.traits import IsTerminator, is_side_effect_free
+from xdsl.traits import is_side_effect_free
 
 from torchsmelt.dialects.torch import TorchOp, has_effects, is_mutable, op_name, schema_of
 from torchsmelt.dialects.torch.types import ContainerType, NonValueTensorType
-from torchsmelt.passes.general.builder import erase
+from torchsmelt.passes.general.builder import erase, ops_in
 
 _CONSTRUCTORS = ("prim.ListConstruct", "prim.DictConstruct")
+_CONTROL = ("prim.If", "prim.Loop", "prim.If.yield", "prim.Loop.condition")
+_OWN_PRIMITIVES = "smelt."
 _READERS = ("func.return", "prim.ListUnpack", "prim.Print", "aten.format")
 
 
@@ -23,14 +26,18 @@ def is_dead(op: Operation, pure_names: Container[str] = ()) -> bool:
             return False
     if not op.regions:
         return bool(op.results) and _is_inert(op, pure_names)
-    return op_name(op) in ("prim.If", "prim.Loop") and all(
-        inner.regions or inner.has_trait(IsTerminator) or _is_inert(inner, pure_names)
-        for inner in op.walk()
+    return op_name(op) in _CONTROL[:2] and all(
+        op_name(inner) in _CONTROL or _is_inert(inner, pure_names) for inner in ops_in(op)
     )
 
 
+def is_pure(op: TorchOp) -> bool:
+    """Whether the op has no effect, and gives equal results for equal operands."""
+    return not has_effects(op) or op_name(op).startswith(_OWN_PRIMITIVES)
+
+
 def erase_dead_code(root: Operation) -> None:
-    for op in list(root.walk(reverse=True, region_first=True)):
+    for op in reversed(ops_in(root)):
         if is_dead(op):
             erase(op)
 
@@ -57,7 +64,7 @@ def only_reads(use: Use) -> bool:
     if schema is None or use.index >= len(schema.arguments):
         if op_name(user) == "derefine":
             return all(map(only_reads, user.results[0].uses))
-        return op_name(user) in _READERS
+        return op_name(user) in _READERS or op_name(user).startswith(_OWN_PRIMITIVES)
     argument = schema.arguments[use.index]
     if argument.is_list or argument.type.startswith("Dict"):
         return not argument.is_written
@@ -65,9 +72,10 @@ def only_reads(use: Use) -> bool:
 
 
 def holds_mutable_tensor(kind: object) -> bool:
-    if isinstance(kind, ContainerType):
-        return any(map(holds_mutable_tensor, kind.elements))
-    return isinstance(kind, NonValueTensorType)
+    # This is asked of every value, and `isinstance` is slow on xDSL's abstract classes.
+    if ContainerType in type(kind).__mro__:
+        return any(map(holds_mutable_tensor, cast(ContainerType, kind).elements))
+    return type(kind) is NonValueTensorType
 
 
 def _is_inert(op: Operation, pure_names: Container[str]) -> bool:
@@ -75,4 +83,4 @@ def _is_inert(op: Operation, pure_names: Container[str]) -> bool:
         return is_side_effect_free(op)
     if schema := schema_of(op):
         return bool(op.results) and not schema.is_mutating
-    return not has_effects(op) or op_name(op) in pure_names
+    return is_pure(op) or op_name(op) in pure_names

@@ -16,7 +16,11 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from torchsmelt.passes.general.builder import ops_in
+
 Attributes = dict[str, Attribute]
+
+_FUNCTION_USERS = ("func.call", "func.constant", "torch.method")
 
 
 def functions_in(module: ModuleOp) -> list[FuncOp]:
@@ -33,7 +37,8 @@ def functions_in(module: ModuleOp) -> list[FuncOp]:
 def entry_points(module: ModuleOp) -> list[FuncOp]:
     """The functions that are called only from outside, so that their signatures may change."""
     public = [function for function in functions_in(module) if not is_private(function)]
-    called = {name for op in module.walk() if op.properties for name in symbols_named_by(op)}
+    users = [op for op in ops_in(module) if op.name in _FUNCTION_USERS]
+    called = {name for op in users for name in symbols_named_by(op)}
     return [function for function in public if function.sym_name.data not in called]
 
 

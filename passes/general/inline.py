@@ -14,7 +14,7 @@ from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.limits import MAX_INLINED_OPS, MAX_NESTING
-from torchsmelt.passes.general.builder import erase, replace
+from torchsmelt.passes.general.builder import erase, ops_in, replace
 from torchsmelt.passes.general.functions import call_before, functions_in, is_private
 from torchsmelt.passes.general.symbol_dce import SymbolDcePass
 
@@ -46,7 +46,7 @@ class InlinePass(ModulePass):
 
 def make_calls_direct(module: ModuleOp) -> None:
     """TorchScript calls a free function through a `func.constant`."""
-    for constant in [op for op in module.walk() if op.name == "func.constant"]:
+    for constant in [op for op in ops_in(module) if op.name == "func.constant"]:
         for use in list(constant.results[0].uses):
             if (call := use.operation).name == "func.call_indirect" and use.index == 0:
                 callee = cast(SymbolRefAttr, constant.properties["value"])
@@ -82,8 +82,8 @@ class _CallGraph:
         return self._functions[call.callee.root_reference.data]
 
     def calls_in(self, root: Operation) -> Iterator[CallOp]:
-        for op in root.walk():
-            if isinstance(op, CallOp) and op.callee.root_reference.data in self._functions:
+        for op in (root, *ops_in(root)):
+            if type(op) is CallOp and op.callee.root_reference.data in self._functions:
                 yield op
 
     def check_growth(self, calls: list[CallOp]) -> None:

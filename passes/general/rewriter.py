@@ -5,18 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from typing import TypeAlias, cast
 
+from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.traits import IsolatedFromAbove
 
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.limits import MAX_REWRITE_DEPTH
 from torchsmelt.dialects.torch import TensorLiteral, op_name
-from torchsmelt.passes.general.builder import Builder, Operand, can_cast, erase
+from torchsmelt.passes.general.builder import Builder, Operand, can_cast, erase, ops_in
 from torchsmelt.passes.general.effects import is_dead
 
 Rewrite: TypeAlias = "Callable[[Operation, Rewriter], Sequence[Operand] | None]"
 """Gives a replacement for each of an op's results, or None to keep the op."""
 
+_History: TypeAlias = "tuple[int, tuple[Rewrite, ...]]"
+"""How many rewrites in a row have led to an op, and the latest of them."""
+
+_NO_HISTORY: _History = (0, ())
+_REMEMBERED = 8
 _CONSTANTS = ("torch.constant.", "torch.vtensor.literal")
 
 
@@ -34,13 +40,13 @@ class Rewriter(Builder):
         self._rewrites_for = rewrites_for
         self._pure_names = pure_names
         self._pending: dict[Operation, None] = {}
-        self._depths: dict[Operation, int] = {}
-        self._depth = 0
+        self._histories: dict[Operation, _History] = {}
+        self._history = _NO_HISTORY
         self._has_new_constants = True
 
     def run(self) -> None:
         """Rewrite and drop dead code until nothing changes, and gather equal constants."""
-        self.revisit(reversed(list(self._root.walk())[1:]))
+        self.revisit(reversed(ops_in(self._root)))
         while self._pending or self._has_new_constants:
             if self._has_new_constants:
                 self._has_new_constants = False
@@ -79,11 +85,12 @@ class Rewriter(Builder):
         if is_dead(op, self._pure_names):
             self.erase(op)
             return
-        rewrites = self._rewrites_for(op_name(op))
-        self._depth = self._depths.get(op, 0)
-        for rewrite in rewrites:
-            if self._depth > MAX_REWRITE_DEPTH:
-                raise error_at(op, f"rewriting does not settle: {self._culprits(op)}")
+        depth, latest = self._histories.get(op, _NO_HISTORY)
+        if depth > MAX_REWRITE_DEPTH:
+            names = ", ".join(sorted(set(map(_name, latest))))
+            raise error_at(op, f"rewriting is in a cycle after {depth} steps, by {names}")
+        for rewrite in self._rewrites_for(op_name(op)):
+            self._history = depth + 1, (*latest[-_REMEMBERED:], rewrite)
             self.move_to(op)
             replacements = rewrite(op, self)
             if replacements is not None and self._replace(op, replacements, rewrite):
@@ -107,12 +114,8 @@ class Rewriter(Builder):
         self.erase(op)
         return True
 
-    def _culprits(self, op: Operation) -> str:
-        names = ", ".join(map(_name, self._rewrites_for(op_name(op))))
-        return f"after {MAX_REWRITE_DEPTH} rewrites in a row, the op is back again for {names}"
-
     def _touch(self, op: Operation) -> None:
-        self._depths[op] = self._depth + 1
+        self._histories[op] = self._history
         self._pending[op] = None
 
     def _revisit_producers(self, op: Operation) -> None:
@@ -129,7 +132,7 @@ class Rewriter(Builder):
         pools: dict[Block, dict[Hashable, Operation]] = {}
         homes: dict[Block, Block] = {}
         gathered: set[Operation | None] = {None}
-        for op in [op for op in self._root.walk() if op.name.startswith(_CONSTANTS)]:
+        for op in [op for op in ops_in(self._root) if op.name.startswith(_CONSTANTS)]:
             block = cast(Block, op.parent)
             home = homes.get(block) or homes.setdefault(block, _home_of(block))
             first = pools.setdefault(home, {}).setdefault(_constant_key(op), op)
@@ -152,7 +155,9 @@ def _home_of(block: Block) -> Block:
 
 def _constant_key(op: Operation) -> Hashable:
     held = op.properties.get("value")
-    if isinstance(held, TensorLiteral) and held.key is not None:
+    if type(held) is IntegerAttr:
+        return op.name, held.value.data
+    if type(held) is TensorLiteral and held.key is not None:
         return id(held), op.results[0].type
     return op.name, held, op.results[0].type
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import cache
 
@@ -33,6 +33,7 @@ from torchsmelt.passes.general.builder import (
     Builder,
     can_cast,
     ops_between,
+    ops_in,
     producer,
     replace,
     retype,
@@ -50,7 +51,10 @@ from torchsmelt.passes.torch.aliasing import (
     written_statistics,
 )
 
-_IRREGULAR = {"aten.bernoulli_.float": "valsem.aten.bernoulli.float"}
+_IRREGULAR = {
+    "aten.bernoulli_.float": "valsem.aten.bernoulli.float",
+    "aten.requires_grad_": "aten.alias",
+}
 _RESIZING = ("aten.resize", "aten.set")
 
 
@@ -66,7 +70,7 @@ class ReduceOpVariantsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         plugged_in = plugin_of(ctx).operators
-        for each in list(op.walk()):
+        for each in ops_in(op):
             if any(holds_mutable_tensor(v.type) for v in (*each.operands, *each.results)):
                 _reduce(each, plugged_in)
 
@@ -119,37 +123,40 @@ def destinations(schema: Schema) -> list[int | None]:
 
 
 def _split_off_writes(op: Operation, schema: Schema, functional: Schema) -> None:
+    from torchsmelt.passes.torch.local_inference import result_dtypes
+
     targets = [None if index is None else op.operands[index] for index in destinations(schema)]
-    for target, result in zip(targets, op.results, strict=False):
-        if target and not can_cast(target.type, result.type):
-            return
-    if not all(isinstance(target.type, NonValueTensorType) for target in targets if target):
+    declared = [*op.result_types, *(target.type for target in targets[len(op.results) :] if target)]
+    if not all(
+        isinstance(target.type, NonValueTensorType) and can_cast(target.type, kind)
+        for target, kind in zip(targets, declared, strict=True)
+        if target
+    ):
         return
     builder = Builder(op)
     given = [v for a, v in zip(schema.arguments, op.operands, strict=True) if not a.is_out]
     operands = [_read(builder, operand) for operand in given]
     for extra in functional.arguments[len(given) :]:
-        if extra.name == "dtype" and targets[0]:
-            operands.append(_dtype_code(builder, targets[0]))
-        else:
-            operands.append(builder.value(extra.default))
+        out = targets[0] if extra.name == "dtype" else None
+        operands.append(_dtype_code(builder, out) if out else builder.value(extra.default))
 
-    dtypes = _result_dtypes(functional, operands)
+    dtypes = result_dtypes(functional.name, operands, len(targets))
     kinds = [
-        ValueTensorType(known_type(target).shape, dtype)
-        if target
-        else value_type(op.results[i].type)
-        for i, (target, dtype) in enumerate(zip(targets, dtypes, strict=True))
+        ValueTensorType(known_type(target).shape, dtype) if target else value_type(kind)
+        for target, kind, dtype in zip(targets, declared, dtypes, strict=True)
     ]
+    is_in_place = schema.arguments[0].is_written and not schema.arguments[0].is_out
+    may_grow = is_in_place and sum(isinstance(v.type, TensorType) for v in given) > 1
     results = []
     for target, value in zip(targets, builder.build(functional.name, operands, kinds), strict=True):
+        if may_grow and target is op.operands[0] and None in (known_type(value).shape or [None]):
+            # Eager refuses to broadcast what is written beyond the shape of its target.
+            value = builder.emit("aten.expand_as", value, operands[0], to=value.type)
         tensor = new_tensor(builder, value) if isinstance(value.type, TensorType) else value
         if target:
-            _write(builder, op, tensor, target, converts=not schema.is_random)
+            _write(builder, op, tensor, target, converts=not (is_in_place and schema.is_random))
         results.append(target or tensor)
-    replace(
-        op, [builder.value(new, old.type) for new, old in zip(results, op.results, strict=False)]
-    )
+    replace(op, list(map(builder.value, results, op.result_types)))
 
 
 def _write(
@@ -174,12 +181,6 @@ def _level(dtype: DType) -> int:
 def _dtype_code(builder: Builder, tensor: SSAValue) -> SSAValue:
     dtype = known_type(tensor).dtype
     return builder.value(dtype.code) if dtype else builder.emit("prim.dtype", tensor, to=INT)
-
-
-def _result_dtypes(functional: Schema, operands: Sequence[SSAValue]) -> list[DType | None]:
-    from torchsmelt.passes.torch.local_inference import result_dtypes
-
-    return result_dtypes(functional.name, operands, len(functional.results))
 
 
 def _rebind(op: Operation, view: Schema) -> None:

@@ -253,7 +253,7 @@ def _mutable(values: Iterable[SSAValue]) -> list[SSAValue]:
 
 def _may_overlap(storage: Storage) -> Iterator[Storage]:
     for other in _reach(_reach([storage], "sources"), "sinks"):
-        first, second = sorted((storage, other), key=lambda each: each.born)
+        first, second = (other, storage) if other.born < storage.born else (storage, other)
         # A tensor cannot hold memory that is allocated after it, even in an earlier iteration.
         if other is not storage and (second.sources or not isinstance(first.root.type, TensorType)):
             yield other

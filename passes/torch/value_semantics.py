@@ -20,6 +20,7 @@ from torchsmelt.passes.general.builder import (
     Builder,
     add_result,
     erase,
+    ops_in,
     replace,
     retype,
     terminator,
@@ -68,7 +69,7 @@ def _analyses(ctx: Context, module: ModuleOp) -> Iterator[tuple[FuncOp, StorageA
 
 
 def _has_mutable_tensors(function: FuncOp) -> bool:
-    values = (*function.args, *(result for op in function.walk() for result in op.results))
+    values = (*function.args, *(result for op in ops_in(function) for result in op.results))
     return any(holds_mutable_tensor(value.type) for value in values)
 
 
@@ -87,7 +88,7 @@ class _Conversion:
         for value in self._converted:
             retype(value, value_type(value.type))
         self._convert_block(self._function.body.block)
-        for op in list(self._function.walk()):
+        for op in ops_in(self._function):
             if op_name(op) == "copy.to_vtensor" and op.operands[0].type == op.results[0].type:
                 replace(op, op.operands)
 

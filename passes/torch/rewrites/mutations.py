@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, cast
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from torchsmelt.dialects.limits import MAX_FOLDED_ELEMENTS
 from torchsmelt.dialects.torch import NOT_CONSTANT, constant_value, op_name
@@ -53,25 +53,47 @@ MUTATIONS: dict[str, Callable[..., SSAValue | None]] = {
 """Each changes a Python list of the elements, and gives its result unless that is the container."""
 
 
-def fold_mutation(op: Operation, rewriter: Rewriter) -> Sequence[SSAValue] | None:
+def fold_mutation(op: Operation, rewriter: Rewriter) -> None:
     """Make a new container for the uses that follow, if all those before only read the old."""
     container = op.operands[0]
     made = producer(container, "prim.ListConstruct", "prim.DictConstruct")
-    if made is None or made.parent is not op.parent or container in op.operands[1:]:
-        return None
+    if made is None or made.parent is not op.parent:
+        return
     earlier = ops_between(made, op)
     if not all(only_reads(use) for use in container.uses if use.operation in earlier):
-        return None
-    elements = list(made.operands)
-    try:
-        result = MUTATIONS[op_name(op)](elements, *op.operands[1:])
-    except LookupError:
-        return None
-    if len(elements) > MAX_FOLDED_ELEMENTS:
-        return None
+        return
+    elements, folded = list(made.operands), {}
+    for mutation in _run_of_mutations(op):
+        if len(elements) >= MAX_FOLDED_ELEMENTS:
+            break
+        try:
+            folded[mutation] = MUTATIONS[op_name(mutation)](elements, *mutation.operands[1:])
+        except LookupError:
+            break
+    if not folded:
+        return
+    rewriter.move_to(next(reversed(folded)))
     changed = rewriter.emit(op_name(made), *elements, to=container.type)
+    for mutation, given in folded.items():
+        for result in mutation.results:
+            rewriter.replace_uses(result, rewriter.value(given or changed, result.type))
+        rewriter.erase(mutation)
     for use in list(container.uses):
-        if use.operation not in earlier and use.operation is not op:
+        if use.operation not in earlier:
             use.operation.operands[use.index] = changed
         rewriter.revisit([use.operation])
-    return [result or changed] * len(op.results)
+
+
+def _run_of_mutations(first: Operation) -> Iterator[Operation]:
+    """The mutations from `first` on, up to where anything else may see the container."""
+    container, block = first.operands[0], cast(Block, first.parent)
+    users = {block.find_ancestor_op_in_block(use.operation) for use in container.uses}
+    op: Operation | None = first
+    while op is not None:
+        if op in users:
+            if op_name(op) not in MUTATIONS or container in op.operands[1:]:
+                return
+            yield op
+            if any(result.first_use for result in op.results):
+                return
+        op = op.next_op
