@@ -29,7 +29,9 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 FILE_COMMENT = re.compile(r"(?://|#) file: (\S+)\n")
-SETUP_COMMAND = re.compile(r"#|(pip|make|git|cd|source|\.) |python3? (-m (venv|pip) |benchmarks/)")
+SETUP_COMMAND = re.compile(
+    r"#|(pip|make|git|cd|source|\.) |python3? (-m (venv|pip) |(benchmarks|scripts|tests)/)"
+)
 
 # Runs the blocks that it is sent, so that they share globals but can alternate with commands.
 INTERPRETER = """

@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 import traceback
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 import click
 
@@ -51,6 +51,7 @@ class Command(click.Command):
         except click.ClickException as error:
             return self._refuse(error.format_message())
         except OSError as error:
+            _flush_or_discard(sys.stdout)
             place = "" if error.filename is None else f"{error.filename}: "
             return self._refuse(f"{place}{error.strerror or error}")
         except MemoryError:
@@ -87,7 +88,14 @@ def _end_quietly(error: KeyboardInterrupt | BrokenPipeError) -> NoReturn:
     """Exit with the status that a shell reports for the signal."""
     if isinstance(error, KeyboardInterrupt):
         raise click.exceptions.Exit(_KILLED_BY_SIGNAL + signal.SIGINT)
-    # Python flushes both streams as it exits, which would fail again and say so.
-    for stream in (sys.stdout, sys.stderr):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    _flush_or_discard(sys.stdout)
+    _flush_or_discard(sys.stderr)
     raise click.exceptions.Exit(_KILLED_BY_SIGNAL + _SIGPIPE)
+
+
+def _flush_or_discard(stream: TextIO) -> None:
+    """Python flushes the stream as it exits, which must not fail again and say so."""
+    try:
+        stream.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple, cast
 
-import ml_dtypes
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -191,9 +190,9 @@ def _difference(before: Any, after: Any) -> str | None:
     old, new = np.asarray(before), np.asarray(after)
     if (old.dtype, old.shape) != (new.dtype, new.shape):
         return f"was {_described(before)}, and is now {_described(after)}"
-    if old.dtype.kind == "f" or old.dtype == ml_dtypes.bfloat16:
+    if "float" in old.dtype.name:
         # A pass may reorder arithmetic, so the last two fifths of the digits are free to change.
-        tolerance = float(ml_dtypes.finfo(old.dtype).eps) ** 0.6
+        tolerance = float(np.spacing(np.ones((), old.dtype))) ** 0.6
         old, new = old.astype(np.float64), new.astype(np.float64)
         magnitudes = np.abs(old[np.isfinite(old)])
         typical = np.median(magnitudes) if magnitudes.size else 0.0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,7 @@ from torchsmelt.tools.llvm_flags import PIPELINE_FLAG, PassCommand
 
 _FILE = click.Path(path_type=Path, readable=False)
 _COUNT = click.IntRange(min=0)
-
-
-def _switch(*names: str, help: str) -> Any:
-    return click.option(*names, is_flag=True, help=help)
+_switch = partial(click.option, is_flag=True)
 
 
 @click.command("smelt-opt", cls=PassCommand, context_settings={"max_content_width": 100})

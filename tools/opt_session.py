@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -80,9 +81,10 @@ class Session:
         """Process each part of the input, and fail at the end if any of them failed."""
         if self.dump_pass_pipeline:
             self._progress.echo(str(PassManager(self._passes)))
+        parts = self._parts()
         with self._progress, atomic_output(self.output) as stream, self._reporting():
             succeeded = True
-            for number, part in enumerate(self._parts()):
+            for number, part in enumerate(parts):
                 stream.write(_OUTPUT_MARKER if number else b"")
                 try:
                     self._process(part, stream)
@@ -175,6 +177,7 @@ class Session:
                 with self._phase("Verifier"):
                     verify_after("the pipeline", module)
         with self._phase("Output"), self._progress.hidden() if stream.isatty() else nullcontext():
+            sys.stdout.flush()  # What a pass has printed comes first.
             write_text(module, stream, **self._print_options)
             stream.flush()
 

@@ -21,9 +21,8 @@ def atomic_output(path: str | Path) -> Iterator[BinaryIO]:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return
-    if Path(path).exists() and not Path(path).is_file():
-        # A device or a pipe must be written to, not replaced.
-        with Path(path).open("wb") as device:
+    if _is_stream(Path(path)):
+        with Path(path).open("ab") as device:
             yield device
         return
     target = Path(os.path.realpath(path))
@@ -48,3 +47,8 @@ def write_text(path: str | Path, text: str) -> None:
     with atomic_output(path) as file:
         for start in range(0, len(text), _CHARACTERS_AT_A_TIME):
             file.write(text[start : start + _CHARACTERS_AT_A_TIME].encode(errors="surrogateescape"))
+
+
+def _is_stream(path: Path) -> bool:
+    """Whether it must be written to rather than replaced: a device, a pipe or an open file."""
+    return str(path).startswith(("/dev/std", "/dev/fd/")) or (path.exists() and not path.is_file())

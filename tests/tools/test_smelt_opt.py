@@ -140,13 +140,32 @@ def test_ctrl_c_ends_quietly(folder):
     assert [path.name for path in folder.iterdir()] == ["in.mlir"]
 
 
+def run_into(stdout, *arguments):
+    buffered = {**os.environ, "PYTHONUNBUFFERED": ""}
+    result = subprocess.run(
+        [SMELT_OPT, *arguments], stdout=stdout, stderr=subprocess.PIPE, text=True, env=buffered
+    )
+    return result.returncode, result.stderr
+
+
 @pytest.mark.parametrize("argument", ["in.mlir", "--version"])
 def test_a_closed_pipe_ends_quietly(argument):
     reader, writer = os.pipe()
     os.close(reader)
-    result = subprocess.run([SMELT_OPT, argument], stdout=writer, stderr=subprocess.PIPE)
-    os.close(writer)
-    assert (result.returncode, result.stderr) == (141, b"")
+    with os.fdopen(writer, "wb") as pipe:
+        assert run_into(pipe, argument) == (141, "")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_is_one_message():
+    with Path("/dev/full").open("wb") as disk:
+        assert run_into(disk, "in.mlir") == (1, "smelt-opt: error: No space left on device\n")
+
+
+def test_standard_output_by_name_is_written_to_and_not_replaced():
+    with Path("in.mlir").open("ab") as log:
+        assert run_into(log, "in.mlir", "-o", "/dev/stdout") == (0, "")
+    assert Path("in.mlir").read_text().startswith(f"{PROGRAM}module {{")
 
 
 def test_long_work_shows_progress_on_a_terminal_and_nothing_on_a_pipe():

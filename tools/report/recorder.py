@@ -43,7 +43,7 @@ class Unknowns(NamedTuple):
     dtypes: int
 
     @staticmethod
-    def count(when: str, module: ModuleOp) -> Unknowns:
+    def of(when: str, module: ModuleOp) -> Unknowns:
         types = [r.type for op in module.walk() for r in op.results]
         tensors = [tensor for tensor in types if isinstance(tensor, TensorType)]
         return Unknowns(
@@ -72,7 +72,7 @@ class Recorder(Hooks):
     def before_pass(self, module_pass: ModulePass, module: ModuleOp) -> None:
         if module is not self._module:
             self._module, self._lines = module, _lines_of(module)
-            self.unknowns.append(Unknowns.count("input", module))
+            self.unknowns.append(Unknowns.of("input", module))
 
     def after_pass(self, module_pass: ModulePass, module: ModuleOp, record: Statistics) -> None:
         before, self._lines = self._lines, _lines_of(module)
@@ -105,7 +105,7 @@ class Recorder(Hooks):
         diff = self._diff_from(self._lines_before_round[-1])
         self._lines_before_round[-1] = self._lines
         steps[earlier:] = [Step(title, sum(step.seconds for step in passes), diff, passes)]
-        self.unknowns.append(Unknowns.count(f"{fixpoint_name}, {title}", module))
+        self.unknowns.append(Unknowns.of(f"{fixpoint_name}, {title}", module))
 
     def _diff_from(self, before: list[str]) -> list[Line]:
         return [] if before == self._lines else list(diff_lines(before, self._lines))
