@@ -91,6 +91,12 @@ class Stage:
     def written(self) -> list[Tensor]:
         return list(dict.fromkeys(target.tensor for target in self.targets))
 
+    @property
+    def points(self) -> Size:
+        """How many points it has; at most, if its reduction is shorter for some results."""
+        count = volume((*self.axes, *self.reduced))
+        return sizes.substitute(count, dict.fromkeys(self.axes, 0))
+
     @lazy
     def index_arithmetic(self) -> list[Size]:
         """Every size that the code of this stage computes."""

@@ -143,7 +143,10 @@ class Graph:
     def check(self, truth: Truth, complaint: str) -> None:
         """Fail the call here unless `truth` holds."""
         if truth is not True:
-            message = f"{source_name(self.place.op)}: {complaint}"
+            op = self.place.op
+            message = (
+                complaint if op.dialect_name() == "func" else f"{source_name(op)}: {complaint}"
+            )
             self.effect(lambda place: place.add(CheckOp.of([margin(truth)], message)))
 
     def given(self, type: BufferType, buffer: SSAValue | None = None) -> Node:

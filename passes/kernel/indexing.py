@@ -64,6 +64,10 @@ def scatter(
         assert isinstance(old, Element) and isinstance(old.tensor, SSAValue)
         target = element(Slot("result", ex.type_of(old.tensor)), old.indices, old.displacement)
         value = apply(combiner, target, read(values, at)) if combiner else read(values, at)
+        # A bad index is reported only once the kernel has ended, and must change nothing.
+        positions = [node for node in ex.walk(old) if isinstance(node, ex.Bounded)]
+        for position in positions:
+            value = apply("where", apply("eq", position, position.value), value, target)
         ordered = frozenset(axes) & sizes.symbols(*at[: lookup.rank])
         stage, _ = split_divided_axes(Stage(axes, (Store(target, value),), ordered=ordered))
         node.buffer = updated = read.emit(stage, initial=old.tensor)

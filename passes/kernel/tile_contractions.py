@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import BlockArgument, SSAValue
 
 from torchsmelt.dialects import sizes
 from torchsmelt.dialects.kernel.expressions import (
@@ -24,7 +25,7 @@ from torchsmelt.dialects.kernel.expressions import (
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage, extent, indices_of, volume
 from torchsmelt.dialects.sizes import Size, Symbol, index_below
-from torchsmelt.passes.kernel.axes import are_contiguous, at_most, estimate, merge
+from torchsmelt.passes.kernel.axes import are_contiguous, at_most, estimate, fewest, merge
 from torchsmelt.passes.kernel.contractions import Contraction, choose_tile
 from torchsmelt.passes.kernel.editing import (
     TargetedPass,
@@ -67,7 +68,8 @@ class TileContractionsPass(TargetedPass):
         right = product.right
         in_rows = _is_in_rows(right, product.column)
         repays = _ROWS_THAT_REPAY_A_COPY if in_rows else _ROWS_THAT_REPAY_A_TRANSPOSITION
-        if is_weight_only(right) or estimate(rows) >= repays:
+        expected_rows = fewest([rows]) if _is_updated_in_place(right) else estimate(rows)
+        if is_weight_only(right) or expected_rows >= repays:
             right = _packed(op, product, tile.columns)
         elif not in_rows:
             return
@@ -83,6 +85,16 @@ def _align_weights(op: ComputeOp, stage: Stage, data: Expression, weights: Expre
         axes = tuple(axis for axis in (*stage.reduced, *stage.axes) if axis in weights.symbols)
         if not isinstance(weights, Element) or not _is_in_rows(weights, stage.axes[-1]):
             replace_stage(op, stage.replacing(weights, precompute(op, axes, weights, "packing")))
+
+
+def _is_updated_in_place(value: Expression) -> bool:
+    """Such an operand, a key-value cache for one, is large and mostly read for a single row."""
+    owners = (load.tensor.owner for load in elements(value) if isinstance(load.tensor, SSAValue))
+    return any(isinstance(owner, ComputeOp) and _updates_an_argument(owner) for owner in owners)
+
+
+def _updates_an_argument(op: ComputeOp) -> bool:
+    return any(isinstance(value, BlockArgument) for value in op.initial.values())
 
 
 def _is_in_rows(value: Expression, axis: Symbol) -> bool:

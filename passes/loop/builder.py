@@ -34,7 +34,7 @@ from torchsmelt.passes.kernel.axes import at_most, round_up
 from torchsmelt.passes.loop.prefetching import PREFETCHING
 
 CACHE_LINE = 64
-TASKS_PER_WORKER = 8
+TASKS_PER_WORKER = 16
 """Enough that a worker who falls behind can be relieved."""
 _CYCLES_PER_TASK = 4000
 """Less work than this does not repay handing it to another thread."""

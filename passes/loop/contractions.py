@@ -63,7 +63,7 @@ class _Schedule:
 
         outermost, *inner = stage.reduced
         step_bytes = max(estimate(volume(inner)), 1) * tile.columns * self.dtype.itemsize
-        most_steps = max(builder.target.l2_bytes // 8 // step_bytes, 1)
+        most_steps = max(builder.target.l2_bytes // 4 // step_bytes, 1)
         self.depth_blocks = sizes.maximum(sizes.ceildiv(extent(outermost), most_steps), 1)
         is_static = isinstance(self.depth_blocks, int)
         self.steps = (

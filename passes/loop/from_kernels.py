@@ -12,7 +12,7 @@ from xdsl.ir import Operation, Region, SSAValue
 from torchsmelt.dialects import loop, memory, sizes
 from torchsmelt.dialects.kernel.expressions import Slot, elements, factors
 from torchsmelt.dialects.kernel.ops import ArgsortOp, ComputeOp
-from torchsmelt.dialects.kernel.stages import Body, volume
+from torchsmelt.dialects.kernel.stages import Body
 from torchsmelt.dialects.memory import BufferType, buffer_type
 from torchsmelt.dialects.size_syntax import SizesAttr
 from torchsmelt.dialects.sizes import Size
@@ -118,8 +118,7 @@ def _launch(op: Operation, function: _Function, inputs: Sequence[SSAValue]) -> l
 
 def _flops(body: Body) -> Size:
     return sizes.total(
-        volume((*stage.axes, *stage.reduced)) * (2 if factors(stage.reduction) else 1)
-        for stage in body.stages
+        stage.points * (2 if factors(stage.reduction) else 1) for stage in body.stages
     )
 
 

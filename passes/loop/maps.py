@@ -35,9 +35,8 @@ def instructions(stage: Stage) -> int:
 
 
 def cycles(stage: Stage, target: Target) -> Size:
-    points = volume((*stage.axes, *stage.reduced))
     per_point = 1 if stage.tile else instructions(stage)
-    return points * per_point // (lanes_of(stage, target) * (2 if stage.tile else 1))
+    return stage.points * per_point // (lanes_of(stage, target) * (2 if stage.tile else 1))
 
 
 def schedule_map(builder: LoopBuilder, stage: Stage) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import cycle
 
-from torchsmelt.dialects.kernel.expressions import Apply, Element, element
+from torchsmelt.dialects.kernel.expressions import Apply, element, type_of
 from torchsmelt.dialects.kernel.stages import Body, Stage, indices_of, shape_of
 from torchsmelt.dialects.target import Target
 from torchsmelt.passes.kernel.axes import at_most, widest
@@ -22,19 +22,17 @@ def with_prefetches(body: Body, block_rows: int, target: Target) -> Sequence[Sta
         i for i, stage in enumerate(stages) if shape_of((*stage.axes, *stage.reduced)) == shape
     ]
     large = [
-        slot
-        for slot in (*body.inputs, *body.outputs)
-        if slot.type.shape == shape and not at_most(slot.type.nbytes, 4 * target.l2_bytes)
+        tensor
+        for tensor in (*body.inputs, *stages[-1].written)
+        if type_of(tensor).shape == shape
+        and not at_most(type_of(tensor).nbytes, 4 * target.l2_bytes)
     ]
-    for slot, position in zip(large, cycle(alike[1:-1])):
+    for tensor, position in zip(large, cycle(alike[1:-1])):
         stage = stages[position]
         index = list(indices_of((*stage.axes, *stage.reduced)))
-        index[body.shared - 1] += block_rows * (slot in body.inputs)
-        stages[position] = _prefetching(stage, element(slot, index))
+        index[body.shared - 1] += block_rows * (tensor in body.inputs)
+        # The prefetch rides on the load that varies most, and so lands in the innermost loop.
+        if load := widest(body.stages[position].loads, (*stage.axes, *stage.reduced)):
+            riding = Apply(load.dtype, PREFETCHING, (load, element(tensor, index)))
+            stages[position] = stage.replacing(load, riding)
     return stages
-
-
-def _prefetching(stage: Stage, place: Element) -> Stage:
-    """The prefetch rides on the load that varies most, and so lands in the innermost loop."""
-    load = widest(stage.loads, (*stage.axes, *stage.reduced))
-    return stage.replacing(load, Apply(load.dtype, PREFETCHING, (load, place))) if load else stage

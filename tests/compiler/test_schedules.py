@@ -1,0 +1,184 @@
+"""Programs of awkward sizes, large enough for tiles, threads and fused rows, against eager."""
+
+import random
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.export import Dim
+
+import torchsmelt
+from torchsmelt.frontend.exported import import_program
+
+TARGETS = ("avx512", "avx2", "neon")
+
+
+class Function(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, *tensors):
+        return self.function(*tensors)
+
+
+def size(rng, most):
+    """Sizes near the edges of vectors and tiles are the likeliest to go wrong."""
+    edge = rng.choice([16, 48, 64, 128, 256, 1024]) + rng.choice([-1, 0, 1])
+    return edge if edge <= most and rng.random() < 0.5 else rng.randint(2, most)
+
+
+def epilogue(rng):
+    return rng.choice([lambda y: y, torch.relu, F.gelu, lambda y: y * y.sigmoid() + 1])
+
+
+def linear(rng):
+    rows, depth, columns = rng.choice([1, size(rng, 300)]), size(rng, 2500), size(rng, 200)
+    weight, bias = torch.randn(columns, depth) / depth**0.5, torch.randn(columns)
+    finish, residual = epilogue(rng), rng.random() < 0.5
+    return (
+        lambda x, r: finish(F.linear(x, weight, bias)) + (r if residual else 1),
+        [torch.randn(rows, depth), torch.randn(rows, columns)],
+    )
+
+
+def batched_product(rng):
+    batch, rows, depth, columns = rng.randint(1, 4), size(rng, 80), size(rng, 1100), size(rng, 80)
+    left = torch.randn(batch, rows, depth) / depth**0.5
+    right = torch.randn(batch, depth, columns)
+    flips = [rng.random() < 0.5 for _ in range(3)]
+
+    def turned(x, flip):
+        return x.mT if flip else x
+
+    return (
+        lambda a, b: turned(turned(a, flips[0]) @ turned(b, flips[1]), flips[2]),
+        [turned(left, flips[0]).contiguous(), turned(right, flips[1]).contiguous()],
+    )
+
+
+def convolutions(rng):
+    channels, layers = rng.choice([3, 16, 40]), []
+    x = torch.randn(rng.randint(1, 3), channels, rng.randint(17, 40), rng.randint(17, 40))
+    for _ in range(3):
+        groups = rng.choice([1, 1, channels, 2 - channels % 2])
+        filters = channels if groups == channels else groups * rng.choice([8, 17, 32, 64])
+        window, dilation = rng.choice([(1, 1), (3, 1), (3, 1), (3, 2), ((2, 5), 1)])
+        padding, stride = rng.choice([1, 2]), rng.choice([1, 1, 2])
+        norm = torch.nn.BatchNorm2d(filters)
+        norm.running_mean.normal_(), norm.running_var.uniform_(0.2, 0.5)
+        convolution = torch.nn.Conv2d(channels, filters, window, stride, padding, dilation, groups)
+        after = rng.choice([torch.nn.ReLU6(), torch.nn.MaxPool2d(3, 1, 1), torch.nn.SiLU()])
+        layers += [convolution, norm, after]
+        channels = filters
+    return torch.nn.Sequential(*layers).eval().requires_grad_(False), [x]
+
+
+def attention(rng):
+    batch, heads, width = rng.randint(1, 2), rng.randint(1, 5), rng.choice([8, 32, 40])
+    queries, keys = rng.choice([1, size(rng, 140)]), size(rng, 300)
+    causal, spelled_out = rng.random() < 0.3, rng.random() < 0.5
+
+    def attend(*tensors):
+        q, k, v = (x.unflatten(-1, (heads, width)).transpose(1, 2) for x in tensors)
+        if spelled_out:
+            return ((q @ k.mT).softmax(-1) @ v).transpose(1, 2).flatten(2)
+        return F.scaled_dot_product_attention(q, k, v, is_causal=causal)
+
+    return attend, [torch.randn(batch, n, heads * width) for n in (queries, keys, keys)]
+
+
+def rows_and_columns(rng):
+    shape = [size(rng, 20), size(rng, 70), size(rng, 200)]
+    rng.shuffle(shape)
+    dim, order = rng.randrange(3), rng.sample(range(3), 3)
+    reduce = rng.choice(
+        [
+            lambda x: x.softmax(dim),
+            lambda x: F.layer_norm(x, x.shape[dim:]),
+            lambda x: x - x.mean((dim, dim - 1), keepdim=True),
+            lambda x: (x.argmax(dim), x.amax(dim), (x > 2).any(dim), (x * x).mean()),
+            lambda x: (x.cumsum(dim) / 8, *x.sort(dim=dim, stable=True)),
+            lambda x: x.double().var(dim),
+        ]
+    )
+    return lambda x: reduce(x.permute(order)), [torch.randn(shape)]
+
+
+def movements(rng):
+    steps = rng.choices(
+        [
+            lambda x: x.permute(2, 0, 1),
+            lambda x: x.mT,
+            lambda x: x.reshape(x.size(2), x.size(0), x.size(1)),
+            lambda x: x.flip(1)[:, :, ::2],
+            lambda x: F.pad(x, (1, 2, 0, 1)),
+            lambda x: F.pad(x, (0, 0, 2, 1), value=3.0),
+            lambda x: torch.cat([x, x.exp().neg()], 1),
+            lambda x: torch.cat([x, x + 1, x @ torch.eye(x.size(2)), x * 2], 2),
+            lambda x: x[:, torch.arange(x.size(1)) // 2],
+            lambda x: x.index_add(1, torch.tensor([1, 0, 1]), x[:, :1].expand(-1, 3, -1)),
+            lambda x: x.tanh() + x.mean(0),
+        ],
+        k=4,
+    )
+
+    def move(x):
+        for step in steps:
+            x = step(x)
+        return x
+
+    return move, [torch.randn(size(rng, 20), size(rng, 50), size(rng, 70))]
+
+
+FAMILIES = [linear, batched_product, convolutions, attention, rows_and_columns, movements]
+
+
+def lowered(exported, target, threads):
+    module = import_program(exported)
+    back_end = f"torch-backend-to-loops-pipeline{{target={target} threads={threads}}}"
+    torchsmelt.PassManager(["torch-function-to-torch-backend-pipeline", back_end]).run(module)
+    return torchsmelt.compile(module, cache_dir=False)
+
+
+def example(family, seed):
+    torch.manual_seed(seed)
+    function, inputs = family(random.Random(seed))
+    free = (tuple([Dim.AUTO] * x.ndim for x in inputs),) if seed % 2 else None
+    return torch.export.export(Function(function), tuple(inputs), dynamic_shapes=free), inputs
+
+
+def check(family, seed):
+    exported, inputs = example(family, seed)
+    program = lowered(exported, TARGETS[seed % 3], threads=1 + seed % 5)
+    torch.testing.assert_close(program(*inputs), exported.module()(*inputs), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("family", FAMILIES)
+def test_matches_eager(family, seed):
+    check(family, seed)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_gives_the_same_bits_for_any_number_of_threads(family):
+    exported, inputs = example(family, seed=8)
+    alone, shared = (lowered(exported, "avx512", threads)(*inputs) for threads in (1, 3))
+    torch.testing.assert_close(alone, shared, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dim", [None, 0, 1])
+def test_long_sums_are_as_accurate_as_eager(dim):
+    x = torch.full((1 << 20, 4) if dim == 0 else (4, 1 << 20), 0.1)
+    program = torchsmelt.compile(torch.export.export(Function(lambda x: x.sum(dim)), (x,)))
+    np.testing.assert_allclose(program(x), x.double().sum(dim), rtol=1e-6)
+
+
+def test_attention_needs_memory_linear_in_length():
+    def arena_bytes(length):
+        inputs = tuple(torch.randn(3, 1, 2, length, 16))
+        exported = torch.export.export(Function(F.scaled_dot_product_attention), inputs)
+        return torchsmelt.compile(exported, threads=2).memory.arena_bytes
+
+    assert arena_bytes(8192) <= 4.5 * arena_bytes(2048)
