@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(abspath $(VENV))/bin
+BIN := $(VENV)/bin
 # mypy needs the four source folders in the layout in which they are installed.
 LAYOUT := build/layout
 
@@ -21,11 +21,10 @@ format: $(VENV)/.dev-installed
 	$(BIN)/ruff format .
 
 typecheck: $(VENV)/.dev-installed
+	rm -rf $(LAYOUT)
 	mkdir -p $(LAYOUT)/torchsmelt
-	find $(LAYOUT)/torchsmelt -xtype l -delete
-	ln -sf $(abspath $(wildcard compiler/*) dialects passes tools) $(LAYOUT)/torchsmelt
-	cd $(LAYOUT) && $(BIN)/mypy --strict --config-file $(CURDIR)/pyproject.toml \
-		--cache-dir $(CURDIR)/.mypy_cache -p torchsmelt
+	ln -s $(addprefix ../../../,$(wildcard compiler/*) dialects passes tools) $(LAYOUT)/torchsmelt
+	MYPYPATH=$(LAYOUT) $(BIN)/mypy --strict -p torchsmelt
 
 lit: $(VENV)/.dev-installed bytecode
 	$(BIN)/lit --succinct --verbose tests/lit
