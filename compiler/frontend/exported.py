@@ -20,6 +20,7 @@ from torchsmelt.frontend.graphs import example
 from torchsmelt.frontend.mutation import functionalize
 from torchsmelt.frontend.translation import location, op_name, translate, weight
 from torchsmelt.frontend.values import bounds
+from torchsmelt.passes.torch.aliasing import SAME_TENSOR
 
 __all__ = ["import_program"]
 
@@ -90,11 +91,17 @@ def import_program(exported: ExportedProgram, keep_undefined: bool = False) -> M
         argument = IntegerAttr(position[node], i64)
         result_attributes[index] = {"smelt.update": argument}
         if node not in state:
-            aliases = (n for n, result in enumerate(visible) if result is contents)
+            aliases = (n for n, result in enumerate(visible) if _is_alias(result, contents))
             result_attributes.update({n: {"smelt.alias": argument} for n in aliases})
     attributes = {nesting.ATTRIBUTE: StringAttr(description)} if description else {}
     ranges = exported.range_constraints
     return translate(graph, ranges, argument_attributes, result_attributes, attributes)
+
+
+def _is_alias(result: Node, contents: Node) -> bool:
+    while result is not contents and op_name(result).removeprefix("torch.") in SAME_TENSOR:
+        result = result.all_input_nodes[0]
+    return result is contents
 
 
 def _held_tensors(

@@ -168,3 +168,15 @@ def test_a_concatenation_is_written_by_its_producers():
 def test_a_malformed_nesting_is_refused():
     with pytest.raises(CompileError, match=r"smelt\.nesting is malformed"):
         compiled(ADD_TWICE.replace("-> !rows {", '-> !rows attributes {smelt.nesting = "{"} {'))
+
+
+def test_detach_keeps_the_link_to_an_argument_updated_or_not():
+    def step(weight, gradient):
+        return weight.sub_(gradient).detach(), gradient * 1, gradient.detach()
+
+    weight, gradient = torch.ones(4), torch.ones(4)
+    program, text = planned(step, weight, gradient)
+    assert program.aliases == {0: 0, 2: 1}
+    assert program(weight, gradient)[0] is weight
+    assert weight.tolist() == [0] * 4
+    assert text.count("memory.copy") + text.count("loop.launch") == 2
