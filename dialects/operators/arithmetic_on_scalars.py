@@ -28,6 +28,8 @@ from torchsmelt.dialects.semantics import (
     require,
     result_type,
 )
+from torchsmelt.dialects.semantics.facts import has_large_cancellation
+from torchsmelt.dialects.semantics.scalar import computed_at_run_time
 from torchsmelt.dialects.semantics.tracing import fail_at_run_time
 
 
@@ -76,7 +78,10 @@ def _dividing(
         fail_at_run_time("an integer is divided by zero")
         return 0
     require(as_truth(b), "an integer is divided by zero")
-    return number(on_sizes(as_size(a), as_size(b)))
+    dividend, divisor = as_size(a), as_size(b)
+    if has_large_cancellation(dividend) and sizes.exact_quotient(dividend, divisor) is None:
+        dividend = computed_at_run_time(dividend)
+    return number(on_sizes(dividend, divisor))
 
 
 def _extreme(function: str, *values: Number) -> Number:

@@ -11,7 +11,7 @@ import numpy as np
 from torchsmelt.dialects import sizes
 from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.scalars import Array
-from torchsmelt.dialects.semantics.facts import Element, TensorFact
+from torchsmelt.dialects.semantics.facts import Element, TensorFact, has_large_cancellation
 from torchsmelt.dialects.semantics.numerics import evaluate_primitive
 from torchsmelt.dialects.semantics.promotion import as_element
 from torchsmelt.dialects.semantics.shapes import indicator
@@ -22,7 +22,7 @@ _MOVEMENTS = ("reshape", "permute", "broadcast", "slice", "flip", "concatenate",
 
 
 def _quotient(dividend: Size, divisor: Size) -> Size:
-    if not divisor > 0:
+    if not divisor > 0 or has_large_cancellation(dividend):
         raise Undecided
     return dividend // divisor
 

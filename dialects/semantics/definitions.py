@@ -16,8 +16,8 @@ from torchsmelt.dialects import operators
 from torchsmelt.dialects.dtypes import DTYPE_BY_CODE, DType
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, UNKNOWN, is_unwieldy
 from torchsmelt.dialects.semantics.promotion import as_element
-from torchsmelt.dialects.semantics.scalar import Scalar
-from torchsmelt.dialects.semantics.tensor import Tensor, as_tensor
+from torchsmelt.dialects.semantics.scalar import Scalar, computed_at_run_time
+from torchsmelt.dialects.semantics.tensor import Tensor
 from torchsmelt.dialects.semantics.tracing import Rejected, Variable, require, unsupported
 from torchsmelt.dialects.sizes import Condition, Expr, Undecided
 
@@ -144,7 +144,7 @@ def _held(result: Any) -> Any:
         case Scalar():
             return _held(result.value)
         case Expr() if is_unwieldy(result):
-            return _held(as_tensor(result).item())
+            return computed_at_run_time(result)
         case DType():
             return result.code
         case list() | tuple():

@@ -11,9 +11,10 @@ from collections.abc import Hashable
 from enum import Enum
 from typing import TypeAlias
 
+from torchsmelt.dialects import sizes
 from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.limits import MAX_SIZE_LENGTH
-from torchsmelt.dialects.sizes import Condition, Expr, Size
+from torchsmelt.dialects.sizes import Call, Condition, Expr, Size
 
 Shape: TypeAlias = "tuple[Size, ...]"
 Element: TypeAlias = "bool | int | float | Expr"
@@ -58,8 +59,8 @@ class TensorFact:
 
     @property
     def is_tiny(self) -> bool:
-        sizes = [size for size in self.shape or () if isinstance(size, int)]
-        return tuple(sizes) == self.shape and 0 < math.prod(sizes) <= MAX_CONTENTS
+        static = [size for size in self.shape or () if isinstance(size, int)]
+        return tuple(static) == self.shape and 0 < math.prod(static) <= MAX_CONTENTS
 
 
 def exact_key(value: object) -> Hashable:
@@ -74,6 +75,18 @@ def is_unwieldy(value: object) -> bool:
     if not isinstance(value, Expr):
         return False
     return sum(len(atom.text) for atoms, _ in value.terms for atom in atoms) > MAX_SIZE_LENGTH
+
+
+def has_large_cancellation(size: Size) -> bool:
+    """Whether a small value may be the difference of terms that overflow, as `(n % m) ** 2` is.
+
+    Such a sum is still right in 64 bits, but not once a division has taken its terms apart.
+    """
+    terms = [(atoms, coefficient) for atoms, coefficient in sizes.terms(size) if atoms]
+    is_large = any(len(atoms) > 1 or abs(coefficient) > 2**20 for atoms, coefficient in terms)
+    is_remainder = any(isinstance(atom, Call) for atom in sizes.atoms(size))
+    is_signed = any(symbol.low < 0 for symbol in sizes.symbols(size))
+    return is_large and (is_remainder or is_signed) and any(c < 0 for _, c in terms)
 
 
 def format_shape(shape: Shape | list[Size]) -> str:

@@ -13,10 +13,10 @@ from typing import Any, TypeAlias, cast
 from torchsmelt.dialects import sizes
 from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.semantics import primitives
-from torchsmelt.dialects.semantics.facts import Element
+from torchsmelt.dialects.semantics.facts import Element, TensorFact
 from torchsmelt.dialects.semantics.promotion import DEFAULT_FLOAT, as_element
 from torchsmelt.dialects.semantics.shapes import indicator
-from torchsmelt.dialects.semantics.tracing import Rejected, Variable, require
+from torchsmelt.dialects.semantics.tracing import Rejected, Variable, active_tracer, require
 from torchsmelt.dialects.sizes import Condition, Expr, Size, Truth, Undecided
 
 Number: TypeAlias = "bool | int | float | Scalar"
@@ -78,6 +78,12 @@ def read(x: Variable) -> Number:
     if dtype is DType.bool:
         return number(cast(Size, primitives.item(wide, 0, 1)) >= 1)
     return number(primitives.item(wide, -math.inf, math.inf))
+
+
+def computed_at_run_time(size: Size) -> Size:
+    """A new symbol for the value of `size`, which hides its expression."""
+    arguments, fact = ((), size, DType.int64), TensorFact((), DType.int64)
+    return as_size(read(active_tracer().record("full", arguments, fact)))
 
 
 def is_constant(value: object, constant: float) -> bool:

@@ -29,13 +29,18 @@ from torchsmelt.dialects.torch import (
 )
 from torchsmelt.dialects.torch.types import ContainerType, TensorType
 from torchsmelt.passes.general.builder import Builder, erase, retype
-from torchsmelt.passes.general.effects import holds_mutable_tensor
-from torchsmelt.passes.general.functions import argument_attributes, entry_points, update_signature
+from torchsmelt.passes.general.effects import erase_dead_code
+from torchsmelt.passes.general.functions import (
+    argument_attributes,
+    entry_points,
+    return_of,
+    update_signature,
+)
 from torchsmelt.passes.general.inline import InlinePass
 from torchsmelt.passes.plugin import plugin_of
 from torchsmelt.passes.torch.analysis import Analysis, Contradiction
 from torchsmelt.passes.torch.calling_conventions import TYPE_BOUND
-from torchsmelt.passes.torch.public_return import RefinePublicReturnPass
+from torchsmelt.passes.torch.public_return import without_widening
 from torchsmelt.passes.torch.refine import RefineTypesPass, takes_subtypes
 
 Place = tuple[int, int]
@@ -76,12 +81,11 @@ class SetArgumentSizesPass(ModulePass):
                 raise _pinned(contradiction.op, former, *contradiction.diagnostics) from None
             _refuse_pins(function, analysis, former)
         RefineTypesPass().apply(ctx, op)
-        if not any(_has_mutable_result(function) for function in entry_points(op)):
-            RefinePublicReturnPass().apply(ctx, op)
-
-
-def _has_mutable_result(function: FuncOp) -> bool:
-    return any(map(holds_mutable_tensor, function.function_type.outputs))
+        for function in entry_points(op):
+            end = return_of(function)
+            end.operands = [without_widening(value) for value in end.operands]
+            update_signature(function)
+            erase_dead_code(function)
 
 
 def _resize_arguments(function: FuncOp, wanted: Mapping[Place, int | None]) -> dict[Place, int]:

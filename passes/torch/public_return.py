@@ -30,15 +30,15 @@ class RefinePublicReturnPass(ModulePass):
 
 
 def _refined(builder: Builder, value: SSAValue) -> SSAValue:
-    value = _without_widening(value)
+    value = without_widening(value)
     if not isinstance(value.type, NonValueTensorType):
         return value
     if (copy := producer(value, "copy.to_tensor")) and _is_only_read(value):
-        return _without_widening(copy.operands[0])
+        return without_widening(copy.operands[0])
     return read_tensor(builder, value)
 
 
-def _without_widening(value: SSAValue) -> SSAValue:
+def without_widening(value: SSAValue) -> SSAValue:
     while cast := producer(value, *CASTS):
         source = cast.operands[0]
         if source.type == NONE or not is_subtype(source.type, value.type):

@@ -41,6 +41,7 @@ _TAKE_SUBTYPES = {
     *(_CAST, "derefine", "bind_symbolic_shape", "prim.ListConstruct", "prim.TupleConstruct"),
     *("smelt.pool", "smelt.scan", "smelt.scatter"),
 }
+_SCALARS = (INT, FLOAT, BOOL, NUMBER)
 _PLACEHOLDERS: dict[Attribute, bool | int | float] = {INT: 0, FLOAT: 0.0, BOOL: False}
 
 
@@ -77,21 +78,29 @@ class _Refiner:
     plugged_in: Container[str]
 
     def refine(self, block: Block) -> None:
-        facts = self.analysis.facts
         for op in list(block.ops):
-            if op.regions:
+            if op.name in ("torch.prim.If", "torch.prim.Loop"):
                 self._refine_control(op)
+                self._make_constants(op)
             elif op in self.analysis.traces or op in self.analysis.obstacles:
                 if op.name == f"torch.{_CAST}" and self._bypass(op):
                     continue
+                self._make_constants(op)
                 for result in op.results:
-                    if isinstance(fact := facts[result], int | float):
-                        _make_constant(op, result, fact)
-                    elif kind := self._better_type(result):
+                    if kind := self._better_type(result):
                         self._retype(result, kind, op.next_op, op)
                         if op.name in ("torch.copy.to_tensor", "torch.copy.to_vtensor"):
                             other = cast(TensorType, op.operands[0].type)
                             _feed(op, 0, type(other)(kind.shape, kind.dtype, other.encoding))
+
+    def _make_constants(self, op: Operation) -> None:
+        facts = self.analysis.facts
+        for result in op.results:
+            fact = facts[result]
+            if isinstance(fact, int | float) and result.first_use and result.type in _SCALARS:
+                constant = Builder(op).value(fact, result.type)
+                result.replace_all_uses_with(constant)
+                facts[constant] = fact
 
     def _better_type(self, value: SSAValue) -> TensorType | None:
         fact, old = self.analysis.facts[value], value.type
@@ -138,10 +147,8 @@ class _Refiner:
                 self.refine(op.regions[int(not condition)].block)
                 return
             sources = [(terminator(op, 0), 0), (terminator(op, 1), 0)]
-        elif op.name == "torch.prim.Loop":
-            sources = [(op, 2), (terminator(op), 1)]
         else:
-            return
+            sources = [(op, 2), (terminator(op), 1)]
         kinds = [self._better_type(result) for result in op.results]
         for region in op.regions:
             for argument, kind in zip(region.block.args[1:], kinds, strict=False):
@@ -153,11 +160,6 @@ class _Refiner:
                 self._retype(result, kind, op.next_op, op)
             for user, first in sources:
                 _feed(user, first + position, result.type)
-
-
-def _make_constant(op: Operation, result: SSAValue, value: float) -> None:
-    if result.first_use is not None and result.type in (INT, FLOAT, BOOL, NUMBER):
-        result.replace_all_uses_with(Builder(op).value(value, result.type))
 
 
 def _feed(user: Operation, index: int, kind: Attribute) -> None:
