@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from torchsmelt.dialects.sizes import Size
 from torchsmelt.dialects.storage import Array
 from torchsmelt.native.frame import Interface
@@ -47,7 +49,10 @@ class Executable(NamedTuple):
 
     @property
     def initial_state(self) -> list[Array]:
-        return [
-            data.view(parameter.dtype.numpy).reshape([int(size) for size in parameter.shape])
-            for data, parameter in zip(self.data, self.code.signature.state, strict=False)
-        ]
+        arrays = []
+        for data, parameter in zip(self.data, self.code.signature.state, strict=False):
+            flat, shape = data.view(parameter.dtype.numpy), list(map(int, parameter.shape))
+            arrays.append(
+                np.broadcast_to(flat[0], shape) if flat.size == 1 else flat.reshape(shape)
+            )
+        return arrays

@@ -16,6 +16,7 @@ from torchsmelt.dialects.memory import SharingOp, buffer_type, literal_array
 from torchsmelt.dialects.size_syntax import format_sizes
 from torchsmelt.dialects.sizes import Size, Symbol, as_symbol, stride, symbols
 from torchsmelt.dialects.storage import Array
+from torchsmelt.dialects.torch.literals import TensorLiteral
 from torchsmelt.frontend import nesting
 from torchsmelt.frontend.nesting import Nesting
 from torchsmelt.passes.memory import host
@@ -114,12 +115,14 @@ class Signature:
         return f"argument {argument}" + (f" ({name})" if name else "")
 
 
-def initial_state(function: FuncOp) -> list[Array]:
-    return [
-        literal_array(function, marks[host.STATE], buffer_type(argument))
-        for argument, marks in zip(function.args, host.argument_attributes(function), strict=True)
-        if host.STATE in marks
-    ]
+def initial_state(function: FuncOp) -> Iterator[Array]:
+    """A splat gives one element, so that a large empty cache is not kept a second time."""
+    for argument, marks in zip(function.args, host.argument_attributes(function), strict=True):
+        if (literal := marks.get(host.STATE)) is not None:
+            array = literal_array(function, literal, buffer_type(argument))
+            yield (
+                array.flat[:1] if isinstance(literal, TensorLiteral) and literal.is_splat else array
+            )
 
 
 def describe(dtype: object, shape: Sequence[Size]) -> str:

@@ -122,3 +122,10 @@ def test_a_pickle_has_the_weights_and_both_the_present_and_first_state(duplicate
     assert twin(ONES).tolist() == program(ONES).tolist() == [[12, 14, 16, 18]]
     twin.state.reset()
     assert twin(ONES).tolist() == [[11, 12, 13, 14]]
+
+
+def test_state_that_is_not_a_splat_is_reset_too():
+    program = compiled(ACCUMULATE.replace("dense<10.0>", "dense<[[4.0, 3.0, 2.0, 1.0]]>"))
+    assert program(ONES).tolist() == [[5] * 4]
+    program.state.reset()
+    assert program.state["total"].tolist() == [[4, 3, 2, 1]]
