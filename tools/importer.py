@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import click
 
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
+from torchsmelt.dialects.output_files import atomic_output
 from torchsmelt.tools.command import Command
-from torchsmelt.tools.output import atomic_output
 from torchsmelt.tools.progress import Progress
 
 if TYPE_CHECKING:

@@ -9,11 +9,13 @@ import torch
 from torch._decomp import decomposition_table
 from torch._prims_common import compute_elementwise_output_logical_to_physical_perm
 from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from torchsmelt.dialects.semantics.definitions import is_defined
 from torchsmelt.frontend import graphs, mutation
+from torchsmelt.frontend.calls import schema_name
 from torchsmelt.frontend.graphs import aten, example, example_tensors, overload
-from torchsmelt.frontend.translation import is_structural, schema_name
+from torchsmelt.frontend.translation import is_structural
 from torchsmelt.frontend.values import dtype_of
 
 _READS_STRIDES = (aten.as_strided, aten.as_strided_copy, aten.as_strided_scatter)
@@ -56,6 +58,8 @@ def _is_known(node: Node) -> bool:
 def _data_objection(node: Node, keep_undefined: bool = False) -> str | None:
     if node.op == "output" or node.target is operator.getitem:
         return None
+    if node.meta.get("needs_strides") or _tells_other_strides(node):
+        return "the op depends on strides that a compiled tensor does not have"
     if any(operand.meta.get("writes_operands") for operand in node.all_input_nodes):
         return "writing to an operand inside a branch, a loop or autocast is not supported"
     for tensor in (t for source in (node, *node.all_input_nodes) for t in example_tensors(source)):
@@ -108,6 +112,20 @@ def _apply(definition: Callable[..., Any], node: Node, values: dict[Node, Any]) 
     return result
 
 
+def _is_row_major(tensor: torch.Tensor) -> bool:
+    return torch._prims_common.is_contiguous_or_false(tensor) and statically_known_true(
+        tensor.storage_offset() == 0
+    )
+
+
+def _tells_other_strides(node: Node) -> bool:
+    """Whether the program computes with a stride or an offset that our layout would not give."""
+    if node.target not in (aten.sym_stride.int, aten.sym_storage_offset.default):
+        return False
+    is_only_compared = all(isinstance(example(user), torch.SymBool) for user in node.users)
+    return not is_only_compared and not _is_row_major(example(node.args[0]))
+
+
 def _address_row_major(node: Node) -> None:
     """Our tensors have no strides: give an op that reads strides its operand's whole memory."""
     arguments = graphs.named_arguments(node)
@@ -116,7 +134,10 @@ def _address_row_major(node: Node) -> None:
     while not scatters and mutation.viewed(base):
         base = mutation.viewed(base)[0]
     order = memory_order(example(base))
-    if base is operand and order == sorted(order):
+    if base is operand and _is_row_major(example(base)):
+        return
+    if not example(base).permute(order).is_contiguous():
+        node.meta["needs_strides"] = True
         return
 
     def readdressed(values: dict[Node, Any]) -> Any:
@@ -124,7 +145,7 @@ def _address_row_major(node: Node) -> None:
         offset = given["storage_offset"]
         start = values[operand].storage_offset() if offset is None else offset
         given["storage_offset"] = start - values[base].storage_offset()
-        memory = values[base].permute(order).contiguous()
+        memory = values[base].permute(order)
         result = overload(node)(memory, *list(given.values())[1:])
         return result.permute([order.index(dim) for dim in sorted(order)]) if scatters else result
 

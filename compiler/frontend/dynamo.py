@@ -17,9 +17,10 @@ from torch.fx import Graph, GraphModule, Node, map_arg
 import torchsmelt
 from torchsmelt.dialects.diagnostics import CompileError
 from torchsmelt.frontend import graphs, mutation
+from torchsmelt.frontend.calls import op_name
 from torchsmelt.frontend.decomposition import decompose, memory_order, objections
 from torchsmelt.frontend.graphs import example
-from torchsmelt.frontend.translation import op_name, translate
+from torchsmelt.frontend.translation import translate
 from torchsmelt.runtime.arguments import as_tensor
 
 __all__ = ["EagerFallbackWarning", "backend"]
@@ -33,9 +34,12 @@ class EagerFallbackWarning(UserWarning):
 
 
 def backend(
-    module: GraphModule, examples: Sequence[Any], options: dict[str, Any] | None = None
+    module: GraphModule,
+    examples: Sequence[Any],
+    options: dict[str, Any] | None = None,
+    mode: str | None = None,
 ) -> Any:
-    """`options` are keywords of `torchsmelt.compile`, such as `threads`."""
+    """`options` are keywords of `torchsmelt.compile`, such as `threads`. Modes are all alike."""
     reported: set[str] = set()
 
     def report(message: str) -> None:

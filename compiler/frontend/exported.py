@@ -3,26 +3,31 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
+import numpy as np
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.fx import Graph, Node
 from torch.utils import _pytree as pytree
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, i64
-from xdsl.ir import Attribute
 
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.frontend import graphs, guards, nesting
+from torchsmelt.frontend.calls import location, op_name
 from torchsmelt.frontend.decomposition import decompose, objections
 from torchsmelt.frontend.graphs import example
 from torchsmelt.frontend.mutation import functionalize
-from torchsmelt.frontend.translation import location, op_name, translate, weight
-from torchsmelt.frontend.values import bounds
-from torchsmelt.passes.torch.aliasing import SAME_TENSOR
+from torchsmelt.frontend.translation import translate, weight
+from torchsmelt.frontend.values import array_of
+from torchsmelt.passes.torch.aliasing import ALIAS, STATE, STATE_NAME, UPDATE
 
 __all__ = ["import_program"]
+
+Weights = dict[Node, tuple[str, torch.Tensor]]
+"""The name and the value behind each placeholder that the caller does not pass."""
 
 _HELD = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
 _UPDATES = (
@@ -38,114 +43,97 @@ def import_program(exported: ExportedProgram, keep_undefined: bool = False) -> M
     One `CompileError` lists every op that cannot be compiled. With `keep_undefined`, whatever the
     dialect can spell stays in the module, for a plug-in or another tool to deal with.
     """
-    graph = graphs.editable_copy(exported.graph_module)
-    specs = dict(zip(graphs.placeholders(graph), exported.graph_signature.input_specs, strict=True))
+    graph, signature = graphs.editable_copy(exported.graph_module), exported.graph_signature
+    specs = dict(zip(graphs.placeholders(graph), signature.input_specs, strict=True))
     arguments = [node for node, spec in specs.items() if spec.kind is InputKind.USER_INPUT]
-    held = _held_tensors(exported, {n: s.target for n, s in specs.items() if s.kind in _HELD})
-    guards.assert_guards(graph, _guards(exported, arguments), _input_names(arguments))
-
-    updates = functionalize(graph)
-    names = {spec.target or spec.arg.name: node for node, spec in specs.items()}
-    returned = []
-    for result, spec in zip(
-        graphs.results(graph), exported.graph_signature.output_specs, strict=True
-    ):
-        if spec.kind in _UPDATES:
-            updates[names[spec.target]] = result
-        elif spec.kind is not OutputKind.TOKEN:
-            returned.append(result)
-    visible = [result for result in returned if isinstance(result, Node)]
-    graph.output_node().args = ([*visible, *updates.values()],)
-    graphs.drop_unused(graph)
-    decompose(graph)
-
     fixed = {n: s.arg.value for n, s in specs.items() if isinstance(s.arg, ConstantArgument)}
-    description = _nesting(exported, [fixed.get(node, node) for node in arguments], returned)
-    for node in specs:
-        if node in fixed:
-            graphs.replace(node, fixed[node])
-        elif node not in arguments and not node.users and node not in updates:
-            graph.erase_node(node)
-    _refuse_unsupported(graph, keep_undefined)
+    named = {spec.target or spec.arg.name: node for node, spec in specs.items()}
+    held = _merge_tied_weights(exported, named)
 
-    state = [node for node in held if node in updates]
-    first = next(node for node in graph.nodes if node.op != "placeholder")
-    for node, (name, tensor) in held.items():
-        if node in state:
-            first.prepend(node)
-        elif node.users:
-            with graph.inserting_before(first):
-                constant = graph.create_node("get_attr", node.name)
-            constant.meta.update(val=example(node), attribute=tensor, key=name)
-            graphs.replace(node, constant)
+    with guards.guarded(graph, exported, arguments):
+        updates, returned = functionalize(graph), []
+        for result, spec in zip(graphs.results(graph), signature.output_specs, strict=True):
+            if spec.kind in _UPDATES:
+                updates[named[str(spec.target)]] = result
+            elif spec.kind is not OutputKind.TOKEN:
+                returned.append(result)
+        visible = [result for result in returned if isinstance(result, Node)]
+        graph.output_node().args = ([*visible, *updates.values()],)
+        graphs.drop_unused(graph)
+        decompose(graph)
+    for node in specs:
+        if node in fixed or not (node in arguments or node.users or node in updates):
+            graphs.replace(node, fixed.get(node))
+    held = {node: each for node, each in held.items() if node.users or node in updates}
+    state = {node: each for node, each in held.items() if node in updates}
+    _refuse_unsupported(graph, keep_undefined, *_overlaps(state, held))
+    _hide_weights(graph, held, state)
+
     position = {node: index for index, node in enumerate(graphs.placeholders(graph))}
-    argument_attributes: dict[int, dict[str, Attribute]] = {
-        position[node]: {
-            "smelt.state": weight(held[node][1].detach().clone(), held[node][0]),
-            "smelt.name": StringAttr(held[node][0]),
-        }
-        for node in state
+    argument_attributes = {
+        position[node]: {STATE: weight(tensor.detach().clone(), name), STATE_NAME: StringAttr(name)}
+        for node, (name, tensor) in state.items()
     }
-    result_attributes: dict[int, dict[str, Attribute]] = {}
+    result_attributes = {}
     for index, (node, contents) in enumerate(updates.items(), len(visible)):
         argument = IntegerAttr(position[node], i64)
-        result_attributes[index] = {"smelt.update": argument}
-        if node not in state:
-            aliases = (n for n, result in enumerate(visible) if _is_alias(result, contents))
-            result_attributes.update({n: {"smelt.alias": argument} for n in aliases})
+        result_attributes[index] = {UPDATE: argument}
+        aliases = [n for n, result in enumerate(visible) if result is contents]
+        result_attributes |= {n: {ALIAS: argument} for n in aliases if node not in state}
+    description = _nesting(exported, [fixed.get(node, node) for node in arguments], returned)
     attributes = {nesting.ATTRIBUTE: StringAttr(description)} if description else {}
     ranges = exported.range_constraints
     return translate(graph, ranges, argument_attributes, result_attributes, attributes)
 
 
-def _is_alias(result: Node, contents: Node) -> bool:
-    while result is not contents and op_name(result).removeprefix("torch.") in SAME_TENSOR:
-        result = result.all_input_nodes[0]
-    return result is contents
-
-
-def _held_tensors(
-    exported: ExportedProgram, names: dict[Node, Any]
-) -> dict[Node, tuple[str, torch.Tensor]]:
-    """The name and value of each weight. Of tied ones, the first stands for all."""
+def _merge_tied_weights(exported: ExportedProgram, named: dict[str, Node]) -> Weights:
+    """Of tied weights, the first stands for all, in the graph and in `named`."""
+    tensors: dict[str, Any] = exported.state_dict | exported.constants
     first: dict[Any, Node] = {}
     held = {}
-    for node, name in names.items():
-        tensor = exported.state_dict.get(name, exported.constants.get(name))
-        assert isinstance(tensor, torch.Tensor)
-        is_dense = tensor.layout == torch.strided and tensor.numel() and not tensor.is_meta
-        memory = (
-            (tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype) if is_dense else node
-        )
-        if first.setdefault(memory, node) is node:
-            held[node] = name, tensor
-        else:
-            node.replace_all_uses_with(first[memory])
+    for spec in exported.graph_signature.input_specs:
+        if spec.kind in _HELD:
+            name = str(spec.target)
+            node, tensor = named[name], tensors[name]
+            is_dense = tensor.layout == torch.strided and tensor.numel() and not tensor.is_meta
+            memory = is_dense and (tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype)
+            named[name] = first.setdefault(memory or name, node)
+            if named[name] is node:
+                held[node] = name, tensor
+            else:
+                node.replace_all_uses_with(named[name])
     return held
 
 
-def _input_names(arguments: list[Node]) -> dict[str, Node]:
-    by_position = {f"flat_args_{index}": node for index, node in enumerate(arguments)}
-    return by_position | {guards.path_name(str(node.target)): node for node in arguments}
+def _overlaps(state: Weights, held: Weights) -> Iterator[Diagnostic]:
+    """State gets memory of its own, so a write to it would not show in a view of it."""
+    for (name, tensor), (other_name, other) in product(state.values(), held.values()):
+        is_near = tensor.untyped_storage().data_ptr() == other.untyped_storage().data_ptr()
+        if is_near and name != other_name and np.shares_memory(array_of(tensor), array_of(other)):
+            yield Diagnostic(f"{name} is written, and shares part of its memory with {other_name}")
 
 
-def _guards(exported: ExportedProgram, arguments: list[Node]) -> Iterator[str]:
-    yield from exported._guards_code
-    for node in arguments:
-        if isinstance(value := example(node), torch.SymInt):
-            low, high = bounds(value.node.expr, exported.range_constraints)
-            limits = {">=": low, "<=": high}
-            yield from (f"{node.target} {sign} {n}" for sign, n in limits.items() if type(n) is int)
+def _hide_weights(graph: Graph, held: Weights, state: Weights) -> None:
+    """Move the state behind the caller's arguments, and make the other weights constants."""
+    first = next(node for node in graph.nodes if node.op != "placeholder")
+    for node in state:
+        first.prepend(node)
+    for node, (name, tensor) in held.items():
+        if node not in state:
+            with graph.inserting_before(first):
+                constant = graph.create_node("get_attr", node.name)
+            constant.meta.update(val=example(node), attribute=tensor, key=name)
+            graphs.replace(node, constant)
 
 
-def _refuse_unsupported(graph: Graph, keep_undefined: bool) -> None:
+def _refuse_unsupported(graph: Graph, keep_undefined: bool, *others: Diagnostic) -> None:
     diagnostics = [
         Diagnostic(f"{op_name(culprit)}: {reason}", location(culprit))
         for node in graph.nodes
         for culprit, reason in objections(node, keep_undefined)
     ]
-    if diagnostics:
-        raise CompileError(*diagnostics)
+    if diagnostics or others:
+        raise CompileError(*diagnostics, *others)
 
 
 def _nesting(exported: ExportedProgram, arguments: list[Any], results: list[Any]) -> str | None:

@@ -117,7 +117,7 @@ def replace(node: Node, value: Any) -> None:
     """Erase a node. Its users get `value`: a node, a constant, or a sequence that they index."""
     for user in list(node.users):
         if user.target is operator.getitem and isinstance(value, tuple | list):
-            replace(user, value[user.args[1]])  # type: ignore[call-overload]
+            replace(user, value[example(user.args[1])])
         else:
             rewire(user, lambda operand: value if operand is node else operand)
     node.graph.erase_node(node)

@@ -5,18 +5,22 @@ Python expressions, which are read here and never run.
 """
 
 import ast
+import math
 import operator
 import re
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import reduce
 from typing import Any
 
 import torch
+from torch.export import ExportedProgram
 from torch.fx import Graph, Node
+from torch.utils._sympy.printers import PythonPrinter
 
 from torchsmelt.frontend import graphs
 from torchsmelt.frontend.graphs import aten, example
+from torchsmelt.frontend.values import bounds
 
 _FUNCTIONS: dict[type[ast.AST] | str, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -41,12 +45,38 @@ _FUNCTIONS: dict[type[ast.AST] | str, Callable[..., Any]] = {
     "float": torch.sym_float,
     "torch.sym_float": torch.sym_float,
     "math.trunc": torch.sym_int,
-    "math.floor": torch.SymFloat.__floor__,
+    "math.floor": math.floor,
+    "math.ceil": math.ceil,
 }
 
 
-def assert_guards(graph: Graph, guards: Iterable[str], inputs: Mapping[str, Node]) -> None:
-    """`inputs` has the placeholder for each name in the guards, as `path_name` spells it."""
+@contextmanager
+def guarded(graph: Graph, exported: ExportedProgram, arguments: Sequence[Node]) -> Iterator[None]:
+    """Assert the program's guards, and those that any tracing within this block adds."""
+    places: dict[Any, str] = {}
+    conditions, shape_env = list(exported._guards_code), None
+    for node in arguments:
+        value = example(node)
+        dims = enumerate(value.shape) if isinstance(value, torch.Tensor) else ()
+        for place, size in (("", value), *((f".size()[{dim}]", size) for dim, size in dims)):
+            if isinstance(size, torch.SymInt):
+                places.setdefault(size.node.expr, f"{node.target}{place}")
+                shape_env = size.node.shape_env
+        if isinstance(value, torch.SymInt):
+            limits = zip(
+                (">=", "<="), bounds(value.node.expr, exported.range_constraints), strict=True
+            )
+            conditions += [f"{node.target} {sign} {n}" for sign, n in limits if type(n) is int]
+    known = len(shape_env.guards) if shape_env else 0
+    yield
+    renamed = {size: type(size)(place) for size, place in places.items() if size.is_Symbol}
+    for guard in shape_env.guards[known:] if shape_env else ():
+        conditions.append(PythonPrinter().doprint(guard.expr.xreplace(renamed)))
+    inputs = {f"flat_args_{position}": node for position, node in enumerate(arguments)}
+    _assert_all(graph, conditions, inputs | {_path_name(str(n.target)): n for n in arguments})
+
+
+def _assert_all(graph: Graph, guards: Iterable[str], inputs: Mapping[str, Node]) -> None:
     first = next(node for node in graph.nodes if node.op != "placeholder")
 
     def apply(function: Any, *operands: Any) -> Any:
@@ -71,7 +101,7 @@ def assert_guards(graph: Graph, guards: Iterable[str], inputs: Mapping[str, Node
                 return reduce(lambda a, b: apply(combine, a, b), map(emit, operands))
             case ast.Subscript(ast.Call(ast.Attribute(tensor, "size")), ast.Constant(dim)):
                 return apply(aten.sym_size.int, emit(tensor), dim)
-        return inputs[path_name(ast.unparse(expression))]
+        return inputs[_path_name(ast.unparse(expression))]
 
     for guard in guards:
         # PyTorch asks whether a size is 1 only to choose strides, which we do not have.
@@ -86,6 +116,6 @@ def assert_guards(graph: Graph, guards: Iterable[str], inputs: Mapping[str, Node
             graphs.call(graph, aten._assert_scalar.default, (holds, message), None)
 
 
-def path_name(path: str) -> str:
+def _path_name(path: str) -> str:
     """`L['z']['k'][0]` as export names its placeholder: `z_k_0`."""
     return "_".join(re.findall(r"[a-z0-9]+", path.removeprefix("L[").lower()))

@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, Node
-from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils import _pytree as pytree
 
 from torchsmelt.frontend import graphs
@@ -60,9 +59,9 @@ def _viewed_positions(node: Node) -> list[int]:
     return [n for n, read in enumerate(node.all_input_nodes) if shared & _storages(example(read))]
 
 
-def _storages(value: Any) -> set[StorageWeakRef]:
+def _storages(value: Any) -> set[int]:
     tensors = (leaf for leaf in pytree.tree_leaves(value) if isinstance(leaf, torch.Tensor))
-    return {StorageWeakRef(t.untyped_storage()) for t in tensors if t.layout == torch.strided}
+    return {t.untyped_storage()._cdata for t in tensors if t.layout == torch.strided}
 
 
 @cache

@@ -58,6 +58,10 @@ def _pytree() -> Any:
     return sys.modules.get("torch.utils._pytree")
 
 
+def _kind(container: dict[str, Any]) -> str:
+    return next(kind for kind in ("dict", "list", "tuple") if kind in container)
+
+
 def _leaves(tree: Tree, value: Any, path: str) -> Iterator[Any]:
     if tree is None:
         yield value
@@ -66,7 +70,7 @@ def _leaves(tree: Tree, value: Any, path: str) -> Iterator[Any]:
         if json.dumps(value, default=str) != json.dumps(tree["fixed"]):
             raise ValueError(f"argument {path} was exported as the constant {tree['fixed']!r}")
         return
-    trees = tree.get("dict", tree.get("list", tree.get("tuple")))
+    trees = tree[_kind(tree)]
     keys = tree.get("keys", range(len(trees)))
     if "dict" in tree and isinstance(value, Mapping):
         children = [value[key] for key in keys] if set(value) == set(keys) else None
@@ -88,7 +92,7 @@ def _build(tree: Tree, leaves: Iterator[Any]) -> Any:
         return next(leaves)
     if "fixed" in tree:
         return tree["fixed"]
-    kind = next(kind for kind in ("dict", "list", "tuple") if kind in tree)
+    kind = _kind(tree)
     children = [_build(subtree, leaves) for subtree in tree[kind]]
     if "class" in tree and _pytree():
         with suppress(NotImplementedError):  # The class's module has not been imported.

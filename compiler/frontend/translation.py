@@ -1,11 +1,8 @@
 """From an FX graph without mutation to a function of the torch dialect."""
 
-import linecache
 import operator
-import re
 from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache, reduce
-from pathlib import Path
+from functools import reduce
 from types import MappingProxyType
 from typing import Any
 
@@ -24,7 +21,6 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from torchsmelt.dialects import sizes
-from torchsmelt.dialects.diagnostics import file_location
 from torchsmelt.dialects.torch import (
     Device,
     ShapeMap,
@@ -40,6 +36,7 @@ from torchsmelt.dialects.torch import (
 )
 from torchsmelt.frontend import graphs
 from torchsmelt.frontend.arithmetic import NUMBER_OPS, SAME
+from torchsmelt.frontend.calls import is_number, location, scalar_overload, schema_name
 from torchsmelt.frontend.graphs import aten, example, overload
 from torchsmelt.frontend.values import ANY_TENSOR, array_of, dtype_of, size_of, type_of
 
@@ -49,14 +46,11 @@ Attributes = Mapping[int, Mapping[str, Attribute]]
 _NOTHING: Mapping[Any, Any] = MappingProxyType({})
 _INT64_MAX = 2**63 - 1
 _INLINE_ELEMENTS = 16
-_FRAME = re.compile(r'File "([^"<]+)", line (\d+)')
-_TORCH_FOLDER = str(Path(torch.__file__).parent / "_")[:-1]
-_RENAMED = {"aten.sym_size.int": "aten.size.int", "aten.sym_numel": "aten.numel"}
 _UNTYPED_EXTRAS = (aten.embedding_bag, aten._native_batch_norm_legit_functional)
 """Ops whose examples, after the first result, follow strides or disagree with eager."""
 
 _NUMBER_TYPES = (types.BOOL, types.INT, types.FLOAT)
-_WIDENINGS = {types.BOOL: "aten.Int.bool", types.INT: "aten.Float.Scalar"}
+_WIDENINGS: dict[Attribute, str] = {types.BOOL: "aten.Int.bool", types.INT: "aten.Float.Scalar"}
 _ENUMERATIONS = (
     (torch.strided, torch.sparse_coo),
     (torch.contiguous_format, torch.preserve_format, torch.channels_last, torch.channels_last_3d),
@@ -102,68 +96,13 @@ def is_structural(node: Node) -> bool:
     return node.op != "call_function" or node.target in _SPECIAL or node.target in NUMBER_OPS
 
 
-def op_name(node: Node) -> str:
-    if node.op != "call_function":
-        return f"input {node.name}"
-    if node.target is torch.ops.higher_order.with_effects:
-        return f"torch.{node.args[1]}".removesuffix(".default")
-    return f"torch.{schema_name(node)}"
-
-
-def schema_name(node: Node) -> str:
-    """Such as "aten.add.Scalar": FX passes a number for a tensor, and the dialect does not."""
-    if not overload(node):
-        owner = getattr(node.target, "namespace", "python")
-        return f"{owner}.{getattr(node.target, '__name__', node.target)}"
-    name = str(_scalar_overload(node) or node.target).removesuffix(".default")
-    return _RENAMED.get(name, name)
-
-
-def location(node: Node) -> LocationAttr:
-    return _location(node.meta.get("stack_trace") or "")
-
-
 def weight(tensor: torch.Tensor, name: str) -> TensorLiteral:
     return TensorLiteral.of(array_of(tensor), name if tensor.numel() > _INLINE_ELEMENTS else None)
-
-
-@lru_cache(maxsize=1024)
-def _location(stack_trace: str) -> LocationAttr:
-    """The innermost frame of the user's own code, or else of PyTorch's."""
-    frames = _FRAME.findall(stack_trace)
-    frames = [frame for frame in frames if not frame[0].startswith(_TORCH_FOLDER)] or frames
-    if not frames:
-        return UNKNOWN_LOC
-    filename, line = frames[-1][0], int(frames[-1][1])
-    text = linecache.getline(filename, line) if filename.endswith(".py") else ""
-    return file_location(filename, line, len(text) - len(text.lstrip()) + 1)
 
 
 def _by_position(attributes: Attributes, count: int) -> ArrayAttr[DictionaryAttr] | None:
     entries = (DictionaryAttr(dict(attributes.get(position, {}))) for position in range(count))
     return ArrayAttr(entries) if attributes else None
-
-
-def _is_number(argument: Any) -> bool:
-    return isinstance(example(argument), (int, float, *torch.types.py_sym_types))
-
-
-def _scalar_overload(node: Node) -> Any:
-    """The overload that takes numbers just where the node passes them for tensors."""
-    op = overload(node)
-    given = zip(op._schema.arguments, node.args, strict=False)
-    numbers = [p.name for p, value in given if _is_number(value) and str(p.type) == "Tensor"]
-    return _overload_with_scalars(op, tuple(numbers)) if numbers else None
-
-
-@cache
-def _overload_with_scalars(op: Any, names: tuple[str, ...]) -> Any:
-    wanted = ["number" if p.name in names else str(p.type) for p in op._schema.arguments]
-    for name in op.overloadpacket.overloads():
-        candidate = getattr(op.overloadpacket, name)
-        if [str(p.type) for p in candidate._schema.arguments] == wanted:
-            return candidate
-    return None
 
 
 class _Body:
@@ -189,7 +128,7 @@ class _Body:
             return _SPECIAL[node.target](self, node, *node.args)
         if node.target in NUMBER_OPS:
             return self.arithmetic(node.target, [self.value(a) for a in node.args], example(node))
-        op = _scalar_overload(node) or overload(node)
+        op = scalar_overload(node) or overload(node)
         given = zip(op._schema.arguments, graphs.named_arguments(node).values(), strict=True)
         operands = [self.operand(node, parameter, argument) for parameter, argument in given]
         returned, count = example(node), len(op._schema.returns)
@@ -242,9 +181,9 @@ class _Body:
         return self.emit("prim.ListConstruct", items, [listed_type])[0]
 
     def element(self, node: Node, kind: str, argument: Any) -> SSAValue:
-        if kind == "Tensor" and _is_number(argument):
+        if kind == "Tensor" and is_number(argument):
             return self.wrapped_number(node, argument)
-        if kind in ("int", "float") and _is_number(argument):
+        if kind in ("int", "float") and is_number(argument):
             if not isinstance(argument, Node):
                 return self.value(float(argument) if kind == "float" else int(argument))
             return self.widened(self.value(argument), types.FLOAT if kind == "float" else types.INT)
@@ -252,7 +191,7 @@ class _Body:
 
     def wrapped_number(self, node: Node, number: Any) -> SSAValue:
         """A 0-d tensor that takes part in the node's type promotion as the number does."""
-        stand_in = {types.BOOL: True, types.INT: 1}.get(type_of(example(number)), 1.0)
+        stand_in = (True, 1, 1.0)[_NUMBER_TYPES.index(type_of(example(number)))]
         tensors = [t for read in node.all_input_nodes for t in graphs.example_tensors(read)]
         dtype = torch.result_type(tensors[0] if tensors else stand_in, stand_in)
         return self.as_tensor(self.value(number), dtype)

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import sympy
 import torch
 from numpy.typing import NDArray
 from torch.utils._sympy.numbers import int_oo
@@ -49,7 +48,7 @@ def array_of(tensor: torch.Tensor) -> NDArray[Any]:
     return tensor.numpy()
 
 
-def bounds(symbol: sympy.Expr, ranges: Mapping[Any, Any]) -> tuple[float, float]:
+def bounds(symbol: Any, ranges: Mapping[Any, Any]) -> tuple[float, float]:
     if symbol not in ranges:
         return 0, float("inf")
     low, high = ranges[symbol].lower, ranges[symbol].upper

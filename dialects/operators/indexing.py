@@ -97,7 +97,7 @@ def index(x: Tensor, indices: list[Tensor | None]) -> Tensor:
 
 @composite("aten._unsafe_masked_index")
 def masked_index(x: Tensor, mask: Tensor, indices: list[Tensor | None], fill: Number) -> Tensor:
-    x = x.pad(*[[int(size == 0) for size in x.shape]] * 2)
+    x = x.pad([0] * x.ndim, [int(size == 0) for size in x.shape])
     return where(mask, index(x, clamped(x, indices)), as_tensor(fill, x.dtype))
 
 

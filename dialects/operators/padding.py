@@ -49,7 +49,7 @@ def _by_dim(x: Tensor, amounts: Sequence[Size]) -> tuple[Sequence[Size], Sequenc
 
 def _pad_with(margins: Margins, x: Tensor, amounts: list[Size]) -> Tensor:
     lows, highs = _by_dim(x, amounts)
-    cuts = [[sizes.minimum(amount, 0) for amount in side] for side in (lows, highs)]
+    cuts = [sizes.minimum(low, 0) for low in lows], [sizes.minimum(high, 0) for high in highs]
     # A circle closes on what is left after cutting; the other margins come from the whole tensor.
     x = x.pad(*cuts) if margins is _wrapped else x
     for dim, (low, high) in enumerate(zip(lows, highs, strict=True), x.ndim - len(lows)):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
+from typing import Any
 
 from torchsmelt.dialects import scalars, sizes
 from torchsmelt.dialects.dtypes import computation_dtype
@@ -12,7 +13,6 @@ from torchsmelt.dialects.operators.indexing import take_from
 from torchsmelt.dialects.operators.resampling import Taps, resample, resample_backward
 from torchsmelt.dialects.operators.scatter import scatter
 from torchsmelt.dialects.semantics import (
-    Operand,
     Size,
     Tensor,
     elementwise,
@@ -99,7 +99,8 @@ def _windows(
     columns = [
         per_dim(values, rank, name) for name, values in (named | {"dilation": dilation}).items()
     ]
-    found = [Windows(*row, ceil_mode) for row in zip(x.shape[-rank:], *columns, strict=True)]
+    rows = zip(x.shape[-rank:], *columns, strict=True)
+    found = [Windows(size, taps, step, pad, gap, ceil_mode) for size, taps, step, pad, gap in rows]
     for each in found:
         require(
             min(each.taps, each.stride, each.dilation) > 0, "expected a positive window and step"
@@ -162,9 +163,8 @@ def max_pool(
     return _pool("maximum", x, _windows(x, rank, window, stride, padding, dilation, ceil_mode))
 
 
-def max_pool_backward(rank: int, grad: Tensor, x: Tensor, *rest: Tensor | object) -> Tensor:
+def max_pool_backward(rank: int, grad: Tensor, x: Tensor, *rest: Any) -> Tensor:
     indices = rest[-1]
-    assert isinstance(indices, Tensor)
     zeros = full(x.shape, 0, grad.dtype).flatten(-rank)
     return scatter(zeros, -1, indices.flatten(-rank), grad.flatten(-rank), "add").reshape(x.shape)
 
@@ -179,12 +179,12 @@ def _divided(
     x: Tensor, windows: Sequence[Windows], count_padding: bool, fixed: int | None
 ) -> Tensor:
     require(fixed != 0, "the divisor must not be zero")
-    factors: list[Operand] = []
-    for trailing, each in enumerate(reversed(windows)):
+    divisor: Tensor | int = fixed or 1
+    for trailing, each in enumerate(() if fixed else reversed(windows)):
         factor = each.divisor(count_padding)
-        is_constant = isinstance(factor, int)
-        factors.append(factor if is_constant else factor.reshape((each.count, *[1] * trailing)))  # type: ignore[union-attr]
-    divisor = fixed or reduce(lambda a, b: a * b, factors)  # type: ignore[operator]
+        divisor *= (
+            factor if isinstance(factor, int) else factor.reshape((each.count, *[1] * trailing))
+        )
     return elementwise("div" if x.dtype.is_floating_point else "truncdiv", x, divisor)
 
 
@@ -240,8 +240,8 @@ def adaptive_avg_pool(rank: int, x: Tensor, counts: list[Size]) -> Tensor:
     if all(count == 1 for count in counts):
         return x.mean(range(-rank, 0), keepdim=True)
     windows = [sizes.exact_quotient(*pair) for pair in pairs]
-    if all(isinstance(window, int) and window > 0 for window in windows):
-        return avg_pool(rank, x, windows, [], [0], False, True)  # type: ignore[arg-type]
+    if len(whole := [size for size in windows if isinstance(size, int) and size > 0]) == rank:
+        return avg_pool(rank, x, whole, [], [0], False, True)
     return resample(x, [_averaging(x, *pair) for pair in pairs])
 
 

@@ -41,11 +41,12 @@ def _gaussian(shape: Sequence[Size], dtype: DType) -> Tensor:
 
 def _integers(shape: Sequence[Size], low: Size, high: Size, dtype: DType) -> Tensor:
     require(low < high, f"the range from {low} up to {high} is empty")
-    # Two draws make 63 bits: one of f64 has too few for the widest ranges.
-    upper, lower = ((uniform(shape, DType.float64) * 2.0**n).to(DType.int64) for n in (31, 32))
+    # Two draws make 64 bits: one of f64 has too few for the widest ranges.
+    upper, lower = ((uniform(shape, DType.float64) * 2.0**32).to(DType.int64) for _ in range(2))
     bits = (upper << 32) | lower
-    is_narrow = not isinstance(high - low, int) or high - low < 2**63
-    return ((bits % (high - low) if is_narrow else bits) + low).to(dtype)
+    if isinstance(high - low, int) and high - low >= 2**63:
+        return where((bits >= low) & (bits <= high - 1), bits, bits ^ -(2**63)).to(dtype)
+    return (bits % (high - low) + low).to(dtype)
 
 
 def _coin(shape: Sequence[Size], chance: Operand) -> Tensor:

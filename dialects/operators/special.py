@@ -111,7 +111,7 @@ def polygamma(order: int, x: Tensor) -> Tensor:
     require(order >= 0, f"the order must not be negative, got {order}")
 
     def derivative(x: Tensor) -> Tensor:
-        scale = (-1) ** (order + 1) * math.exp(math.lgamma(order + 1))
+        scale = (1 if order % 2 else -1) * math.exp(math.lgamma(order + 1))
         return _zeta(as_tensor(order + 1, x.dtype), x) * scale
 
     result: Tensor = in_double(derivative if order else _digamma)(x)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any, cast
 
 from torchsmelt.dialects import sizes
 from torchsmelt.dialects.dtypes import computation_dtype
@@ -104,14 +105,14 @@ class Method:
     """If not, it copies one input to each output, and its ops have no `align_corners`."""
 
     def axes(
-        self, x: Tensor, shape: Sequence[Size], counts: Sequence[Size], options: Sequence[object]
+        self, x: Tensor, shape: Sequence[Size], counts: Sequence[Size], options: Sequence[Any]
     ) -> list[Axis]:
         require(len(shape) == len(counts) + 2, f"expected rank {len(counts) + 2}, got {len(shape)}")
         require(sizes.minimum(*shape[2:], *counts) >= 1, "expected positive input and output sizes")
         align_corners, *factors = options if self.interpolates else (False, *options)
         dtype = computation_dtype(x.to_float().dtype)
         rows = zip(shape[2:], counts, factors, strict=True)
-        return [Axis(*row, bool(align_corners), dtype) for row in rows]  # type: ignore[arg-type]
+        return [Axis(*row, align_corners, dtype) for row in rows]
 
     def forward(self, x: Tensor, counts: list[Size], *options: float | None) -> Tensor:
         axes = self.axes(x, x.shape, counts, options)
@@ -137,12 +138,12 @@ class Method:
     def by_size_or_factor(
         self, x: Tensor, counts: list[Size] | None, *options: list[float] | bool | None
     ) -> Tensor:
-        *align_corners, factors = options
+        *align_corners, factors = cast(Any, options)
         require((counts is None) != (factors is None), "expected either sizes or scale factors")
         if isinstance(factors, list):
             counts = [_scaled_size(*pair) for pair in zip(x.shape[2:], factors, strict=True)]
         assert counts is not None
-        return self.forward(x, counts, *align_corners, *(factors or [None] * len(counts)))  # type: ignore[arg-type,misc]
+        return self.forward(x, counts, *align_corners, *(factors or [None] * len(counts)))
 
 
 def _scaled_size(size: Size, factor: float) -> Size:

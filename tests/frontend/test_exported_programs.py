@@ -1,4 +1,5 @@
-"""Programs from torch.export give eager's results, and have eager's effects."""
+"""Programs from torch._decomp import decomposition_table
+from torch.export give eager's results, and have eager's effects."""
 
 import collections
 import copy
@@ -8,6 +9,7 @@ import pytest
 import torch
 from exporting import Function, assert_same, check, compiled
 from torch import nn
+from torch._decomp import decomposition_table
 from torch.export import Dim
 
 import torchsmelt
@@ -273,3 +275,40 @@ def test_importing_leaves_the_exported_program_as_it_was():
     before = str(exported)
     import_program(exported)
     assert str(exported) == before
+
+
+@torch.library.custom_op("frontend_test::doubled", mutates_args=())
+def doubled(x: torch.Tensor) -> torch.Tensor:
+    return x * 2
+
+
+doubled.register_fake(torch.empty_like)
+
+
+def test_what_a_decomposition_assumes_about_sizes_is_checked_at_the_call(monkeypatch):
+    exported = torch.export.export(Function(doubled), (X,), dynamic_shapes=(({0: Dim("rows")},),))
+    op = torch.ops.frontend_test.doubled.default
+    monkeypatch.setitem(decomposition_table, op, lambda x: x + x if x.shape[0] < 9 else x * 2)
+    program = torchsmelt.compile(exported)
+    assert_same(program(X[:3]), X[:3] * 2)
+    with pytest.raises(ValueError, match="< 9"):
+        program(X.repeat(3, 1))
+
+
+class OverlappingBuffers(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("whole", torch.zeros(6))
+        self.register_buffer("part", self.whole[:3])
+
+    def forward(self, x):
+        self.whole.add_(x)
+        return self.part * 2
+
+
+def test_what_depends_on_memory_that_we_do_not_have_is_refused():
+    with pytest.raises(torchsmelt.CompileError, match="shares part of its memory with part"):
+        compiled(OverlappingBuffers(), Y)
+    exported = torch.export.export(Function(lambda x: x.as_strided((2,), (1,))), (X[:, ::2],))
+    with pytest.raises(torchsmelt.CompileError, match="depends on strides"):
+        torchsmelt.compile(exported)
