@@ -22,7 +22,7 @@ from torchsmelt.frontend.graphs import example
 from torchsmelt.frontend.mutation import functionalize
 from torchsmelt.frontend.translation import translate, weight
 from torchsmelt.frontend.values import array_of
-from torchsmelt.passes.torch.aliasing import ALIAS, STATE, STATE_NAME, UPDATE
+from torchsmelt.passes.torch.aliasing import ALIAS, SAME_TENSOR, STATE, STATE_NAME, UPDATE
 
 __all__ = ["import_program"]
 
@@ -78,12 +78,18 @@ def import_program(exported: ExportedProgram, keep_undefined: bool = False) -> M
     for index, (node, contents) in enumerate(updates.items(), len(visible)):
         argument = IntegerAttr(position[node], i64)
         result_attributes[index] = {UPDATE: argument}
-        aliases = [n for n, result in enumerate(visible) if result is contents]
+        aliases = [n for n, result in enumerate(visible) if _is_alias(result, contents)]
         result_attributes |= {n: {ALIAS: argument} for n in aliases if node not in state}
     description = _nesting(exported, [fixed.get(node, node) for node in arguments], returned)
     attributes = {nesting.ATTRIBUTE: StringAttr(description)} if description else {}
     ranges = exported.range_constraints
     return translate(graph, ranges, argument_attributes, result_attributes, attributes)
+
+
+def _is_alias(result: Node, contents: Node) -> bool:
+    while result is not contents and op_name(result).removeprefix("torch.") in SAME_TENSOR:
+        result = result.all_input_nodes[0]
+    return result is contents
 
 
 def _merge_tied_weights(exported: ExportedProgram, named: dict[str, Node]) -> Weights:
