@@ -182,8 +182,10 @@ class LoopBuilder:
                 op = self.add(loop.ConstantOp.of(node.number, node.dtype))
             case Index():
                 op = self.add(loop.IndexOp.of(node.size))
-            case Apply(arguments=(value, Element() as place)) if node.function == PREFETCHING:
-                self.prefetch(place)
+            case Apply(arguments=(value, Element() as first, Index() as offset)) if (
+                node.function == PREFETCHING
+            ):
+                self.prefetch(first.tensor, offset.size)
                 return self.value(value)
             case Apply():
                 arguments = [self.value(argument) for argument in node.arguments]
@@ -206,8 +208,8 @@ class LoopBuilder:
         displacement = self.value(node.displacement) if node.displacement else None
         return loop.Address(self._buffers[node.tensor], node.offset, displacement, node.guard)
 
-    def prefetch(self, place: Element) -> None:
-        self.add(loop.PrefetchOp.at(self.address(place)))
+    def prefetch(self, tensor: Tensor, offset: Size) -> None:
+        self.add(loop.PrefetchOp.at(loop.Address(self._buffers[tensor], offset)))
 
     def store(self, target: Element, value: SSAValue) -> None:
         self.add(loop.StoreOp.at(self.address(target), value))

@@ -17,7 +17,6 @@ from torchsmelt.dialects.kernel.expressions import (
     Reduce,
     apply,
     constant,
-    element,
     guarded,
     substitute,
     type_of,
@@ -196,8 +195,7 @@ class _Schedule:
         share = sizes.ceildiv(width, count)
         ahead = length * width - step * width + (number * length + step) * share
         for skip in range(0, sizes.ceildiv(width, tiles) if isinstance(tiles, int) else 1, line):
-            place = element(panels.tensor, (*here.indices[:-1], ahead + skip))
-            self.builder.prefetch(place)
+            self.builder.prefetch(panels.tensor, here.offset + ahead + skip)
 
     def _inside_columns(self, column: Size) -> list[Size]:
         is_exact = sizes.exact_quotient(self.columns, self.tile.columns) is not None

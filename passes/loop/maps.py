@@ -1,20 +1,21 @@
 """The schedule of a stage that is not a tiled contraction: a map, perhaps of a reduction."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 
 from torchsmelt.dialects import loop, sizes
 from torchsmelt.dialects.dtypes import DType
-from torchsmelt.dialects.kernel.expressions import Apply, Constant, elements, walk
+from torchsmelt.dialects.kernel.expressions import Apply, Constant, elements
 from torchsmelt.dialects.kernel.stages import Stage, extent, shape_of, volume
 from torchsmelt.dialects.sizes import Size, Symbol
 from torchsmelt.dialects.target import Target
 from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest, widest
 from torchsmelt.passes.kernel.pointwise import COSTLY, cost_of
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
-from torchsmelt.passes.loop.reductions import MOST_COPIES, emit_reduction, written_out
+from torchsmelt.passes.loop.reductions import emit_reduction, written_out
 
-_MOST_TERMS_WRITTEN_OUT = 25
+_MOST_TERMS = 25
+"""A reduction up to this long is written out, as a 5x5 window is."""
+_BAND = 256
 _CHUNK = 2048
 """The length of the pieces into which a long row is cut, when the threads need more rows."""
 
@@ -43,55 +44,76 @@ def schedule_map(builder: LoopBuilder, stage: Stage) -> None:
     stage = coalesce(stage, stage.reduced)
     lanes = lanes_of(stage, builder.target)
     along_reduction = _is_reduced_in_rows(stage, lanes)
-    is_short = all(isinstance(size, int) for size in shape_of(stage.reduced)) and at_most(
-        volume(stage.reduced), _MOST_TERMS_WRITTEN_OUT
-    )
-    if stage.reduced and is_short and not along_reduction:
+    if _has_few_terms(stage) and not along_reduction:
         stage = written_out(stage)
     stage = coalesce(stage, stage.axes)
-    independent = [axis for axis in stage.axes if axis not in stage.ordered]
-    has_vector = bool(stage.axes) and stage.axes[-1] not in stage.ordered and not along_reduction
-    if has_vector and stage.axes[-1] in sizes.symbols(volume(stage.reduced)):
-        has_vector = False
-    vector = independent.pop() if has_vector else None
-    across = _transposed_axis(stage, independent, vector, lanes) if vector else None
-
-    outer = [sizes.ceildiv(extent(a), lanes) if a == across else extent(a) for a in independent]
-    work = cycles(stage, builder.target)
-    enough = builder.threads * TASKS_PER_WORKER if builder.is_worth_sharing(work) else 1
-    shared = _prefix_reaching(outer, enough)
-    chunk = lanes * MOST_COPIES if stage.reduced else _CHUNK
-    needs_chunks = fewest(outer) < enough and not (vector and at_most(extent(vector), chunk))
-    chunks = sizes.ceildiv(extent(vector), chunk) if vector and needs_chunks else 1
-
-    with ExitStack() as stack:
-        *first, piece = stack.enter_context(builder.share_out([*outer[:shared], chunks], work))
-        rest = stack.enter_context(builder.over_all(outer[shared:]))
-        at = dict(zip(independent, (*first, *rest), strict=True))
-        for axis in stage.axes:
-            if axis in stage.ordered:
-                at[axis] = stack.enter_context(builder.over(extent(axis)))
-        if vector:
-            length = (
-                extent(vector)
-                if chunks == 1
-                else sizes.minimum(chunk, extent(vector) - piece * chunk)
-            )
-            mark = loop.Vector(lanes, 1 if across else _copies(stage, length, lanes))
-            at[vector] = piece * chunk + stack.enter_context(builder.over(length, mark))
-        if across:
-            at[across] = at[across] * lanes + stack.enter_context(
-                builder.over(lanes, loop.Unrolled())
-            )
-        point = stage.reindexed(at, axes=())
-        if across:
-            point = point.guarded([extent(across) - 1 - at[across]])
-        if point.reduction:
+    vector = None if along_reduction else _vector_axis(stage)
+    across = _transposed_axis(stage, vector, lanes) if vector else None
+    with ExitStack() as loops:
+        if vector and across:
+            at = _open_transposition(builder, loops, stage, vector, across, lanes)
+            point = stage.reindexed(at, axes=()).guarded([extent(across) - 1 - at[across]])
+        else:
+            point = stage.reindexed(_open_loops(builder, loops, stage, vector, lanes), axes=())
+        if node := point.reduction:
             width = lanes if along_reduction else 1
-            builder.define(
-                point.reduction, emit_reduction(builder, point.reduction, point.reduced, width)
-            )
+            builder.define(node, emit_reduction(builder, node, point.reduced, width))
         builder.make_stores(point)
+
+
+def _open_loops(
+    builder: LoopBuilder, loops: ExitStack, stage: Stage, vector: Symbol | None, lanes: int
+) -> dict[Symbol, Size]:
+    """The threads share as few outer axes as give them enough tasks, and else cut the rows."""
+    free = [axis for axis in stage.axes if axis not in stage.ordered and axis != vector]
+    extents, work = shape_of(free), cycles(stage, builder.target)
+    enough = builder.threads * TASKS_PER_WORKER if builder.is_worth_sharing(work) else 1
+    shared = next((n for n in range(len(free)) if fewest(extents[:n]) >= enough), len(free))
+    length = extent(vector) if vector else 1
+    copies = _copies(stage, length, lanes, builder.target)
+    chunk = lanes * copies if stage.reduced else _CHUNK
+    chunks = 1 if fewest(extents) >= enough else _chunks(length, chunk)
+
+    *indices, piece = loops.enter_context(builder.share_out([*extents[:shared], chunks], work))
+    serial = [*free[shared:], *(axis for axis in stage.axes if axis in stage.ordered)]
+    indices += loops.enter_context(builder.over_all(shape_of(serial)))
+    at = dict(zip((*free[:shared], *serial), indices, strict=True))
+    if vector:
+        length = length if chunks == 1 else sizes.minimum(chunk, length - piece * chunk)
+        lane = loops.enter_context(builder.over(length, loop.Vector(lanes, copies)))
+        at[vector] = piece * chunk + lane
+    return at
+
+
+def _open_transposition(
+    builder: LoopBuilder, loops: ExitStack, stage: Stage, vector: Symbol, across: Symbol, lanes: int
+) -> dict[Symbol, Size]:
+    """Squares of `lanes` are turned in registers, in bands whose rows are read side by side."""
+    others = [axis for axis in stage.axes if axis not in (vector, across)]
+    bands, squares = _chunks(extent(vector), _BAND), sizes.ceildiv(extent(across), lanes)
+    *indices, band, square = loops.enter_context(
+        builder.share_out([*shape_of(others), bands, squares], cycles(stage, builder.target))
+    )
+    length = sizes.minimum(_BAND, extent(vector) - band * _BAND)
+    lane = loops.enter_context(builder.over(length, loop.Vector(lanes)))
+    copy = loops.enter_context(builder.over(lanes, loop.Unrolled()))
+    at = dict(zip(others, indices, strict=True))
+    return at | {vector: band * _BAND + lane, across: square * lanes + copy}
+
+
+def _chunks(length: Size, chunk: int) -> Size:
+    return 1 if at_most(length, chunk) else sizes.ceildiv(length, chunk)
+
+
+def _has_few_terms(stage: Stage) -> bool:
+    is_static = all(isinstance(size, int) for size in shape_of(stage.reduced))
+    return bool(stage.reduced) and is_static and at_most(volume(stage.reduced), _MOST_TERMS)
+
+
+def _vector_axis(stage: Stage) -> Symbol | None:
+    """The last axis, if its iterations can run in step."""
+    apart = stage.ordered | sizes.symbols(volume(stage.reduced))
+    return stage.axes[-1] if stage.axes and stage.axes[-1] not in apart else None
 
 
 def _is_reduced_in_rows(stage: Stage, lanes: int) -> bool:
@@ -107,28 +129,24 @@ def _is_reduced_in_rows(stage: Stage, lanes: int) -> bool:
     return sizes.stride(load.offset, innermost) == 1 and not at_most(extent(innermost), lanes // 4)
 
 
-def _transposed_axis(
-    stage: Stage, candidates: Sequence[Symbol], vector: Symbol, lanes: int
-) -> Symbol | None:
+def _transposed_axis(stage: Stage, vector: Symbol, lanes: int) -> Symbol | None:
     """An axis along which a load is contiguous, while the stores are so along `vector`."""
     if stage.reduced or stage.ordered or instructions(stage) > COSTLY or len(stage.stores) > 1:
         return None
     for load in stage.loads:
         step = sizes.stride(load.offset, vector)
         if step is not None and estimate(step) >= lanes // 2 and not load.displacement:
-            for axis in candidates:
+            for axis in stage.axes[:-1]:
                 if sizes.stride(load.offset, axis) == 1 and estimate(extent(axis)) >= lanes // 2:
                     return axis
     return None
 
 
-def _copies(stage: Stage, length: Size, lanes: int) -> int:
-    """Several vectors hide the latency of a reduction, or the loop overhead of a short body."""
-    body = len(list(walk(stage.reduction))) if stage.reduction else instructions(stage)
-    wanted = MOST_COPIES if stage.reduced and body < 2 * COSTLY else 1 + (body < COSTLY // 2)
+def _copies(stage: Stage, length: Size, lanes: int, target: Target) -> int:
+    """Several vectors hide the loop's overhead, or make a reduction read longer runs of a row."""
+    if stage.reduction:
+        wanted = max(target.registers * 2 // max(instructions(stage), 4), 1)
+        wanted = 1 << (wanted.bit_length() - 1)
+    else:
+        wanted = 2 if instructions(stage) < COSTLY // 2 else 1
     return max(min(wanted, estimate(length) // lanes), 1)
-
-
-def _prefix_reaching(extents: Sequence[Size], count: int) -> int:
-    lengths = range(len(extents) + 1)
-    return next((n for n in lengths if fewest(extents[:n]) >= count), len(extents))

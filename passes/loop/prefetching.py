@@ -1,38 +1,51 @@
 """Keeping main memory busy while a kernel of several stages works in its scratch."""
 
-from collections.abc import Sequence
-from itertools import cycle
+from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
 
-from torchsmelt.dialects.kernel.expressions import Apply, element, type_of
+from torchsmelt.dialects.kernel.expressions import (
+    Apply,
+    Expression,
+    element,
+    flat_offset,
+    index_value,
+)
 from torchsmelt.dialects.kernel.stages import Body, Stage, indices_of, shape_of
 from torchsmelt.dialects.target import Target
-from torchsmelt.passes.kernel.axes import at_most, widest
+from torchsmelt.passes.kernel.axes import estimate, widest
 
 PREFETCHING = "prefetching"
-"""A function that gives its first operand, and prefetches its second."""
+"""A function of a value, a tensor's first element and an offset, which it prefetches."""
+
+_PARTS = 16
 
 
-def with_prefetches(body: Body, block_rows: int, target: Target) -> Sequence[Stage]:
-    """The middle stages ask for this block's large outputs, and the next block's inputs."""
+def with_prefetches(
+    body: Body, block_rows: int, target: Target, cost: Callable[[Stage], int]
+) -> Sequence[Stage]:
+    """Each pass over the rows asks for a part of the next block's, in proportion to its cost."""
     stages = list(body.stages)
-    if not body.shared or any(stage.tile for stage in stages):
+    shapes = [shape_of((*stage.axes, *stage.reduced)) for stage in stages]
+    shape = max(shapes, key=len)
+    if len(shape) != body.shared + 1 or any(stage.tile for stage in stages):
         return stages
-    shape = shape_of((*stages[0].axes, *stages[0].reduced))
-    alike = [
-        i for i, stage in enumerate(stages) if shape_of((*stage.axes, *stage.reduced)) == shape
+    firsts = [
+        element(slot, [0] * len(shape))
+        for slot in (*body.inputs, *body.outputs)
+        if slot.type.shape == shape and estimate(slot.type.nbytes) > 8 * target.l2_bytes
     ]
-    large = [
-        tensor
-        for tensor in (*body.inputs, *stages[-1].written)
-        if type_of(tensor).shape == shape
-        and not at_most(type_of(tensor).nbytes, 4 * target.l2_bytes)
-    ]
-    for tensor, position in zip(large, cycle(alike[1:-1])):
+    passes = [position for position, own in enumerate(shapes) if own == shape]
+    costs = list(accumulate((cost(stages[position]) for position in passes), initial=0))
+    cuts = [_PARTS * so_far // costs[-1] for so_far in costs]
+    for position, (start, end) in zip(passes, pairwise(cuts), strict=True):
         stage = stages[position]
-        index = list(indices_of((*stage.axes, *stage.reduced)))
-        index[body.shared - 1] += block_rows * (tensor in body.inputs)
-        # The prefetch rides on the load that varies most, and so lands in the innermost loop.
-        if load := widest(body.stages[position].loads, (*stage.axes, *stage.reduced)):
-            riding = Apply(load.dtype, PREFETCHING, (load, element(tensor, index)))
+        *row, column = indices_of(axes := (*stage.axes, *stage.reduced))
+        within = (shape[-1] * start + column * (end - start)) // _PARTS
+        offset = index_value(flat_offset((*row, within), shape) + block_rows * shape[-1])
+        # The prefetches ride on the load that varies most, and so land in the innermost loop.
+        if load := widest(stage.loads, axes):
+            riding: Expression = load
+            for first in firsts:
+                riding = Apply(load.dtype, PREFETCHING, (riding, first, offset))
             stages[position] = stage.replacing(load, riding)
     return stages

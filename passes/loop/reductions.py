@@ -21,7 +21,7 @@ from torchsmelt.dialects.sizes import Size
 from torchsmelt.passes.kernel.axes import at_most, estimate
 from torchsmelt.passes.loop.builder import SERIAL, LoopBuilder
 
-MOST_COPIES = 4
+_MOST_COPIES = 4
 _LONGEST_CHAIN = 64
 """How many f32 terms one accumulator takes before it is emptied into an f64 total."""
 
@@ -49,7 +49,7 @@ def accumulate(builder: LoopBuilder, node: Expression, total: SSAValue) -> SSAVa
 def emit_reduction(builder: LoopBuilder, node: Reduce, axes: Axes, lanes: int) -> SSAValue:
     """Reduce over `axes`, with `lanes` lanes along the last of them."""
     *outer, last = axes
-    copies = min(MOST_COPIES, max(estimate(extent(last)) // lanes, 1)) if lanes > 1 else 1
+    copies = min(_MOST_COPIES, max(estimate(extent(last)) // lanes, 1)) if lanes > 1 else 1
     mark = loop.Vector(lanes, copies, node.combiner) if lanes > 1 else SERIAL
     run = _LONGEST_CHAIN * lanes * copies
     is_long = (
