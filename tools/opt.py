@@ -83,6 +83,7 @@ _switch = partial(click.option, is_flag=True)
 @_switch("--mlir-print-ir-after-failure", "dump_failures", help="Show it after a pass that fails.")
 @_switch("--mlir-print-op-generic", "generic", help="Print every op in generic form.")
 @_switch("--mlir-print-debuginfo", "debuginfo", help="Print locations.")
+@_switch("--mlir-print-local-scope", "local_scope", help="Print no aliases and no resources.")
 @click.option(
     "--mlir-elide-elementsattrs-if-larger",
     "elide_elements",
@@ -108,7 +109,6 @@ _switch = partial(click.option, is_flag=True)
 @click.option(
     "--mlir-disable-threading",
     "--mlir-print-ir-module-scope",
-    "--mlir-print-local-scope",
     "--mlir-pass-pipeline-local-reproducer",
     is_flag=True,
     expose_value=False,

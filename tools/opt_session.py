@@ -16,6 +16,7 @@ import click
 from xdsl.dialects.builtin import ModuleOp
 
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, SourceName
+from torchsmelt.dialects.output_files import atomic_output
 from torchsmelt.dialects.text import parse, parse_file, read_text, to_text, write_text
 from torchsmelt.dialects.text.source import STANDARD_INPUT
 from torchsmelt.passes.execution import Hooks, Statistics, verify_after
@@ -24,7 +25,6 @@ from torchsmelt.passes.pipeline_text import require_pass
 from torchsmelt.tools.command import REFUSED
 from torchsmelt.tools.expectations import check_expectations
 from torchsmelt.tools.llvm_flags import build_passes
-from torchsmelt.tools.output import atomic_output
 from torchsmelt.tools.plugins import load_plugins, plugin_flags
 from torchsmelt.tools.progress import Progress
 from torchsmelt.tools.reproducer import reproducing
@@ -59,6 +59,7 @@ class Session:
     dump_failures: bool
     generic: bool
     debuginfo: bool
+    local_scope: bool
     elide_elements: int | None
     elide_resources: int | None
     timing: bool
@@ -71,6 +72,7 @@ class Session:
         self._print_options: dict[str, Any] = {
             "generic": self.generic,
             "debuginfo": self.debuginfo,
+            "local_scope": self.local_scope,
             "elide_elements": self.elide_elements,
             "elide_resources": self.elide_resources,
         }

@@ -18,6 +18,7 @@ import click
 from torchsmelt import saved
 from torchsmelt.building import Recipe, translated
 from torchsmelt.compilation import cache_folder, without_plugins
+from torchsmelt.dialects.output_files import write_text
 from torchsmelt.dialects.storage import Array
 from torchsmelt.dialects.text import to_text
 from torchsmelt.lowering import Level
@@ -30,7 +31,6 @@ from torchsmelt.runtime.errors import ArgumentError, RunError
 from torchsmelt.runtime.profile import Profile
 from torchsmelt.sources import source_of
 from torchsmelt.tools.array_files import read_arguments, write_results
-from torchsmelt.tools.output import write_text
 from torchsmelt.tools.plugins import load_plugins, plugin_flags
 from torchsmelt.tools.progress import Progress
 from torchsmelt.tools.report import reporting

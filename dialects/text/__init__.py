@@ -60,13 +60,15 @@ def to_text(
     elide_elements: int | None = None,
     elide_resources: int | None = None,
     resources: bool = True,
+    local_scope: bool = False,
 ) -> str:
     """Print a module, or any other op, as torch-mlir does.
 
     A dense literal of over `elide_elements` elements is left out, and so is a resource of over
     `elide_resources` characters. Without `resources`, all keep their names but not their data.
+    With `local_scope`, nothing is printed outside the op: no aliases and no resources.
     """
-    options = Options(generic, debuginfo, elide_elements, elide_resources, resources)
+    options = Options(generic, debuginfo, elide_elements, elide_resources, resources, local_scope)
     return "".join(ModulePrinter(module, options).render())
 
 

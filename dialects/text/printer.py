@@ -42,6 +42,7 @@ class Options:
     elide_elements: int | None = None
     elide_resources: int | None = None
     resources: bool = True
+    local_scope: bool = False
 
 
 class ModulePrinter(Printer):
@@ -60,14 +61,14 @@ class ModulePrinter(Printer):
 
     def render(self) -> Iterator[str]:
         """The text, in pieces of which none holds a whole resource."""
-        if self.options.debuginfo:
+        if self.options.debuginfo and not self.options.local_scope:
             self._aliases.add_locations(self.root)
         self.print_op(self.root)
         body = self._take() + "\n"
         yield self._alias_definitions(deferred=False)
         yield body
         yield self._alias_definitions(deferred=True)
-        if self.options.resources:
+        if self.options.resources and not self.options.local_scope:
             yield from self._resource_section()
 
     def _take(self) -> str:
@@ -96,7 +97,9 @@ class ModulePrinter(Printer):
             else:
                 op.print(self)
         if self.print_debuginfo:
-            self._pieces.append(f" loc({self._aliases.by_attribute[op.location].name})")
+            self._pieces.append(" ")
+            with self.in_location():
+                self.print_attribute(op.location)
 
     def _print_generic(self, op: Operation) -> None:
         is_unregistered = isinstance(op, UnregisteredOp)
@@ -173,9 +176,10 @@ class ModulePrinter(Printer):
             self._pieces.append(f"0x{int.from_bytes(type.pack((value,)), 'little'):X}")
 
     def print_attribute(self, attribute: Attribute) -> None:
+        uses_aliases = not self.options.local_scope
         if isinstance(attribute, TorchType):
             text = f"!{attribute.name}{attribute.text}"
-            for encoding in _encodings(attribute) if "#" in text else ():
+            for encoding in _encodings(attribute) if "#" in text and uses_aliases else ():
                 text = text.replace(str(encoding), self._aliases.name(encoding, "sparse"))
             self._pieces.append(text)
         elif isinstance(attribute, TensorLiteral):
@@ -185,10 +189,16 @@ class ModulePrinter(Printer):
         elif isinstance(attribute, ArrayAttr):
             with self.in_square_brackets():
                 self.print_list(attribute.data, self._print_element)
-        elif stem := _ALIAS_STEMS.get(type(attribute)):
+        elif uses_aliases and (stem := _ALIAS_STEMS.get(type(attribute))):
             self._pieces.append(self._aliases.name(attribute, stem))
         elif self.printing_location and attribute in self._aliases.by_attribute:
             self._pieces.append(self._aliases.by_attribute[attribute].name)
+        else:
+            self._print_without_alias(attribute)
+
+    def _print_without_alias(self, attribute: Attribute) -> None:
+        if isinstance(attribute, AffineMapAttr):
+            self._pieces.append(spell_affine_map(attribute.data))
         else:
             super().print_attribute(attribute)
 
@@ -230,10 +240,7 @@ class ModulePrinter(Printer):
         for attribute, alias in self._aliases.in_order():
             if alias.is_deferred == deferred:
                 self._pieces.append(f"{alias.name} = ")
-                if isinstance(attribute, AffineMapAttr):
-                    self._pieces.append(spell_affine_map(attribute.data))
-                else:
-                    super().print_attribute(attribute)
+                self._print_without_alias(attribute)
                 self._pieces.append("\n")
         return self._take()
 

@@ -20,6 +20,7 @@ _LONG_HEX = 256
 _HEX_PIECE = 1 << 15
 _PROBE = 4096
 _BEFORE_HEX = re.compile(rb"(?:dense\s*<|(:))\s*\Z")
+_COLOUR_CODE = re.compile(rb"\x1b\[[0-9;]*[mK]")
 _DUMP_HEADER = re.compile(
     r"^[ \t]*(?:// -----// |(?:// )?\*\*\* )IR Dump (?:After|Before)\b.*", re.M
 )
@@ -117,7 +118,7 @@ def start_of_last_dump(text: str) -> int:
 
 
 def _decode(data: bytes) -> str:
-    text = data.decode(errors="surrogateescape")
+    text = _COLOUR_CODE.sub(b"", data).decode(errors="surrogateescape")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 

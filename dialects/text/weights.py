@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import math
 import mmap
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.output_files import atomic_output
 from torchsmelt.dialects.torch.literal_text import Blob
 from torchsmelt.dialects.torch.literals import TensorLiteral
 
@@ -61,15 +61,10 @@ def write_weights(weights: Mapping[str, TensorLiteral], path: str | Path) -> Non
         header[key] = {"dtype": dtype, "shape": weight.shape, "data_offsets": span}
     encoded = json.dumps(header).encode()
     encoded += b" " * (-(_LENGTH_BYTES + len(encoded)) % _ALIGNMENT)
-    partial = Path(f"{path}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(len(encoded).to_bytes(_LENGTH_BYTES, "little") + encoded)
-            for _, weight in ordered:
-                file.writelines(weight.chunks())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with atomic_output(path) as file:
+        file.write(len(encoded).to_bytes(_LENGTH_BYTES, "little") + encoded)
+        for _, weight in ordered:
+            file.writelines(weight.chunks())
 
 
 def _blob(key: str, entry: Any, data: memoryview) -> Blob:

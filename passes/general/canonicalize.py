@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnknownLoc
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.traits import HasCanonicalizationPatternsTrait
@@ -43,6 +43,14 @@ class CanonicalizePass(ModulePass):
             from xdsl.transforms import canonicalize
 
             canonicalize.CanonicalizePass().apply(ctx, op)
+            _locate_new_ops(op)
+
+
+def _locate_new_ops(module: ModuleOp) -> None:
+    """xDSL's patterns give their ops no location, so each takes that of the op after it."""
+    for op in module.walk(reverse=True):
+        if isinstance(op.location, UnknownLoc) and (neighbour := op.next_op or op.parent_op()):
+            op.location = neighbour.location
 
 
 def _has_stock_patterns(kind: type[Operation]) -> bool:

@@ -39,6 +39,7 @@ VARIANTS = {
     "utf-32": CLEAN.encode("utf-32"),
     "tabs": CLEAN.replace("  ", "\t").encode(),
     "pasted from a page": CLEAN.replace("  ", "\xa0\xa0").encode(),
+    "colours": CLEAN.replace("torch.vtensor.", "\x1b[1;35mtorch\x1b[0m.vtensor.").encode(),
     "accents": f'// déjà "vu\n{CLEAN}'.encode(),
     "latin-1 accents": f"// déjà\n{CLEAN}".encode("latin-1"),
     "no last newline": CLEAN.rstrip().encode(),

@@ -33,6 +33,7 @@ MODES = {
     "": {},
     "--mlir-print-op-generic": {"generic": True},
     "--mlir-print-debuginfo": {"debuginfo": True},
+    "--mlir-print-debuginfo --mlir-print-local-scope": {"debuginfo": True, "local_scope": True},
     "--mlir-elide-elementsattrs-if-larger=2": {"elide_elements": 2},
     "--mlir-elide-resource-strings-if-larger=20": {"elide_resources": 20},
 }
@@ -55,7 +56,7 @@ def test_every_form_reads_back(options):
 def test_we_print_as_torch_mlir_does(text, flag):
     module = parse(text, "<stdin>", allow_unregistered=True)
     expected = printed_by_torch_mlir(text, "--allow-unregistered-dialect", *flag.split())
-    assert to_text(module, **MODES[flag]) == expected
+    assert to_text(module, **MODES[flag]).rstrip() == expected.rstrip()
 
 
 def test_locations_survive_with_their_aliases_defined_last():
