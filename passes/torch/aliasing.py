@@ -83,6 +83,7 @@ _UNDECLARED = (SAME_TENSOR | CONVERSIONS | DROPOUTS) | {
         *("unsafe_chunk", "unsafe_split.Tensor", "unsafe_split_with_sizes"),
     )
 }
+_NORMS = ("aten.batch_norm", "aten.native_batch_norm", "aten.instance_norm")
 
 
 class Sharing(Enum):
@@ -94,7 +95,7 @@ class Sharing(Enum):
 def has_value_semantics(op: Operation) -> bool:
     """Whether the op only reads its operands, and any tensor that it gives is new."""
     schema = schema_of(op)
-    if schema is None or schema.is_mutating or schema.name in _UNDECLARED:
+    if schema is None or schema.is_mutating or schema.name in _UNDECLARED or written_statistics(op):
         return False
     if not any(holds_mutable_tensor(result.type) for result in op.results):
         return not any(r.base == "Tensor" and r.alias for r in schema.results)
@@ -152,10 +153,16 @@ def _same_tensor(result: OpResult) -> SSAValue | None:
     return None
 
 
-def written_statistics(op: Operation) -> tuple[int, ...]:
-    """The operands that a batch norm in training writes to, although its schema does not say so."""
-    is_batch_norm = op_name(op) in ("aten.batch_norm", "aten.native_batch_norm")
-    return (3, 4) if is_batch_norm and constant_value(op.operands[5]) is True else ()
+def written_statistics(op: Operation) -> list[int]:
+    """The operands that a norm may write to in training, although its schema does not say so.
+
+    A flag that is an argument counts as false, for such a norm cannot be compiled anyway.
+    """
+    if op_name(op) not in _NORMS:
+        return []
+    training = op.operands[5]
+    may_train = isinstance(training, OpResult) and constant_value(training) is not False
+    return [i for i in (3, 4) if may_train and holds_mutable_tensor(op.operands[i].type)]
 
 
 def named_operands(op: Operation) -> dict[str, SSAValue]:

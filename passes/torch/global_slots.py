@@ -17,6 +17,7 @@ from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.torch import TensorLiteral, constant_value, is_mutable, op_name, schema_of
 from torchsmelt.dialects.torch.types import BOOL, FLOAT, INT, NonValueTensorType, TensorType
 from torchsmelt.passes.general.builder import Builder, erase, producer, replace
+from torchsmelt.passes.general.effects import holds_mutable_tensor
 from torchsmelt.passes.general.functions import (
     argument_attributes,
     entry_points,
@@ -129,7 +130,7 @@ class _Inliner:
         kind = value_type(state.type)
         for op in accesses:
             builder, value = Builder(op), (*op.operands, *op.results)[0]
-            if isinstance(value.type, TensorType) and _may_be_written(same_tensor_origin(value)):
+            if isinstance(value.type, TensorType) and any(map(_may_be_written, _sources(value))):
                 raise error_at(op, f"the slot @{name} is both assigned and written to in place")
             if value.type != first.type and not (_is_tensor(value) and _is_tensor(first)):
                 raise error_at(op, f"the slot @{name} must always hold a {first.type}")
@@ -168,6 +169,18 @@ def _assigns(access: Operation) -> bool:
         return False
     load = producer(same_tensor_origin(access.operands[0]), "global_slot.get")
     return load is None or _slot(load) != _slot(access)
+
+
+def _sources(tensor: SSAValue) -> set[SSAValue]:
+    """The tensor, and all that it may be a view of."""
+    found, pending = {tensor}, [tensor]
+    while pending:
+        op = pending.pop().owner
+        if isinstance(op, Operation) and not has_value_semantics(op) and "copy." not in op.name:
+            operands = {v for inner in op.walk() for v in inner.operands} - found
+            pending += [v for v in operands if holds_mutable_tensor(v.type)]
+            found.update(pending)
+    return found
 
 
 def _may_be_written(value: SSAValue, deep: bool = True) -> bool:

@@ -17,6 +17,7 @@ from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.torch import (
     Schema,
     TensorLiteral,
+    constant_value,
     find_schema,
     op_name,
     overloads,
@@ -80,8 +81,9 @@ def _reduce(op: Operation, plugged_in: Container[str]) -> None:
     if op_name(op) == "tensor.literal":
         _reduce_literal(op)
     elif has_value_semantics(op) or op_name(op) in plugged_in:
-        _update_running_statistics(op)
         _use_values(op)
+    elif written_statistics(op):
+        _reduce_training_norm(op)
     elif schema and schema.is_mutating and (functional := functional_form(schema.name)):
         if functional.is_view:
             _rebind(op, functional)
@@ -212,9 +214,14 @@ def _renames_nothing(op: Operation) -> bool:
     return op_name(op) in STRICT_VIEWS or op_name(op).startswith(("copy.", "overwrite."))
 
 
-def _update_running_statistics(op: Operation) -> None:
+def _reduce_training_norm(op: Operation) -> None:
+    """Wait until folding has shown that it trains, and which tensors hold its statistics."""
     statistics = [_without_derefine(op.operands[index]) for index in written_statistics(op)]
-    if not statistics or not all(isinstance(each.type, NonValueTensorType) for each in statistics):
+    if (
+        op_name(op) == "aten.instance_norm"
+        or constant_value(op.operands[5]) is not True
+        or [type(tensor.type) for tensor in statistics] != [NonValueTensorType] * 2
+    ):
         return
     builder = Builder(op)
     inputs = [_read(builder, v) for v in (*op.operands[:3], *statistics, *op.operands[5:8])]
@@ -222,6 +229,7 @@ def _update_running_statistics(op: Operation) -> None:
     updated = builder.build("aten._native_batch_norm_legit_functional", inputs, kinds)[3:]
     for contents, tensor in zip(updated, statistics, strict=True):
         builder.build("overwrite.tensor.contents", [contents, tensor])
+    _use_values(op)
 
 
 def _without_derefine(value: SSAValue) -> SSAValue:

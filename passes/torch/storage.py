@@ -22,6 +22,7 @@ from torchsmelt.passes.torch.aliasing import (
     Sharing,
     has_value_semantics,
     sharing_of_conversion,
+    written_statistics,
 )
 from torchsmelt.passes.torch.strides import Strides
 from torchsmelt.passes.torch.write_back import can_write_through
@@ -136,7 +137,7 @@ class StorageAnalysis:
             if schema
             else []
         )
-        if any(isinstance(value.type, TensorType) for value in written):
+        if written_statistics(op) or any(isinstance(value.type, TensorType) for value in written):
             self._block((operands or results)[0], op, "this op writes to it, and has no other form")
         elif name == "aten.as_strided" and operands:
             self._block(operands[0], op, "its operand's strides are not known")

@@ -14,7 +14,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.diagnostics import Diagnostic
-from torchsmelt.dialects.torch import op_name
+from torchsmelt.dialects.torch import TensorLiteral, op_name
 from torchsmelt.dialects.torch.types import TensorType
 from torchsmelt.passes.general.builder import (
     Builder,
@@ -91,6 +91,27 @@ class _Conversion:
         for op in ops_in(self._function):
             if op_name(op) == "copy.to_vtensor" and op.operands[0].type == op.results[0].type:
                 replace(op, op.operands)
+        self._freeze_unwritten_state()
+
+    def _freeze_unwritten_state(self) -> None:
+        """State that turns out never to be written is a constant."""
+        block, results = self._function.body.block, result_attributes(self._function)
+        arguments = list(zip(block.args, argument_attributes(self._function), strict=True))
+        kept = {}
+        for position, (argument, attributes) in enumerate(arguments):
+            first = attributes.get(STATE)
+            is_unwritten = argument in self._converted and argument not in self._contents
+            if isinstance(first, TensorLiteral) and is_unwritten:
+                builder = Builder(cast(Operation, block.first_op), self._function)
+                argument.replace_all_uses_with(builder.value(first, argument.type))
+                block.erase_arg(argument)
+            else:
+                kept[position] = attributes
+        for attributes in results:
+            updated = attributes.get(UPDATE)
+            if isinstance(updated, IntegerAttr) and updated.value.data in kept:
+                attributes[UPDATE] = IntegerAttr([*kept].index(updated.value.data), i64)
+        update_signature(self._function, list(kept.values()), results)
 
     def _convert_block(self, block: Block) -> None:
         for op in list(block.ops):
@@ -138,9 +159,8 @@ class _Conversion:
             values.append(self._read(builder, operand))
             if operand in self._converted and isinstance(operand.type, TensorType):
                 values[-1] = new_tensor(builder, values[-1])
-        arguments = zip(self._function.args, argument_attributes(self._function), strict=True)
-        for argument, attributes in arguments:
-            if argument in self._converted and (argument in self._contents or STATE in attributes):
+        for argument in self._function.args:
+            if argument in self._contents:
                 values.append(self._read(builder, argument))
                 results.append({UPDATE: IntegerAttr(argument.index, i64)})
         op.operands = values

@@ -47,3 +47,20 @@ func.func @a_growing_list_cannot_be_state(%n: !torch.int) {
   %same = torch.aten.append.t %history, %n : !torch.list<int>, !torch.int -> !torch.list<int>
   return
 }
+
+// -----
+
+torch.global_slot "private" @kept : !torch.tensor
+torch.global_slot.module_initializer {
+  %zeros = torch.tensor.literal(dense<0.0> : tensor<2xf32>) : !torch.tensor
+  torch.initialize.global_slots [
+    @kept(%zeros : !torch.tensor)
+  ]
+}
+func.func @a_stored_view_would_see_a_later_write(%x: !torch.tensor) {
+  %view = torch.aten.t %x : !torch.tensor -> !torch.tensor
+  // expected-error @+1 {{the slot @kept is both assigned and written to in place}}
+  torch.global_slot.set @kept = %view : !torch.tensor
+  %same = torch.aten.neg_ %x : !torch.tensor -> !torch.tensor
+  return
+}
