@@ -1,0 +1,63 @@
+// RUN: smelt-opt %s --kernel-tile-contractions | smelt-opt | filecheck %s
+// RUN: smelt-opt %s --kernel-tile-contractions=target=avx2 | filecheck %s --check-prefix=AVX2
+
+// CHECK-LABEL: func.func @the_right_operand_is_packed_in_panels_padded_with_zeros
+// CHECK:         out0: f32[2, 32, 64]
+// CHECK:         out0[i0, i1, i2] = in0[i0 * 64 + i2, i1] if [-i0 * 64 - i2 + 119]
+// CHECK:         tile 6 by 64
+// AVX2-LABEL:  func.func @the_right_operand_is_packed_in_panels_padded_with_zeros
+// AVX2:          tile 4 by 24
+func.func @the_right_operand_is_packed_in_panels_padded_with_zeros(%x: !memory.buffer<[36, 32], f32>, %w: !memory.buffer<[120, 32], f32>) -> !memory.buffer<[36, 120], f32> {
+  %y = kernel.compute(%x, %w) <
+    in0: f32[36, 32], in1: f32[120, 32], out0: f32[36, 120]
+    for i < 36, j < 120 over k < 32 { out0[i, j] = reduce add(mul(in0[i, k], in1[j, k])) }
+  >
+  return %y : !memory.buffer<[36, 120], f32>
+}
+
+// CHECK-LABEL: func.func @one_row_does_not_repay_a_transposition
+// CHECK-NEXT:    kernel.compute
+// CHECK:         for j < 120 over k < 32 {
+func.func @one_row_does_not_repay_a_transposition(%x: !memory.buffer<[32], f32>, %w: !memory.buffer<[120, 32], f32>) -> !memory.buffer<[120], f32> {
+  %y = kernel.compute(%x, %w) <
+    in0: f32[32], in1: f32[120, 32], out0: f32[120]
+    for j < 120 over k < 32 { out0[j] = reduce add(mul(in0[k], in1[j, k])) }
+  >
+  return %y : !memory.buffer<[120], f32>
+}
+
+// CHECK-LABEL: func.func @a_padded_left_operand_is_stored_with_its_padding
+// CHECK:         in0: f32[12, 8], out0: f32[14, 8]
+// CHECK:         mul(in0[i0 + k0, k1], in1[k0, k1, i1])
+func.func @a_padded_left_operand_is_stored_with_its_padding(%x: !memory.buffer<[12, 8], f32>, %w: !memory.buffer<[3, 8, 16], f32>) -> !memory.buffer<[12, 16], f32> {
+  %y = kernel.compute(%x, %w) <
+    in0: f32[12, 8], in1: f32[3, 8, 16], out0: f32[12, 16]
+    for i < 12, j < 16 over tap < 3, c < 8 {
+      out0[i, j] = reduce add(mul(in0[i + tap - 1, c] if [i + tap - 1, 12 - i - tap], in1[tap, c, j]))
+    }
+  >
+  return %y : !memory.buffer<[12, 16], f32>
+}
+
+// CHECK-LABEL: func.func @narrow_weights_stay_narrow
+// CHECK:         out0: bf16[1, 32, 64]
+// CHECK:         convert f32(in1[0, k0, i0])
+func.func @narrow_weights_stay_narrow(%x: !memory.buffer<[32], f32>) -> !memory.buffer<[64], f32> {
+  %w = memory.constant(dense<1.0> : tensor<64x32xbf16>) : !memory.buffer<[64, 32], bf16>
+  %y = kernel.compute(%x, %w) <
+    in0: f32[32], in1: bf16[64, 32], out0: f32[64]
+    for j < 64 over k < 32 { out0[j] = reduce add(mul(in0[k], convert f32(in1[j, k]))) }
+  >
+  return %y : !memory.buffer<[64], f32>
+}
+
+// CHECK-LABEL: func.func @depthwise_weights_follow_the_channels
+// CHECK:         in0: f32[32, 3], out0: f32[3, 32]
+func.func @depthwise_weights_follow_the_channels(%x: !memory.buffer<[12, 32], f32>) -> !memory.buffer<[10, 32], f32> {
+  %w = memory.constant(dense<1.0> : tensor<32x3xf32>) : !memory.buffer<[32, 3], f32>
+  %y = kernel.compute(%x, %w) <
+    in0: f32[12, 32], in1: f32[32, 3], out0: f32[10, 32]
+    for i < 10, c < 32 over tap < 3 { out0[i, c] = reduce add(mul(in0[i + tap, c], in1[c, tap])) }
+  >
+  return %y : !memory.buffer<[10, 32], f32>
+}

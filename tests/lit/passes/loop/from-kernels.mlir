@@ -1,0 +1,89 @@
+// RUN: smelt-opt %s --split-input-file --convert-kernels-to-loops=threads=2 | smelt-opt --split-input-file | filecheck %s
+
+// CHECK-LABEL: func.func @equal_kernels_share_a_function_and_may_run_in_place
+// CHECK:         loop.launch @kernel0({{.*}}overwrites = [#memory.sizes<[0, 0]>]
+// CHECK:         loop.launch @kernel0(
+// CHECK:       func.func private @kernel0
+// CHECK-NEXT:    loop.for {{.*}} < 64 vector 16
+// CHECK-NOT:   func.func
+func.func @equal_kernels_share_a_function_and_may_run_in_place(%x: !memory.buffer<[8, 8], f32>) -> !memory.buffer<[8, 8], f32> {
+  %y = kernel.compute(%x) <in0: f32[8, 8], out0: f32[8, 8] for i < 8, j < 8 { out0[i, j] = exp(in0[i, j]) }>
+  %z = kernel.compute(%y) <in0: f32[8, 8], out0: f32[8, 8] for i < 8, j < 8 { out0[i, j] = exp(in0[i, j]) }>
+  return %z : !memory.buffer<[8, 8], f32>
+}
+
+// -----
+
+// CHECK-LABEL: func.func @a_product_accumulates_a_tile_in_registers
+// CHECK:         parallel 2 as worker
+// CHECK:         loop.for {{.*}} < 6 unrolled
+// CHECK-NEXT:    loop.for {{.*}} < 64 vector 16 by 4
+// CHECK:         loop.for {{.*}} < 512 serial (%[[SUM:.*]]: f32
+// CHECK-NEXT:    loop.prefetch %arg1
+// CHECK:         loop.apply muladd(%{{.*}}, %{{.*}}, %[[SUM]])
+func.func @a_product_accumulates_a_tile_in_registers(%x: !memory.buffer<[96, 512], f32>, %w: !memory.buffer<[4, 512, 64], f32>) -> !memory.buffer<[96, 256], f32> {
+  %y = kernel.compute(%x, %w) <
+    in0: f32[96, 512], in1: f32[4, 512, 64], out0: f32[96, 256]
+    for i < 96, j < 256 over k < 512 tile 6 by 64 {
+      out0[i, j] = reduce add(mul(in0[i, k], in1[floordiv(j, 64), k, j - floordiv(j, 64) * 64]))
+    }
+  >
+  return %y : !memory.buffer<[96, 256], f32>
+}
+
+// -----
+
+// CHECK-LABEL: func.func @a_transposition_turns_squares
+// CHECK-NOT:     overwrites
+// CHECK:         loop.for {{.*}} < 32 vector 16 by 1
+// CHECK-NEXT:    loop.for {{.*}} < 16 unrolled
+func.func @a_transposition_turns_squares(%x: !memory.buffer<[32, 32], f32>) -> !memory.buffer<[32, 32], f32> {
+  %y = kernel.compute(%x) <in0: f32[32, 32], out0: f32[32, 32] for i < 32, j < 32 { out0[i, j] = in0[j, i] }>
+  return %y : !memory.buffer<[32, 32], f32>
+}
+
+// -----
+
+// CHECK-LABEL: func.func @a_sum_of_unknown_length_has_a_wide_total
+// CHECK:         loop.for {{.*}} < floordiv(s0 + 4095, 4096) serial (%{{.*}}: f64
+// CHECK:         vector 16 by 4 combine add (%{{.*}}: f32
+func.func @a_sum_of_unknown_length_has_a_wide_total(%x: !memory.buffer<[s0], f32>) -> !memory.buffer<[], f32> {
+  %y = kernel.compute(%x) <in0: f32[s0], out0: f32[] for over k < s0 { out0[] = reduce add(in0[k]) }>
+  return %y : !memory.buffer<[], f32>
+}
+
+// -----
+
+// CHECK-LABEL: func.func @scratch_holds_one_block_of_rows_for_each_worker
+// CHECK:         memory.alloc : !memory.buffer<[4096, 1024], f32>
+// CHECK-NEXT:    memory.alloc : !memory.buffer<[2, 3072], f32>
+// CHECK-NEXT:    loop.launch
+func.func @scratch_holds_one_block_of_rows_for_each_worker(%x: !memory.buffer<[4096, 1024], f32>) -> !memory.buffer<[4096, 1024], f32> {
+  %y = kernel.compute(%x) <
+    in0: f32[4096, 1024], out0: f32[4096, 1024], tmp0: f32[4096, 1024]
+    shared 1
+    for i < 4096, j < 1024 { tmp0[i, j] = exp(in0[i, j]) }
+    for i < 4096, j < 1024 { out0[i, j] = sub(tmp0[i, j], tmp0[i, 0]) }
+  >
+  return %y : !memory.buffer<[4096, 1024], f32>
+}
+
+// -----
+
+// CHECK-LABEL: func.func @an_update_starts_from_a_copy
+// CHECK-NEXT:    %[[NEW:.*]] = memory.alloc
+// CHECK-NEXT:    memory.copy %arg0 to %[[NEW]]
+// CHECK-NEXT:    loop.launch @kernel0() into (%[[NEW]])
+func.func @an_update_starts_from_a_copy(%x: !memory.buffer<[8], f32>) -> !memory.buffer<[8], f32> {
+  %y = kernel.compute(%x) <in0: f32[8], out0: f32[8] = in0 for { out0[3] = f32 "0.0" }>
+  return %y : !memory.buffer<[8], f32>
+}
+
+// -----
+
+// CHECK-LABEL: func.func @a_sort_merges_runs_until_one_is_left
+// CHECK:         loop.for {{.*}} while
+func.func @a_sort_merges_runs_until_one_is_left(%x: !memory.buffer<[4, s0], f32>) -> !memory.buffer<[4, s0], si64> {
+  %y = kernel.argsort %x descending 0 : i64 : !memory.buffer<[4, s0], f32> -> !memory.buffer<[4, s0], si64>
+  return %y : !memory.buffer<[4, s0], si64>
+}
