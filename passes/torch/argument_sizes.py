@@ -39,7 +39,7 @@ from torchsmelt.passes.general.functions import (
 from torchsmelt.passes.general.inline import InlinePass
 from torchsmelt.passes.plugin import plugin_of
 from torchsmelt.passes.torch.analysis import Analysis, Contradiction
-from torchsmelt.passes.torch.calling_conventions import TYPE_BOUND
+from torchsmelt.passes.torch.calling_conventions import TYPE_BOUND, check_bound
 from torchsmelt.passes.torch.public_return import without_widening
 from torchsmelt.passes.torch.refine import RefineTypesPass, takes_subtypes
 
@@ -96,6 +96,8 @@ def _resize_arguments(function: FuncOp, wanted: Mapping[Place, int | None]) -> d
             raise error_at(function, f"there is no argument {index}, only {len(function.args)}")
         argument = function.args[index]
         kind = attributes[index].get(TYPE_BOUND, argument.type)
+        if TYPE_BOUND in attributes[index]:
+            check_bound(function, argument.type, kind)
         shape = list(kind.shape or ()) if isinstance(kind, TensorType) else []
         if not isinstance(kind, TensorType) or not -len(shape) <= dim < len(shape):
             raise error_at(function, f"argument {index} has no dim {dim}: its type is {kind}")

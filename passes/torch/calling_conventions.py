@@ -65,7 +65,7 @@ def _adjust_function(function: FuncOp) -> None:
             continue
         kept.append(attributes)
         if bound != declared:
-            _check_bound(function, declared, bound)
+            check_bound(function, declared, bound)
             uses = list(argument.uses)
             retype(argument, bound)
             converted = convert_tensor(builder, argument, declared)
@@ -99,7 +99,7 @@ def convert_tensor(builder: Builder, value: SSAValue, target: Attribute) -> SSAV
     return builder.emit(f"copy.to_{target.name.removeprefix('torch.')}", value, to=target)
 
 
-def _check_bound(function: FuncOp, declared: Attribute, bound: Attribute) -> None:
+def check_bound(function: FuncOp, declared: Attribute, bound: Attribute) -> None:
     if not (
         isinstance(declared, TensorType)
         and isinstance(bound, TensorType)

@@ -58,7 +58,7 @@ def corpus():
     cases = []
     for path in sorted([*LIT.rglob("*.mlir"), *LIT.parent.glob("dialects/data/*.mlir")]):
         text = path.read_text(encoding="utf-8")
-        commands = re.findall(r"RUN: (?:not )?smelt-opt ([^|\n]*)", text)
+        commands = re.findall(r"RUN: smelt-opt ([^|\n]*)", text)
         runs = {passes_named(command) for command in commands if "plugin" not in command} or {()}
         for chunk in re.split(r"^// -----.*", text, flags=re.M):
             chunk = re.sub(r"^\s*//.*\n", "", chunk, flags=re.M)
