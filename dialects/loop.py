@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -37,6 +37,7 @@ from xdsl.irdl import (
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
+from xdsl.utils.exceptions import VerifyException
 
 from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.memory import BufferType, buffer_type
@@ -351,18 +352,21 @@ class ConstantOp(IRDLOperation):
     """`loop.constant 5.0e-01 : f32`. A bool is 0 or 1."""
 
     name = "loop.constant"
-    value = prop_def(IntegerAttr | FloatAttr)
+    value = prop_def(Attribute)
     result = result_def()
     traits = traits_def(Pure())
 
     @classmethod
     def of(cls, number: float, dtype: DType) -> Self:
-        type = scalar_type(dtype)
-        value = (FloatAttr if dtype.is_floating_point else IntegerAttr)(number, type)
+        type: Any = scalar_type(dtype)
+        value = (
+            FloatAttr(number, type) if dtype.is_floating_point else IntegerAttr(int(number), type)
+        )
         return cls.create(properties={"value": value}, result_types=[type])
 
     @property
     def number(self) -> float:
+        assert isinstance(self.value, IntegerAttr | FloatAttr)
         number = self.value.value.data
         return int(bool(number)) if dtype_of(self.result.type) is DType.bool else number
 
@@ -375,6 +379,10 @@ class ConstantOp(IRDLOperation):
 
     def print(self, printer: Printer) -> None:
         _print(printer, " ", self.value)
+
+    def verify_(self) -> None:
+        if not isinstance(self.value, IntegerAttr | FloatAttr):
+            raise VerifyException("expected its value to be a number")
 
 
 @irdl_op_definition

@@ -55,7 +55,17 @@ def reductions(module: ModuleOp) -> Iterator[tuple[ComputeOp, Stage]]:
 
 
 def insert_stage(before: ComputeOp, stage: Stage, purpose: str) -> SSAValue:
+    """The result of `stage`, from an earlier kernel if there is one, as for a shared weight."""
     op = ComputeOp.of([stage])
+    for twin in [use.operation for value in op.inputs[:1] for use in value.uses]:
+        is_alike = twin.parent is before.parent and twin.properties == op.properties
+        if (
+            is_alike
+            and tuple(twin.operands) == tuple(op.operands)
+            and twin.is_before_in_block(before)
+        ):
+            op.erase()
+            return twin.results[0]
     set_sources(op, [f"{name} ({purpose})" for name in sources_of(before)[:1]])
     insert_before(before, op)
     return op.results[0]

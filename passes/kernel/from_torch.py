@@ -1,9 +1,9 @@
 """The `convert-torch-to-kernels` pass."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -18,6 +18,7 @@ from torchsmelt.dialects.memory import buffer_type
 from torchsmelt.dialects.scalar_types import scalar_type
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, TensorFact, exact_key
 from torchsmelt.dialects.semantics.tracing import Step
+from torchsmelt.dialects.sizes import Truth
 from torchsmelt.dialects.torch import literal_of, op_name
 from torchsmelt.passes.kernel import pointwise
 from torchsmelt.passes.kernel.boundaries import Boundaries, truth_value
@@ -130,7 +131,7 @@ class _Lowering:
         self.graph.place = outer
 
     def _if(self, op: Operation) -> None:
-        boundaries, condition = self.boundaries, self.analysis.facts[op.operands[0]]
+        boundaries, condition = self.boundaries, cast(Truth, self.analysis.facts[op.operands[0]])
         kept = boundaries.varying(op.results)
         results = [op.results[i] for i in kept]
         blocks = [Block(), Block()]
@@ -145,14 +146,17 @@ class _Lowering:
         types, made = [boundaries.type_of(result) for result in results], list[SSAValue]()
 
         def emit(place: Place) -> None:
-            branch = loop.IfOp.of(truth_value(place, condition), *map(Region, blocks), types)
+            branch = loop.IfOp.of(
+                truth_value(place, condition), Region(blocks[0]), Region(blocks[1]), types
+            )
             made.extend(place.add(branch).results)
 
         self.graph.effect(emit)
         boundaries.receive(results, lambda: made)
 
     def _loop(self, op: Operation) -> None:
-        boundaries, facts = self.boundaries, self.analysis.facts
+        boundaries = self.boundaries
+        facts: Mapping[SSAValue, Any] = self.analysis.facts
         trips, starts, *initial = op.operands
         index, *carried = op.regions[0].block.args
         kept = sorted({*boundaries.varying(carried), *boundaries.varying(op.results)})
@@ -176,7 +180,7 @@ class _Lowering:
         self.graph.effect(emit, *first)
         boundaries.receive(results, lambda: made)
 
-    def _yield(self, truths: Sequence[Any], nodes: Sequence[Node]) -> None:
+    def _yield(self, truths: Sequence[Truth], nodes: Sequence[Node]) -> None:
         def emit(place: Place) -> None:
             flags = [truth_value(place, truth) for truth in truths]
             place.add(loop.YieldOp.of(*flags, *(node.value for node in nodes)))

@@ -205,7 +205,7 @@ class Reader:
         return index
 
     def emit(self, stage: Stage, initial: SSAValue | None = None) -> SSAValue:
-        op = ComputeOp.of([stage], initial=initial and {stage.written[0]: initial})
+        op = ComputeOp.of([stage], initial={stage.written[0]: initial} if initial else None)
         ops = self._sources or [self.root.place.op]
         set_sources(op, [source_name(source).removeprefix("torch.") for source in ops])
         return self.root.place.add(op).results[0]

@@ -195,7 +195,9 @@ def _dims_in_best_order(
     index: Indices, stage: Stage, parts: Mapping[Symbol, Sequence[Symbol]]
 ) -> list[int]:
     """The dims in the order of a stage's axes. Those that have no axis keep their place."""
-    ranks = {axis.size: stage.axes.index(split[-1]) for axis, split in parts.items()}
+    ranks: dict[Size, int] = {
+        axis.size: stage.axes.index(split[-1]) for axis, split in parts.items()
+    }
     varying = iter(
         sorted((d for d, i in enumerate(index) if i in ranks), key=lambda d: ranks[index[d]])
     )

@@ -23,7 +23,7 @@ class _Use(NamedTuple):
 
     root: Node
     stage: Hashable
-    path: tuple[Node, ...]
+    path: tuple[tuple[Node, int], ...]
     accesses: frozenset[Access]
 
 
@@ -55,7 +55,7 @@ def nodes_to_store(nodes: Sequence[Node], fuse: bool) -> list[Node]:
             accesses = {access}
             if operand.place.block is not node.place.block:
                 accesses.add(Access.FROM_MEMORY)
-            step = () if access is Access.SAME else (node,)
+            step = () if access is Access.SAME else ((node, position),)
             uses[operand].update(
                 _Use(use.root, use.stage, use.path + step, use.accesses | accesses)
                 for use in inherited

@@ -132,8 +132,8 @@ class LoopBuilder:
                 self._workers, self._worker = threads, index_below("worker", threads).size
             start, length = self.part_of(items, 1, task, tasks)
             with self.over(length) as item:
-                indices = unflatten(self.named(start + item), extents)
-                yield [self.named(i, below) for i, below in zip(indices, extents, strict=True)]
+                place = unflatten(self.named(start + item), extents)
+                yield [self.named(i, below) for i, below in zip(place, extents, strict=True)]
             self._workers, self._worker = 1, 0
 
     @contextmanager

@@ -194,7 +194,7 @@ class _Schedule:
         tiles = sizes.ceildiv(sizes.minimum(self.rows, _MOST_BLOCK_ROWS), self.tile.rows)
         share = sizes.ceildiv(width, count)
         ahead = length * width - step * width + (number * length + step) * share
-        for skip in range(0, sizes.ceildiv(width, tiles) if isinstance(tiles, int) else 1, line):
+        for skip in range(0, -(-width // max(tiles, 1)) if isinstance(tiles, int) else 1, line):
             self.builder.prefetch(panels.tensor, here.offset + ahead + skip)
 
     def _inside_columns(self, column: Size) -> list[Size]:

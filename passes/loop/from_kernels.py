@@ -20,6 +20,7 @@ from torchsmelt.passes.kernel.editing import TargetedPass, erase, insert_before
 from torchsmelt.passes.loop.builder import LoopBuilder
 from torchsmelt.passes.loop.rows import schedule_body
 from torchsmelt.passes.loop.sorting import schedule_argsort
+from torchsmelt.passes.loop.windows import through_windows
 
 
 @dataclass(frozen=True)
@@ -59,19 +60,22 @@ class _Lowering:
         self.names = (name for number in count() if (name := f"kernel{number}") not in taken)
 
     def compute(self, op: ComputeOp) -> None:
-        body, values = op.body, op.values
+        body, starts = through_windows(op.body)
         read = {load.tensor for stage in body.stages for load in stage.loads}
         inputs = [slot for slot in body.inputs if slot in read]
-        function = self._function(
-            op, body, [*inputs, *body.outputs], lambda builder: schedule_body(builder, body)
-        )
-        launch = _launch(op, function, [values[slot] for slot in inputs])
-        for output, source in body.initial:
-            buffer = launch.outputs[body.outputs.index(output)]
-            insert_before(launch, memory.CopyOp.of(values[source], buffer))
+        slots = [*inputs, *body.outputs]
+        function = self._function(op, body, slots, lambda builder: schedule_body(builder, body))
+        outputs = _allocate_results(op)
+        for output, source in op.body.initial:
+            insert_before(
+                op, memory.CopyOp.of(op.values[source], outputs[op.body.outputs.index(output)])
+            )
+        whole = dict(zip((*body.inputs, *body.outputs), (*op.inputs, *outputs), strict=True))
+        buffers = [_window(op, whole[slot], slot, starts.get(slot.name)) for slot in slots]
+        launch = _launch(op, function, buffers[: len(inputs)], buffers[len(inputs) :])
         launch.attributes["flops"] = SizesAttr.of(_flops(body))
-        if pairs := [SizesAttr.of(*pair) for pair in _overwritable(body, inputs)]:
-            launch.attributes["overwrites"] = ArrayAttr(pairs)
+        if not op.body.initial and (pairs := list(_overwritable(body, inputs))):
+            launch.attributes["overwrites"] = ArrayAttr(SizesAttr.of(*pair) for pair in pairs)
 
     def argsort(self, op: ArgsortOp) -> None:
         keys, positions = Slot("keys", buffer_type(op.keys)), Slot("out", buffer_type(op.positions))
@@ -82,7 +86,7 @@ class _Lowering:
             [keys, positions],
             lambda builder: schedule_argsort(builder, keys, positions, descending),
         )
-        _launch(op, function, [op.keys])
+        _launch(op, function, [op.keys], _allocate_results(op))
 
     def _function(
         self,
@@ -103,15 +107,35 @@ class _Lowering:
         return self.functions[key]
 
 
-def _launch(op: Operation, function: _Function, inputs: Sequence[SSAValue]) -> loop.LaunchOp:
-    """Put in the place of `op` a launch into fresh buffers."""
-    buffers = [memory.AllocOp.of(t) for t in (*map(buffer_type, op.results), *function.scratch)]
-    launch = loop.LaunchOp.of(function.name, inputs, [buffer.result for buffer in buffers])
+def _allocate(op: Operation, type: BufferType) -> SSAValue:
+    alloc = memory.AllocOp.of(type)
+    insert_before(op, alloc)
+    return alloc.result
+
+
+def _allocate_results(op: Operation) -> list[SSAValue]:
+    buffers = [_allocate(op, buffer_type(result)) for result in op.results]
+    for result, buffer in zip(op.results, buffers, strict=True):
+        result.replace_all_uses_with(buffer)
+    return buffers
+
+
+def _window(op: Operation, buffer: SSAValue, slot: Slot, start: int | None) -> SSAValue:
+    if start is None:
+        return buffer
+    view = memory.ViewOp.of(buffer, slot.type.shape, offset=start * slot.type.dtype.itemsize)
+    insert_before(op, view)
+    return view.result
+
+
+def _launch(
+    op: Operation, function: _Function, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]
+) -> loop.LaunchOp:
+    """Put a launch in the place of `op`."""
+    scratch = [_allocate(op, type) for type in function.scratch]
+    launch = loop.LaunchOp.of(function.name, inputs, [*outputs, *scratch])
     launch.attributes.update(op.attributes)
-    for new in (*buffers, launch):
-        insert_before(op, new)
-    for result, buffer in zip(op.results, buffers, strict=False):
-        result.replace_all_uses_with(buffer.result)
+    insert_before(op, launch)
     erase(op)
     return launch
 
@@ -125,7 +149,7 @@ def _flops(body: Body) -> Size:
 def _overwritable(body: Body, inputs: Sequence[Slot]) -> Iterator[tuple[int, int]]:
     """The inputs of which each element is read only to compute the output's at the same place."""
     stage, *others = body.stages
-    if others or body.initial or stage.ordered or len(body.outputs) > 1:
+    if others or stage.ordered or len(body.outputs) > 1:
         return
     (output,) = body.outputs
     reduced = {load.tensor for load in elements(stage.reduction)} if stage.reduction else set()
