@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 import sys
 import time
@@ -87,7 +88,9 @@ class Session:
         with self._progress, atomic_output(self.output) as stream, self._reporting():
             succeeded = True
             for number, part in enumerate(parts):
-                stream.write(_OUTPUT_MARKER if number else b"")
+                if number:
+                    stream.write(_OUTPUT_MARKER)
+                    gc.collect(0)  # The collector is paused, and the last part is now garbage.
                 try:
                     self._process(part, stream)
                 except CompileError as error:
