@@ -300,6 +300,11 @@ def floordiv(dividend: Size, divisor: Size) -> Size:
         if divisor < 0:
             return floordiv(-dividend, -divisor)
     quotient, rest = _divide(dividend, divisor)
+    if isinstance(divisor, int):
+        # Bring each coefficient that exceeds the divisor as near to zero as it can be.
+        large = ((m, c) for m, c in terms(rest) if m and abs(c) > divisor)
+        nearest = _polynomial((m, (c + divisor // 2) // divisor) for m, c in large)
+        quotient, rest = quotient + nearest, rest - nearest * divisor
     if rest == 0 or _is_below(rest, divisor):
         return quotient
     # With 0 <= j < f, (f * i + j) // (f * d) is i // d.

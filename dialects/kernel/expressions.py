@@ -49,12 +49,12 @@ def flat_offset(indices: Sequence[Size], shape: Sequence[Size]) -> Size:
 
 def unflatten(offset: Size, shape: Sequence[Size]) -> tuple[Size, ...]:
     """The indices of a row-major offset. `flat_offset` of them gives back exactly `offset`."""
-    indices = []
-    for extent in reversed(shape[1:]):
-        outer = sizes.floordiv(offset, extent) if extent != 0 else 0
-        indices.append(offset - outer * extent)
-        offset = outer
-    return (offset, *reversed(indices)) if shape else ()
+    indices: list[Size] = [0] * len(shape)
+    dims = [dim for dim, extent in enumerate(shape) if extent not in (0, 1)]
+    for dim in reversed(dims):
+        outer = 0 if dim == dims[0] else sizes.floordiv(offset, shape[dim])
+        indices[dim], offset = offset - outer * shape[dim], outer
+    return tuple(indices)
 
 
 def undecided(margins: Iterable[Size]) -> Guard:

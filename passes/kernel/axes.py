@@ -7,7 +7,17 @@ from functools import reduce
 from itertools import pairwise
 
 from torchsmelt.dialects import sizes
-from torchsmelt.dialects.kernel.expressions import Element, flat_offset, type_of, unflatten
+from torchsmelt.dialects.kernel.expressions import (
+    Apply,
+    Bounded,
+    Constant,
+    Element,
+    Index,
+    flat_offset,
+    type_of,
+    unflatten,
+    walk,
+)
 from torchsmelt.dialects.kernel.stages import Axes, Stage, extent, indices_of, shape_of, volume
 from torchsmelt.dialects.sizes import Call, Size, Symbol, index_below
 
@@ -120,7 +130,24 @@ def widest(loads: Sequence[Element], axes: Axes) -> Element | None:
 
 def in_memory_order(axes: Axes, load: Element | None) -> Axes:
     """`axes`, with those along which `load` varies sorted by falling stride."""
-    steps = {axis: sizes.stride(load.offset, axis) for axis in axes} if load else {}
-    known = {axis: estimate(step) for axis, step in steps.items() if step is not None and step != 0}
+    steps = {axis: _typical_stride(load, axis) for axis in axes} if load else {}
+    known = {axis: step for axis, step in steps.items() if step}
     ordered = iter(sorted(known, key=lambda axis: -known[axis]))
     return tuple(next(ordered) if axis in known else axis for axis in axes)
+
+
+def _typical_stride(load: Element, axis: Symbol) -> int:
+    """An index that is looked up or divided is taken to advance as the axis does."""
+    varying = [
+        sizes.product(atom.size for atom in atoms if axis not in atom.size.symbols) * coefficient
+        for atoms, coefficient in sizes.terms(load.offset)
+        if any(axis in atom.size.symbols for atom in atoms)
+    ]
+    for node in walk(*load.operands):
+        match node:
+            case Apply(
+                function="mul", arguments=(Constant() | Index() as step, Bounded() as index)
+            ):
+                if axis in index.symbols:
+                    varying.append(step.size if isinstance(step, Index) else int(step.number))
+    return max(map(estimate, varying), default=0)

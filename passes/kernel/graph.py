@@ -12,12 +12,18 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from torchsmelt.dialects.diagnostics import source_name
 from torchsmelt.dialects.dtypes import DType
-from torchsmelt.dialects.kernel.expressions import Expression, element
+from torchsmelt.dialects.kernel.expressions import (
+    Expression,
+    choose,
+    element,
+    substitute,
+    undecided,
+)
 from torchsmelt.dialects.kernel.ops import ComputeOp, set_sources
 from torchsmelt.dialects.kernel.stages import Axes, Stage
 from torchsmelt.dialects.loop import CheckOp
 from torchsmelt.dialects.memory import BufferType
-from torchsmelt.dialects.sizes import Size, Symbol, Truth, index_below, margin
+from torchsmelt.dialects.sizes import Size, Symbol, Truth, index_below, margin, nonnegative
 
 Shape = tuple[Size, ...]
 Indices = tuple[Size, ...]
@@ -190,6 +196,21 @@ class Reader:
             if node.buffer is None and node.role is not Role.FREE:
                 self._sources.append(node.place.op)
         return self._known[key]
+
+    def padded(self, node: Node, index: Sequence[Size], outside: Expression) -> Expression:
+        """The element at an index that may lie outside the node."""
+        margins = [undecided((i, size - 1 - i)) for i, size in zip(index, node.shape, strict=True)]
+        guard = [size for pair in margins for size in pair]
+        if any(nonnegative(size) is False for size in guard):
+            return outside
+        # Under the guard the index is in range, and knowing so lets reshapes simplify.
+        within = {dim: self.symbol(node.shape[dim]) for dim, pair in enumerate(margins) if pair}
+        value = self(
+            node, [within[dim].size if dim in within else i for dim, i in enumerate(index)]
+        )
+        return choose(
+            guard, substitute(value, {s: index[dim] for dim, s in within.items()}), outside
+        )
 
     def symbol(self, extent: Size) -> Symbol:
         return index_below(f"x{next(self._numbers)}", extent)

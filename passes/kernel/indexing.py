@@ -1,6 +1,7 @@
 """The primitives whose addresses depend on data, and those that fill a tensor piece by piece."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import accumulate
 
@@ -11,11 +12,12 @@ from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Element, Expression, Slot, apply, element
 from torchsmelt.dialects.kernel.ops import ArgsortOp
-from torchsmelt.dialects.kernel.stages import Stage, Store
+from torchsmelt.dialects.kernel.stages import Axes, Stage, Store
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.dialects.sizes import Size, Symbol
 from torchsmelt.passes.kernel import pointwise
-from torchsmelt.passes.kernel.axes import split_divided_axes
+from torchsmelt.passes.kernel.axes import in_memory_order, split_divided_axes
+from torchsmelt.passes.kernel.contractions import Contraction
 from torchsmelt.passes.kernel.graph import (
     Access,
     Edge,
@@ -163,24 +165,20 @@ def concatenate(graph: Graph, shape: Shape, xs: Sequence[Node], dim: int) -> Nod
     def define(read: Reader, index: Indices) -> Expression:
         value = ex.constant(0, xs[0].dtype)
         for x, start in zip(xs, starts, strict=False):
-            at = index[dim] - start
-            guard = pointwise.inside([at], (x.shape[dim],))
-            if not any(sizes.nonnegative(margin) is False for margin in guard):
-                value = ex.choose(guard, read(x, replaced(index, dim, at)), value)
+            value = read.padded(x, replaced(index, dim, index[dim] - start), value)
         return value
 
     def store(node: Node) -> None:
-        buffer, order = None, list[int]()
-        for x, start in zip(xs, starts, strict=False):
-            read = Reader(node)
-            axes, at = read.axes(x.shape)
-            value = read(x, at)
-            order = order or _dims_in_best_order(at, *arranged(axes, read.reduced, value))
-            result = Slot("result", BufferType.of((shape[d] for d in order), x.dtype))
-            at = replaced(at, dim, start + at[dim])
-            piece = Store(element(result, (at[d] for d in order)), value)
-            stage, _ = split_divided_axes(Stage(axes, (piece,), read.reduced))
-            buffer = read.emit(in_best_order(stage), initial=buffer)
+        pieces = [_Piece.of(node, x) for x in xs]
+        # A product is fast only in its own layout, so it has the first say.
+        order = max(pieces, key=lambda piece: piece.is_product).best_order()
+        result = Slot("result", BufferType.of((shape[d] for d in order), node.dtype))
+        buffer = None
+        for piece, start in zip(pieces, starts, strict=False):
+            at = replaced(piece.index, dim, start + piece.index[dim])
+            buffer = piece.read.emit(
+                piece.stored_at(element(result, (at[d] for d in order))), buffer
+            )
         assert buffer is not None
         node.lives_in(buffer, lambda index: tuple(index[d] for d in order))
 
@@ -191,17 +189,39 @@ def concatenate(graph: Graph, shape: Shape, xs: Sequence[Node], dim: int) -> Nod
     )
 
 
-def _dims_in_best_order(
-    index: Indices, stage: Stage, parts: Mapping[Symbol, Sequence[Symbol]]
-) -> list[int]:
-    """The dims in the order of a stage's axes. Those that have no axis keep their place."""
-    ranks: dict[Size, int] = {
-        axis.size: stage.axes.index(split[-1]) for axis, split in parts.items()
-    }
-    varying = iter(
-        sorted((d for d, i in enumerate(index) if i in ranks), key=lambda d: ranks[index[d]])
-    )
-    return [next(varying) if i in ranks else dim for dim, i in enumerate(index)]
+@dataclass(frozen=True)
+class _Piece:
+    """An operand of a concatenation, at every point of its own shape."""
+
+    read: Reader
+    axes: Axes
+    index: Indices
+    value: Expression
+
+    @classmethod
+    def of(cls, whole: Node, part: Node) -> "_Piece":
+        read = Reader(whole)
+        axes, index = read.axes(part.shape)
+        return cls(read, axes, index, read(part, index))
+
+    @property
+    def is_product(self) -> bool:
+        stage, _ = arranged(self.axes, self.read.reduced, self.value)
+        return Contraction.of(stage) is not None
+
+    def best_order(self) -> list[int]:
+        """The dims in the order of the stage's axes. Those that have no axis keep their place."""
+        stage, parts = arranged(self.axes, self.read.reduced, self.value)
+        ranks = {self.index.index(a.size): stage.axes.index(parts[a][-1]) for a in self.axes}
+        ranked = iter(sorted(ranks, key=ranks.__getitem__))
+        return [next(ranked) if dim in ranks else dim for dim in range(len(self.index))]
+
+    def stored_at(self, target: Element) -> Stage:
+        stage = Stage(self.axes, (Store(target, self.value),), self.read.reduced)
+        stage = in_best_order(split_divided_axes(stage)[0])
+        if self.is_product:
+            return stage
+        return replace(stage, axes=in_memory_order(stage.axes, stage.targets[0]))
 
 
 def scan(graph: Graph, shape: Shape, combiner: str, x: Node, dim: int) -> Node:

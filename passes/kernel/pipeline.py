@@ -30,8 +30,7 @@ class KernelsPipeline(Pipeline, TargetedPass):
         return (
             TorchToKernelsPass(self.fuse),
             EvaluateWeightsPass(),
-            *([FoldScalesPass()] if self.fuse else []),
-            WinogradPass(self.target),
+            *([FoldScalesPass(), WinogradPass(self.target)] if self.fuse else []),
             EvaluateWeightsPass(),
             TileContractionsPass(self.target),
             EvaluateWeightsPass(),

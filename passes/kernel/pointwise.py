@@ -1,6 +1,6 @@
 """The primitives that make, convert and move elements, as nodes of the graph."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -167,8 +167,25 @@ def reshape(graph: Graph, x: Node, shape: Shape) -> Node:
         x = x.edges[0].node
     if shape == x.shape:
         return x
-    old = x.shape
-    return _view(graph, x, shape, Access.RESHAPED, lambda i: unflatten(flat_offset(i, shape), old))
+    groups = list(_equal_runs(shape, x.shape))
+
+    def source(index: Indices) -> Iterable[Size]:
+        for new, old in groups:
+            yield from unflatten(flat_offset(index[new], shape[new]), old)
+
+    return _view(graph, x, shape, Access.RESHAPED, source)
+
+
+def _equal_runs(new: Shape, old: Shape) -> Iterator[tuple[slice, Shape]]:
+    """Cut both shapes wherever they have covered equally many elements."""
+    start = begin = 0
+    for end in range(1, len(new)):
+        count = sizes.product(new[start:end])
+        stops = (n for n in range(begin, len(old)) if sizes.product(old[begin:n]) == count)
+        if (stop := next(stops, None)) is not None:
+            yield slice(start, end), old[begin:stop]
+            start, begin = end, stop
+    yield slice(start, None), old[begin:]
 
 
 def permute(graph: Graph, x: Node, order: Ints) -> Node:
@@ -219,7 +236,7 @@ def pad(graph: Graph, x: Node, lows: Shape, highs: Shape, value: Number) -> Node
 
     def define(read: Reader, index: Indices) -> Expression:
         inner = [i - low for i, low in zip(index, lows, strict=True)]
-        return ex.choose(inside(inner, x.shape), read(x, inner), read(fill, ()))
+        return read.padded(x, inner, read(fill, ()))
 
     # Zeros cost only a guard on the load, so they need no memory.
     is_zero = isinstance(value, int | float) and ex.constant(value, x.dtype) is ex.constant(
@@ -228,11 +245,6 @@ def pad(graph: Graph, x: Node, lows: Shape, highs: Shape, value: Number) -> Node
     shape = [sizes.total(parts) for parts in zip(x.shape, lows, highs, strict=True)]
     edges = [Edge(x, Access.GUARDED), Edge(fill, Access.REPEATED)]
     return graph.add(Role.FREE if is_zero else Role.MAP, shape, x.dtype, edges, define, uses=lows)
-
-
-def inside(index: Sequence[Size], shape: Shape) -> list[Size]:
-    """The guard that holds where `index` lies in `shape`."""
-    return [m for i, size in zip(index, shape, strict=True) for m in (i, size - 1 - i)]
 
 
 def replaced(items: Sequence[Size], dim: int, item: Size) -> tuple[Size, ...]:

@@ -9,7 +9,7 @@ from torchsmelt.dialects.kernel.expressions import Expression, apply
 from torchsmelt.dialects.sizes import Size
 from torchsmelt.passes.kernel import pointwise
 from torchsmelt.passes.kernel.graph import Access, Edge, Graph, Indices, Node, Reader, Role, Shape
-from torchsmelt.passes.kernel.pointwise import Ints, elementwise, inside
+from torchsmelt.passes.kernel.pointwise import Ints, elementwise
 
 
 def _reduction(
@@ -103,9 +103,8 @@ def _in_window(
         for start, offset, stride, padding, dilation in zip(position, tap, *steps, strict=True)
     ]
     _, paddings, _ = steps
-    padded = [dim for dim, padding in enumerate(paddings) if padding]
-    guard = inside([place[d] for d in padded], tuple(x.shape[len(leading) + d] for d in padded))
-    return ex.choose(guard, read(x, (*leading, *place)), ex.constant(outside, x.dtype))
+    index = (*leading, *place)
+    return read.padded(x, index, ex.constant(outside, x.dtype)) if any(paddings) else read(x, index)
 
 
 def _from_memory(*nodes: Node) -> list[Edge]:

@@ -26,6 +26,7 @@ from torchsmelt.dialects.kernel.expressions import (
     element,
     guarded,
     substitute,
+    type_of,
 )
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import (
@@ -136,7 +137,9 @@ class _Convolution:
         filters = Reduce(DType.float32, "add", weighted)
         weights = precompute(op, (point, column, *self.channels), filters, "Winograd", self.taps)
 
-        inputs = insert_stage(op, self._input_transform(size, mix), "Winograd input")
+        inputs = insert_stage(
+            op, self._input_transform(self._image(op), size, mix), "Winograd input"
+        )
         transformed = element(inputs, indices_of((*outer, point, *self.channels)))
         total = Reduce(DType.float32, "add", apply("mul", transformed, weights))
         products = precompute(op, (*outer, point, column), total, "Winograd", self.channels)
@@ -147,14 +150,26 @@ class _Convolution:
         ]
         replace_stage(op, self._output_transform(size, _transform(gather, grid)))
 
-    def _input_transform(self, size: int, mix: np.ndarray) -> Stage:
+    def _image(self, op: ComputeOp) -> Expression:
+        """The left operand, from a copy with the channels last if it does not have them so."""
+        image, channel = self.product.left, self.channels[-1]
+        assert isinstance(image, Element)
+        if image.displacement or sizes.stride(image.offset, channel) == 1:
+            return image
+        axes = [index_below(f"d{d}", size) for d, size in enumerate(type_of(image.tensor).shape)]
+        dims = sorted(range(len(axes)), key=lambda d: channel in sizes.symbols(image.indices[d]))
+        whole = element(image.tensor, indices_of(axes))
+        copy = precompute(op, tuple(axes[d] for d in dims), whole, "layout")
+        return element(copy.tensor, (image.indices[d] for d in dims), None, image.guard)
+
+    def _input_transform(self, image: Expression, size: int, mix: np.ndarray) -> Stage:
         tiles, width = self.tiles(size), range(len(mix))
 
         def pixel(*offsets: int) -> Expression:
             places = [t.size * size + offset for t, offset in zip(tiles, offsets, strict=True)]
             values = dict.fromkeys(self.taps, 0) | dict(zip(self.pixels, places, strict=True))
             inside = [extent(p) + _TAPS - 2 - at for p, at in zip(self.pixels, places, strict=True)]
-            return choose(inside, substitute(self.product.left, values), constant(0, DType.float32))
+            return choose(inside, substitute(image, values), constant(0, DType.float32))
 
         grid = _transform(mix, [[pixel(y, x) for x in width] for y in width])
         outer = (*self.images, *tiles)

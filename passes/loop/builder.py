@@ -182,10 +182,11 @@ class LoopBuilder:
                 op = self.add(loop.ConstantOp.of(node.number, node.dtype))
             case Index():
                 op = self.add(loop.IndexOp.of(node.size))
-            case Apply(arguments=(value, Element() as first, Index() as offset)) if (
+            case Apply(arguments=(value, Element() as first, offset)) if (
                 node.function == PREFETCHING
             ):
-                self.prefetch(first.tensor, offset.size)
+                if isinstance(offset, Index):
+                    self.prefetch(first.tensor, offset.size)
                 return self.value(value)
             case Apply():
                 arguments = [self.value(argument) for argument in node.arguments]

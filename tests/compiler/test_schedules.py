@@ -175,6 +175,30 @@ def test_long_sums_are_as_accurate_as_eager(dim):
     np.testing.assert_allclose(program(x), x.double().sum(dim), rtol=1e-6)
 
 
+def test_a_weight_that_is_used_many_times_is_packed_once():
+    weight = torch.randn(64, 64)
+    exported = torch.export.export(Function(lambda x: (x @ weight).tanh() @ weight), (weight + 1,))
+    module = import_program(exported)
+    torchsmelt.PassManager(["torch-backend-to-kernels-pipeline"]).run(module)
+    assert sum(op.name == "memory.constant" for op in module.walk()) == 1
+
+
+def test_a_scatter_with_a_bad_index_leaves_the_other_elements_alone():
+    x, indices = torch.zeros(4), torch.tensor([2])
+    fill = Function(lambda x, i: x.index_put_((i,), torch.ones(1)))
+    program = torchsmelt.compile(torch.export.export(fill, (x.clone(), indices)))
+    with pytest.raises(torchsmelt.RunError, match="out of range"):
+        program(x, indices + 5)
+    assert not x.any()
+
+
+def test_a_transposed_convolution_is_a_tiled_product():
+    layer = torch.nn.ConvTranspose2d(32, 64, 4, stride=2, padding=1)
+    module = import_program(torch.export.export(layer, (torch.randn(1, 32, 12, 12),)))
+    torchsmelt.PassManager(["torch-backend-to-kernels-pipeline"]).run(module)
+    assert "tile 6 by 64" in torchsmelt.to_text(module, resources=False)
+
+
 def test_attention_needs_memory_linear_in_length():
     def arena_bytes(length):
         inputs = tuple(torch.randn(3, 1, 2, length, 16))

@@ -73,10 +73,22 @@ func.func @scratch_holds_one_block_of_rows_for_each_worker(%x: !memory.buffer<[4
 // CHECK-LABEL: func.func @an_update_starts_from_a_copy
 // CHECK-NEXT:    %[[NEW:.*]] = memory.alloc
 // CHECK-NEXT:    memory.copy %arg0 to %[[NEW]]
-// CHECK-NEXT:    loop.launch @kernel0() into (%[[NEW]])
+// CHECK-NEXT:    %[[WINDOW:.*]] = memory.view %[[NEW]] shape [1] offset [12]
+// CHECK-NEXT:    loop.launch @kernel0() into (%[[WINDOW]])
 func.func @an_update_starts_from_a_copy(%x: !memory.buffer<[8], f32>) -> !memory.buffer<[8], f32> {
   %y = kernel.compute(%x) <in0: f32[8], out0: f32[8] = in0 for { out0[3] = f32 "0.0" }>
   return %y : !memory.buffer<[8], f32>
+}
+
+// -----
+
+// CHECK-LABEL: func.func @kernels_on_different_rows_share_a_function
+// CHECK:         loop.launch @kernel0(
+// CHECK:         loop.launch @kernel0(
+func.func @kernels_on_different_rows_share_a_function(%x: !memory.buffer<[8, 8], f32>) -> (!memory.buffer<[8], f32>, !memory.buffer<[8], f32>) {
+  %y = kernel.compute(%x) <in0: f32[8, 8], out0: f32[8] for j < 8 { out0[j] = exp(in0[2, j]) }>
+  %z = kernel.compute(%x) <in0: f32[8, 8], out0: f32[8] for j < 8 { out0[j] = exp(in0[5, j]) }>
+  return %y, %z : !memory.buffer<[8], f32>, !memory.buffer<[8], f32>
 }
 
 // -----

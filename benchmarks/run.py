@@ -1,0 +1,81 @@
+"""Measure torchsmelt beside its peers, and write the tables and the chart of the manual."""
+
+import logging
+import re
+import warnings
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import click
+import decoding
+import machine
+import models
+import single_kernels
+import torch
+import transformers
+
+PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+
+Table = Iterable[list[str]]
+
+
+def model_table(batch: int, write: bool) -> Table:
+    measurements = {name: models.measure(name, batch) for name in models.MODELS}
+    if write and batch == 1:
+        draw_chart(measurements, PAGE.with_suffix(".svg"))
+    return models.rows(measurements)
+
+
+SECTIONS: dict[str, Callable[[bool], Table]] = {
+    "models": lambda write: model_table(1, write),
+    "batch-8": lambda write: model_table(8, write),
+    "kernels": lambda write: single_kernels.rows(),
+    "call": lambda write: single_kernels.call_rows(),
+    "decoding": lambda write: decoding.rows(),
+}
+
+
+def markdown(table: Table) -> str:
+    header, *body = table
+    lines = ["| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *body)]
+    return "\n".join([*lines, "", f"Measured on {machine.description()}."])
+
+
+def draw_chart(measurements: dict[str, models.Measurement], path: Path) -> None:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 3), layout="constrained")
+    axes = figure.subplots()
+    engines = list(next(iter(measurements.values())).seconds)
+    width = 0.8 / len(engines)
+    for position, engine in enumerate(engines):
+        speeds = [m.seconds["eager"] / m.seconds[engine] for m in measurements.values()]
+        offsets = [model + position * width for model in range(len(speeds))]
+        axes.bar(offsets, speeds, width, label=engine, align="edge")
+    axes.set_xticks([model + 0.4 for model in range(len(measurements))], list(measurements))
+    axes.set_ylabel("speed over eager PyTorch")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=len(engines), frameon=False)
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "torchsmelt"}):
+        figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+@click.command(help=__doc__)
+@click.argument("sections", nargs=-1, type=click.Choice(list(SECTIONS)))
+@click.option("--write", is_flag=True, help="Put the tables in docs/performance.md.")
+def main(sections: tuple[str, ...], write: bool) -> None:
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    transformers.logging.disable_progress_bar()
+    for section in sections or SECTIONS:
+        with torch.no_grad():
+            table = markdown(SECTIONS[section](write))
+        click.echo(f"{table}\n")
+        if write:
+            place = rf"(?<=<!-- {section} -->\n).*?(?=<!-- end -->)"
+            PAGE.write_text(re.sub(place, f"{table}\n", PAGE.read_text(), count=1, flags=re.S))
+
+
+if __name__ == "__main__":
+    main()
