@@ -141,7 +141,7 @@ class _Reuse(Accesses):
             return True
         if not isinstance(root.owner, AllocOp) or not isinstance(alloc.owner, Operation):
             return False
-        root.owner.detach()
+        self.block.detach_op(root.owner)
         Rewriter.insert_op(root.owner, InsertPoint.before(alloc.owner))
         self.positions[root.owner] = start
         return True
