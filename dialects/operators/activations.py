@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import wraps
+from typing import Any
 
 from torchsmelt.dialects import sizes
 from torchsmelt.dialects.semantics import (
@@ -15,6 +17,7 @@ from torchsmelt.dialects.semantics import (
     elementwise,
     require,
     require_float,
+    result_type,
     where,
     with_size,
 )
@@ -22,6 +25,17 @@ from torchsmelt.dialects.semantics import (
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 _GELU_SLOPE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 _SIXTH = 0.1666666716337204  # Eager rounds it to f32, whatever the dtype.
+
+
+def _promoting(gradient: Callable[..., Any]) -> Callable[..., Any]:
+    """Bring the tensors that a gradient takes to one dtype, before it compares or chooses."""
+
+    @wraps(gradient)
+    def promote(*operands: Any) -> Any:
+        dtype = result_type(*(x for x in operands if isinstance(x, Tensor)))
+        return gradient(*(x.to(dtype) if isinstance(x, Tensor) else x for x in operands))
+
+    return promote
 
 
 @composite("aten.relu")
@@ -35,6 +49,7 @@ def threshold(x: Tensor, limit: Number, value: Number) -> Tensor:
 
 
 @composite("aten.threshold_backward")
+@_promoting
 def threshold_backward(grad: Tensor, x: Tensor, limit: Number) -> Tensor:
     return where(x <= limit, 0, grad)
 
@@ -47,6 +62,7 @@ def hardtanh(x: Tensor, low: Number = -1, high: Number = 1) -> Tensor:
 
 
 @composite("aten.hardtanh_backward")
+@_promoting
 def hardtanh_backward(grad: Tensor, x: Tensor, low: Number, high: Number) -> Tensor:
     return where((x <= low) | (x >= high), 0, grad)
 
@@ -57,6 +73,7 @@ def leaky_relu(x: Tensor, slope: Number = 0.01) -> Tensor:
 
 
 @composite("aten.leaky_relu_backward")
+@_promoting
 def leaky_relu_backward(grad: Tensor, x: Tensor, slope: Number, *_: object) -> Tensor:
     return where(x > 0, grad, grad * slope)
 
@@ -73,6 +90,7 @@ def prelu_kernel(x: Tensor, weight: Tensor) -> Tensor:
 
 
 @composite("aten._prelu_kernel_backward")
+@_promoting
 def prelu_kernel_backward(grad: Tensor, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     return where(x > 0, grad, grad * weight), where(x > 0, 0, grad * x)
 
@@ -83,6 +101,7 @@ def elu(x: Tensor, alpha: Number = 1, scale: Number = 1, input_scale: Number = 1
 
 
 @composite("aten.elu_backward")
+@_promoting
 def elu_backward(
     grad: Tensor, alpha: Number, scale: Number, input_scale: Number, is_result: bool, x: Tensor
 ) -> Tensor:
@@ -106,6 +125,7 @@ def silu(x: Tensor) -> Tensor:
 
 
 @composite("aten.silu_backward")
+@_promoting
 def silu_backward(grad: Tensor, x: Tensor) -> Tensor:
     return grad * sigmoid(x) * (1 + x * (1 - sigmoid(x)))
 
@@ -123,6 +143,7 @@ def gelu(x: Tensor, approximate: str = "none") -> Tensor:
 
 
 @composite("aten.gelu_backward")
+@_promoting
 def gelu_backward(grad: Tensor, x: Tensor, approximate: str = "none") -> Tensor:
     twice = _twice_normal_cdf(x, approximate)
     if approximate == "tanh":
@@ -138,6 +159,7 @@ def softplus(x: Tensor, beta: Number = 1, limit: Number = 20) -> Tensor:
 
 
 @composite("aten.softplus_backward")
+@_promoting
 def softplus_backward(grad: Tensor, x: Tensor, beta: Number, limit: Number) -> Tensor:
     return where(x * beta > limit, grad, grad * sigmoid(x * beta))
 
@@ -148,6 +170,7 @@ def mish(x: Tensor) -> Tensor:
 
 
 @composite("aten.mish_backward")
+@_promoting
 def mish_backward(grad: Tensor, x: Tensor) -> Tensor:
     gate = x.exp().log1p().tanh()
     return grad * (gate + x * sigmoid(x) * (1 - gate * gate))
@@ -170,13 +193,14 @@ def hardsigmoid(x: Tensor) -> Tensor:
 
 
 @composite("aten.hardswish_backward")
+@_promoting
 def hardswish_backward(grad: Tensor, x: Tensor) -> Tensor:
     return where(x <= -3, 0, where(x < 3, grad * (x / 3 + 0.5), grad))
 
 
 @composite("aten.hardshrink")
 def hardshrink(x: Tensor, limit: Number = 0.5) -> Tensor:
-    return shrink_backward(x, require_float(x), limit)
+    return where(require_float(x).abs() <= limit, 0, x)
 
 
 @composite("aten.softshrink")
@@ -185,6 +209,7 @@ def softshrink(x: Tensor, limit: Number = 0.5) -> Tensor:
 
 
 @composite("aten.hardshrink_backward", "aten.softshrink_backward")
+@_promoting
 def shrink_backward(grad: Tensor, x: Tensor, limit: Number) -> Tensor:
     return where(x.abs() <= limit, 0, grad)
 
@@ -202,6 +227,7 @@ def glu(x: Tensor, dim: int = -1) -> Tensor:
 
 
 @composite("aten.glu_backward")
+@_promoting
 def glu_backward(grad: Tensor, x: Tensor, dim: int) -> Tensor:
     value, gate = _halves(x, dim)
     opened = sigmoid(gate)
@@ -212,8 +238,10 @@ COMPOSITES: dict[str, Callable[..., Tensor]] = {
     "aten.relu6": lambda x: hardtanh(x, 0, 6),
     "aten.selu": lambda x: elu(x, _SELU_ALPHA, _SELU_SCALE),
     "aten.hardswish": lambda x: x * hardsigmoid(x),
-    "aten.hardsigmoid_backward": lambda grad, x: where((x > -3) & (x < 3), grad * _SIXTH, 0),
-    "aten.log_sigmoid_backward": lambda grad, x, _: grad * sigmoid(-x),
-    "aten.sigmoid_backward": lambda grad, y: grad * (1 - y) * y,
-    "aten.tanh_backward": lambda grad, y: grad * (1 - y * y),
+    "aten.hardsigmoid_backward": _promoting(
+        lambda grad, x: where((x > -3) & (x < 3), grad * _SIXTH, 0)
+    ),
+    "aten.log_sigmoid_backward": _promoting(lambda grad, x, _: grad * sigmoid(-x)),
+    "aten.sigmoid_backward": _promoting(lambda grad, y: grad * (1 - y) * y),
+    "aten.tanh_backward": _promoting(lambda grad, y: grad * (1 - y * y)),
 }

@@ -142,6 +142,18 @@ def copysign(magnitude: Operand, sign: Operand) -> Tensor:
     return elementwise("copysign", magnitude, sign)
 
 
+@composite("aten.nextafter")
+def nextafter(x: Tensor, target: Tensor) -> Tensor:
+    x, target = promoted(x, target)
+    wide = elementwise("nextafter", x, target)
+    if x.dtype.bits > 16:
+        return wide
+    # A step in f32 shows the direction, but rounds back. Floats of one sign count up as their bits.
+    bits = copysign(x, wide).bitcast(DType.int16)
+    stepped = where(wide.abs() > x.abs(), bits + 1, bits - 1).bitcast(x.dtype)
+    return where((x < target) | (x > target), stepped, wide)
+
+
 @composite("aten.abs", "aten.absolute")
 def absolute(x: Tensor) -> Tensor:
     return x if x.dtype in (DType.bool, DType.uint8) else x.abs()
@@ -166,7 +178,7 @@ def _rounding(function: str, x: Tensor) -> Tensor:
 def round_decimals(x: Tensor, decimals: int = 0) -> Tensor:
     if decimals == 0:
         return _rounding("round", x)
-    unit = as_tensor(10.0 ** abs(decimals), x.dtype)
+    unit = 10.0 ** abs(decimals)
     return (x * unit).round() / unit if decimals > 0 else (x / unit).round() * unit
 
 
@@ -189,7 +201,7 @@ def lerp(start: Tensor, end: Tensor, weight: Operand) -> Tensor:
     if isinstance(weight, int | float):
         gap = end - start
         return start + gap * weight if abs(weight) < 0.5 else end - gap * (1 - weight)
-    weight = as_tensor(weight, start.dtype)
+    start, end, weight = promoted(start, end, weight)
     is_near = weight.abs() < 0.5
     return where(is_near, start, end) + (end - start) * where(is_near, weight, weight - 1)
 
@@ -266,7 +278,6 @@ COMPOSITES: dict[str, Callable[..., Tensor]] = {
     **{f"aten.{name}": partial(_rounding, name) for name in ("floor", "ceil", "trunc", "round")},
     "aten.fix": partial(_rounding, "trunc"),
     "aten.frac": lambda x: x - x.trunc(),
-    "aten.nextafter": partial(elementwise, "nextafter"),
     "aten.square": lambda x: power(x, 2),
     "aten.reciprocal": lambda x: 1 / x,
     "aten.rsqrt": lambda x: 1 / x.sqrt(),

@@ -127,6 +127,9 @@ def arange_start_step(
     start: Number, end: Number, step: Number = 1, dtype: DType | None = None, *_: object
 ) -> Tensor:
     natural = reduce(promote_types, map(result_type, (start, end, step)), DType.int64)
+    if dtype is DType.int64 and natural.is_floating_point:
+        start, end, step = (as_tensor(x, dtype).item() for x in (start, end, step))
+        natural = dtype
     require(as_truth(step), "the step must not be zero")
     require(as_truth((end - start) * step >= 0), f"steps of {step} do not lead to the end, {end}")
     if natural.is_floating_point:
@@ -158,6 +161,8 @@ def linspace(
     start: Operand, end: Operand, count: Size, dtype: DType | None = None, *_: object
 ) -> Tensor:
     dtype = dtype or DEFAULT_FLOAT
+    if count == 1:
+        return full([1], start, dtype)
     start, end = (as_tensor(x, dtype).to(DType.float64) for x in (start, end))
     step, index = (end - start) / sizes.maximum(count - 1, 1), iota(count)
     # Each half is measured from its own end, so that both ends are met exactly.
@@ -170,7 +175,8 @@ def logspace(
     start: Operand, end: Operand, count: Size, base: Number, dtype: DType | None = None, *_: object
 ) -> Tensor:
     dtype = dtype or DEFAULT_FLOAT
-    start, end = (as_tensor(x, dtype) for x in (start, end))
+    if count != 1:
+        start, end = (as_tensor(x, dtype) for x in (start, end))
     return (base ** linspace(start, end, count, DType.float64)).to(dtype)
 
 

@@ -84,7 +84,7 @@ def count_nonzero(x: Tensor, dims: int | list[int] | None = None) -> Tensor:
 
 def sum_to_shape(x: Tensor, shape: list[Size]) -> Tensor:
     """Undo a broadcast from `shape`, as a gradient does."""
-    if tuple(shape) == x.shape:
+    if shape and tuple(shape) == x.shape:
         return x
     aligned = [*[1] * (x.ndim - len(shape)), *shape]
     return x.sum([dim for dim, size in enumerate(aligned) if size == 1], True).reshape(shape)

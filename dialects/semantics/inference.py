@@ -39,6 +39,8 @@ class Inference:
     results: tuple[Fact, ...]
     trace: Trace | None = None
     obstacle: str = ""
+    is_unsupported: bool = False
+    """Whether the obstacle would remain however much more were known."""
     has_guessed: bool = False
 
 
@@ -50,7 +52,7 @@ def infer(
     assumptions: Assumptions = Assumptions(),  # noqa: B008 (it is frozen)
 ) -> Inference:
     """Trace an op with one result for each of `used`. Raise `Rejected` where eager would raise."""
-    key = (definition, exact_key(operands), used, assumptions.strict_broadcast, assumptions.guess)
+    key = (definition, exact_key(operands), used, assumptions)
     if known := _memo.get(key):
         return known
     supply = supply or Symbols()
@@ -58,7 +60,7 @@ def infer(
     try:
         inference = _trace(definition, operands, used, Tracer(supply, assumptions))
     except Unsupported as obstacle:
-        inference = Inference((UNKNOWN,) * len(used), None, str(obstacle))
+        inference = Inference((UNKNOWN,) * len(used), None, str(obstacle), is_unsupported=True)
     except Undecided as obstacle:
         results = _despite_unknowns(definition, operands, used, assumptions)
         inference = Inference(results or (UNKNOWN,) * len(used), None, str(obstacle))

@@ -52,6 +52,9 @@ def per_dim(values: Sequence[int], count: int, name: str) -> tuple[int, ...]:
 
 def list_length(count: Size) -> int:
     """The length of a list that an op is about to make, which must be a constant."""
+    expected = active_tracer().assumptions.list_length
+    if isinstance(count, sizes.Expr) and expected is not None:
+        count = same_size(count, expected, f"expected {expected} pieces, got {count}")
     length = operator.index(count)
     require(length <= MAX_TRACE_STEPS, f"a list of {length} is over the limit, {MAX_TRACE_STEPS}")
     return length

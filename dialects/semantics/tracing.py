@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from torchsmelt.dialects import sizes
 from torchsmelt.dialects.limits import MAX_TRACE_STEPS
@@ -92,8 +92,7 @@ class Symbols:
         return self.made[-1].size
 
 
-@dataclass(frozen=True)
-class Assumptions:
+class Assumptions(NamedTuple):
     """What a definition may take for granted about sizes that their bounds do not decide."""
 
     strict_broadcast: bool = False
@@ -101,6 +100,9 @@ class Assumptions:
 
     guess: bool = False
     """The answer that `guess` gives."""
+
+    list_length: int | None = None
+    """The length of the list that the op gives, if the program goes on to unpack it."""
 
 
 @dataclass

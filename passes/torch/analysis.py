@@ -7,7 +7,6 @@ sizes that pass through any number of scalars, lists and tiny tensors need no se
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any, cast
 
@@ -97,6 +96,8 @@ class Analysis:
         """For every op but constants, literals, symbols, branches, loops and terminators."""
         self.obstacles: dict[Operation, str] = {}
         """Why an op that should have a trace has none."""
+        self.unsupported: set[Operation] = set()
+        """The ops whose obstacle is their own, and not something unknown about an operand."""
         self._function = function
         self._operators = operators
         self._symbols = Symbols()
@@ -159,19 +160,23 @@ class Analysis:
     def _visit_op(self, op: Operation) -> None:
         definition = definition_of(op, self._operators) if isinstance(op, TorchOp) else None
         if definition is None or op.regions:
-            self._give_up(op, operator_mismatch(op) or _why_undefined(op))
+            obstacle = operator_mismatch(op) or _why_undefined(op)
+            self._adopt(op, Inference((UNKNOWN,) * len(op.results), None, obstacle, True))
             return
         operands = (*[self._operand_fact(value) for value in op.operands], *implicit_operands(op))
         used = tuple([result.first_use is not None for result in op.results])
         if len(used) == 1:
             used = (True,)
         inference = infer(definition, operands, used, self._symbols, self._assumptions)
+        if inference.trace is None and (length := _unpacked_length(op)) is not None:
+            informed = self._assumptions._replace(list_length=length)
+            inference = infer(definition, operands, used, self._symbols, informed)
         try:
             self._adopt(op, inference)
         except Rejected:
             if not inference.has_guessed:
                 raise
-            other = replace(self._assumptions, guess=True)
+            other = self._assumptions._replace(guess=True)
             self._adopt(op, infer(definition, operands, used, self._symbols, other))
 
     def _operand_fact(self, value: SSAValue) -> Fact:
@@ -203,13 +208,12 @@ class Analysis:
         else:
             self.obstacles[op] = obstacle
             self.traces.pop(op, None)
+            if inference.is_unsupported:
+                self.unsupported.add(op)
 
     def _lasting(self, fact: Fact, kind: Attribute) -> Fact:
         """What stays true of mutable tensors."""
         return fact_of_type(kind, self._symbols) if self._changes_shapes else without_contents(fact)
-
-    def _give_up(self, op: Operation, obstacle: str) -> None:
-        self._adopt(op, Inference((UNKNOWN,) * len(op.results), None, obstacle))
 
     @cached_property
     def _changes_lists(self) -> bool:
@@ -297,6 +301,12 @@ def _says_no_more(kind: Any, fact: Fact) -> bool:
             isinstance(kind, TensorType) and kind.shape == fact.shape and kind.dtype is fact.dtype
         )
     return type(fact) is tuple and type(kind) is ListType
+
+
+def _unpacked_length(op: Operation) -> int | None:
+    users = [use.operation for result in op.results for use in result.uses]
+    unpacks = (user for user in users if user.name == "torch.prim.ListUnpack")
+    return next((len(unpack.results) for unpack in unpacks if unpack.parent is op.parent), None)
 
 
 def _may_change_shape(op: Operation) -> bool:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Block, Operation
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects import sizes
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, diagnostic_at
-from torchsmelt.dialects.semantics.definitions import Definition
-from torchsmelt.dialects.semantics.facts import TensorFact
+from torchsmelt.dialects.semantics.facts import UNKNOWN, TensorFact
 from torchsmelt.dialects.torch import TorchOp, op_name, schema_of
 from torchsmelt.dialects.torch.types import (
     ContainerType,
@@ -26,7 +26,7 @@ from torchsmelt.dialects.torch.types import (
 from torchsmelt.passes.general.effects import holds_mutable_tensor
 from torchsmelt.passes.general.functions import functions_in
 from torchsmelt.passes.plugin import plugin_of
-from torchsmelt.passes.torch.analysis import Analysis, definition_of
+from torchsmelt.passes.torch.analysis import Analysis
 from torchsmelt.passes.torch.decompose import is_primitive, legal_names
 from torchsmelt.passes.torch.value_semantics import mutability_obstacles
 
@@ -57,7 +57,7 @@ def contract_violations(
     violations = [*_outside_functions(module, set(functions)), *mutations]
     for function in functions:
         analysis = Analysis(function, operators)
-        checker = _Checker(analysis, operators, legal_names(legal_ops), decompose, bool(mutations))
+        checker = _Checker(analysis, legal_names(legal_ops), decompose, bool(mutations))
         for index, argument in enumerate(function.body.block.args):
             fault = checker.fault_of(argument.type)
             if fault and not (mutations and holds_mutable_tensor(argument.type)):
@@ -81,7 +81,6 @@ def _outside_functions(module: ModuleOp, functions: Container[Operation]) -> Ite
 @dataclass
 class _Checker:
     analysis: Analysis
-    operators: Mapping[str, Definition]
     legal: Container[str]
     decompose: bool
     explains_mutability: bool
@@ -116,27 +115,28 @@ class _Checker:
         return "is an object" if isinstance(kind, NnModuleType) else None
 
     def _fault_of_op(self, op: Operation) -> str | None:
-        obstacle, trace = self.analysis.obstacles.get(op), self.analysis.traces.get(op)
-        is_exempt = op_name(op) in self.legal or (not self.decompose and _is_known(op))
+        if self.explains_mutability and _touches_mutable_tensor(op):
+            return None
         if self.decompose and op.name == "torch.symbolic_int" and self._is_unbound(op):
             return "the symbol is used as a value, but no argument's shape gives it"
-        result_fault = next(filter(None, map(self.fault_of, op.result_types)), None)
-        if obstacle is not None and not is_exempt:
-            is_own = definition_of(op, self.operators) is None and op.name not in _BETWEEN_KINDS
-            if is_own and self.explains_mutability and _is_mutation(op):
-                return None
-            if is_own or "cannot be compiled" in obstacle:
-                return obstacle
-            fault = obstacle
-        elif result_fault:
-            fault = obstacle or f"the result {result_fault}"
-        elif trace and not is_exempt and self.decompose and not is_primitive(op, trace):
-            fault = "the op is not decomposed"
-        else:
+        obstacle, trace = self.analysis.obstacles.get(op), self.analysis.traces.get(op)
+        is_known = not self.decompose and (trace is not None or _is_known(op))
+        may_stay = is_known or op_name(op) in self.legal
+        if op in self.analysis.unsupported and not may_stay:
+            return obstacle
+        if type_fault := next(filter(None, map(self.fault_of, op.result_types)), None):
+            fault = obstacle or f"the result {type_fault}"
+        elif may_stay or (not obstacle and (not trace or is_primitive(op, trace))):
             return None
-        is_inherited = not op.regions and any(map(self.fault_of, op.operand_types))
-        is_mutable = any(map(holds_mutable_tensor, op.result_types))
-        return None if is_inherited or (is_mutable and self.explains_mutability) else fault
+        else:
+            fault = obstacle or "the op is not decomposed"
+        return None if not op.regions and any(map(self._is_at_fault, op.operands)) else fault
+
+    def _is_at_fault(self, value: SSAValue) -> bool:
+        is_unknown = self.analysis.facts.get(value) is UNKNOWN and self.decompose
+        if is_unknown and value.owner in self.analysis.obstacles:
+            return op_name(cast(Operation, value.owner)) not in self.legal
+        return self.fault_of(value.type) is not None
 
     def _is_unbound(self, declaration: Operation) -> bool:
         symbol, facts = declaration.results[0], self.analysis.facts
@@ -150,20 +150,11 @@ class _Checker:
         return isinstance(fact, sizes.Expr) and not fact.symbols <= sizes.symbols(*given)
 
 
-_BETWEEN_KINDS = (
-    "torch.copy.to_tensor",
-    "torch.copy.to_vtensor",
-    "torch.overwrite.tensor.contents",
-)
-
-
 def _is_known(op: Operation) -> bool:
     """Whether some back end could take the op as it stands."""
-    if schema_of(op) is not None:
-        return not _is_mutation(op)
-    return op.name != "torch.operator" and op.name not in _BETWEEN_KINDS
+    is_named = op.name != "torch.operator" or schema_of(op) is not None
+    return is_named and not _touches_mutable_tensor(op)
 
 
-def _is_mutation(op: Operation) -> bool:
-    schema = schema_of(op)
-    return bool(schema and schema.is_mutating and any(map(holds_mutable_tensor, op.operand_types)))
+def _touches_mutable_tensor(op: Operation) -> bool:
+    return any(map(holds_mutable_tensor, (*op.operand_types, *op.result_types)))

@@ -17,7 +17,7 @@ from torchsmelt.dialects.semantics.facts import TensorFact
 from torchsmelt.dialects.semantics.tracing import Trace, Variable, variables_in
 from torchsmelt.dialects.sizes import Undecided
 from torchsmelt.dialects.torch import find_schema, op_name
-from torchsmelt.dialects.torch.types import ContainerType, ValueTensorType
+from torchsmelt.dialects.torch.types import ListType, TupleType, ValueTensorType, is_subtype
 from torchsmelt.passes.general.builder import can_cast, erase, producer
 from torchsmelt.passes.general.functions import functions_in
 from torchsmelt.passes.plugin import plugin_of
@@ -98,12 +98,12 @@ class _Decomposer:
         try:
             operands = list(map(_unwrapped, op.operands, trace.operands)) if op.results else []
             results = trace.replay(operands, Speller(builder).write)
+            values = [
+                None if old.first_use is None else self._packed(new, old.type)
+                for old, new in zip(op.results, results, strict=True)
+            ]
         except Undecided:
             return None
-        values = [
-            None if old.first_use is None else self._packed(new, old.type)
-            for old, new in zip(op.results, results, strict=True)
-        ]
         for old, value in zip(op.results, values, strict=True):
             if value is not None:
                 old.replace_all_uses_with(value)
@@ -111,16 +111,20 @@ class _Decomposer:
         return values
 
     def _packed(self, result: Any, kind: Any) -> SSAValue:
-        if not isinstance(result, tuple) or not isinstance(kind, ContainerType):
-            return self.builder.value(result, kind)
-        is_list = kind.arity == 1
+        if not isinstance(result, tuple) or not isinstance(kind, ListType | TupleType):
+            value = self.builder.value(result)
+            if not can_cast(value.type, kind):
+                raise Undecided("the result is not of its declared type")
+            return self.builder.value(value, kind)
+        is_list = isinstance(kind, ListType)
         kinds = kind.elements * len(result) if is_list else kind.elements
+        if len(kinds) != len(result):
+            raise Undecided("the tuple is not of its declared length")
         elements = [self._element(*pair) for pair in zip(result, kinds, strict=True)]
         return self.builder.emit(_CONSTRUCTORS[not is_list], *elements, to=kind)
 
     def _element(self, element: Any, kind: Any) -> SSAValue:
-        is_wider = kind == ValueTensorType() or not isinstance(kind, ValueTensorType)
-        if isinstance(element, SSAValue) and is_wider and can_cast(element.type, kind):
+        if isinstance(element, SSAValue) and is_subtype(element.type, kind):
             return element
         return self._packed(element, kind)
 

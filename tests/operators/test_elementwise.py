@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from oracle import ALL, FLOATS, NUMBERS, Case, against_eager, bools, extremes, floats, ints
@@ -161,6 +162,7 @@ test_activation_gradients = against_eager(
     Case("softplus_backward", Y, X, 2, 3),
     Case("log_sigmoid_backward", Y, X, (-X.abs()).exp()),
     Case("_prelu_kernel_backward", Y, X, ROW),
+    Case("threshold_backward", ints(4), X, 0),
     Case("glu_backward", Y[:, :2], X, 1),
 )
 
@@ -175,6 +177,13 @@ def test_promotion_ranks_tensors_above_0d_tensors_above_numbers(left):
             Case("mul.Tensor", first, second).check()
         for number in (True, 2, 2.5):
             Case("mul.Scalar", first, number).check()
+
+
+@pytest.mark.parametrize("dtype", FLOATS[2:], ids=str)
+def test_nextafter_takes_one_16_bit_step(dtype):
+    operands = (COLUMN.to(dtype), EDGES.to(dtype))
+    (result,) = Case("nextafter").evaluate(operands, {})
+    np.testing.assert_array_equal(result.astype("f4"), torch.nextafter(*operands).float())
 
 
 @pytest.mark.parametrize("dtype", FLOATS[2:], ids=str)

@@ -86,7 +86,7 @@ test_joining = against_eager(
 )
 
 test_splitting = against_eager(
-    Case("split.Tensor", X, 3, -1, static=True),
+    Case("split.Tensor", X, 3, -1),
     Case("split.Tensor", floats(0), 2, static=True),
     Case("split_with_sizes", X, [1, 0, 2], 1),
     Case("chunk", X, 2, 1),
@@ -95,7 +95,7 @@ test_splitting = against_eager(
     Case("tensor_split.indices", X, [3, 1, 9], 2),
     Case("hsplit.int", MATRIX, 2),
     Case("vsplit.array", MATRIX, [1]),
-    Case("unbind.int", X, 1, static=True),
+    Case("unbind.int", X, 1),
     Case("split_with_sizes", X, [1, 1], 1, error="do not add up to 3"),
 )
 
@@ -127,6 +127,7 @@ test_creation = against_eager(
     Case("eye", 3),
     Case("eye.m", 2, 4, dtype=torch.bool),
     Case("arange", 5),
+    Case("arange", 2.5, dtype=torch.int64),
     Case("arange.start", 2, 2),
     *(
         Case("arange.start_step", *bounds, dtype=dtype)
