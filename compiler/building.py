@@ -19,7 +19,7 @@ from torchsmelt.cache import Cache, default_folder
 from torchsmelt.dialects.loop import BoundedOp, CheckOp
 from torchsmelt.dialects.memory import buffer_type
 from torchsmelt.dialects.sizes import symbols, total
-from torchsmelt.dialects.storage import Array, aligned, bytes_of
+from torchsmelt.dialects.storage import Array, bytes_of, snapshot
 from torchsmelt.lowering import Lowering
 from torchsmelt.native import machine
 from torchsmelt.options import Options, thread_count
@@ -91,7 +91,7 @@ def _key(source: Source, lowering: Lowering) -> str:
 
 def _aligned_bytes(arrays: Sequence[Array]) -> list[Array]:
     distinct = {id(array): array for array in arrays}
-    stored = {key: bytes_of(aligned(array)) for key, array in distinct.items()}
+    stored = {key: bytes_of(snapshot(array)) for key, array in distinct.items()}
     return [stored[id(array)] for array in arrays]
 
 

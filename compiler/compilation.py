@@ -44,7 +44,7 @@ def compile(
 
     Args:
         source: The path of a file of IR at any level, a module, which is left unchanged, or a
-            `torch.export` program. Weights in memory are shared, and must not change afterwards.
+            `torch.export` program. Its weights are taken as they are now.
         function: The function's name, if the module has more than one that is public.
         weights: A safetensors file with the resources that the file of IR leaves out.
         dimensions: For (argument, dimension), a size to fix it to, or None to make it dynamic.

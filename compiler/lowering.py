@@ -12,7 +12,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, error_at
-from torchsmelt.dialects.loop_verifier import verify_program
+from torchsmelt.dialects.loop.verifier import verify_program
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.options import Options
 from torchsmelt.passes.execution import Hooks

@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from torchsmelt.dialects import loop, memory, sizes
 from torchsmelt.dialects.limits import MAX_BUFFER_BYTES
-from torchsmelt.dialects.loop_verifier import Kernel
+from torchsmelt.dialects.loop.verifier import Kernel
 from torchsmelt.dialects.memory import BufferType, buffer_type
 from torchsmelt.dialects.sizes import Size
 from torchsmelt.native.builder import Value

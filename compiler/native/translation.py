@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from torchsmelt.dialects import loop, memory
-from torchsmelt.dialects.loop_verifier import argument_symbols, verify_program
+from torchsmelt.dialects.loop.verifier import argument_symbols, verify_program
 from torchsmelt.native import machine
 from torchsmelt.native.builder import Builder
 from torchsmelt.native.cpu import Cpu

@@ -3,7 +3,7 @@
 from xdsl.ir import Block, Operation, SSAValue
 
 from torchsmelt.dialects import loop
-from torchsmelt.dialects.loop_verifier import symbols_of
+from torchsmelt.dialects.loop.verifier import symbols_of
 
 Dependences = dict[SSAValue | Operation, frozenset[str]]
 

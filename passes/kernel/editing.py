@@ -65,7 +65,8 @@ def insert_stage(before: ComputeOp, stage: Stage, purpose: str) -> SSAValue:
             and twin.is_before_in_block(before)
         ):
             op.erase()
-            return twin.results[0]
+            result: SSAValue = twin.results[0]
+            return result
     set_sources(op, [f"{name} ({purpose})" for name in sources_of(before)[:1]])
     insert_before(before, op)
     return op.results[0]

@@ -41,16 +41,18 @@ class EvaluateWeightsPass(ModulePass):
 
 def _is_affordable(op: ComputeOp) -> bool:
     given = sum(int(sizes.product(slot.type.shape)) for slot in op.body.inputs)
+    budget = _FREE_POINTS + given * _MOST_POINTS_PER_WEIGHT
 
     def is_small(stage: Stage) -> bool:
         axes = (*stage.axes, *stage.reduced)
         if stage.ordered or not all(isinstance(size, int) for size in shape_of(axes)):
             return False
         is_static = sizes.symbols(*stage.index_arithmetic) <= set(axes)
-        return is_static and int(volume(axes)) <= _FREE_POINTS + given * _MOST_POINTS_PER_WEIGHT
+        return is_static and int(volume(axes)) <= budget
 
-    is_sized = all(isinstance(slot.type.nbytes, int) for slot in op.body.outputs)
-    return is_sized and not op.body.scratch and all(map(is_small, op.body.stages))
+    counts = [sizes.product(slot.type.shape) for slot in op.body.outputs]
+    makes_little = all(isinstance(count, int) and count <= budget for count in counts)
+    return makes_little and not op.body.scratch and all(map(is_small, op.body.stages))
 
 
 def _evaluate(op: ComputeOp, workers: Executor) -> None:

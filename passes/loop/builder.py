@@ -29,11 +29,11 @@ from torchsmelt.dialects.kernel.stages import Stage
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.dialects.scalar_types import scalar_type
 from torchsmelt.dialects.sizes import Size, Symbol, index_below
+from torchsmelt.dialects.storage import CACHE_LINE
 from torchsmelt.dialects.target import Target
 from torchsmelt.passes.kernel.axes import at_most, round_up
 from torchsmelt.passes.loop.prefetching import PREFETCHING
 
-CACHE_LINE = 64
 TASKS_PER_WORKER = 16
 """Enough that a worker who falls behind can be relieved."""
 _CYCLES_PER_TASK = 4000

@@ -25,9 +25,10 @@ from torchsmelt.dialects.kernel.expressions import (
 )
 from torchsmelt.dialects.kernel.stages import Tile, extent, shape_of, volume
 from torchsmelt.dialects.sizes import Size, Symbol
+from torchsmelt.dialects.storage import CACHE_LINE
 from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest
 from torchsmelt.passes.kernel.contractions import Contraction
-from torchsmelt.passes.loop.builder import CACHE_LINE, TASKS_PER_WORKER, LoopBuilder
+from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.maps import cycles, instructions
 from torchsmelt.passes.loop.reductions import accumulate
 
@@ -204,7 +205,8 @@ class _Schedule:
     def _finish_rows(
         self, task: _Task, first: Size, count: Size, sums: Callable[..., Element]
     ) -> None:
-        builder, width = self.builder, self.tile.columns
+        builder = self.builder
+        width: Size = self.tile.columns
         if self._inside_columns(task.first_column):
             width = sizes.minimum(width, self.columns - task.first_column)
         with builder.over(count) as i, builder.over(width, loop.Vector(self.lanes)) as j:

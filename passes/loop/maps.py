@@ -15,6 +15,8 @@ from torchsmelt.passes.loop.reductions import emit_reduction, written_out
 
 _MOST_TERMS = 25
 """A reduction up to this long is written out, as a 5x5 window is."""
+_LONGEST_INTERLEAVING = 4
+"""Stores this far apart still take only a shuffle."""
 _BAND = 256
 _CHUNK = 2048
 """The length of the pieces into which a long row is cut, when the threads need more rows."""
@@ -111,9 +113,13 @@ def _has_few_terms(stage: Stage) -> bool:
 
 
 def _vector_axis(stage: Stage) -> Symbol | None:
-    """The last axis, if its iterations can run in step."""
+    """The last axis, or the one before a very short one, if its iterations can run in step."""
     apart = stage.ordered | sizes.symbols(volume(stage.reduced))
-    return stage.axes[-1] if stage.axes and stage.axes[-1] not in apart else None
+    last_two = stage.axes[-2:]
+    is_too_short = not stage.reduced and at_most(volume(last_two[1:]), _LONGEST_INTERLEAVING)
+    if is_too_short and apart.isdisjoint(last_two):
+        return max(last_two, key=lambda axis: estimate(extent(axis)), default=None)
+    return last_two[-1] if last_two and last_two[-1] not in apart else None
 
 
 def _is_reduced_in_rows(stage: Stage, lanes: int) -> bool:
@@ -136,7 +142,7 @@ def _transposed_axis(stage: Stage, vector: Symbol, lanes: int) -> Symbol | None:
     for load in stage.loads:
         step = sizes.stride(load.offset, vector)
         if step is not None and estimate(step) >= lanes // 2 and not load.displacement:
-            for axis in stage.axes[:-1]:
+            for axis in stage.axes:
                 if sizes.stride(load.offset, axis) == 1 and estimate(extent(axis)) >= lanes // 2:
                     return axis
     return None

@@ -14,9 +14,10 @@ from torchsmelt.dialects.kernel.expressions import (
 )
 from torchsmelt.dialects.kernel.stages import Axes, Body, Stage, shape_of, volume
 from torchsmelt.dialects.sizes import Size, index_below
+from torchsmelt.dialects.storage import CACHE_LINE
 from torchsmelt.passes.kernel.axes import estimate, fewest, round_up
 from torchsmelt.passes.kernel.contractions import Contraction
-from torchsmelt.passes.loop.builder import CACHE_LINE, TASKS_PER_WORKER, LoopBuilder
+from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.contractions import schedule_contraction
 from torchsmelt.passes.loop.maps import cycles, instructions, schedule_map
 from torchsmelt.passes.loop.prefetching import with_prefetches

@@ -180,3 +180,15 @@ def test_detach_keeps_the_link_to_an_argument_updated_or_not():
     assert program(weight, gradient)[0] is weight
     assert weight.tolist() == [0] * 4
     assert text.count("memory.copy") + text.count("loop.launch") == 2
+
+
+def test_training_the_model_afterwards_leaves_the_program_as_it_was():
+    import torch
+
+    model, x = torch.nn.Linear(64, 64), torch.randn(8, 64)
+    program = torchsmelt.compile(torch.export.export(model, (x,)), cache_dir=False)
+    before = program(x)
+    with torch.no_grad():
+        model.weight += 1
+        model.bias += 1
+    assert torch.equal(program(x), before)

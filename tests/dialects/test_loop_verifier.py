@@ -3,7 +3,7 @@
 import pytest
 
 from torchsmelt.dialects.diagnostics import CompileError
-from torchsmelt.dialects.loop_verifier import verify_program
+from torchsmelt.dialects.loop.verifier import verify_program
 from torchsmelt.dialects.text import parse
 
 BUFFER = "!memory.buffer<[8], f32>"

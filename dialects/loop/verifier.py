@@ -133,7 +133,7 @@ class _Verifier:
             case loop.AccessOp():
                 _verify_access(op, place)
             case loop.ConstantOp():
-                _expect(op, op.result, dtype_of(op.value.type) or _scalar(op, op.result))
+                _expect(op, op.result, dtype_of(op.literal.type) or _scalar(op, op.result))
             case loop.IndexOp() | loop.BoundedOp() | loop.DrawOp() | loop.LetOp():
                 for value_used in (*op.operands, *op.results):
                     _expect(op, value_used, DType.int64)

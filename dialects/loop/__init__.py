@@ -1,0 +1,59 @@
+"""The loop dialect: scalar code in loops that are marked parallel, vector or unrolled.
+
+Indices and sizes are named symbols, not SSA values, so an offset is one expression in which every
+stride shows. No name is bound twice on the way to an op, and a kernel sees its caller's symbols.
+A list of sizes after `if` is a guard: it holds when none of them is negative.
+"""
+
+from xdsl.ir import Dialect
+
+from torchsmelt.dialects.loop.access import AccessOp, Address, LoadOp, PrefetchOp, StoreOp
+from torchsmelt.dialects.loop.control import CheckOp, ForOp, IfOp, LaunchOp, YieldOp
+from torchsmelt.dialects.loop.marks import Mark, MarkAttr, Parallel, Serial, Unrolled, Vector, While
+from torchsmelt.dialects.loop.values import (
+    CASTS,
+    ApplyOp,
+    BoundedOp,
+    ConstantOp,
+    DrawOp,
+    IndexOp,
+    LetOp,
+)
+
+__all__ = [
+    "CASTS",
+    "AccessOp",
+    "Address",
+    "ApplyOp",
+    "BoundedOp",
+    "CheckOp",
+    "ConstantOp",
+    "DrawOp",
+    "ForOp",
+    "IfOp",
+    "IndexOp",
+    "LaunchOp",
+    "LetOp",
+    "LoadOp",
+    "Loop",
+    "Mark",
+    "MarkAttr",
+    "Parallel",
+    "PrefetchOp",
+    "Serial",
+    "StoreOp",
+    "Unrolled",
+    "Vector",
+    "While",
+    "YieldOp",
+]
+
+Loop = Dialect(
+    "loop",
+    [
+        *(ForOp, IfOp, YieldOp, LaunchOp),
+        *(ConstantOp, ApplyOp, IndexOp, LetOp, CheckOp, BoundedOp, DrawOp),
+        *(LoadOp, StoreOp, PrefetchOp),
+    ],
+    [MarkAttr],
+)

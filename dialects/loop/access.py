@@ -1,0 +1,130 @@
+"""Loads, stores and prefetches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from torchsmelt.dialects.loop.syntax import (
+    print_parts,
+)
+from torchsmelt.dialects.memory import BufferType, buffer_type
+from torchsmelt.dialects.scalar_types import scalar_type
+from torchsmelt.dialects.size_syntax import (
+    SizesAttr,
+    format_sizes,
+    parse_size,
+    parse_sizes,
+)
+from torchsmelt.dialects.sizes import Size
+
+
+@dataclass(frozen=True)
+class Address:
+    """`%buffer[offset] + %displacement if [guard]`, counted in elements from the buffer's start."""
+
+    buffer: SSAValue
+    offset: Size
+    displacement: SSAValue | None = None
+    guard: tuple[Size, ...] = ()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        buffer = parser.parse_operand()
+        if not isinstance(buffer.type, BufferType):
+            parser.raise_error(f"expected a buffer, got {buffer.type}")
+        with parser.in_square_brackets():
+            offset = parse_size(parser)
+        displacement = parser.parse_operand() if parser.parse_optional_punctuation("+") else None
+        guard = parse_sizes(parser) if parser.parse_optional_keyword("if") else ()
+        return cls(buffer, offset, displacement, guard)
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.buffer, f"[{self.offset}]")
+        if self.displacement:
+            print_parts(printer, " + ", self.displacement)
+        if self.guard:
+            print_parts(printer, f" if {format_sizes(self.guard)}")
+
+
+class AccessOp(IRDLOperation):
+    """An op that touches one address, and nothing where its guard fails."""
+
+    buffer = operand_def(BufferType)
+    displacement = opt_operand_def()
+    offset = prop_def(SizesAttr)
+    guard = opt_prop_def(SizesAttr)
+
+    @classmethod
+    def at(cls, address: Address, *values: SSAValue, types: Sequence[Attribute] = ()) -> Self:
+        properties = {"offset": SizesAttr.of(address.offset)}
+        if address.guard:
+            properties["guard"] = SizesAttr.of(*address.guard)
+        displacement = [address.displacement] if address.displacement else []
+        operands = [*values, address.buffer, *displacement]
+        return cls.create(operands=operands, properties=properties, result_types=types)
+
+    @property
+    def address(self) -> Address:
+        guard = self.guard.data if self.guard else ()
+        return Address(self.buffer, self.offset.data[0], self.displacement, guard)
+
+    def print(self, printer: Printer) -> None:
+        self.address.print(printer)
+
+
+@irdl_op_definition
+class LoadOp(AccessOp):
+    """The element at the address, or zero where the guard fails."""
+
+    name = "loop.load"
+    result = result_def()
+
+    @classmethod
+    def of(cls, address: Address) -> Self:
+        return cls.at(address, types=[scalar_type(buffer_type(address.buffer).dtype)])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.of(Address.parse(parser))
+
+
+@irdl_op_definition
+class StoreOp(AccessOp):
+    name = "loop.store"
+    value = operand_def()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        value = parser.parse_operand()
+        parser.parse_keyword("to")
+        return cls.at(Address.parse(parser), value)
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.value, " to")
+        self.address.print(printer)
+
+
+@irdl_op_definition
+class PrefetchOp(AccessOp):
+    """Ask for the address's line in the second-level cache. It may lie outside the buffer."""
+
+    name = "loop.prefetch"
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.at(Address.parse(parser))

@@ -1,0 +1,252 @@
+"""Loops, branches, launches and checks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    IntegerAttr,
+    StringAttr,
+    SymbolRefAttr,
+    i64,
+)
+from xdsl.ir import Attribute, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator
+
+from torchsmelt.dialects.loop.marks import Mark, MarkAttr, parse_mark
+from torchsmelt.dialects.loop.syntax import (
+    parse_operands,
+    parse_result_types,
+    print_parts,
+    print_result_types,
+)
+from torchsmelt.dialects.memory import BufferType
+from torchsmelt.dialects.size_syntax import (
+    SizesAttr,
+    format_sizes,
+    named,
+    parse_size,
+    parse_sizes,
+)
+from torchsmelt.dialects.sizes import Size, Symbol
+
+
+@irdl_op_definition
+class YieldOp(IRDLOperation):
+    name = "loop.yield"
+    values = var_operand_def()
+    traits = traits_def(IsTerminator())
+
+    @classmethod
+    def of(cls, *values: SSAValue) -> Self:
+        return cls.create(operands=values)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        values = parser.parse_optional_undelimited_comma_separated_list(
+            parser.parse_optional_operand, parser.parse_operand
+        )
+        return cls.of(*values or ())
+
+    def print(self, printer: Printer) -> None:
+        for position, value in enumerate(self.values):
+            print_parts(printer, ", " if position else " ", value)
+
+
+@irdl_op_definition
+class ForOp(IRDLOperation):
+    """`%sum = loop.for k < 384 vector 16 by 4 combine add (%so_far: f32 = %zero) -> (f32) {...}`"""
+
+    name = "loop.for"
+    initial = var_operand_def()
+    index_name = prop_def(StringAttr)
+    bound = prop_def(SizesAttr)
+    marked = prop_def(MarkAttr)
+    final = var_result_def()
+    body = region_def("single_block")
+
+    @classmethod
+    def of(
+        cls,
+        index: str,
+        extent: Size,
+        mark: Mark,
+        body: Region,
+        initial: Sequence[SSAValue] = (),
+        result_types: Sequence[Attribute] = (),
+    ) -> Self:
+        properties: dict[str, Attribute] = {
+            "index_name": StringAttr(index),
+            "bound": SizesAttr.of(extent),
+            "marked": MarkAttr(mark),
+        }
+        return cls.create(
+            operands=initial, properties=properties, regions=[body], result_types=result_types
+        )
+
+    @property
+    def index(self) -> Symbol:
+        return named(self.index_name.data)
+
+    @property
+    def extent(self) -> Size:
+        """The loop does not run if this is zero or less."""
+        return self.bound.data[0]
+
+    @property
+    def mark(self) -> Mark:
+        return self.marked.data
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def parse_carried() -> tuple[Parser.Argument, SSAValue]:
+            argument = parser.parse_argument()
+            parser.parse_punctuation("=")
+            return argument, parser.parse_operand()
+
+        index = parser.parse_identifier()
+        parser.parse_punctuation("<")
+        extent, mark = parse_size(parser), parse_mark(parser)
+        carried = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parse_carried)
+        types = parse_result_types(parser)
+        body = parser.parse_region([argument for argument, _ in carried or ()])
+        return cls.of(index, extent, mark, body, [value for _, value in carried or ()], types)
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, f" {self.index.name} < {self.extent} {self.mark}")
+        carried = list(zip(self.body.block.args, self.initial, strict=True))
+        for position, (argument, value) in enumerate(carried):
+            print_parts(
+                printer, ", " if position else " (", argument, ": ", argument.type, " = ", value
+            )
+        print_parts(printer, ")" if carried else "")
+        print_result_types(printer, self.result_types)
+        print_parts(printer, " ")
+        printer.print_region(self.body, print_entry_block_args=False)
+
+
+@irdl_op_definition
+class IfOp(IRDLOperation):
+    """A branch between launches; inside a kernel, guards and `where` choose."""
+
+    name = "loop.if"
+    condition = operand_def()
+    chosen = var_result_def()
+    then = region_def("single_block")
+    otherwise = region_def("single_block")
+
+    @classmethod
+    def of(
+        cls, condition: SSAValue, then: Region, otherwise: Region, types: Sequence[Attribute]
+    ) -> Self:
+        return cls.create(operands=[condition], regions=[then, otherwise], result_types=types)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        condition, types = parser.parse_operand(), parse_result_types(parser)
+        then = parser.parse_region()
+        parser.parse_keyword("else")
+        return cls.of(condition, then, parser.parse_region(), types)
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.condition)
+        print_result_types(printer, self.result_types)
+        for text, region in ((" ", self.then), (" else ", self.otherwise)):
+            print_parts(printer, text)
+            printer.print_region(region)
+
+
+@irdl_op_definition
+class LaunchOp(IRDLOperation):
+    """Call a kernel, a private function that reads `inputs` and writes, and may read, `outputs`.
+
+    `overwrites` lists pairs [output, input] that may be one buffer. `sources` and `flops`
+    describe the kernel in a profile.
+    """
+
+    name = "loop.launch"
+    buffers = var_operand_def(BufferType)
+    kernel = prop_def(SymbolRefAttr)
+    input_count = prop_def(IntegerAttr)
+
+    @classmethod
+    def of(cls, kernel: str, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]) -> Self:
+        properties: dict[str, Attribute] = {
+            "kernel": SymbolRefAttr(kernel),
+            "input_count": IntegerAttr(len(inputs), i64),
+        }
+        return cls.create(operands=[*inputs, *outputs], properties=properties)
+
+    @property
+    def inputs(self) -> Sequence[SSAValue]:
+        return self.buffers[: self.input_count.value.data]
+
+    @property
+    def outputs(self) -> Sequence[SSAValue]:
+        return self.buffers[self.input_count.value.data :]
+
+    @property
+    def overwrites(self) -> list[tuple[Size, ...]]:
+        pairs = self.attributes.get("overwrites")
+        entries = pairs.data if isinstance(pairs, ArrayAttr) else ()
+        return [pair.data for pair in entries if isinstance(pair, SizesAttr)]
+
+    @property
+    def sources(self) -> str:
+        sources = self.attributes.get("sources")
+        return sources.data if isinstance(sources, StringAttr) else ""
+
+    @property
+    def flops(self) -> Size:
+        flops = self.attributes.get("flops")
+        return flops.data[0] if isinstance(flops, SizesAttr) and flops.data else 0
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        kernel, inputs = parser.parse_symbol_name().data, parse_operands(parser)
+        parser.parse_keyword("into")
+        op = cls.of(kernel, inputs, parse_operands(parser))
+        op.attributes.update(parser.parse_optional_attr_dict())
+        return op
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.kernel, self.inputs, " into ", self.outputs)
+        printer.print_op_attributes(self.attributes)
+
+
+@irdl_op_definition
+class CheckOp(IRDLOperation):
+    """`loop.check [s0 - 1], "..."`: outside kernels, fail the call unless the guard holds."""
+
+    name = "loop.check"
+    margins = prop_def(SizesAttr)
+    message = prop_def(StringAttr)
+
+    @classmethod
+    def of(cls, guard: Sequence[Size], message: str) -> Self:
+        return cls.create(
+            properties={"margins": SizesAttr.of(*guard), "message": StringAttr(message)}
+        )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        guard = parse_sizes(parser)
+        parser.parse_punctuation(",")
+        return cls.of(guard, parser.parse_str_literal())
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, f" {format_sizes(self.margins.data)}, ", self.message)
