@@ -32,7 +32,8 @@ PyTorch's promotion rules. An op on 16-bit floats computes in float32 and rounds
 - FFTs, and the ops that PyTorch hands to LAPACK: factorisations, solvers and determinants.
 - Recurrent layers on packed sequences, or on a sequence of dynamic length.
 - Interpolation of integer images by anything but the nearest neighbour.
-- Bessel's J and Y in float64, where eager's own results have only six correct digits.
+- Bessel's J and Y in float64, and bicubic `grid_sample` in 16-bit floats, where eager's own results
+  are too inexact to be matched.
 
 ## Where results may differ from eager's
 

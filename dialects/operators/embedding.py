@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from torchsmelt.dialects.operators.selection import run_numbers
 from torchsmelt.dialects.operators.statistics import p_norm
@@ -12,6 +13,7 @@ from torchsmelt.dialects.semantics import (
     Tensor,
     as_size,
     composite,
+    from_front,
     full,
     iota,
     require,
@@ -57,7 +59,6 @@ def one_hot(x: Tensor, classes: Size) -> Tensor:
     "aten._embedding_bag",
     "aten._embedding_bag_forward_only",
     "aten.embedding_bag",
-    "aten.embedding_bag.padding_idx",
 )
 def embedding_bag(
     weight: Tensor,
@@ -68,14 +69,14 @@ def embedding_bag(
     sparse: bool,
     sample_weights: Tensor | None,
     include_last_offset: bool,
-    padding: int | None = None,
+    padding: Size = -1,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Gives the bags, the bag of each index, the bags' sizes, and the rows that gave the maxima."""
     require(mode in (_SUM, _MEAN, _MAX), f"expected a mode from 0 to 2, got {mode}")
     require(indices.ndim == offsets.ndim == 1, "expected vectors of indices and offsets")
     count = offsets.shape[0] - include_last_offset
     bag = run_numbers(offsets, indices.shape[0])
-    counted = (bag < count) & (indices != (-1 if padding is None else padding))
+    counted = (bag < count) & (indices != padding)
     # What is left out goes to one spare bag at the end.
     places = [where(counted, bag, count)]
     rows = embedding(weight, indices)
@@ -94,9 +95,17 @@ def embedding_bag(
         bags = bags / lengths.maximum(1).unsqueeze(1) if mode == _MEAN else bags
     # As in eager, a plain sum does not tell the bag of each index.
     is_plain = mode == _SUM and weight.dtype in (DType.float32, DType.float16)
-    bag = bag.narrow(0, 0, 0) if is_plain and (padding is None or padding < 0) else bag
+    bag = bag.narrow(0, 0, 0) if is_plain and padding == -1 else bag
     lengths, sources = (t.narrow(0, 0, count).to(offsets.dtype) for t in (lengths, sources))
     return bags.narrow(0, 0, count), bag.to(offsets.dtype), lengths, sources
+
+
+@composite("aten.embedding_bag.padding_idx")
+def embedding_bag_with_padding(weight: Tensor, *operands: Any) -> tuple[Tensor, ...]:
+    """Here alone a negative padding index counts from the end."""
+    *others, padding = operands
+    padding = -1 if padding is None else from_front(as_size(padding), weight.size(0))
+    return embedding_bag(weight, *others, padding)  # type: ignore[call-arg]
 
 
 @composite("aten._embedding_bag_dense_backward")

@@ -23,6 +23,7 @@ from torchsmelt.dialects.semantics import (
     iota,
     require,
     require_same_dtype,
+    unsupported,
     where,
 )
 
@@ -71,6 +72,10 @@ def _taps(
     at = ((coordinate + 1).rounded() * scale).rounded()
     at = at if align_corners else (at - 0.5).rounded()
     if mode == _CUBIC:
+        if at.dtype.bits == 16:
+            unsupported(
+                f"in {at.dtype}, eager's bicubic weights lose too many digits to be matched"
+            )
         return [
             _Tap(
                 _brought_inside(position, size, padding, align_corners)[0],
@@ -109,17 +114,17 @@ def _neighbours(
 
 
 def _product(factors: Iterator[Tensor]) -> Tensor:
-    return reduce(operator.mul, factors).unsqueeze(-1)
+    return reduce(operator.mul, factors).rounded().unsqueeze(-1)
 
 
 @composite("aten.grid_sampler", "aten.grid_sampler_2d", "aten.grid_sampler_3d")
 def grid_sampler(x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: bool) -> Tensor:
-    pixels = widened(x).movedim(1, -1)
+    pixels = x.movedim(1, -1)
     terms = (
         where(inside, pixels.index(indices), 0) * _product(tap.weight for tap in taps)
         for indices, inside, taps in _neighbours(x, grid, mode, padding, align_corners)
     )
-    return reduce(operator.add, terms).movedim(-1, 1).to(x.dtype)
+    return reduce(lambda total, term: total.rounded() + term.rounded(), terms).movedim(-1, 1)
 
 
 @composite("aten.grid_sampler_2d_backward", "aten.grid_sampler_3d_backward")
