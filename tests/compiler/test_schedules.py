@@ -1,5 +1,8 @@
 """Programs of awkward sizes, large enough for tiles, threads and fused rows, against eager."""
 
+import ctypes
+import itertools
+import mmap
 import random
 
 import numpy as np
@@ -7,6 +10,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch.export import Dim
+from torch.utils._pytree import tree_leaves, tree_map
 
 import torchsmelt
 from torchsmelt.frontend.exported import import_program
@@ -166,6 +170,48 @@ def test_gives_the_same_bits_for_any_number_of_threads(family):
     exported, inputs = example(family, seed=8)
     alone, shared = (lowered(exported, "avx512", threads)(*inputs) for threads in (1, 3))
     torch.testing.assert_close(alone, shared, rtol=0, atol=0)
+
+
+def beside_unreadable_page(tensor):
+    """A copy whose last byte is the last that may be touched."""
+    length = -(-tensor.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, length + mmap.PAGESIZE), np.uint8)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data + length), 1, 0) == 0
+    copy = pages[length - tensor.nbytes : length].view(np.float32).reshape(tensor.shape)
+    copy[...] = tensor.numpy()
+    return copy
+
+
+WEIGHT = torch.linspace(-1, 1, 40 * 24).reshape(40, 24)
+
+OF_ANY_SIZE = {
+    "product": (lambda a, b: (a @ b).tanh(), "ij", "jk"),
+    "linear": (lambda x: F.linear(x[..., None].expand(-1, -1, 24), WEIGHT).relu(), "ij"),
+    "attention": (lambda q, v: (q @ v.mT).softmax(-1) @ v, "ij", "kj"),
+    "statistics": (lambda x: (x.sum(), x.sum(0), x.mean(1), x.cumsum(0), x.mT * 2), "ij"),
+    "sort": (lambda x: x.sort(stable=True), "ij"),
+    "concatenation": (lambda a, b: F.pad(torch.cat([a, b.exp()]), (1, 2)) + 1, "ij", "kj"),
+}
+
+
+@pytest.mark.parametrize("name", OF_ANY_SIZE)
+def test_one_program_serves_sizes_from_zero_up_and_reads_nothing_beyond(name):
+    function, *shapes = OF_ANY_SIZE[name]
+    dims = {letter: Dim(letter, min=0) for letter in "ijk"}
+    free = (tuple([dims[letter] for letter in shape] for shape in shapes),)
+    sizes = {"i": 5, "j": 6, "k": 7}
+    examples = tuple(torch.randn([sizes[letter] for letter in shape]) for shape in shapes)
+    exported = torch.export.export(Function(function), examples, dynamic_shapes=free)
+    program = torchsmelt.compile(exported, threads=3)
+    torch.manual_seed(0)
+    for lengths in itertools.product([0, 1, 17, 300], repeat=3):
+        sizes = dict(zip("ijk", lengths, strict=True))
+        inputs = [torch.randn([sizes[letter] for letter in shape]) / 4 for shape in shapes]
+        results = tree_map(torch.from_numpy, program(*map(beside_unreadable_page, inputs)))
+        expected = tuple(tree_leaves(function(*inputs)))
+        torch.testing.assert_close(
+            tuple(tree_leaves(results)), expected, rtol=1e-4, atol=1e-4, equal_nan=True
+        )
 
 
 @pytest.mark.parametrize("dim", [None, 0, 1])
