@@ -36,8 +36,7 @@ class _Verifier:
             raise _undominated(op, self._visible)
         if op.name in SYMBOL_RULES:
             self._symbol_users.append(op)
-        rule: Callable[[Any], None] | None
-        rule = verify_torch_op if isinstance(op, TorchOp) else _OWN_RULES.get(op.name)
+        rule = _OWN_RULES.get("torch" if isinstance(op, TorchOp) else op.name)
         try:
             if rule:
                 rule(op)
@@ -182,4 +181,5 @@ _OWN_RULES: dict[str, Callable[[Any], None]] = {
     "func.call": _verify_call,
     "func.func": _verify_function,
     "func.return": _verify_return,
+    "torch": verify_torch_op,
 }
