@@ -22,7 +22,7 @@ from torchsmelt.dialects.semantics import (
     result_type,
 )
 from torchsmelt.dialects.semantics.facts import UNKNOWN
-from torchsmelt.dialects.semantics.promotion import promote_types
+from torchsmelt.dialects.semantics.promotion import category, promote_types
 from torchsmelt.dialects.semantics.tracing import fail_at_run_time
 from torchsmelt.dialects.sizes import Undecided
 
@@ -155,3 +155,8 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "aten.str": lambda _: UNKNOWN,
     "aten.warn": lambda *_: None,
 }
+
+
+@composite("aten.can_cast")
+def can_cast(source: DType, target: DType) -> bool:
+    return category(source) <= category(target)

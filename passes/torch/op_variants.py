@@ -8,15 +8,16 @@ from dataclasses import dataclass
 from functools import cache
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.diagnostics import error_at
-from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.semantics.promotion import category
 from torchsmelt.dialects.torch import (
     Schema,
     TensorLiteral,
+    build,
     constant_value,
     find_schema,
     op_name,
@@ -24,6 +25,7 @@ from torchsmelt.dialects.torch import (
     schema_of,
 )
 from torchsmelt.dialects.torch.types import (
+    BOOL,
     INT,
     NonValueTensorType,
     OptionalType,
@@ -166,18 +168,19 @@ def _write(
 ) -> None:
     """What is written takes the dtype of its target, which must be of no lower a kind."""
     computed, kept = known_type(source).dtype, known_type(target).dtype
-    if computed and kept and _level(computed) > _level(kept):
+    if computed and kept and category(computed) > category(kept):
         raise error_at(op, f"a result of {computed} cannot be written to a tensor of {kept}")
+    if converts and not (kept and (computed or kept.is_floating_point)):
+        codes = (_dtype_code(builder, tensor) for tensor in (source, target))
+        fits = builder.emit("aten.can_cast", *codes, to=BOOL)
+        message = {"message": StringAttr("the result is of a higher kind than its target")}
+        builder.insert(build("runtime.assert", [fits], (), builder.location, properties=message))
     if converts:
         none, false = builder.value(None), builder.value(False)
         code = _dtype_code(builder, target)
         source = builder.emit("aten.to.dtype", source, code, false, false, none, to=target.type)
     contents = read_tensor(builder, builder.value(source, target.type))
     builder.build("overwrite.tensor.contents", [contents, target])
-
-
-def _level(dtype: DType) -> int:
-    return {"bool": 0, "float": 2, "complex": 3}.get(dtype.kind, 1)
 
 
 def _dtype_code(builder: Builder, tensor: SSAValue) -> SSAValue:

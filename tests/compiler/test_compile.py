@@ -192,3 +192,16 @@ def test_training_the_model_afterwards_leaves_the_program_as_it_was():
         model.weight += 1
         model.bias += 1
     assert torch.equal(program(x), before)
+
+
+def test_a_float_is_not_truncated_into_an_integer_tensor_whose_type_was_erased():
+    text = """
+func.func @main(%x: !torch.vtensor<[2],si64>) -> !torch.tensor {
+  %half = torch.constant.float 0.5
+  %erased = torch.aten.neg %x : !torch.vtensor<[2],si64> -> !torch.vtensor
+  %y = torch.copy.to_tensor %erased : !torch.tensor
+  %same = torch.aten.mul_.Scalar %y, %half : !torch.tensor, !torch.float -> !torch.tensor
+  return %same : !torch.tensor
+}"""
+    with pytest.raises(torchsmelt.ArgumentError, match=r"mul_\.Scalar.*higher kind"):
+        torchsmelt.compile(torchsmelt.parse(text))(np.ones(2, np.int64))
