@@ -22,8 +22,8 @@ from torchsmelt.passes.kernel.steps import plain
 
 
 def truth_value(place: Place, truth: Truth) -> SSAValue:
-    sides = [place.add(loop.IndexOp.of(size)).results[0] for size in (sizes.margin(truth), 0)]
-    return place.add(loop.ApplyOp.of("ge", sides, scalar_type(DType.bool))).results[0]
+    sides = [place.make(loop.IndexOp.of(size)) for size in (sizes.margin(truth), 0)]
+    return place.make(loop.ApplyOp.of("ge", sides, scalar_type(DType.bool)))
 
 
 class Boundaries:
@@ -108,8 +108,8 @@ class Boundaries:
         stored = self.graph.dense(pointwise.convert(self.graph, node, DType.int64))
 
         def emit(place: Place) -> None:
-            loaded = place.add(loop.LoadOp.of(loop.Address(stored.value, 0)))
-            place.add(loop.LetOp.of(name, loaded.results[0]))
+            loaded = place.make(loop.LoadOp.of(loop.Address(stored.value, 0)))
+            place.add(loop.LetOp.of(name, loaded))
 
         self.graph.effect(emit, stored)
         if symbol and is_new:

@@ -63,6 +63,10 @@ def _evaluate(op: ComputeOp, workers: Executor) -> None:
         else:
             type = buffer_type(value)
             tensors[slot] = aligned_empty((int(sizes.product(type.shape)),), type.dtype.numpy)
+    written = sum(int(volume(stage.axes)) * len(stage.stores) for stage in op.body.stages)
+    for output in op.body.outputs:
+        if written < tensors[output].size:
+            tensors[output].fill(0)  # The rest is left for an update, but will be printed.
     for output, source in op.body.initial:
         tensors[output][...] = tensors[source]
     try:

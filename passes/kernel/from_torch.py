@@ -212,7 +212,7 @@ class _Lowering:
             def before_updates(node: Node) -> SSAValue:
                 if root_of(node.value) not in updates:
                     return node.value
-                snapshot = place.add(memory.AllocOp.of(buffer_type(node.value))).results[0]
+                snapshot = place.make(memory.AllocOp.of(buffer_type(node.value)))
                 place.add(memory.CopyOp.of(node.value, snapshot))
                 return snapshot
 

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from itertools import count
 from typing import Any, NamedTuple
 
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from torchsmelt.dialects.diagnostics import source_name
@@ -72,6 +73,10 @@ class Place:
         self.block.add_op(op)
         return op
 
+    def make(self, op: Operation) -> SSAValue:
+        """Add an op, and give its one result."""
+        return self.add(op).results[0]
+
 
 @dataclass(eq=False)
 class Node:
@@ -134,12 +139,10 @@ class Graph:
         """`uses` are the sizes, other than its shape, on which the node depends."""
         is_static = all(isinstance(size, int) for size in (*shape, *uses))
         is_weight = is_static and all(edge.node.is_weight for edge in edges)
-        self.nodes.append(
-            Node(
-                self.place, role, tuple(shape), dtype, edges, define, is_weight=is_weight, **fields
-            )
-        )
-        return self.nodes[-1]
+        node = Node(self.place, role, tuple(shape), dtype, edges, define, **fields)
+        node.is_weight = is_weight
+        self.nodes.append(node)
+        return node
 
     def effect(self, run: Callable[[Place], object], *operands: Node) -> None:
         """Call `run` when its turn comes, with the operands in memory."""
@@ -150,17 +153,13 @@ class Graph:
         """Fail the call here unless `truth` holds."""
         if truth is not True:
             op = self.place.op
-            message = (
-                complaint if op.dialect_name() == "func" else f"{source_name(op)}: {complaint}"
-            )
+            message = complaint if isinstance(op, FuncOp) else f"{source_name(op)}: {complaint}"
             self.effect(lambda place: place.add(CheckOp.of([margin(truth)], message)))
 
-    def given(self, type: BufferType, buffer: SSAValue | None = None) -> Node:
-        """A node for a buffer that exists, or that an effect will supply."""
+    def given(self, type: BufferType) -> Node:
+        """A node for a buffer that an effect will supply."""
         node = self.add(Role.STORED, type.shape, type.dtype, (), store=lambda node: None)
         node.is_weight = False
-        if buffer:
-            node.lives_in(buffer)
         return node
 
     def dense(self, x: Node) -> Node:
@@ -205,12 +204,9 @@ class Reader:
             return outside
         # Under the guard the index is in range, and knowing so lets reshapes simplify.
         within = {dim: self.symbol(node.shape[dim]) for dim, pair in enumerate(margins) if pair}
-        value = self(
-            node, [within[dim].size if dim in within else i for dim, i in enumerate(index)]
-        )
-        return choose(
-            guard, substitute(value, {s: index[dim] for dim, s in within.items()}), outside
-        )
+        safe = [within[dim].size if dim in within else i for dim, i in enumerate(index)]
+        value = substitute(self(node, safe), {s: index[dim] for dim, s in within.items()})
+        return choose(guard, value, outside)
 
     def symbol(self, extent: Size) -> Symbol:
         return index_below(f"x{next(self._numbers)}", extent)
@@ -229,4 +225,4 @@ class Reader:
         op = ComputeOp.of([stage], initial={stage.written[0]: initial} if initial else None)
         ops = self._sources or [self.root.place.op]
         set_sources(op, [source_name(source).removeprefix("torch.") for source in ops])
-        return self.root.place.add(op).results[0]
+        return self.root.place.make(op)

@@ -248,7 +248,7 @@ def argsort(graph: Graph, shape: Shape, x: Node, dim: int, descending: bool) -> 
     keys = graph.dense(pointwise.permute(graph, x, tuple(swapped)))
 
     def store(node: Node) -> None:
-        node.lives_in(node.place.add(ArgsortOp.of(keys.value, descending)).results[0])
+        node.lives_in(node.place.make(ArgsortOp.of(keys.value, descending)))
 
     edges = [Edge(keys, Access.FROM_MEMORY)]
     positions = graph.add(Role.STORED, keys.shape, DType.int64, edges, store=store)
@@ -265,6 +265,6 @@ def bitcast(graph: Graph, shape: Shape, x: Node, dtype: DType) -> Node:
     source = graph.dense(x)
 
     def store(node: Node) -> None:
-        node.lives_in(node.place.add(memory.ViewOp.of(source.value, shape, dtype)).results[0])
+        node.lives_in(node.place.make(memory.ViewOp.of(source.value, shape, dtype)))
 
     return graph.add(Role.STORED, shape, dtype, [Edge(source, Access.FROM_MEMORY)], store=store)

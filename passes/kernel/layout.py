@@ -59,9 +59,7 @@ def in_best_order(stage: Stage) -> Stage:
 
 def _store_as_one_stage(node: Node) -> None:
     if 0 in node.shape:
-        node.lives_in(
-            node.place.add(memory.AllocOp.of(BufferType.of(node.shape, node.dtype))).results[0]
-        )
+        node.lives_in(node.place.make(memory.AllocOp.of(BufferType.of(node.shape, node.dtype))))
         return
     read = Reader(node)
     axes, index = read.axes(node.shape)
@@ -102,5 +100,5 @@ def _live_in_view(node: Node, buffer: Tensor, start: Size) -> None:
     assert isinstance(buffer, SSAValue)
     if start != 0 or type_of(buffer).shape != node.shape:
         offset = start * node.dtype.itemsize if start != 0 else None
-        buffer = node.place.add(memory.ViewOp.of(buffer, node.shape, offset=offset)).results[0]
+        buffer = node.place.make(memory.ViewOp.of(buffer, node.shape, offset=offset))
     node.lives_in(buffer)

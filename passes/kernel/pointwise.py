@@ -77,7 +77,7 @@ def literal(graph: Graph, array: Array) -> Node:
         )
 
     def store(node: Node) -> None:
-        node.lives_in(node.place.add(memory.ConstantOp.of(array)).results[0])
+        node.lives_in(node.place.make(memory.ConstantOp.of(array)))
 
     return graph.add(Role.STORED, array.shape, dtype, (), store=store)
 
@@ -91,8 +91,8 @@ def uniform(graph: Graph, shape: Shape, dtype: DType) -> Node:
     key = named(graph.fresh_name())
 
     def draw(place: Place) -> None:
-        drawn = place.add(loop.DrawOp.create(result_types=[scalar_type(DType.int64)]))
-        place.add(loop.LetOp.of(key.name, drawn.results[0]))
+        drawn = place.make(loop.DrawOp.create(result_types=[scalar_type(DType.int64)]))
+        place.add(loop.LetOp.of(key.name, drawn))
 
     def high_bits(bits: Expression, count: int) -> Expression:
         shifted = apply("shift_right", bits, ex.index_value(64 - count))

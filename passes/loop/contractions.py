@@ -17,6 +17,7 @@ from torchsmelt.dialects.kernel.expressions import (
     Reduce,
     apply,
     constant,
+    flat_offset,
     guarded,
     substitute,
     type_of,
@@ -152,7 +153,7 @@ class _Schedule:
                     size = extents[len(indices)]
                     return builder.fold(size, [total], lambda k, t: nest([*indices, k], t))
                 at = point | dict(zip(reduced, (start + indices[0], *indices[1:]), strict=True))
-                self._prefetch(task, at, indices, number, count)
+                self._prefetch(task, start, indices, number, count)
                 return [accumulate(builder, self._term(at), total)]
 
             consume(i, j, nest([], builder.value(constant(0, self.dtype)))[0])
@@ -179,24 +180,24 @@ class _Schedule:
         return Reduce(self.dtype, "add", apply("mul", left, right))
 
     def _prefetch(
-        self, task: _Task, at: dict[Symbol, Size], steps: Sequence[Size], number: Size, count: Size
+        self, task: _Task, start: Size, steps: Sequence[Size], number: Size, count: Size
     ) -> None:
         """Each step of each tile asks for its share of the block that follows this one."""
-        panels, width = self._panels, self.tile.columns
-        if panels is None or at_most(type_of(panels.tensor).nbytes, self.builder.target.l1_bytes):
+        builder, panels, width = self.builder, self._panels, self.tile.columns
+        # Stages are fused only if their right operands stay in cache.
+        if panels is None or builder.is_fused:
             return
-        if self.builder.is_fused:
-            return  # Stages are fused only if their right operands stay in cache.
-        shape = [self.steps, *shape_of(self.stage.reduced[1:])]
-        step = sizes.total(i * sizes.product(shape[n + 1 :]) for n, i in enumerate(steps))
-        here = substitute(panels, at | {self.product.column: task.first_column})
-        assert isinstance(here, Element)
-        length, line = sizes.product(shape), CACHE_LINE // panels.dtype.itemsize
+        if at_most(type_of(panels.tensor).nbytes, builder.target.l1_bytes):
+            return
+        outermost, *inner = self.stage.reduced
+        corner = {outermost: start + self.steps, self.product.column: task.first_column}
+        following = sizes.substitute(panels.offset, task.batch | dict.fromkeys(inner, 0) | corner)
+        shape = (self.steps, *shape_of(inner))
+        turn = flat_offset((number, *steps), (count, *shape))
         tiles = sizes.ceildiv(sizes.minimum(self.rows, _MOST_BLOCK_ROWS), self.tile.rows)
-        share = sizes.ceildiv(width, count)
-        ahead = length * width - step * width + (number * length + step) * share
-        for skip in range(0, -(-width // max(tiles, 1)) if isinstance(tiles, int) else 1, line):
-            self.builder.prefetch(panels.tensor, here.offset + ahead + skip)
+        share = -(-width // max(tiles, 1)) if isinstance(tiles, int) else 1
+        for skip in range(0, share, CACHE_LINE // panels.dtype.itemsize):
+            builder.prefetch(panels.tensor, following + turn * sizes.ceildiv(width, count) + skip)
 
     def _inside_columns(self, column: Size) -> list[Size]:
         is_exact = sizes.exact_quotient(self.columns, self.tile.columns) is not None
