@@ -95,8 +95,11 @@ def scalar_tensor(value: Number, dtype: DType | None = None, *_: object) -> Tens
 
 
 @composite("prim.NumToTensor.Scalar")
-def number_to_tensor(value: Number) -> Tensor:
-    return as_tensor(value, DType.float64 if result_type(value).is_floating_point else None)
+def number_to_tensor(value: Number, declared: DType | None = None) -> Tensor:
+    """TorchScript makes a float an f64, and torch-mlir's FX importer declares it an f32."""
+    if not result_type(value).is_floating_point:
+        return as_tensor(value)
+    return as_tensor(value, declared if declared is DType.float32 else DType.float64)
 
 
 @composite("aten.tensor", "aten.tensor.int", "aten.tensor.float", "aten.tensor.bool")

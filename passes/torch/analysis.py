@@ -76,8 +76,11 @@ def definition_of(op: Operation, operators: Mapping[str, Definition]) -> Definit
     return find_definition(f"{name}.{BARE}" if BARE_ATTRIBUTE in op.attributes else name, operators)
 
 
-def implicit_operands(op: Operation) -> tuple[str, ...]:
+def implicit_operands(op: Operation) -> tuple[str | int, ...]:
     """What an op's definition takes after its operands."""
+    if op.name == "torch.prim.NumToTensor.Scalar":
+        dtype = getattr(op.results[0].type, "dtype", None)
+        return (dtype.code,) if dtype else ()
     message = op.properties.get("message")
     return (message.data,) if isinstance(message, StringAttr) else ()
 

@@ -165,3 +165,14 @@ func.func @the_declared_rank_tells_whether_a_dynamic_dim_is_squeezed(%x: !torch.
   %1 = torch.aten.squeeze.dim %x, %int0 : !torch.vtensor<[?,3],f32>, !torch.int -> !torch.vtensor
   return %0, %1 : !torch.vtensor<[?],unk>, !torch.vtensor
 }
+
+// -----
+
+// torch-mlir's FX importer wraps a float in an f32 tensor, where TorchScript makes an f64.
+// CHECK-LABEL: func.func @a_wrapped_float_may_be_declared_f32
+// CHECK:         torch.aten.neg {{.*}} -> !torch.vtensor<[],f32>
+func.func @a_wrapped_float_may_be_declared_f32(%number: !torch.float) -> !torch.vtensor {
+  %x = torch.prim.NumToTensor.Scalar %number : !torch.float -> !torch.vtensor<[],f32>
+  %y = torch.aten.neg %x : !torch.vtensor<[],f32> -> !torch.vtensor
+  return %y : !torch.vtensor
+}
