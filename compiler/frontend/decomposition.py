@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import torch
@@ -86,6 +87,17 @@ def _definitions(node: Node) -> Iterator[Callable[..., Any]]:
         yield decomposition_table[op]
     if op.namespace == "prims":
         yield op.impl_aten
+    if op._opname.startswith("_foreach_"):
+        yield partial(_for_each, op)
+
+
+def _for_each(op: Any, *args: Any, **kwargs: Any) -> list[Any]:
+    """The ops that optimisers apply to lists of tensors, one tensor at a time."""
+    single = getattr(aten, op._opname.removeprefix("_foreach_"))
+    rows = zip(*(a if isinstance(a, list) else repeat(a) for a in args), strict=False)
+    if single in (aten.addcmul, aten.addcdiv) and len(args) > 3:
+        return [single(*row[:3], value=row[3]) for row in rows]
+    return [single(*row, **kwargs) for row in rows]
 
 
 def _expand(node: Node, in_progress: frozenset[Any]) -> None:

@@ -114,7 +114,10 @@ def _merge_tied_weights(exported: ExportedProgram, named: dict[str, Node]) -> We
 def _overlaps(state: Weights, held: Weights) -> Iterator[Diagnostic]:
     """State gets memory of its own, so a write to it would not show in a view of it."""
     for (name, tensor), (other_name, other) in product(state.values(), held.values()):
-        is_near = tensor.untyped_storage().data_ptr() == other.untyped_storage().data_ptr()
+        is_near = other.layout == torch.strided and other.is_cpu and tensor.is_cpu
+        is_near = (
+            is_near and tensor.untyped_storage().data_ptr() == other.untyped_storage().data_ptr()
+        )
         if is_near and name != other_name and np.shares_memory(array_of(tensor), array_of(other)):
             yield Diagnostic(f"{name} is written, and shares part of its memory with {other_name}")
 
@@ -147,7 +150,10 @@ def _nesting(exported: ExportedProgram, arguments: list[Any], results: list[Any]
     positional, keywords = exported.call_spec.in_spec.children()
     leaves = iter(arguments)
     trees = [_tree(spec, leaves) for spec in (*positional.children(), *keywords.children())]
-    returned = _tree(exported.call_spec.out_spec, iter(results))
+    layout = exported.call_spec.out_spec
+    if layout.num_leaves != len(results):  # A joint graph also returns gradients.
+        layout = pytree.tree_structure(tuple(results))
+    returned = _tree(layout, iter(results))
     is_flat = returned is None or (
         len(results) > 1 and returned == {"tuple": [None] * len(results)}
     )

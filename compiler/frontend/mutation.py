@@ -12,8 +12,11 @@ import torch
 from torch.fx import Graph, Node
 from torch.utils import _pytree as pytree
 
+from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.frontend import graphs
+from torchsmelt.frontend.calls import location, op_name
 from torchsmelt.frontend.graphs import aten, example, example_tensors, overload
+from torchsmelt.frontend.values import type_of
 
 _UPDATES_STATISTICS = {
     aten.batch_norm.default: "training",
@@ -96,12 +99,18 @@ def _remove_write(write: Node, written: list[Node]) -> None:
         write.target = _out_of_place(write.target)
         contents = [write]
     else:
-        contents = _trace_write(write, written, sharing, bases)
+        try:
+            contents = _trace_write(write, written, sharing, bases)
+        except RuntimeError as error:
+            cause = str(error).strip().partition("\n")[0]
+            message = f"{op_name(write)}: PyTorch cannot express this write without mutation"
+            raise CompileError(Diagnostic(message, location(write), [cause])) from error
     current = dict(zip(bases, contents, strict=True))
     for base, new in current.items():
         if new is not base:
             # Later writes must find the same views and strides as they did in eager.
-            new.meta.update(viewed=[], val=example(base))
+            is_resized = type_of(example(new)) != type_of(example(base))
+            new.meta.update(viewed=[], val=example(new if is_resized else base))
 
     def refreshed(node: Node) -> Node:
         if node in sharing and node not in current:

@@ -6,6 +6,7 @@ import math
 
 from torchsmelt.dialects.operators.attention import log_softmax
 from torchsmelt.dialects.operators.indexing import gather
+from torchsmelt.dialects.operators.statistics import pairwise_distance
 from torchsmelt.dialects.semantics import (
     DType,
     Size,
@@ -98,7 +99,7 @@ def binary_cross_entropy_with_logits(
     x: Tensor, target: Tensor, weight: Tensor | None, positive_weight: Tensor | None, reduction: int
 ) -> Tensor:
     scale = None if positive_weight is None else (positive_weight - 1) * target + 1
-    losses = (1 - target) * x + _weighted(_softplus(-x), scale)
+    losses = ((1 - target).rounded() * x).rounded() + _weighted(_softplus(-x), scale).rounded()
     return _reduced(_weighted(losses, weight), reduction).to(target.dtype)
 
 
@@ -216,7 +217,7 @@ def poisson_nll_loss(
 def margin_ranking_loss(
     x: Tensor, y: Tensor, target: Tensor, margin: float, reduction: int
 ) -> Tensor:
-    return _reduced((margin - target * (x - y)).maximum(0), reduction)
+    return _reduced((-target * (x - y) + margin).maximum(0), reduction)
 
 
 @composite("aten.cosine_embedding_loss")
@@ -226,3 +227,27 @@ def cosine_embedding_loss(
     cosine = (x * y).sum(-1) / (((x * x).sum(-1) + 1e-12) * ((y * y).sum(-1) + 1e-12)).sqrt()
     apart = where(target == -1, (cosine - margin).maximum(0), 0)
     return _reduced(where(target == 1, 1 - cosine, apart), reduction)
+
+
+@composite("aten.hinge_embedding_loss")
+def hinge_embedding_loss(x: Tensor, target: Tensor, margin: float, reduction: int) -> Tensor:
+    apart = where(target != 1, (margin - x).maximum(0), 0)
+    return _reduced(apart + where(target != -1, x, 0), reduction)
+
+
+@composite("aten.triplet_margin_loss")
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float,
+    p: float,
+    eps: float,
+    swap: bool,
+    reduction: int,
+) -> Tensor:
+    near, far = (
+        pairwise_distance(anchor, x, p, eps, False).rounded() for x in (positive, negative)
+    )
+    far = far.minimum(pairwise_distance(positive, negative, p, eps, False)) if swap else far
+    return _reduced(((margin + near).rounded() - far.rounded()).maximum(0), reduction)

@@ -23,6 +23,7 @@ from torchsmelt.dialects.semantics import (
 )
 
 _SIGNIFICANT_BITS = {DType.bfloat16: 8, DType.float16: 11, DType.float32: 24, DType.float64: 53}
+_SELU_FLOOR = -1.7580993408473766
 
 
 def _unit(shape: Sequence[Size], dtype: DType) -> Tensor:
@@ -201,6 +202,22 @@ def dropout(x: Tensor, chance: float, training: bool) -> Tensor:
 @composite("aten.feature_dropout")
 def feature_dropout(x: Tensor, chance: float, training: bool) -> Tensor:
     return _dropped(x, _per_channel(x), chance)[0] if training and chance else x
+
+
+def _alpha_dropped(x: Tensor, shape: Sequence[Size], chance: float) -> Tensor:
+    """Dropped values sink to SELU's floor; then the mean and the variance are restored."""
+    scale = 0.0 if chance == 1 else ((_SELU_FLOOR**2 * chance + 1) * (1 - chance)) ** -0.5
+    return (where(_coin(shape, 1 - chance), x, _SELU_FLOOR) - _SELU_FLOOR * chance) * scale
+
+
+@composite("aten.alpha_dropout")
+def alpha_dropout(x: Tensor, chance: float, training: bool) -> Tensor:
+    return _alpha_dropped(x, x.shape, chance) if training and chance else x
+
+
+@composite("aten.feature_alpha_dropout")
+def feature_alpha_dropout(x: Tensor, chance: float, training: bool) -> Tensor:
+    return _alpha_dropped(x, _per_channel(x), chance) if training and chance else x
 
 
 @composite("aten.native_dropout")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 from torchsmelt.dialects import sizes
@@ -18,12 +19,22 @@ from torchsmelt.dialects.semantics import (
     full,
     iota,
     normalize_dim,
+    normalize_dims,
     require,
     result_type,
     where,
 )
 
 Pair = tuple[Tensor, Tensor]
+
+_INTERPOLATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "linear": lambda rank: rank,
+    "lower": Tensor.floor,
+    "higher": Tensor.ceil,
+    "nearest": Tensor.round,
+    "midpoint": lambda rank: (rank.floor() + rank.ceil()) / 2,
+}
+"""Where a quantile looks, when its rank falls between two elements."""
 
 
 @composite("aten.argsort")
@@ -87,6 +98,23 @@ def median(ignore_nan: bool, x: Tensor) -> Tensor:
     return median_along(ignore_nan, x.flatten(), 0, False)[0]
 
 
+def quantile(
+    ignore_nan: bool, x: Tensor, shares: Operand, dim: int | None, keepdim: bool, interpolation: str
+) -> Tensor:
+    require(interpolation in _INTERPOLATIONS, f"expected one of {', '.join(_INTERPOLATIONS)}")
+    require(x.dtype.is_floating_point, f"expected a floating-point tensor, got {x.dtype}")
+    shares, dims = as_tensor(shares, x.dtype), normalize_dims(dim, x.ndim)
+    rows = sort(x.flatten() if dim is None else at_least_1d(x).movedim(dim, -1), -1)[0]
+    last = (rows == rows).sum(-1, keepdim=True) - 1
+    ranks = shares.flatten() * last.maximum(0)
+    ranks = ranks if ignore_nan else where(last < rows.shape[-1] - 1, rows.shape[-1] - 1, ranks)
+    ranks = _INTERPOLATIONS[interpolation](ranks)
+    below, above = (gather(rows, -1, r.to(DType.int64)) for r in (ranks.floor(), ranks.ceil()))
+    result = where(below == above, below, below + (above - below) * (ranks - ranks.floor()))
+    shape = [1 if d in dims else size for d, size in enumerate(x.shape) if keepdim or d not in dims]
+    return result.movedim(-1, 0).reshape((*shares.shape, *shape))
+
+
 @composite("aten.mode")
 def mode(x: Tensor, dim: int, keepdim: bool) -> Pair:
     """The smallest of the commonest values, and the index of its last occurrence."""
@@ -131,4 +159,6 @@ COMPOSITES = {
     "aten.nanmedian": partial(median, True),
     "aten.median.dim": partial(median_along, False),
     "aten.nanmedian.dim": partial(median_along, True),
+    **dict.fromkeys(("aten.quantile", "aten.quantile.scalar"), partial(quantile, False)),
+    **dict.fromkeys(("aten.nanquantile", "aten.nanquantile.scalar"), partial(quantile, True)),
 }

@@ -138,6 +138,19 @@ def write_with_another_dtype(x):
     return counts.add_(x > 1), x.half().mul_(x), torch.add(x, 1, out=torch.empty(4, 6))
 
 
+def write_where_the_data_says(x):
+    y = x.clone()
+    y[y > 0] += 1
+    y[: (x[:, 0] > -1).sum().item()] *= 2
+    return y
+
+
+def write_to_lists_and_resized_outputs(x):
+    parts = [x + 1, x * 2]
+    torch._foreach_addcmul_(parts, [x, x], [x, -x], 0.5)
+    return torch._foreach_add(parts, parts, alpha=2), torch.neg(x, out=torch.empty(0))
+
+
 def read_by_strides(x):
     return x.t()[1:].as_strided((2, 2), (1, 6)), (x.t() * 2).as_strided((3,), (2,), 1)
 
@@ -150,6 +163,8 @@ def read_by_strides(x):
         write_to_parts,
         write_to_arguments,
         write_with_another_dtype,
+        write_where_the_data_says,
+        write_to_lists_and_resized_outputs,
         read_by_strides,
     ],
 )

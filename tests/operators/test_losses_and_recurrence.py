@@ -23,6 +23,8 @@ test_pointwise_losses = against_eager(
     Case("poisson_nll_loss", CHANCES, X.abs(), False, False, 1e-8, 1),
     Case("cosine_embedding_loss", X, Y, torch.tensor([1.0, -1, -1, 1]), -0.2, 0),
     Case("margin_ranking_loss", X, Y, Y.sign(), 0.5),
+    Case("hinge_embedding_loss", X, Y.sign(), 0.7),
+    Case("triplet_margin_loss", X, Y, CHANCES, 1.0, 3.0, 1e-6, True, 0),
     Case("mse_loss_backward", GRAD, X, Y, 1),
     Case("smooth_l1_loss_backward", Y, X, Y, 0, 2.0),
     Case("huber_loss_backward", GRAD, X, Y, 2, 1.5),

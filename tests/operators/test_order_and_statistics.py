@@ -35,6 +35,9 @@ test_sorting = against_eager(
     Case("median.dim", HOLES, 1),
     Case("nanmedian.dim", HOLES, 0, True),
     Case("nanmedian", HOLES),
+    Case("quantile", X, torch.tensor([0.0, 0.3, 1.0]), 1, True),
+    Case("quantile.scalar", HOLES, 0.5, 1, interpolation="nearest"),
+    Case("nanquantile.scalar", HOLES, 0.6, interpolation="midpoint"),
     Case("mode", TIES, 1, results=[0], dtypes=ALL),
 )
 

@@ -33,6 +33,8 @@ DRAWS = [
     Case("dropout", ONES, 0.3, True),
     Case("feature_dropout", ONES.view(100, 100, 2), 0.6, True),
     Case("native_dropout", ONES, 0.75, True, results=[0]),
+    Case("alpha_dropout", ONES, 0.3, True),
+    Case("feature_alpha_dropout", ONES.view(100, 100, 2), 0.2, True),
     Case("rrelu", -ONES, 0.1, 0.5, True),
 ]
 
