@@ -36,7 +36,7 @@ _SIZE_FUNCTIONS: dict[str, Any] = {
 
 
 class OutOfRange(Exception):
-    """A `Bounded` value was not."""
+    """A `Bounded` value was not, or a store missed its tensor."""
 
 
 def run_stage(stage: Stage, tensors: Mapping[Tensor, Array], workers: Executor) -> None:
@@ -69,7 +69,10 @@ class _Box:
                 offsets, kept, data = np.broadcast_arrays(
                     self._offsets(target), self._holds(target), self._value(value)
                 )
-                self.tensors[target.tensor][offsets[kept]] = data[kept]
+                flat, offsets = self.tensors[target.tensor], offsets[kept]
+                if offsets.min(initial=0) < 0 or offsets.max(initial=-1) >= flat.size:
+                    raise OutOfRange
+                flat[offsets] = data[kept]
 
     def _value(self, node: Expression) -> Array:
         if node not in self.values:
