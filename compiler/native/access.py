@@ -58,7 +58,7 @@ class Access:
         may_broadcast = sizes.interval(stride)[1] <= 1
         return when(1, [0, None] if may_broadcast else [None])[0]
 
-    def store(self, value: Value) -> None:
+    def store(self, value: Value, is_streaming: bool) -> None:
         builder, stride = self.indices.builder, self._stride()
         is_scalar = stride == 0 and not value.lanes
         conditions = self._conditions(self.guard if is_scalar else self.guard + self.tail)
@@ -77,13 +77,27 @@ class Access:
             if stride != 1:
                 value, mask = value.shuffle(sources), self._spaced(mask, sources)
             pointer = self._pointer(uniform, value.lanes, True, first)
-            if mask is None:
+            if mask is None and is_streaming:
+                self._stream(value, pointer)
+            elif mask is None:
                 builder.do(f"store {value}, {pointer}, align {self._size}")
             else:
                 builder.do(f"call void @llvm.masked.store({value}, {self._at(pointer)}, {mask})")
         else:
             pointers, mask = self._scattered(conditions)
             builder.do(f"call void @llvm.masked.scatter({value}, {self._at(pointers)}, {mask})")
+
+    def _stream(self, value: Value, pointer: Value) -> None:
+        """Only an aligned store can pass the caches by."""
+        builder, nbytes = self.indices.builder, value.lanes * self._size
+        address = builder.here(f"ptrtoint {pointer} to i64", "i64", 0)
+        builder.branch(
+            (address & (nbytes - 1)).compare("eq", 0),
+            lambda: builder.do(
+                f"store {value}, {pointer}, align {nbytes}, !nontemporal !{{i32 1}}"
+            ),
+            lambda: builder.do(f"store {value}, {pointer}, align {self._size}"),
+        )
 
     def prefetch(self) -> None:
         """Fetch the line of the first lane, whatever the guard says."""

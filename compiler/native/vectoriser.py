@@ -85,7 +85,8 @@ class Vectoriser:
             case loop.LoadOp():
                 self._load(op)
             case loop.StoreOp():
-                self._access(op).store(casts.to_stored(self[op.operands[0]]))
+                value = casts.to_stored(self[op.operands[0]])
+                self._access(op).store(value, is_streaming=op.streaming is not None)
             case loop.PrefetchOp():
                 self._access(op).prefetch()
             case loop.ConstantOp():

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -105,17 +106,29 @@ class LoadOp(AccessOp):
 
 @irdl_op_definition
 class StoreOp(AccessOp):
+    """`streaming` asks that the value go past the caches, and changes nothing else."""
+
     name = "loop.store"
     value = operand_def()
+    streaming = opt_prop_def(UnitAttr)
+
+    @classmethod
+    def of(cls, address: Address, value: SSAValue, is_streaming: bool = False) -> Self:
+        op = cls.at(address, value)
+        op.streaming = UnitAttr() if is_streaming else None
+        return op
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
+        is_streaming = bool(parser.parse_optional_keyword("streaming"))
         value = parser.parse_operand()
         parser.parse_keyword("to")
-        return cls.at(Address.parse(parser), value)
+        return cls.of(Address.parse(parser), value, is_streaming)
 
     def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.value, " to")
+        print_parts(
+            printer, " streaming " if self.streaming is not None else " ", self.value, " to"
+        )
         self.address.print(printer)
 
 

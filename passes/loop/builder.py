@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import count
 
@@ -52,6 +52,8 @@ class LoopBuilder:
         self.threads = threads
         """How many threads a loop opened here may use."""
         self.is_fused = False
+        self.streamed: Container[Tensor] = ()
+        """The tensors whose stores go past the caches."""
         self.body = Block(arg_types=[tensor.type for tensor in tensors])
         self.scratch_types: list[BufferType] = []
         self._buffers: dict[Tensor, SSAValue] = dict(zip(tensors, self.body.args, strict=True))
@@ -213,7 +215,7 @@ class LoopBuilder:
         self.add(loop.PrefetchOp.at(loop.Address(self._buffers[tensor], offset)))
 
     def store(self, target: Element, value: SSAValue) -> None:
-        self.add(loop.StoreOp.at(self.address(target), value))
+        self.add(loop.StoreOp.of(self.address(target), value, target.tensor in self.streamed))
 
     def make_stores(self, stage: Stage) -> None:
         for target, value in stage.stores:

@@ -31,7 +31,7 @@ def with_prefetches(
         return stages
     firsts = [
         element(slot, [0] * len(shape))
-        for slot in (*body.inputs, *body.outputs)
+        for slot in body.inputs
         if slot.type.shape == shape and estimate(slot.type.nbytes) > 8 * target.l2_bytes
     ]
     passes = [position for position, own in enumerate(shapes) if own == shape]

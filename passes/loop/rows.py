@@ -24,11 +24,13 @@ from torchsmelt.passes.loop.prefetching import with_prefetches
 
 Scratch = Callable[..., Element]
 
+_LARGEST_CACHE = 32 << 20
 _FEWEST_TILES = 4
 _LONGEST_COMMON_TILE = 24
 
 
 def schedule_body(builder: LoopBuilder, body: Body) -> None:
+    builder.streamed = _streamed_outputs(body)
     if not body.shared and len(body.stages) == 1:
         _schedule_stage(builder, body.stages[0])
         return
@@ -64,6 +66,19 @@ def _schedule_stage(builder: LoopBuilder, stage: Stage) -> None:
         schedule_contraction(builder, product, stage.tile)
     else:
         schedule_map(builder, stage)
+
+
+def _streamed_outputs(body: Body) -> list[Tensor]:
+    """Those that no cache could keep, and that a map writes in whole rows and never reads."""
+    read = {load.tensor for stage in body.stages for load in stage.loads}
+    return [
+        target.tensor
+        for stage in body.stages
+        if not stage.tile and not stage.ordered and len(stage.stores) == 1
+        for target in stage.targets
+        if target.tensor in body.outputs and target.tensor not in read
+        if fewest([type_of(target.tensor).nbytes]) > _LARGEST_CACHE
+    ]
 
 
 def _products(body: Body) -> Iterator[Contraction]:

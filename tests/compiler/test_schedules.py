@@ -221,6 +221,12 @@ def test_long_sums_are_as_accurate_as_eager(dim):
     np.testing.assert_allclose(program(x), x.double().sum(dim), rtol=1e-6)
 
 
+def test_a_result_too_large_for_the_caches_is_right_in_rows_of_any_alignment():
+    x = torch.randn(8200, 1027)
+    program = torchsmelt.compile(torch.export.export(Function(lambda x: x.softmax(-1)), (x,)))
+    torch.testing.assert_close(program(x), x.softmax(-1))
+
+
 def test_a_weight_that_is_used_many_times_is_packed_once():
     weight = torch.randn(64, 64)
     exported = torch.export.export(Function(lambda x: (x @ weight).tanh() @ weight), (weight + 1,))

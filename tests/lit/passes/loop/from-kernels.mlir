@@ -93,6 +93,15 @@ func.func @kernels_on_different_rows_share_a_function(%x: !memory.buffer<[8, 8],
 
 // -----
 
+// CHECK-LABEL: func.func @a_huge_result_goes_past_the_caches
+// CHECK:         loop.store streaming
+func.func @a_huge_result_goes_past_the_caches(%x: !memory.buffer<[10000000], f32>) -> !memory.buffer<[10000000], f32> {
+  %y = kernel.compute(%x) <in0: f32[10000000], out0: f32[10000000] for i < 10000000 { out0[i] = neg(in0[i]) }>
+  return %y : !memory.buffer<[10000000], f32>
+}
+
+// -----
+
 // CHECK-LABEL: func.func @a_sort_merges_runs_until_one_is_left
 // CHECK:         loop.for {{.*}} while
 func.func @a_sort_merges_runs_until_one_is_left(%x: !memory.buffer<[4, s0], f32>) -> !memory.buffer<[4, s0], si64> {
