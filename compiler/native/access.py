@@ -82,6 +82,7 @@ class Access:
             elif mask is None:
                 builder.do(f"store {value}, {pointer}, align {self._size}")
             else:
+                value = _opaque(value)
                 builder.do(f"call void @llvm.masked.store({value}, {self._at(pointer)}, {mask})")
         else:
             pointers, mask = self._scattered(conditions)
@@ -248,6 +249,22 @@ def _separate(conditions: Sequence[Value]) -> tuple[Value | None, Value | None]:
     """What all lanes share, and the mask."""
     uniform = conjunction(condition for condition in conditions if not condition.lanes)
     return uniform, conjunction(condition for condition in conditions if condition.lanes)
+
+
+def _opaque(value: Value) -> Value:
+    """Hide from LLVM that integers were narrowed. The fence makes no instruction.
+
+    For AVX-512, LLVM folds the narrowing into a masked store; and if the mask is a constant with
+    one lane, it then stores that lane at its old width, over the elements after it.
+    """
+    words, rest = divmod(value.lanes * value.bits, 32)
+    if value.is_float or value.bits == 64 or rest:
+        return value
+    floats = value.builder.pure(f"bitcast {value} to <{words} x float>", "float", words, value)
+    fenced = floats.intrinsic("arithmetic.fence")
+    return value.builder.pure(
+        f"bitcast {fenced} to {value.type}", value.element, value.lanes, fenced
+    )
 
 
 def _transpose(rows: list[Value]) -> list[Value]:
