@@ -123,7 +123,9 @@ SCALAR_FUNCTIONS: dict[str, ScalarFunction] = {
     "shift_right": ScalarFunction(2, INTEGERS, np.right_shift),
     "where": ScalarFunction(3, ANY, np.where),
     **{name: ScalarFunction(1, FLOATS, function) for name, function in _UNARY_FLOAT.items()},
-    **{name: ScalarFunction(2, ANY, test, is_predicate=True) for name, test in _COMPARISONS.items()},
+    **{
+        name: ScalarFunction(2, ANY, test, is_predicate=True) for name, test in _COMPARISONS.items()
+    },
 }
 
 COMBINERS: dict[str, np.ufunc] = {

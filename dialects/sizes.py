@@ -44,6 +44,9 @@ class Symbol:
         return hash(self.name)
 
     def __reduce__(self) -> tuple[type[Symbol], tuple[object, ...]]:
+        return Symbol, (self.name, self.low, self.high, self.extent)  # `size` refers back to it.
+
+    def __reduce__(self) -> tuple[type[Symbol], tuple[object, ...]]:
         return Symbol, (self.name, self.low, self.high, self.extent)  # `size` would be a cycle.
 
     @property
@@ -72,6 +75,9 @@ class Call:
 
     def __hash__(self) -> int:
         return hash(self.text)
+
+    def __reduce__(self) -> tuple[type[Call], tuple[object, ...]]:
+        return Call, (self.function, self.arguments)
 
     @lazy
     def interval(self) -> Interval:

@@ -1,4 +1,5 @@
 import operator
+import pickle
 
 import pytest
 from hypothesis import given, settings
@@ -61,6 +62,11 @@ def test_a_reshape_of_symbolic_sizes_leaves_no_division():
     shape = (M.size, N.size, 4)
     index = (index_below("b", M.size).size, I.size, J.size)
     assert unflatten(flat_offset(index, shape), shape) == index
+
+
+def test_a_size_pickles_after_its_atoms_have_been_used():
+    size = (N.size + 1) // 2 * I.size
+    assert pickle.loads(pickle.dumps(size)) == size
 
 
 def test_branching_on_an_undecided_size_raises():
