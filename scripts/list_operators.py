@@ -30,7 +30,8 @@ PyTorch's promotion rules. An op on 16-bit floats computes in float32 and rounds
 
 - Complex, sparse, quantised and 8-bit float tensors.
 - FFTs, and the ops that PyTorch hands to LAPACK: factorisations, solvers and determinants.
-- Recurrent layers on packed sequences, or on a sequence of dynamic length.
+- Recurrent layers on packed sequences or on a sequence of dynamic length, and `unique` of rows of
+  dynamic length.
 - Interpolation of integer images by anything but the nearest neighbour.
 - Bessel's J and Y in float64, and bicubic `grid_sample` in 16-bit floats, where eager's own results
   are too inexact to be matched.

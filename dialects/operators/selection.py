@@ -31,7 +31,7 @@ def _true_positions(mask: Tensor, count: Size | None = None) -> Tensor:
 def _unravel(positions: Tensor, shape: tuple[Size, ...]) -> list[Tensor]:
     columns: list[Tensor] = []
     for size in reversed(shape[1:]):
-        outer = positions // size
+        outer = positions // sizes.maximum(size, 1)
         columns.insert(0, positions - outer * size)
         positions = outer
     return [positions, *columns]

@@ -83,6 +83,7 @@ test_sizes_that_depend_on_data = against_eager(
     Case("nonzero_numpy", REPEATED),
     Case("nonzero_static", REPEATED, size=18, fill_value=-2),
     Case("nonzero_static", REPEATED, size=3),
+    Case("nonzero_static", floats(2, 0), size=3),
     Case("masked_select", floats(3, 1), bools(3, 4), dtypes=ALL),
     Case("repeat_interleave.Tensor", torch.tensor([0, 2, 0, 3, 0])),
     Case("repeat_interleave.self_Tensor", X, torch.tensor([1, 0, 3, 2]), 1),
