@@ -44,9 +44,6 @@ class Symbol:
         return hash(self.name)
 
     def __reduce__(self) -> tuple[type[Symbol], tuple[object, ...]]:
-        return Symbol, (self.name, self.low, self.high, self.extent)  # `size` refers back to it.
-
-    def __reduce__(self) -> tuple[type[Symbol], tuple[object, ...]]:
         return Symbol, (self.name, self.low, self.high, self.extent)  # `size` would be a cycle.
 
     @property
