@@ -30,7 +30,7 @@ from torchsmelt.dialects.storage import CACHE_LINE
 from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest
 from torchsmelt.passes.kernel.contractions import Contraction
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
-from torchsmelt.passes.loop.maps import cycles, instructions
+from torchsmelt.passes.loop.costs import cycles, instructions
 from torchsmelt.passes.loop.reductions import accumulate
 
 _MOST_BLOCK_ROWS = 256

@@ -3,14 +3,14 @@
 from contextlib import ExitStack
 
 from torchsmelt.dialects import loop, sizes
-from torchsmelt.dialects.dtypes import DType
-from torchsmelt.dialects.kernel.expressions import Apply, Constant, elements
+from torchsmelt.dialects.kernel.expressions import elements
 from torchsmelt.dialects.kernel.stages import Stage, extent, shape_of, volume
 from torchsmelt.dialects.sizes import Size, Symbol
 from torchsmelt.dialects.target import Target
 from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest, widest
-from torchsmelt.passes.kernel.pointwise import COSTLY, cost_of
+from torchsmelt.passes.kernel.pointwise import COSTLY
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
+from torchsmelt.passes.loop.costs import cycles, instructions, lanes_of
 from torchsmelt.passes.loop.reductions import emit_reduction, written_out
 
 _MOST_TERMS = 25
@@ -20,26 +20,6 @@ _LONGEST_INTERLEAVING = 4
 _BAND = 256
 _CHUNK = 2048
 """The length of the pieces into which a long row is cut, when the threads need more rows."""
-
-
-def lanes_of(stage: Stage, target: Target) -> int:
-    """As many lanes as the widest float fills; indices and masks may take more registers."""
-    has_doubles = any(node.dtype is DType.float64 for node in stage.nodes)
-    return target.lanes(DType.float64 if has_doubles else DType.float32)
-
-
-def instructions(stage: Stage) -> int:
-    """About how many instructions one point of the stage takes."""
-    return sum(
-        cost_of(node.function) if isinstance(node, Apply) else 1
-        for node in stage.nodes
-        if not isinstance(node, Constant)
-    )
-
-
-def cycles(stage: Stage, target: Target) -> Size:
-    per_point = 1 if stage.tile else instructions(stage)
-    return stage.points * per_point // (lanes_of(stage, target) * (2 if stage.tile else 1))
 
 
 def schedule_map(builder: LoopBuilder, stage: Stage) -> None:

@@ -1,6 +1,6 @@
 """Keeping main memory busy while a kernel of several stages works in its scratch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from torchsmelt.dialects.kernel.expressions import (
@@ -13,6 +13,7 @@ from torchsmelt.dialects.kernel.expressions import (
 from torchsmelt.dialects.kernel.stages import Body, Stage, indices_of, shape_of
 from torchsmelt.dialects.target import Target
 from torchsmelt.passes.kernel.axes import estimate, widest
+from torchsmelt.passes.loop.costs import instructions
 
 PREFETCHING = "prefetching"
 """A function of a value, a tensor's first element and an offset, which it prefetches."""
@@ -20,9 +21,7 @@ PREFETCHING = "prefetching"
 _PARTS = 16
 
 
-def with_prefetches(
-    body: Body, block_rows: int, target: Target, cost: Callable[[Stage], int]
-) -> Sequence[Stage]:
+def with_prefetches(body: Body, block_rows: int, target: Target) -> Sequence[Stage]:
     """Each pass over the rows asks for a part of the next block's, in proportion to its cost."""
     stages = list(body.stages)
     shapes = [shape_of((*stage.axes, *stage.reduced)) for stage in stages]
@@ -35,8 +34,8 @@ def with_prefetches(
         if slot.type.shape == shape and estimate(slot.type.nbytes) > 8 * target.l2_bytes
     ]
     passes = [position for position, own in enumerate(shapes) if own == shape]
-    costs = list(accumulate((cost(stages[position]) for position in passes), initial=0))
-    cuts = [_PARTS * so_far // costs[-1] for so_far in costs]
+    costs = [instructions(stages[position], innermost=True) for position in passes]
+    cuts = [_PARTS * so_far // sum(costs) for so_far in accumulate(costs, initial=0)]
     for position, (start, end) in zip(passes, pairwise(cuts), strict=True):
         stage = stages[position]
         *row, column = indices_of(axes := (*stage.axes, *stage.reduced))

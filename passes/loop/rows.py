@@ -19,7 +19,8 @@ from torchsmelt.passes.kernel.axes import estimate, fewest, round_up
 from torchsmelt.passes.kernel.contractions import Contraction
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.contractions import schedule_contraction
-from torchsmelt.passes.loop.maps import cycles, instructions, schedule_map
+from torchsmelt.passes.loop.costs import cycles
+from torchsmelt.passes.loop.maps import schedule_map
 from torchsmelt.passes.loop.prefetching import with_prefetches
 
 Scratch = Callable[..., Element]
@@ -43,7 +44,7 @@ def schedule_body(builder: LoopBuilder, body: Body) -> None:
     blocks = sizes.ceildiv(units, most)
     if fewest(shape_of(outer)) < builder.threads * TASKS_PER_WORKER:
         blocks = sizes.minimum(round_up(blocks, builder.threads), units)
-    stages = with_prefetches(body, most * unit, builder.target, instructions)
+    stages = with_prefetches(body, most * unit, builder.target)
     work = sizes.total(cycles(stage, builder.target) for stage in body.stages)
     with builder.share_out([*shape_of(outer), blocks], work) as (*indices, block):
         start, count = builder.part_of(length, unit, block, blocks)

@@ -108,3 +108,25 @@ func.func @a_sort_merges_runs_until_one_is_left(%x: !memory.buffer<[4, s0], f32>
   %y = kernel.argsort %x descending 0 : i64 : !memory.buffer<[4, s0], f32> -> !memory.buffer<[4, s0], si64>
   return %y : !memory.buffer<[4, s0], si64>
 }
+
+// -----
+
+// The division happens once a row, so its pass gets no larger part than the sum deserves.
+// CHECK-LABEL: func.func @passes_over_a_row_share_the_prefetching_of_the_next
+// CHECK:         combine add
+// CHECK-NEXT:    loop.prefetch %arg0[floordiv({{n[0-9]+}}, 16) +
+// CHECK:         loop.prefetch %arg0[floordiv({{n[0-9]+}} * 15, 16) +
+// CHECK:         loop.store streaming
+func.func @passes_over_a_row_share_the_prefetching_of_the_next(%x: !memory.buffer<[4096, 4096], f32>) -> !memory.buffer<[4096, 4096], f32> {
+  %y = kernel.compute(%x) <
+    in0: f32[4096, 4096], out0: f32[4096, 4096], tmp0: f32[4096]
+    shared 1
+    for i < 4096 over k < 4096 {
+      tmp0[i] = div(f32 "1.0", reduce add(in0[i, k]))
+    }
+    for i < 4096, j < 4096 {
+      out0[i, j] = exp(mul(in0[i, j], tmp0[i]))
+    }
+  >
+  return %y : !memory.buffer<[4096, 4096], f32>
+}

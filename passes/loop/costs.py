@@ -1,0 +1,28 @@
+"""Rough costs of a stage, from which the schedules choose."""
+
+from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.kernel.expressions import Apply, Constant, walk
+from torchsmelt.dialects.kernel.stages import Stage
+from torchsmelt.dialects.sizes import Size
+from torchsmelt.dialects.target import Target
+from torchsmelt.passes.kernel.pointwise import cost_of
+
+
+def lanes_of(stage: Stage, target: Target) -> int:
+    """As many lanes as the widest float fills; indices and masks may take more registers."""
+    has_doubles = any(node.dtype is DType.float64 for node in stage.nodes)
+    return target.lanes(DType.float64 if has_doubles else DType.float32)
+
+
+def instructions(stage: Stage, innermost: bool = False) -> int:
+    """About how many instructions one point takes; `innermost` omits what follows a reduction."""
+    return sum(
+        cost_of(node.function) if isinstance(node, Apply) else 1
+        for node in (walk(stage.reduction) if innermost and stage.reduction else stage.nodes)
+        if not isinstance(node, Constant)
+    )
+
+
+def cycles(stage: Stage, target: Target) -> Size:
+    per_point = 1 if stage.tile else instructions(stage)
+    return stage.points * per_point // (lanes_of(stage, target) * (2 if stage.tile else 1))
