@@ -1,5 +1,4 @@
-"""Programs from torch._decomp import decomposition_table
-from torch.export give eager's results, and have eager's effects."""
+"""Programs from torch.export give eager's results, and have eager's effects."""
 
 import collections
 import copy
