@@ -72,6 +72,7 @@ class DType(Enum):
 
 DTYPE_BY_CODE = {dtype.code: dtype for dtype in DType if dtype.code >= 0}
 DTYPE_BY_SPELLING = {dtype.spelling: dtype for dtype in DType}
+SIGNIFICANT_BITS = {DType.bfloat16: 8, DType.float16: 11, DType.float32: 24, DType.float64: 53}
 
 
 def computation_dtype(dtype: DType) -> DType:

@@ -31,13 +31,12 @@ from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.scalar_types import dtype_of, scalar_type
 from torchsmelt.dialects.size_syntax import (
     SizesAttr,
-    format_sizes,
     parse_dtype,
     parse_size,
     parse_sizes,
     without_bounds,
 )
-from torchsmelt.dialects.sizes import Size, product
+from torchsmelt.dialects.sizes import Size, format_sizes, product
 from torchsmelt.dialects.torch.literals import TensorLiteral
 
 if TYPE_CHECKING:

@@ -5,7 +5,6 @@ negative; no other is.
 """
 
 import math
-from collections.abc import Iterable
 from functools import lru_cache
 
 from xdsl.ir import Data
@@ -14,7 +13,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from torchsmelt.dialects.dtypes import DTYPE_BY_SPELLING, DType
-from torchsmelt.dialects.sizes import FUNCTIONS, Size, Symbol, substitute, symbols
+from torchsmelt.dialects.sizes import FUNCTIONS, Size, Symbol, format_sizes, substitute, symbols
 
 
 @lru_cache(maxsize=1024)
@@ -38,10 +37,6 @@ def parse_size(parser: AttrParser) -> Size:
 def parse_sizes(parser: AttrParser) -> tuple[Size, ...]:
     square = parser.Delimiter.SQUARE
     return tuple(parser.parse_comma_separated_list(square, lambda: parse_size(parser)))
-
-
-def format_sizes(sizes: Iterable[Size]) -> str:
-    return f"[{', '.join(map(str, sizes))}]"
 
 
 def parse_dtype(parser: AttrParser) -> DType:

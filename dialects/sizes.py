@@ -176,7 +176,7 @@ class Expr:
     @lazy
     def interval(self) -> Interval:
         products = [
-            reduce(_multiply_intervals, (atom.interval for atom in monomial), (float(c), float(c)))
+            reduce(multiply_intervals, (atom.interval for atom in monomial), (float(c), float(c)))
             if abs(c) < 2**53
             else (-math.inf, math.inf)
             for monomial, c in self.terms
@@ -239,6 +239,10 @@ def symbols(*sizes: Size) -> frozenset[Symbol]:
 
 def interval(size: Size) -> Interval:
     return size.interval if isinstance(size, Expr) else (size, size)
+
+
+def format_sizes(sizes: Iterable[Size]) -> str:
+    return f"[{', '.join(map(str, sizes))}]"
 
 
 def total(sizes: Iterable[Size]) -> Size:
@@ -416,7 +420,7 @@ def _polynomial(unmerged: Iterable[tuple[Monomial, int]]) -> Size:
     return Expr((*ordered, *terms(constant)))
 
 
-def _multiply_intervals(left: Interval, right: Interval) -> Interval:
+def multiply_intervals(left: Interval, right: Interval) -> Interval:
     corners = [a * b if a and b else 0 for a in left for b in right]
     return min(corners), max(corners)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -50,11 +51,9 @@ def array_of(tensor: torch.Tensor) -> NDArray[Any]:
 
 def bounds(symbol: Any, ranges: Mapping[Any, Any]) -> tuple[float, float]:
     if symbol not in ranges:
-        return 0, float("inf")
+        return 0, math.inf
     low, high = ranges[symbol].lower, ranges[symbol].upper
-    return float("-inf") if low == -int_oo else int(low), float("inf") if high == int_oo else int(
-        high
-    )
+    return -math.inf if low == -int_oo else int(low), math.inf if high == int_oo else int(high)
 
 
 def size_of(size: int | torch.SymInt, ranges: Mapping[Any, Any]) -> Size | None:

@@ -308,9 +308,8 @@ class Builder:
             labels.append(self._blocks[-1].label)
             values = arm() or ()
             arms.append((self._scopes.pop().block, values))
-        self._scopes[
-            -1
-        ].block.terminator = f"br {condition}, label %{labels[0]}, label %{labels[1]}"
+        start = self._scopes[-1].block
+        start.terminator = f"br {condition}, label %{labels[0]}, label %{labels[1]}"
         join = self._scopes[-1].block = self._new_block()
         for block, _ in arms:
             block.terminator = block.terminator or f"br label %{join.label}"

@@ -127,14 +127,15 @@ class Indices:
                     coefficient *= factor
                 else:
                     factors.append(factor)
-                    low, high = _scaled(low, high, *atom.interval)
+                    low, high = sizes.multiply_intervals((low, high), atom.interval)
             if not factors:
                 constant += coefficient
             elif coefficient:
                 factors.sort(key=lambda factor: factor.depth)
                 product = reduce(Value.__mul__, factors)
                 scale = coefficient if abs(coefficient) < 2**63 else math.inf
-                terms.append(Term(product, coefficient, *_scaled(low, high, scale, scale)))
+                reach = sizes.multiply_intervals((low, high), (scale, scale))
+                terms.append(Term(product, coefficient, *reach))
         terms.sort(key=lambda term: term.value.depth)
         return terms, constant
 
@@ -196,11 +197,6 @@ class Indices:
 @lru_cache(maxsize=1024)
 def _symbols(call: Call) -> tuple[Symbol, ...]:
     return tuple(call.size.symbols)
-
-
-def _scaled(low: float, high: float, least: float, most: float) -> Interval:
-    corners = [x * y if x and y else 0 for x in (low, high) for y in (least, most)]
-    return min(corners), max(corners)
 
 
 def _quotient(dividend: Value, divisor: Value, call: Call) -> Value:

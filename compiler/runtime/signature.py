@@ -13,12 +13,16 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from torchsmelt.dialects.diagnostics import Diagnostic, error_at
 from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.memory import SharingOp, buffer_type, literal_array
-from torchsmelt.dialects.size_syntax import format_sizes
-from torchsmelt.dialects.sizes import Size, Symbol, as_symbol, stride, symbols
+from torchsmelt.dialects.sizes import Size, Symbol, as_symbol, format_sizes, stride, symbols
 from torchsmelt.dialects.storage import Array
 from torchsmelt.dialects.torch.literals import TensorLiteral
 from torchsmelt.frontend import nesting
 from torchsmelt.frontend.nesting import Nesting
+from torchsmelt.passes.general.functions import (
+    argument_attributes,
+    result_attributes,
+    return_of,
+)
 from torchsmelt.passes.memory import host
 from torchsmelt.passes.memory.accesses import root_of
 from torchsmelt.passes.memory.placement import Block
@@ -89,7 +93,7 @@ class Signature:
 
     @classmethod
     def of(cls, function: FuncOp) -> Signature:
-        attributes = host.argument_attributes(function)
+        attributes = argument_attributes(function)
         parameters, state = _parameters(function)
         return cls(
             parameters,
@@ -117,7 +121,7 @@ class Signature:
 
 def initial_state(function: FuncOp) -> Iterator[Array]:
     """A splat gives one element, so that a large empty cache is not kept a second time."""
-    for argument, marks in zip(function.args, host.argument_attributes(function), strict=True):
+    for argument, marks in zip(function.args, argument_attributes(function), strict=True):
         if (literal := marks.get(host.STATE)) is not None:
             array = literal_array(function, literal, buffer_type(argument))
             yield (
@@ -148,7 +152,7 @@ def _nesting(function: FuncOp) -> Nesting | None:
 def _parameters(function: FuncOp) -> tuple[tuple[Parameter, ...], tuple[Parameter, ...]]:
     parameters: list[Parameter] = []
     state: list[Parameter] = []
-    for argument, marks in zip(function.args, host.argument_attributes(function), strict=True):
+    for argument, marks in zip(function.args, argument_attributes(function), strict=True):
         if not marks.keys().isdisjoint(host.PLANNED):
             continue
         type, given = buffer_type(argument), marks.get(host.NAME)
@@ -176,8 +180,8 @@ def _alignment(argument: BlockArgument) -> int:
 
 
 def _results(function: FuncOp) -> Iterator[Result]:
-    returned = host.return_op(function).operands
-    for value, marks in zip(returned, host.result_attributes(function), strict=True):
+    returned = return_of(function).operands
+    for value, marks in zip(returned, result_attributes(function), strict=True):
         type, root, alias = buffer_type(value), root_of(value), host.integer(marks, host.ALIAS)
         slot = root.index if isinstance(root, BlockArgument) and alias is None else None
         yield Result(*type.data, host.SCALAR in marks and not type.shape, alias, slot)

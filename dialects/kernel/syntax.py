@@ -37,13 +37,12 @@ from torchsmelt.dialects.loop import CASTS
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.dialects.scalars import COMBINERS, SCALAR_FUNCTIONS
 from torchsmelt.dialects.size_syntax import (
-    format_sizes,
     named,
     parse_dtype,
     parse_size,
     parse_sizes,
 )
-from torchsmelt.dialects.sizes import Size, Symbol, index_below
+from torchsmelt.dialects.sizes import Size, Symbol, format_sizes, index_below
 
 _LONGEST_INLINE_TEXT = 70
 

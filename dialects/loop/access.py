@@ -27,11 +27,10 @@ from torchsmelt.dialects.memory import BufferType, buffer_type
 from torchsmelt.dialects.scalar_types import scalar_type
 from torchsmelt.dialects.size_syntax import (
     SizesAttr,
-    format_sizes,
     parse_size,
     parse_sizes,
 )
-from torchsmelt.dialects.sizes import Size
+from torchsmelt.dialects.sizes import Size, format_sizes
 
 
 @dataclass(frozen=True)

@@ -37,12 +37,11 @@ from torchsmelt.dialects.loop.syntax import (
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.dialects.size_syntax import (
     SizesAttr,
-    format_sizes,
     named,
     parse_size,
     parse_sizes,
 )
-from torchsmelt.dialects.sizes import Size, Symbol
+from torchsmelt.dialects.sizes import Size, Symbol, format_sizes
 
 
 @irdl_op_definition

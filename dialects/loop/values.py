@@ -34,11 +34,10 @@ from torchsmelt.dialects.scalar_types import dtype_of, scalar_type
 from torchsmelt.dialects.scalars import SCALAR_FUNCTIONS
 from torchsmelt.dialects.size_syntax import (
     SizesAttr,
-    format_sizes,
     named,
     parse_size,
 )
-from torchsmelt.dialects.sizes import Size, Symbol
+from torchsmelt.dialects.sizes import Size, Symbol, format_sizes
 
 CASTS = ("convert", "bitcast")
 """What `loop.apply` takes besides the scalar functions. The result's type is the target."""

@@ -122,6 +122,11 @@ def promote(left: DType, right: DType) -> DType:
     return promote_types(left, right)
 
 
+@composite("aten.can_cast")
+def can_cast(source: DType, target: DType) -> bool:
+    return category(source) <= category(target)
+
+
 _QUERIES: dict[str, Callable[[Tensor], Any]] = {
     "aten.size": lambda x: list(x.shape),
     "aten.sym_size": lambda x: list(x.shape),
@@ -155,8 +160,3 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "aten.str": lambda _: UNKNOWN,
     "aten.warn": lambda *_: None,
 }
-
-
-@composite("aten.can_cast")
-def can_cast(source: DType, target: DType) -> bool:
-    return category(source) <= category(target)

@@ -15,7 +15,7 @@ from torchsmelt.dialects.semantics import (
     require,
     unsupported,
 )
-from torchsmelt.dialects.semantics.facts import format_shape
+from torchsmelt.dialects.sizes import format_sizes
 
 _STRIDED_LAYOUT = 0
 
@@ -78,7 +78,7 @@ def assert_tensor_metadata(
         require(x.dtype is dtype, f"expected a tensor of {dtype}, got {x.dtype}")
     if shape is not None:
         matches = len(shape) == x.ndim and sizes.all_of(*map(sizes.equal, shape, x.shape))
-        require(matches, f"expected shape {format_shape(shape)}, got {format_shape(x.shape)}")
+        require(matches, f"expected shape {format_sizes(shape)}, got {format_sizes(x.shape)}")
 
 
 @composite("aten._assert_async", "aten._assert_async.msg")

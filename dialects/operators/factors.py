@@ -5,7 +5,15 @@ from __future__ import annotations
 import math
 
 from torchsmelt.dialects.operators.arithmetic import promoted
-from torchsmelt.dialects.semantics import DType, Tensor, composite, elementwise, require, where
+from torchsmelt.dialects.semantics import (
+    DType,
+    Tensor,
+    composite,
+    elementwise,
+    require,
+    require_float,
+    where,
+)
 
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
@@ -31,13 +39,12 @@ def lcm(x: Tensor, y: Tensor) -> Tensor:
 
 @composite("aten.frexp.Tensor")
 def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
-    require(x.dtype.is_floating_point, f"expected a floating-point tensor, got {x.dtype}")
+    require_float(x)
     wide = x.to(DType.float64)
     is_tiny = wide.abs() < 2.0**-1022
     bits = where(is_tiny, wide * 2.0**64, wide).bitcast(DType.int64)
     exponent = ((bits >> 52) & 0x7FF) - where(is_tiny, 1022 + 64, 1022)
     mantissa = ((bits & ~(0x7FF << 52)) | (1022 << 52)).bitcast(DType.float64)
     is_ordinary = (wide != 0) & (wide.abs() < math.inf)
-    return where(is_ordinary, mantissa, wide).to(x.dtype), where(is_ordinary, exponent, 0).to(
-        DType.int32
-    )
+    exponent = where(is_ordinary, exponent, 0).to(DType.int32)
+    return where(is_ordinary, mantissa, wide).to(x.dtype), exponent

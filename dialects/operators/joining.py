@@ -10,7 +10,6 @@ from typing import Any
 from torchsmelt.dialects import sizes
 from torchsmelt.dialects.operators.views import at_least, slice_
 from torchsmelt.dialects.semantics import (
-    Number,
     Size,
     Tensor,
     as_tensor,
@@ -141,12 +140,6 @@ def meshgrid(axes: list[Tensor], indexing: str = "ij") -> list[Tensor]:
         for dim, x in enumerate(axes)
     ]
     return [x.transpose(0, 1) for x in grids] if indexing == "xy" and len(axes) > 1 else grids
-
-
-@composite("aten.constant_pad_nd")
-def constant_pad_nd(x: Tensor, amounts: list[Size], value: Number = 0) -> Tensor:
-    require(len(amounts) % 2 == 0, f"expected two amounts for each dim, got {amounts}")
-    return x.pad(amounts[-2::-2], amounts[::-2], value)
 
 
 def diagonal_offsets(rows: Size, columns: Size) -> Tensor:

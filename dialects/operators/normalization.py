@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from torchsmelt.dialects import sizes
-from torchsmelt.dialects.dtypes import computation_dtype
+from torchsmelt.dialects.dtypes import SIGNIFICANT_BITS
+from torchsmelt.dialects.operators.resampling import widened
+from torchsmelt.dialects.operators.statistics import other_dims
 from torchsmelt.dialects.semantics import (
     DType,
     Number,
@@ -13,21 +15,18 @@ from torchsmelt.dialects.semantics import (
     Tensor,
     composite,
     full,
-    normalize_dim,
     require,
     require_float,
     same_size,
 )
-from torchsmelt.dialects.semantics.facts import format_shape
+from torchsmelt.dialects.sizes import format_sizes
 
 Triple = tuple[Tensor, Tensor, Tensor]
-
-_EPSILON = {DType.float32: 2.0**-23, DType.float64: 2.0**-52}
 
 
 def _wide(x: Tensor) -> Tensor:
     """Parameters may be f32 beside a 16-bit input, so these ops name their dtypes themselves."""
-    return require_float(x).to(computation_dtype(x.dtype))
+    return widened(require_float(x))
 
 
 def _statistics_dtype(x: Tensor, *parameters: Tensor | None) -> DType:
@@ -205,7 +204,7 @@ def instance_norm(
 def _trailing_dims(x: Tensor, shape: list[Size], *parameters: Tensor | None) -> range:
     for found in [x.shape[-len(shape) :], *(p.shape for p in parameters if p is not None)]:
         fits = len(found) == len(shape) and sizes.all_of(*map(sizes.equal, found, shape))
-        require(fits, f"shape {format_shape(found)} is not the normalized {format_shape(shape)}")
+        require(fits, f"shape {format_sizes(found)} is not the normalized {format_sizes(shape)}")
     return range(x.ndim - len(shape), x.ndim)
 
 
@@ -264,7 +263,8 @@ def fused_rms_norm(
 ) -> tuple[Tensor, Tensor]:
     wide = _wide(x)
     power = (wide * wide).mean(_trailing_dims(x, shape, weight), keepdim=True)
-    rstd = 1 / (power + (_EPSILON[wide.dtype] if eps is None else eps)).sqrt()
+    eps = 2.0 ** (1 - SIGNIFICANT_BITS[wide.dtype]) if eps is None else eps
+    rstd = 1 / (power + eps).sqrt()
     return _affine(wide * rstd, weight).to(x.dtype), rstd
 
 
@@ -329,8 +329,7 @@ def group_norm_backward(
 
 @composite("aten._weight_norm_interface")
 def weight_norm_interface(direction: Tensor, length: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
-    others = [d for d in range(direction.ndim) if d != normalize_dim(dim, direction.ndim)]
-    norm = (_wide(direction) * direction).sum(others, keepdim=True).sqrt()
+    norm = (_wide(direction) * direction).sum(other_dims(direction, dim), keepdim=True).sqrt()
     return (direction * (length / norm)).to(direction.dtype), norm
 
 

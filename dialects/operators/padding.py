@@ -65,10 +65,15 @@ def _pad_backward(margins: Margins, grad: Tensor, x: Tensor, amounts: list[Size]
     return resample_backward(grad, maps, x.shape)
 
 
+@composite("aten.constant_pad_nd")
+def constant_pad_nd(x: Tensor, amounts: list[Size], value: Number = 0) -> Tensor:
+    return x.pad(*_by_dim(x, amounts), value)
+
+
 @composite("aten.pad")
 def pad(x: Tensor, amounts: list[Size], mode: str, value: Number | None) -> Tensor:
     if mode == "constant":
-        return x.pad(*_by_dim(x, amounts), 0 if value is None else value)
+        return constant_pad_nd(x, amounts, 0 if value is None else value)
     require(mode in _MODES, f"expected the mode constant, {', '.join(_MODES)}, got {mode!r}")
     return _pad_with(_MODES[mode], x, amounts)
 

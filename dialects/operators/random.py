@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from torchsmelt.dialects.dtypes import SIGNIFICANT_BITS
 from torchsmelt.dialects.operators.sorting import searchsorted
 from torchsmelt.dialects.semantics import (
     DEFAULT_FLOAT,
@@ -22,14 +23,13 @@ from torchsmelt.dialects.semantics import (
     where,
 )
 
-_SIGNIFICANT_BITS = {DType.bfloat16: 8, DType.float16: 11, DType.float32: 24, DType.float64: 53}
 _SELU_FLOOR = -1.7580993408473766
 
 
 def _unit(shape: Sequence[Size], dtype: DType) -> Tensor:
     """Uniform values that stay below 1 when they are rounded to `dtype`."""
     require(dtype.is_floating_point, f"expected a floating-point dtype, got {dtype}")
-    values, steps = uniform(shape, dtype), 2 ** _SIGNIFICANT_BITS[dtype]
+    values, steps = uniform(shape, dtype), 2 ** SIGNIFICANT_BITS[dtype]
     return values if values.dtype is dtype else ((values * steps).floor() / steps).to(dtype)
 
 
@@ -147,7 +147,7 @@ def random(x: Tensor, *bounds: Size | None) -> Tensor:
 @composite("aten.random.from")
 def random_from(x: Tensor, low: Size, high: Size | None, *_: object) -> Tensor:
     if high is None and x.dtype.is_floating_point:
-        high = 2 ** _SIGNIFICANT_BITS[x.dtype] + 1
+        high = 2 ** SIGNIFICANT_BITS[x.dtype] + 1
     elif high is None:
         high = 2 if x.dtype is DType.bool else 2 ** (x.dtype.bits - (x.dtype.kind == "signed"))
     return _integers(x.shape, low, high, x.dtype)

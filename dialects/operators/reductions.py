@@ -72,9 +72,8 @@ def nansum(
 def nanmean(
     x: Tensor, dims: list[int] | None = None, keepdim: bool = False, dtype: DType | None = None
 ) -> Tensor:
-    return nansum(require_float(x), dims, keepdim, dtype) / _accumulate(
-        "add", x == x, dims, keepdim
-    )
+    count = _accumulate("add", x == x, dims, keepdim)
+    return nansum(require_float(x), dims, keepdim, dtype) / count
 
 
 @composite("aten.count_nonzero", "aten.count_nonzero.dim_IntList")

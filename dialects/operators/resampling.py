@@ -40,9 +40,8 @@ def resample(x: Tensor, maps: Sequence[Taps | None]) -> Tensor:
     for trailing, taps in enumerate(reversed(maps)):
         if taps is not None:
             dim = x.ndim - 1 - trailing
-            result = taps.weighted(take_from(result, dim, taps.positions), trailing).reduce(
-                "add", dim
-            )
+            shares = taps.weighted(take_from(result, dim, taps.positions), trailing)
+            result = shares.reduce("add", dim)
     return result.to(x.dtype)
 
 

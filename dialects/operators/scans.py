@@ -17,6 +17,7 @@ from torchsmelt.dialects.semantics import (
     full,
     iota,
     require,
+    require_float,
     where,
 )
 
@@ -50,7 +51,7 @@ def running_extreme_backward(grad: Tensor, x: Tensor, indices: Tensor, dim: int)
 @composite("aten.logcumsumexp", "aten._logcumsumexp")
 def logcumsumexp(x: Tensor, dim: int) -> Tensor:
     """No one shift suits every prefix, so prefixes are joined in pairs of doubling length."""
-    require(x.dtype.is_floating_point, f"expected a floating-point tensor, got {x.dtype}")
+    require_float(x)
     totals = at_least_1d(x).movedim(dim, -1)
     for step in range(doublings(sizes.maximum(x.size(dim) - 1, 0))):
         shift = sizes.minimum(2**step, x.size(dim))

@@ -21,6 +21,7 @@ from torchsmelt.dialects.semantics import (
     normalize_dim,
     normalize_dims,
     require,
+    require_float,
     result_type,
     where,
 )
@@ -102,7 +103,7 @@ def quantile(
     ignore_nan: bool, x: Tensor, shares: Operand, dim: int | None, keepdim: bool, interpolation: str
 ) -> Tensor:
     require(interpolation in _INTERPOLATIONS, f"expected one of {', '.join(_INTERPOLATIONS)}")
-    require(x.dtype.is_floating_point, f"expected a floating-point tensor, got {x.dtype}")
+    require_float(x)
     shares, dims = as_tensor(shares, x.dtype), normalize_dims(dim, x.ndim)
     rows = sort(x.flatten() if dim is None else at_least_1d(x).movedim(dim, -1), -1)[0]
     last = (rows == rows).sum(-1, keepdim=True) - 1

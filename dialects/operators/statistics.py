@@ -23,6 +23,7 @@ from torchsmelt.dialects.semantics import (
     normalize_dims,
     number,
     require,
+    require_float,
     unsupported,
     where,
 )
@@ -32,14 +33,10 @@ Moments = Callable[[Tensor, Tensor], Any]
 """What an op returns, given the variance and the mean."""
 
 
-def _require_floats(x: Tensor) -> None:
-    require(x.dtype.is_floating_point, f"expected a floating-point tensor, got {x.dtype}")
-
-
 def _corrected(
     finish: Moments, x: Tensor, dims: list[int] | None, correction: Number | None, keepdim: bool
 ) -> Any:
-    _require_floats(x)
+    require_float(x)
     reduced = normalize_dims(dims or None, x.ndim)
     count = number(sizes.product(x.shape[dim] for dim in reduced))
     freedom = count - (1 if correction is None else correction)
@@ -83,7 +80,7 @@ def prims_var(
 
 
 def p_norm(x: Tensor, p: float, dims: int | Iterable[int] | None, keepdim: bool = False) -> Tensor:
-    _require_floats(x)
+    require_float(x)
     if p == 0:
         return (x != 0).sum(dims, keepdim).to(x.dtype)
     if math.isinf(p):
@@ -133,13 +130,13 @@ def linalg_norm(
     return norms if keepdim else norms.squeeze((summed, compared))
 
 
-def _other_dims(x: Tensor, dim: int) -> list[int]:
+def other_dims(x: Tensor, dim: int) -> list[int]:
     return [other for other in range(x.ndim) if other != normalize_dim(dim, x.ndim)]
 
 
 @composite("aten.renorm")
 def renorm(x: Tensor, p: float, dim: int, max_norm: Number) -> Tensor:
-    norms = p_norm(widened(x), p, _other_dims(x, dim), keepdim=True)
+    norms = p_norm(widened(x), p, other_dims(x, dim), keepdim=True)
     return x * where(norms > max_norm, max_norm / (norms + 1e-7), 1).to(x.dtype)
 
 
@@ -207,7 +204,7 @@ def pdist_backward(grad: Tensor, x: Tensor, p: float, distances: Tensor) -> Tens
 
 @composite("aten.histc")
 def histc(x: Tensor, bins: int, lowest: float, highest: float) -> Tensor:
-    _require_floats(x)
+    require_float(x)
     require(bins > 0 and lowest <= highest, "expected a positive count of bins, and min <= max")
     x = x.flatten()
     uses_data = lowest == highest and 0 not in x.shape

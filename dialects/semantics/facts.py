@@ -14,7 +14,7 @@ from typing import TypeAlias
 from torchsmelt.dialects import sizes
 from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.limits import MAX_SIZE_LENGTH
-from torchsmelt.dialects.sizes import Call, Condition, Expr, Size
+from torchsmelt.dialects.sizes import Call, Condition, Expr, Size, format_sizes
 
 Shape: TypeAlias = "tuple[Size, ...]"
 Element: TypeAlias = "bool | int | float | Expr"
@@ -54,7 +54,7 @@ class TensorFact:
         return self is other or (isinstance(other, TensorFact) and self._key == other._key)
 
     def __repr__(self) -> str:
-        shape = "*" if self.shape is None else format_shape(self.shape)
+        shape = "*" if self.shape is None else format_sizes(self.shape)
         return f"tensor<{shape},{self.dtype or 'unk'}>"
 
     @property
@@ -87,7 +87,3 @@ def has_large_cancellation(size: Size) -> bool:
     is_remainder = any(isinstance(atom, Call) for atom in sizes.atoms(size))
     is_signed = any(symbol.low < 0 for symbol in sizes.symbols(size))
     return is_large and (is_remainder or is_signed) and any(c < 0 for _, c in terms)
-
-
-def format_shape(shape: Shape | list[Size]) -> str:
-    return f"[{', '.join(map(str, shape))}]"

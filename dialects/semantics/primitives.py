@@ -18,7 +18,6 @@ from torchsmelt.dialects.semantics.facts import (
     Element,
     Shape,
     TensorFact,
-    format_shape,
     is_unwieldy,
 )
 from torchsmelt.dialects.semantics.promotion import as_element
@@ -37,7 +36,7 @@ from torchsmelt.dialects.semantics.tracing import (
     require,
     unsupported,
 )
-from torchsmelt.dialects.sizes import Size, Undecided
+from torchsmelt.dialects.sizes import Size, Undecided, format_sizes
 
 Ints = tuple[int, ...]
 
@@ -101,7 +100,7 @@ def reshape(x: Variable, shape: Shape) -> Variable:
         return x
     checks = valid_shape(shape) + checks_for(
         sizes.equal(sizes.product(shape), sizes.product(shape_of(x))),
-        f"shape {format_shape(shape)} does not fit a tensor of shape {format_shape(shape_of(x))}",
+        f"shape {format_sizes(shape)} does not fit a tensor of shape {format_sizes(shape_of(x))}",
     )
     if x.source and x.source.primitive == "reshape" and not x.source.checks:
         return reshape(x.source.arguments[0], shape)
@@ -124,7 +123,7 @@ def broadcast(x: Variable, shape: Shape) -> Variable:
     old = shape_of(x)
     if shape == old:
         return x
-    message = f"shape {format_shape(old)} does not expand to {format_shape(shape)}"
+    message = f"shape {format_sizes(old)} does not expand to {format_sizes(shape)}"
     require(len(old) <= len(shape), message)
     checks = valid_shape(shape)
     for size, target in zip(reversed(old), reversed(shape), strict=False):
@@ -162,7 +161,7 @@ def concatenate(xs: tuple[Variable, ...], dim: int) -> Variable:
     shape, checks = list(shape_of(xs[0])), []
     for other in map(shape_of, xs[1:]):
         message = (
-            f"shapes {format_shape(shape_of(xs[0]))} and {format_shape(other)} "
+            f"shapes {format_sizes(shape_of(xs[0]))} and {format_sizes(other)} "
             f"may differ only in dim {dim}"
         )
         require(len(other) == len(shape), message)
@@ -222,7 +221,7 @@ def argsort(x: Variable, dim: int, descending: bool) -> Variable:
 
 def matmul(a: Variable, b: Variable) -> Variable:
     left, right = shape_of(a), shape_of(b)
-    message = f"shapes {format_shape(left)} and {format_shape(right)} cannot be multiplied"
+    message = f"shapes {format_sizes(left)} and {format_sizes(right)} cannot be multiplied"
     require(len(left) == len(right) >= 2, message)
     pairs = [*zip(left[:-2], right[:-2], strict=True), (left[-1], right[-2])]
     checks = [check for pair in pairs for check in checks_for(sizes.equal(*pair), message)]
@@ -237,8 +236,8 @@ def convolution(
 ) -> Variable:
     require(
         3 <= len(shape_of(x)) == len(shape_of(weight)) <= 5,
-        f"an input of shape {format_shape(shape_of(x))} does not suit "
-        f"a weight of shape {format_shape(shape_of(weight))}",
+        f"an input of shape {format_sizes(shape_of(x))} does not suit "
+        f"a weight of shape {format_sizes(shape_of(weight))}",
     )
     require(groups >= 1, f"groups must be positive, got {groups}")
     batch, channels, *spatial = shape_of(x)

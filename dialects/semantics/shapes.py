@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from torchsmelt.dialects import sizes
 from torchsmelt.dialects.limits import MAX_RANK, MAX_TRACE_STEPS
-from torchsmelt.dialects.semantics.facts import Shape, format_shape
+from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.tracing import (
     Check,
     Rejected,
@@ -15,7 +15,7 @@ from torchsmelt.dialects.semantics.tracing import (
     checks_for,
     require,
 )
-from torchsmelt.dialects.sizes import Size, Truth
+from torchsmelt.dialects.sizes import Size, Truth, format_sizes
 
 _MAX_INT64 = 2**63 - 1
 
@@ -97,7 +97,7 @@ def broadcast_rule(shapes: Sequence[Sequence[Size]]) -> tuple[Shape, list[Check]
                 result[dim] = size
             elif size != 1:
                 fit = sizes.any_of(expands_to(size, result[dim]), expands_to(result[dim], size))
-                listed = " and ".join(format_shape(tuple(shape)) for shape in shapes)
+                listed = " and ".join(format_sizes(tuple(shape)) for shape in shapes)
                 checks += checks_for(fit, f"shapes {listed} do not broadcast at dim {dim}")
                 merge = simpler if active_tracer().assumptions.strict_broadcast else sizes.broadcast
                 result[dim] = merge(result[dim], size)
@@ -121,6 +121,6 @@ def valid_shape(shape: Shape) -> list[Check]:
         if type(size) is int and size >= 0:
             count *= max(size, 1)
         else:
-            checks += checks_for(size >= 0, f"shape {format_shape(shape)} has a negative size")
-    require(count <= _MAX_INT64, f"the element count of shape {format_shape(shape)} overflows")
+            checks += checks_for(size >= 0, f"shape {format_sizes(shape)} has a negative size")
+    require(count <= _MAX_INT64, f"the element count of shape {format_sizes(shape)} overflows")
     return checks

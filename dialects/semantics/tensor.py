@@ -14,7 +14,7 @@ from torchsmelt.dialects import sizes
 from torchsmelt.dialects.dtypes import DType, computation_dtype
 from torchsmelt.dialects.scalars import SCALAR_FUNCTIONS
 from torchsmelt.dialects.semantics import primitives
-from torchsmelt.dialects.semantics.facts import Shape, format_shape
+from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.promotion import (
     DEFAULT_FLOAT,
     as_element,
@@ -34,7 +34,7 @@ from torchsmelt.dialects.semantics.shapes import (
     normalize_dims,
 )
 from torchsmelt.dialects.semantics.tracing import Rejected, Variable, require
-from torchsmelt.dialects.sizes import Condition, Expr, Size
+from torchsmelt.dialects.sizes import Condition, Expr, Size, format_sizes
 
 Operand: TypeAlias = "Tensor | Number | Expr | Condition"
 Dims: TypeAlias = "int | Iterable[int] | None"
@@ -144,12 +144,12 @@ class Tensor:
         shape = tuple(shape)
         if -1 in shape:
             known = sizes.product(size for size in shape if size != -1)
-            message = f"the size -1 in shape {format_shape(shape)} is ambiguous"
+            message = f"the size -1 in shape {format_sizes(shape)} is ambiguous"
             require(shape.count(-1) == 1 and known != 0, message)
             missing = sizes.exact_quotient(self.numel(), known)
             if missing is None:
                 fit = sizes.all_of(known >= 1, sizes.equal(self.numel() % known, 0))
-                require(fit, f"shape {format_shape(shape)} does not fit {self.numel()} elements")
+                require(fit, f"shape {format_sizes(shape)} does not fit {self.numel()} elements")
                 missing = self.numel() // known
             shape = tuple(missing if size == -1 else size for size in shape)
         return self._moved(primitives.reshape, shape)

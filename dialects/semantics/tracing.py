@@ -131,7 +131,11 @@ class Tracer:
         checks: Sequence[Check] = (),
     ) -> Variable:
         """Add a step, unless an equal one has been taken."""
-        key = exact_key((primitive, arguments, *checks)) if primitive not in _UNIQUE else object()
+        key = (
+            exact_key((primitive, arguments, *checks))
+            if primitive not in NEVER_MERGED
+            else object()
+        )
         if key not in self._results:
             if len(self.steps) >= MAX_TRACE_STEPS:
                 unsupported(f"it takes more than the limit of {MAX_TRACE_STEPS} primitives")
@@ -151,7 +155,7 @@ class Tracer:
         return tuple(reversed(kept))
 
 
-_UNIQUE = ("literal", "uniform")
+NEVER_MERGED = ("literal", "uniform")
 _ACTIVE: ContextVar[Tracer] = ContextVar("tracer")
 
 

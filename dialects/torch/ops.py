@@ -33,19 +33,10 @@ from xdsl.traits import (
 
 from torchsmelt.dialects.torch import types
 from torchsmelt.dialects.torch.schemas import Schema, find_schema, parse_schema, schema_names
-from torchsmelt.dialects.torch.signatures import mismatch
+from torchsmelt.dialects.torch.signatures import SIMPLE_TYPES, mismatch
 from torchsmelt.dialects.torch.structure import DEFAULT_SYNTAX, STRUCTURES, Structure
 from torchsmelt.dialects.torch.syntax import Syntax, syntax
 
-_IMPLIED_RESULTS = {
-    "Device": types.DEVICE,
-    "LinearParams": types.LINEAR_PARAMS,
-    "NoneType": types.NONE,
-    "bool": types.BOOL,
-    "float": types.FLOAT,
-    "int": types.INT,
-    "str": types.STR,
-}
 _OTHER_DIALECTS = ("arith.", "builtin.", "cf.", "func.", "kernel.", "loop.", "memory.", "scf.")
 _MUTABLE = (types.NonValueTensorType, types.ListType, types.DictType, types.NnModuleType)
 
@@ -100,7 +91,7 @@ class TorchOp(Operation):
         parts = cls.syntax.parse(parser)
         if cls.structure and cls.structure.syntax:
             if "results}" not in cls.structure.syntax and "{signature}" not in cls.structure.syntax:
-                parts.result_types = [_IMPLIED_RESULTS[r.type] for r in cls.signature.results]
+                parts.result_types = [SIMPLE_TYPES[r.type] for r in cls.signature.results]
             if "{body}" in cls.structure.syntax:
                 _end_implicitly(parts.regions[0], cls.structure.terminators[0])
         return cls.create(

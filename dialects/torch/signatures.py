@@ -10,7 +10,7 @@ from torchsmelt.dialects.torch import types
 from torchsmelt.dialects.torch.schemas import Argument, Schema
 from torchsmelt.dialects.torch.types import TensorType, is_subtype
 
-_EXACT: dict[str, Attribute] = {
+SIMPLE_TYPES: dict[str, Attribute] = {
     **dict.fromkeys(("int", "ScalarType", "Layout", "MemoryFormat", "QScheme"), types.INT),
     "Device": types.DEVICE,
     "Generator": types.GENERATOR,
@@ -68,6 +68,6 @@ def _accepts(declared: str, kind: Attribute, loose: bool) -> bool:
         return isinstance(kind, types.ListType) and _accepts(declared[:-2], kind.element, loose)
     if loose and declared in ("Tensor", "float", "int", "bool") and is_subtype(kind, types.NUMBER):
         return True
-    if declared in _EXACT:
-        return is_subtype(kind, _EXACT[declared])
+    if declared in SIMPLE_TYPES:
+        return is_subtype(kind, SIMPLE_TYPES[declared])
     return isinstance(kind, _CLASSES.get(declared.partition("(")[0], Attribute))

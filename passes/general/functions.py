@@ -103,5 +103,5 @@ def update_signature(
 
 
 def _unpacked(attributes: ArrayAttr[DictionaryAttr] | None, count: int) -> list[Attributes]:
-    given = [dict(each.data) for each in attributes or ()]
+    given = [dict(each.data) for each in attributes or ()][:count]
     return given + [{} for _ in range(count - len(given))]

@@ -17,9 +17,16 @@ from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.memory import buffer_type
 from torchsmelt.dialects.scalar_types import scalar_type
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, TensorFact, exact_key
-from torchsmelt.dialects.semantics.tracing import Step
+from torchsmelt.dialects.semantics.tracing import NEVER_MERGED, Step
 from torchsmelt.dialects.sizes import Truth
 from torchsmelt.dialects.torch import literal_of, op_name
+from torchsmelt.passes.general.functions import (
+    Attributes,
+    argument_attributes,
+    result_attributes,
+    return_of,
+    update_signature,
+)
 from torchsmelt.passes.kernel import pointwise
 from torchsmelt.passes.kernel.boundaries import Boundaries, truth_value
 from torchsmelt.passes.kernel.graph import Graph, Node, Place
@@ -67,21 +74,19 @@ class _Lowering:
     def run(self, fuse: bool) -> None:
         function, entry = self.function, self.graph.place.block
         old = function.body.block
-        arguments = host.argument_attributes(function)
+        arguments = argument_attributes(function)
         for value, marks in zip(old.args, arguments, strict=True):
             entry.insert_arg(self.boundaries.type_of(value), len(entry.args))
             if not isinstance(self.analysis.facts[value], TensorFact):
                 marks[host.SCALAR] = UnitAttr()
         self.boundaries.receive(old.args, lambda: entry.args, is_trusted=False)
         self._block(old)
-        results = self._return(host.return_op(function), entry.args, arguments)
+        results = self._return(return_of(function), entry.args, arguments)
         for node in nodes_to_store(self.graph.nodes, fuse):
             store(node)
         function.body.erase_block(old, safe_erase=False)
         function.body.add_block(entry)
-        function.update_function_type()
-        host.set_argument_attributes(function, arguments)
-        host.set_result_attributes(function, results)
+        update_signature(function, arguments, results)
         _hoist_checks(function)
 
     def _block(self, block: Block) -> None:
@@ -112,7 +117,7 @@ class _Lowering:
             if step.result.fact is not RUN_TIME_FLOAT:
                 self.boundaries.name_value(arguments[0], step.result.fact)
             return arguments[0]
-        is_unique = step.primitive in ("literal", "uniform")
+        is_unique = step.primitive in NEVER_MERGED
         key = (
             object()
             if is_unique
@@ -188,12 +193,12 @@ class _Lowering:
         self.graph.effect(emit, *nodes)
 
     def _return(
-        self, op: Operation, buffers: Sequence[SSAValue], arguments: list[host.Attributes]
-    ) -> list[host.Attributes]:
+        self, op: Operation, buffers: Sequence[SSAValue], arguments: list[Attributes]
+    ) -> list[Attributes]:
         results: list[Node | SSAValue] = []
         updates: dict[SSAValue, Node] = {}
         kept = []
-        for value, marks in zip(op.operands, host.result_attributes(self.function), strict=True):
+        for value, marks in zip(op.operands, result_attributes(self.function), strict=True):
             marks.pop(FRESH, None)
             updated, aliased = host.integer(marks, UPDATE), host.integer(marks, ALIAS)
             if not all(0 <= n < len(buffers) for n in (updated, aliased) if n is not None):

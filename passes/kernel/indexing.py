@@ -14,6 +14,7 @@ from torchsmelt.dialects.kernel.expressions import Element, Expression, Slot, ap
 from torchsmelt.dialects.kernel.ops import ArgsortOp
 from torchsmelt.dialects.kernel.stages import Axes, Stage, Store
 from torchsmelt.dialects.memory import BufferType
+from torchsmelt.dialects.semantics.shapes import with_size
 from torchsmelt.dialects.sizes import Size, Symbol
 from torchsmelt.passes.kernel import pointwise
 from torchsmelt.passes.kernel.axes import in_memory_order, split_divided_axes
@@ -29,7 +30,6 @@ from torchsmelt.passes.kernel.graph import (
     Shape,
 )
 from torchsmelt.passes.kernel.layout import arranged, in_best_order
-from torchsmelt.passes.kernel.pointwise import replaced
 
 _MOST_PIECES_INLINED = 3
 _SIZE_FUNCTIONS = {"floordiv": "floordiv", "min": "minimum", "max": "maximum"}
@@ -165,7 +165,7 @@ def concatenate(graph: Graph, shape: Shape, xs: Sequence[Node], dim: int) -> Nod
     def define(read: Reader, index: Indices) -> Expression:
         value = ex.constant(0, xs[0].dtype)
         for x, start in zip(xs, starts, strict=False):
-            value = read.padded(x, replaced(index, dim, index[dim] - start), value)
+            value = read.padded(x, with_size(index, dim, index[dim] - start), value)
         return value
 
     def store(node: Node) -> None:
@@ -175,7 +175,7 @@ def concatenate(graph: Graph, shape: Shape, xs: Sequence[Node], dim: int) -> Nod
         result = Slot("result", BufferType.of((shape[d] for d in order), node.dtype))
         buffer = None
         for piece, start in zip(pieces, starts, strict=False):
-            at = replaced(piece.index, dim, start + piece.index[dim])
+            at = with_size(piece.index, dim, start + piece.index[dim])
             buffer = piece.read.emit(
                 piece.stored_at(element(result, (at[d] for d in order))), buffer
             )
@@ -234,7 +234,9 @@ def scan(graph: Graph, shape: Shape, combiner: str, x: Node, dim: int) -> Node:
         axes, at = read.axes(shape)
         result = Slot("result", BufferType.of(shape, wide.dtype))
         identity = ex.constant(scalars.identity(combiner, wide.dtype), wide.dtype)
-        before = ex.choose([at[dim] - 1], element(result, replaced(at, dim, at[dim] - 1)), identity)
+        before = ex.choose(
+            [at[dim] - 1], element(result, with_size(at, dim, at[dim] - 1)), identity
+        )
         running = Store(element(result, at), apply(combiner, before, read(wide, at)))
         node.lives_in(read.emit(Stage(axes, (running,), ordered=sizes.symbols(at[dim]))))
 

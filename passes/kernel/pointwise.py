@@ -6,11 +6,12 @@ import numpy as np
 
 from torchsmelt.dialects import loop, memory, sizes
 from torchsmelt.dialects.diagnostics import source_name
-from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.dtypes import SIGNIFICANT_BITS, DType
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression, apply, flat_offset, unflatten
 from torchsmelt.dialects.scalar_types import scalar_type
 from torchsmelt.dialects.scalars import SCALAR_FUNCTIONS, Array
+from torchsmelt.dialects.semantics.shapes import with_size
 from torchsmelt.dialects.size_syntax import named
 from torchsmelt.dialects.sizes import Expr, Size
 from torchsmelt.passes.kernel.graph import (
@@ -41,7 +42,6 @@ _INTEGER_DIVISIONS = ("floordiv", "truncdiv", "fmod")
 # SplitMix64, as signed numbers: its increment, then each round's shift and multiplier.
 _GOLDEN_RATIO = -0x61C8864680B583EB
 _MIXING_ROUNDS = ((30, -0x40A7B892E31B1A47), (27, -0x6B2FB644ECCEEE15), (31, 1))
-_SIGNIFICANT_BITS = {DType.bfloat16: 8, DType.float16: 11, DType.float32: 24, DType.float64: 53}
 
 
 def cost_of(function: str) -> int:
@@ -104,7 +104,7 @@ def uniform(graph: Graph, shape: Shape, dtype: DType) -> Node:
         for shift, multiplier in _MIXING_ROUNDS:
             mixed = apply("xor", bits, high_bits(bits, 64 - shift))
             bits = apply("mul", mixed, ex.index_value(multiplier))
-        count = _SIGNIFICANT_BITS[dtype]
+        count = SIGNIFICANT_BITS[dtype]
         wide = DType.float64 if dtype is DType.float64 else DType.float32
         fraction = apply(
             "mul", ex.convert(high_bits(bits, count), wide), ex.constant(2.0**-count, wide)
@@ -217,9 +217,9 @@ def slice_(graph: Graph, x: Node, dim: int, start: Size, size: Size, step: int) 
     return _view(
         graph,
         x,
-        replaced(x.shape, dim, size),
+        with_size(x.shape, dim, size),
         Access.SLICED,
-        lambda index: replaced(index, dim, start + index[dim] * step),
+        lambda index: with_size(index, dim, start + index[dim] * step),
         uses=[start],
     )
 
@@ -239,13 +239,8 @@ def pad(graph: Graph, x: Node, lows: Shape, highs: Shape, value: Number) -> Node
         return read.padded(x, inner, read(fill, ()))
 
     # Zeros cost only a guard on the load, so they need no memory.
-    is_zero = isinstance(value, int | float) and ex.constant(value, x.dtype) is ex.constant(
-        0, x.dtype
-    )
+    zero = ex.constant(0, x.dtype)
+    is_zero = isinstance(value, int | float) and ex.constant(value, x.dtype) is zero
     shape = [sizes.total(parts) for parts in zip(x.shape, lows, highs, strict=True)]
     edges = [Edge(x, Access.GUARDED), Edge(fill, Access.REPEATED)]
     return graph.add(Role.FREE if is_zero else Role.MAP, shape, x.dtype, edges, define, uses=lows)
-
-
-def replaced(items: Sequence[Size], dim: int, item: Size) -> tuple[Size, ...]:
-    return (*items[:dim], item, *items[dim + 1 :])

@@ -1,3 +1,5 @@
+"""Checks that views and copies keep within their buffers."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -9,8 +11,7 @@ from xdsl.passes import ModulePass
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.limits import MAX_BUFFER_BYTES
 from torchsmelt.dialects.memory import AllocOp, ConstantOp, CopyOp, ViewOp, buffer_type
-from torchsmelt.dialects.size_syntax import format_sizes
-from torchsmelt.dialects.sizes import all_of, equal, interval
+from torchsmelt.dialects.sizes import all_of, equal, format_sizes, interval
 from torchsmelt.passes.memory.accesses import Extent
 from torchsmelt.passes.memory.host import Requirements, host_functions
 

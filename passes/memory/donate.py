@@ -1,3 +1,5 @@
+"""Results that take over an argument's memory."""
+
 from __future__ import annotations
 
 import re
@@ -11,8 +13,14 @@ from xdsl.rewriter import InsertPoint
 
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory import CopyOp, buffer_type
-from torchsmelt.dialects.size_syntax import format_sizes
-from torchsmelt.dialects.sizes import all_of, equal
+from torchsmelt.dialects.sizes import all_of, equal, format_sizes
+from torchsmelt.passes.general.functions import (
+    Attributes,
+    argument_attributes,
+    result_attributes,
+    return_of,
+    update_signature,
+)
 from torchsmelt.passes.memory import host
 
 
@@ -41,8 +49,8 @@ class DonatePass(ModulePass):
 
 
 def _donate(function: FuncOp, result: int, argument: int) -> None:
-    end = host.return_op(function)
-    arguments, results = host.argument_attributes(function), host.result_attributes(function)
+    end = return_of(function)
+    arguments, results = argument_attributes(function), result_attributes(function)
     refusal = f"result {result} cannot take over argument {argument}"
     if obstacle := _obstacle(arguments, results, result, argument):
         raise error_at(end, f"{refusal}: {obstacle}")
@@ -59,13 +67,11 @@ def _donate(function: FuncOp, result: int, argument: int) -> None:
     end.operands[result] = target
     arguments[argument][host.MUTATED] = UnitAttr()
     results[result][host.ALIAS] = IntegerAttr(argument, i64)
-    host.set_argument_attributes(function, arguments)
-    host.set_result_attributes(function, results)
-    function.update_function_type()
+    update_signature(function, arguments, results)
 
 
 def _obstacle(
-    arguments: list[host.Attributes], results: list[host.Attributes], result: int, argument: int
+    arguments: list[Attributes], results: list[Attributes], result: int, argument: int
 ) -> str | None:
     aliases = [host.integer(attributes, host.ALIAS) for attributes in results]
     if result >= len(results):

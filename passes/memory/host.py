@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import takewhile
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -36,8 +36,6 @@ RESULT = "memory.result"
 
 PLANNED = (ARENA, LIVE, RESULT)
 
-Attributes = dict[str, Attribute]
-
 
 def host_functions(module: ModuleOp) -> list[FuncOp]:
     """The public functions over buffers."""
@@ -66,28 +64,6 @@ def blocks_in(block: Block) -> Iterator[Block]:
         if isinstance(op, IfOp | ForOp):
             for region in op.regions:
                 yield from blocks_in(region.block)
-
-
-def return_op(function: FuncOp) -> Operation:
-    op = function.get_return_op()
-    assert op is not None
-    return op
-
-
-def argument_attributes(function: FuncOp) -> list[Attributes]:
-    return _unpacked(function.arg_attrs, len(function.args))
-
-
-def result_attributes(function: FuncOp) -> list[Attributes]:
-    return _unpacked(function.res_attrs, len(function.function_type.outputs))
-
-
-def set_argument_attributes(function: FuncOp, attributes: Sequence[Attributes]) -> None:
-    function.arg_attrs = _packed(attributes)
-
-
-def set_result_attributes(function: FuncOp, attributes: Sequence[Attributes]) -> None:
-    function.res_attrs = _packed(attributes)
 
 
 def integer(attributes: Mapping[str, Attribute], name: str) -> int | None:
@@ -145,12 +121,3 @@ class Requirements:
             point = after_leading_checks(self._function)
             self._checked.add(size)
         insert_for(op, point, CheckOp.of([size], f"{source_name(op)}: {complaint}"))
-
-
-def _unpacked(packed: ArrayAttr[DictionaryAttr] | None, count: int) -> list[Attributes]:
-    given = [dict(entry.data) for entry in packed or ()][:count]
-    return given + [{} for _ in range(count - len(given))]
-
-
-def _packed(attributes: Sequence[Attributes]) -> ArrayAttr[DictionaryAttr] | None:
-    return ArrayAttr(map(DictionaryAttr, attributes)) if any(attributes) else None

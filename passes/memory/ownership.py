@@ -1,3 +1,5 @@
+"""The rule that each buffer has one owner, and the copies that keep it."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -11,6 +13,12 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory import AllocOp, ConstantOp, CopyOp, FreeOp, buffer_type
+from torchsmelt.passes.general.functions import (
+    argument_attributes,
+    result_attributes,
+    return_of,
+    update_signature,
+)
 from torchsmelt.passes.memory import host
 from torchsmelt.passes.memory.accesses import Accesses, Effect, Extent, effects, root_of
 
@@ -42,7 +50,7 @@ def _undo_plan(function: FuncOp) -> None:
         if isinstance(op, FreeOp):
             Rewriter.erase_op(op)
     kept = []
-    for argument, attributes in zip(function.args, host.argument_attributes(function), strict=True):
+    for argument, attributes in zip(function.args, argument_attributes(function), strict=True):
         if attributes.keys().isdisjoint(host.PLANNED):
             kept.append(attributes)
             continue
@@ -50,24 +58,23 @@ def _undo_plan(function: FuncOp) -> None:
         host.insert_for(function, host.after_leading_checks(function), alloc)
         argument.replace_all_uses_with(alloc.result)
         function.body.block.erase_arg(argument)
-    host.set_argument_attributes(function, kept)
-    function.update_function_type()
+    update_signature(function, kept)
 
 
 def _mark_writes(function: FuncOp) -> None:
-    attributes = host.argument_attributes(function)
+    attributes = argument_attributes(function)
     for op in function.walk():
         for root in (root_of(op.operands[i]) for i, e in effects(op) if e is Effect.WRITE):
             if isinstance(root.owner, ConstantOp):
                 raise error_at(op, "cannot write to a memory.constant")
             if isinstance(root, BlockArgument) and root.owner is function.body.block:
                 attributes[root.index][host.MUTATED] = UnitAttr()
-    host.set_argument_attributes(function, attributes)
+    update_signature(function, attributes)
 
 
 def _aliasing_results(function: FuncOp) -> set[int]:
-    end, aliasing = host.return_op(function), set()
-    for result, attributes in enumerate(host.result_attributes(function)):
+    end, aliasing = return_of(function), set()
+    for result, attributes in enumerate(result_attributes(function)):
         if (argument := host.integer(attributes, host.ALIAS)) is None:
             continue
         root = root_of(end.operands[result])

@@ -1,3 +1,5 @@
+"""The plan: which buffers the caller supplies, and where they lie in the arena."""
+
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -15,6 +17,12 @@ from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.limits import MAX_BUFFER_BYTES
 from torchsmelt.dialects.memory import AllocOp, BufferType, FreeOp, ViewOp, buffer_type
 from torchsmelt.dialects.sizes import symbols
+from torchsmelt.passes.general.functions import (
+    Attributes,
+    argument_attributes,
+    return_of,
+    update_signature,
+)
 from torchsmelt.passes.memory import host
 from torchsmelt.passes.memory.accesses import Accesses, effects, root_of
 from torchsmelt.passes.memory.lower_views import view_as
@@ -42,8 +50,7 @@ class PlanPass(ModulePass):
             planner.pass_results_in()
             if self.pre_alloc:
                 planner.pass_intermediates_in()
-            host.set_argument_attributes(function, planner.attributes)
-            function.update_function_type()
+            update_signature(function, planner.attributes)
             for block in host.blocks_in(function.body.block):
                 _insert_frees(block)
 
@@ -57,7 +64,7 @@ def static_blocks(function: FuncOp) -> dict[ViewOp, Block]:
     }
 
 
-def live_steps(attributes: host.Attributes) -> tuple[int, int] | None:
+def live_steps(attributes: Attributes) -> tuple[int, int] | None:
     match attributes.get(host.LIVE):
         case ArrayAttr(data=(IntegerAttr() as first, IntegerAttr() as last)):
             return first.value.data, last.value.data
@@ -67,11 +74,11 @@ def live_steps(attributes: host.Attributes) -> tuple[int, int] | None:
 class _Planner:
     def __init__(self, function: FuncOp) -> None:
         self.function = function
-        self.attributes = host.argument_attributes(function)
+        self.attributes = argument_attributes(function)
         self._known = host.argument_symbols(function)
 
     def pass_results_in(self) -> None:
-        for number, result in enumerate(host.return_op(self.function).operands):
+        for number, result in enumerate(return_of(self.function).operands):
             alloc, type = root_of(result).owner, buffer_type(result)
             if isinstance(alloc, AllocOp) and self._is_known(type):
                 storage = self._add_argument(type, {host.RESULT: IntegerAttr(number, i64)})
@@ -106,7 +113,7 @@ class _Planner:
     def _is_known(self, type: BufferType) -> bool:
         return symbols(*type.shape) <= self._known
 
-    def _add_argument(self, type: BufferType, attributes: host.Attributes) -> ir.SSAValue:
+    def _add_argument(self, type: BufferType, attributes: Attributes) -> ir.SSAValue:
         self.attributes.append(attributes)
         return self.function.body.block.insert_arg(type, len(self.attributes) - 1)
 

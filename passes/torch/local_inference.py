@@ -11,7 +11,6 @@ from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.semantics.definitions import find_definition
 from torchsmelt.dialects.semantics.evaluation import evaluate
 from torchsmelt.dialects.semantics.facts import (
-    MAX_CONTENTS,
     RUN_TIME_FLOAT,
     UNKNOWN,
     Fact,
@@ -25,6 +24,7 @@ from torchsmelt.dialects.torch.types import BOOL, FLOAT, INT, ListType, TensorTy
 from torchsmelt.passes.general.builder import producer
 from torchsmelt.passes.general.effects import is_frozen
 from torchsmelt.passes.torch.aliasing import known_type
+from torchsmelt.passes.torch.type_facts import fact_of_literal
 
 _SIZE_QUERIES = ("aten.size.int", "aten.sym_size.int", "aten.numel", "aten.dim", "aten.len.t")
 _INTEGER_ARITHMETIC = ("aten.add.int", "aten.sub.int", "aten.mul.int", "aten.neg.int")
@@ -83,9 +83,7 @@ class LocalFacts:
     def _tensor(self, value: SSAValue) -> TensorFact:
         held = literal_of(value)
         if held and held.array is not None and held.dtype.is_compilable:
-            is_tiny = 0 < held.size <= MAX_CONTENTS
-            contents = tuple(held.array.ravel().tolist()) if is_tiny else None
-            return TensorFact(held.shape, held.dtype, contents)
+            return fact_of_literal(held)
         kind = known_type(value)
         if kind.shape is None or None not in kind.shape:
             return TensorFact(kind.shape, kind.dtype)  # type: ignore[arg-type]
