@@ -38,7 +38,7 @@ _UPDATES = (
 
 
 def import_program(exported: ExportedProgram, keep_undefined: bool = False) -> ModuleOp:
-    """A module with one function, `main`, whose weights are views of the program's own.
+    """A module with one function, `main`, whose parameters are views of the program's own.
 
     One `CompileError` lists every op that cannot be compiled. With `keep_undefined`, whatever the
     dialect can spell stays in the module, for a plug-in or another tool to deal with.
@@ -131,7 +131,9 @@ def _hide_weights(graph: Graph, held: Weights, state: Weights) -> None:
         if node not in state:
             with graph.inserting_before(first):
                 constant = graph.create_node("get_attr", node.name)
-            constant.meta.update(val=example(node), attribute=tensor, key=name)
+            # Only a parameter's version tells of a later write: batch norm's statistics do not.
+            kept = tensor if isinstance(tensor, torch.nn.Parameter) else tensor.detach().clone()
+            constant.meta.update(val=example(node), attribute=kept, key=name)
             graphs.replace(node, constant)
 
 

@@ -117,6 +117,14 @@ def test_a_large_source_may_be_deleted_but_not_overwritten(tmp_path):
         program.save(tmp_path / "large.smelt")
 
 
+def test_buffers_are_saved_as_they_were_compiled():
+    norm, x = torch.nn.BatchNorm1d(32).eval(), torch.linspace(0, 9, 64).view(2, 32)
+    program = torchsmelt.compile(torch.export.export(norm, (x,)))
+    expected = norm(x)
+    norm.train()(x)
+    torch.testing.assert_close(pickle.loads(pickle.dumps(program))(x), expected)
+
+
 def test_weights_that_have_changed_are_not_saved_as_the_programs(tmp_path):
     layer = torch.nn.Linear(4, 4)
     program = torchsmelt.compile(torch.export.export(layer, (torch.ones(1, 4),)))
