@@ -103,17 +103,25 @@ def _assert_all(graph: Graph, guards: Iterable[str], inputs: Mapping[str, Node])
                 return apply(aten.sym_size.int, emit(tensor), dim)
         return inputs[_path_name(ast.unparse(expression))]
 
+    def is_about_strides(guard: str) -> bool:
+        """PyTorch asks whether a tensor's size is 1 to choose strides, which we do not have."""
+        if not guard.endswith("!= 1"):
+            return False
+        value = example(emit(ast.parse(guard.removesuffix("!= 1"), mode="eval").body))
+        factors = value.node.expr.as_powers_dict() if isinstance(value, torch.SymInt) else [value]
+        return all(factor in tensor_sizes for factor in factors)
+
+    shapes = (tensor.shape for node in graph.nodes for tensor in graphs.example_tensors(node))
+    tensor_sizes = {n.node.expr for shape in shapes for n in shape if isinstance(n, torch.SymInt)}
     for guard in guards:
-        # PyTorch asks whether a size is 1 only to choose strides, which we do not have.
-        if guard.endswith("!= 1"):
-            continue
-        # Nor is a guard about anything but sizes any concern of ours.
+        # A guard about anything but sizes is no concern of ours.
         with graph.inserting_before(first), suppress(KeyError):
-            holds = emit(ast.parse(guard, mode="eval").body)
-            message = "the program was exported on the condition that " + re.sub(
-                r"L\['(\w+)'\]", r"\1", guard
-            )
-            graphs.call(graph, aten._assert_scalar.default, (holds, message), None)
+            if not is_about_strides(guard):
+                holds = emit(ast.parse(guard, mode="eval").body)
+                spelled = re.sub(r"L\['(\w+)'\]", r"\1", guard)
+                message = f"the program was exported on the condition that {spelled}"
+                graphs.call(graph, aten._assert_scalar.default, (holds, message), None)
+    graphs.drop_unused(graph)
 
 
 def _path_name(path: str) -> str:
