@@ -22,12 +22,9 @@ def rows() -> Iterator[list[str]]:
         model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=dtype)
         program = compile_with_cache(model)
         runs = {OURS: _decoder(program), "eager": _eager_decoder(model)}
-        seconds = in_turns({**runs, "limit": reads.run}, rounds=3)
-        ours, eager = (_NEW_TOKENS / seconds[name] for name in runs)
-        rate = ours * sum(weight.nbytes for weight in model.parameters()) / 1e9
-        best = reads.amount / seconds["limit"] / 1e9
-        figures = f"{ours:.0f}", f"{eager:.0f}", f"{rate:.0f} GB/s", f"{best:.0f}"
-        yield [str(dtype).removeprefix("torch."), *figures, f"{rate / best:.0%}"]
+        speeds = (f"{_NEW_TOKENS / seconds:.0f}" for seconds in in_turns(runs, rounds=3).values())
+        read = _NEW_TOKENS * sum(weight.nbytes for weight in model.parameters())
+        yield [str(dtype).removeprefix("torch."), *speeds, *reads.beside(runs[OURS], read, "GB/s")]
 
 
 def compile_with_cache(model: torch.nn.Module) -> torchsmelt.Program:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from timing import one_turn
 
 import torchsmelt
 from torchsmelt.dialects.dtypes import DType
@@ -22,6 +23,7 @@ _LANES = TARGETS[host_target()].lanes(DType.float32)
 _ACCUMULATORS = 12
 _STEPS = 1 << 21
 _STREAM_BYTES = 1 << 29
+_PAIRS = 11
 
 _FMAS = """
     loop.for j < {width} vector {lanes} by {copies} {{
@@ -49,6 +51,12 @@ class Limit:
     run: Callable[[], object]
     amount: int
     """The operations done, or bytes read, by one run."""
+
+    def beside(self, run: Callable[[], object], amount: int, unit: str) -> list[str]:
+        """The rate of `run`, the limit and the share, from the median pair of adjacent turns."""
+        pairs = [(amount / one_turn(run), self.amount / one_turn(self.run)) for _ in range(_PAIRS)]
+        rate, limit = sorted(pairs, key=lambda pair: pair[0] / pair[1])[_PAIRS // 2]
+        return [f"{rate / 1e9:.0f} {unit}", f"{limit / 1e9:.0f}", f"{rate / limit:.0%}"]
 
 
 def description() -> str:

@@ -56,7 +56,6 @@ def _measure(
 ) -> list[str]:
     runs = {name: start(name, module, inputs) for name in ENGINES}
     require_agreement(OURS, runs[OURS], module(*inputs))
-    seconds = in_turns({**runs, "limit": limit.run}, rounds=3)
-    rate, best = amount / seconds[OURS] / 1e9, limit.amount / seconds["limit"] / 1e9
+    seconds = in_turns(runs, rounds=3)
     times = (f"{seconds[name] * 1e3:.2f}" for name in ENGINES)
-    return [*times, f"{rate:.0f} {unit}", f"{best:.0f}", f"{rate / best:.0%}"]
+    return [*times, *limit.beside(runs[OURS], amount, unit)]
