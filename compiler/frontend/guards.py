@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 import torch
@@ -112,7 +113,8 @@ def _assert_all(graph: Graph, guards: Iterable[str], inputs: Mapping[str, Node])
         return all(factor in tensor_sizes for factor in factors)
 
     shapes = (tensor.shape for node in graph.nodes for tensor in graphs.example_tensors(node))
-    tensor_sizes = {n.node.expr for shape in shapes for n in shape if isinstance(n, torch.SymInt)}
+    dims: Iterable[object] = chain.from_iterable(shapes)
+    tensor_sizes = {size.node.expr for size in dims if isinstance(size, torch.SymInt)}
     for guard in guards:
         # A guard about anything but sizes is no concern of ours.
         with graph.inserting_before(first), suppress(KeyError):

@@ -35,6 +35,8 @@ from torchsmelt.passes.loop.reductions import accumulate
 
 _MOST_BLOCK_ROWS = 256
 _FEWEST_BLOCK_ROWS = 24
+_BYTES_PER_CYCLE = 16
+"""How fast a core fetches panels, which with few rows takes longer than the arithmetic."""
 _LONGEST_EPILOGUE_IN_REGISTERS = 12
 """A longer one, repeated for each register of a tile, would cost more to compile than it saves."""
 
@@ -42,7 +44,17 @@ _LONGEST_EPILOGUE_IN_REGISTERS = 12
 def schedule_contraction(builder: LoopBuilder, product: Contraction, tile: Tile) -> None:
     merged = Contraction.of(coalesce(product.stage, product.stage.reduced))
     assert merged is not None
-    _Schedule(builder, merged, tile).emit()
+    general = _Schedule(builder, merged, tile)
+    rows = general.rows
+    may_be_one = rows == sizes.product(symbol.size for symbol in sizes.symbols(rows))
+    if general.fetched_bytes == 0 or tile.rows == 1 or not may_be_one:
+        general.emit()
+        return
+    # Decoding passes one row to a program that takes any number, and a full tile would waste most.
+    with builder.over(sizes.minimum(rows, 2 - rows)):
+        _Schedule(builder, merged, Tile(1, tile.columns)).emit()
+    with builder.over(sizes.minimum(rows - 1, 1)):
+        general.emit()
 
 
 @dataclass(frozen=True)
@@ -73,7 +85,8 @@ class _Schedule:
 
     def emit(self) -> None:
         builder, product = self.builder, self.product
-        work = cycles(self.stage, builder.target)
+        fetching = self.fetched_bytes // _BYTES_PER_CYCLE
+        work = sizes.maximum(cycles(self.stage, builder.target), fetching)
         tiles = sizes.ceildiv(self.rows, self.tile.rows)
         blocks = self._row_blocks(builder.threads if builder.is_worth_sharing(work) else 1)
         with builder.share_out([*shape_of(product.batch), blocks, self.panels], work) as indices:
@@ -173,6 +186,15 @@ class _Schedule:
         last = (type_of(load.tensor).shape[-1], load.indices[-1])
         return load if last == (width, self.product.column.size % width) else None
 
+    @property
+    def fetched_bytes(self) -> Size:
+        """The size of the packed panels, or zero if they can be expected to lie in cache."""
+        # Stages are fused only if their right operands stay in cache.
+        if self._panels is None or self.builder.is_fused:
+            return 0
+        nbytes = type_of(self._panels.tensor).nbytes
+        return 0 if at_most(nbytes, self.builder.target.l1_bytes) else nbytes
+
     def _term(self, at: dict[Symbol, Size]) -> Expression:
         left, right = (substitute(x, at) for x in (self.product.left, self.product.right))
         if self._panels is None:
@@ -184,10 +206,7 @@ class _Schedule:
     ) -> None:
         """Each step of each tile asks for its share of the block that follows this one."""
         builder, panels, width = self.builder, self._panels, self.tile.columns
-        # Stages are fused only if their right operands stay in cache.
-        if panels is None or builder.is_fused:
-            return
-        if at_most(type_of(panels.tensor).nbytes, builder.target.l1_bytes):
+        if panels is None or self.fetched_bytes == 0:
             return
         outermost, *inner = self.stage.reduced
         corner = {outermost: start + self.steps, self.product.column: task.first_column}

@@ -242,6 +242,17 @@ def test_one_program_serves_every_size():
         program(torch.ones(51, 6), torch.ones(102))
 
 
+@pytest.mark.parametrize("depth", [200, 2500])
+def test_a_row_gives_the_same_bits_alone_as_in_a_batch(depth):
+    torch.manual_seed(0)
+    layer, x = nn.Linear(depth, 150), torch.randn(7, depth)
+    exported = torch.export.export(layer, (x,), dynamic_shapes=({0: Dim("rows", min=0)},))
+    program = torchsmelt.compile(exported)
+    assert_same(whole := program(x), layer(x))
+    for rows in (0, 1, 2):
+        assert torch.equal(program(x[:rows]), whole[:rows])
+
+
 def test_a_branch_taken_while_tracing_is_checked_at_the_call():
     def function(x, n):
         return x * n if x.shape[0] % 2 == 0 else x

@@ -130,3 +130,34 @@ func.func @passes_over_a_row_share_the_prefetching_of_the_next(%x: !memory.buffe
   >
   return %y : !memory.buffer<[4096, 4096], f32>
 }
+
+// -----
+
+// CHECK-LABEL: func.func @fetching_weights_is_work_to_share
+// CHECK:         parallel 2 as worker
+func.func @fetching_weights_is_work_to_share(%x: !memory.buffer<[512], f32>, %w: !memory.buffer<[2, 512, 64], f32>) -> !memory.buffer<[128], f32> {
+  %y = kernel.compute(%x, %w) <
+    in0: f32[512], in1: f32[2, 512, 64], out0: f32[128]
+    for j < 128 over k < 512 tile 1 by 64 {
+      out0[j] = reduce add(mul(in0[k], in1[floordiv(j, 64), k, j - floordiv(j, 64) * 64]))
+    }
+  >
+  return %y : !memory.buffer<[128], f32>
+}
+
+// -----
+
+// CHECK-LABEL: func.func @a_dynamic_product_has_a_tile_for_a_single_row
+// CHECK:         loop.for {{.*}} < min(-s0 + 2, s0) serial
+// CHECK-NOT:       unrolled
+// CHECK:         loop.for {{.*}} < min(1, s0 - 1) serial
+// CHECK:           loop.for {{.*}} < 6 unrolled
+func.func @a_dynamic_product_has_a_tile_for_a_single_row(%x: !memory.buffer<[s0, 512], f32>, %w: !memory.buffer<[2, 512, 64], f32>) -> !memory.buffer<[s0, 128], f32> {
+  %y = kernel.compute(%x, %w) <
+    in0: f32[s0, 512], in1: f32[2, 512, 64], out0: f32[s0, 128]
+    for i < s0, j < 128 over k < 512 tile 6 by 64 {
+      out0[i, j] = reduce add(mul(in0[i, k], in1[floordiv(j, 64), k, j - floordiv(j, 64) * 64]))
+    }
+  >
+  return %y : !memory.buffer<[s0, 128], f32>
+}
