@@ -121,7 +121,7 @@ def _compiler_digest() -> str:
     """A version number would not tell two checkouts apart, so this reads our own source."""
     digest = hashlib.sha256(f"{sys.version} {np.__version__} {version('xdsl')}".encode())
     folders = [Path(__file__).parent, *map(Path, [*dialects.__path__, *passes.__path__])]
-    found = {path for folder in folders for path in folder.rglob("*")}
-    for path in sorted(path for path in found if path.suffix in (".py", ".tsv")):
+    patterns = ("*.py", "*.tsv")
+    for path in sorted({path for folder in folders for p in patterns for path in folder.rglob(p)}):
         digest.update(path.read_bytes())
     return digest.hexdigest()

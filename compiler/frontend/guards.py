@@ -73,6 +73,8 @@ def guarded(graph: Graph, exported: ExportedProgram, arguments: Sequence[Node]) 
     renamed = {size: type(size)(place) for size, place in places.items() if size.is_Symbol}
     for guard in shape_env.guards[known:] if shape_env else ():
         conditions.append(PythonPrinter().doprint(guard.expr.xreplace(renamed)))
+    if not conditions:
+        return
     inputs = {f"flat_args_{position}": node for position, node in enumerate(arguments)}
     _assert_all(graph, conditions, inputs | {_path_name(str(n.target)): n for n in arguments})
 

@@ -97,7 +97,7 @@ def broadcast_rule(shapes: Sequence[Sequence[Size]]) -> tuple[Shape, list[Check]
                 result[dim] = size
             elif size != 1:
                 fit = sizes.any_of(expands_to(size, result[dim]), expands_to(result[dim], size))
-                listed = " and ".join(format_sizes(tuple(shape)) for shape in shapes)
+                listed = " and ".join(map(format_sizes, shapes))
                 checks += checks_for(fit, f"shapes {listed} do not broadcast at dim {dim}")
                 merge = simpler if active_tracer().assumptions.strict_broadcast else sizes.broadcast
                 result[dim] = merge(result[dim], size)
