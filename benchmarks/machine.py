@@ -12,10 +12,10 @@ import numpy as np
 from timing import one_turn
 
 import torchsmelt
-from torchsmelt.dialects.dtypes import DType
-from torchsmelt.dialects.storage import aligned_empty
-from torchsmelt.dialects.target import TARGETS
-from torchsmelt.native.machine import host_target
+from torchsmelt.backend.vector.machine import host_target
+from torchsmelt.dialects.core.arrays import aligned_empty
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.target import TARGETS
 from torchsmelt.options import thread_count
 
 THREADS = thread_count(None)

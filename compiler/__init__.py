@@ -6,18 +6,18 @@ Each name is imported on first use, so that a tool pays only for what it needs.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from torchsmelt.dialects.caching import collector_paused
+from torchsmelt.dialects.core.caching import collector_paused
 
 if TYPE_CHECKING:
     from torchsmelt.compilation import compile, load
     from torchsmelt.dialects.diagnostics import CompileError
     from torchsmelt.dialects.text import parse, parse_file, to_text
-    from torchsmelt.passes.errors import FixpointError, InternalError, PipelineError
-    from torchsmelt.passes.execution import Hooks, Pipeline
-    from torchsmelt.passes.fixpoint import Fixpoint
-    from torchsmelt.passes.manager import PassManager
-    from torchsmelt.passes.module_hash import module_hash
-    from torchsmelt.passes.plugin import Plugin
+    from torchsmelt.passes.manager.errors import FixpointError, InternalError, PipelineError
+    from torchsmelt.passes.manager.execution import Hooks, Pipeline
+    from torchsmelt.passes.manager.fixpoint import Fixpoint
+    from torchsmelt.passes.manager.module_hash import module_hash
+    from torchsmelt.passes.manager.pass_manager import PassManager
+    from torchsmelt.passes.manager.plugin import Plugin
     from torchsmelt.program import Program
     from torchsmelt.runtime.errors import ArgumentError, RunError
 
@@ -46,12 +46,12 @@ _HOMES = {
     "compilation": ("compile", "load"),
     "dialects.diagnostics": ("CompileError",),
     "dialects.text": ("parse", "parse_file", "to_text"),
-    "passes.errors": ("FixpointError", "InternalError", "PipelineError"),
-    "passes.execution": ("Hooks", "Pipeline"),
-    "passes.fixpoint": ("Fixpoint",),
-    "passes.manager": ("PassManager",),
-    "passes.module_hash": ("module_hash",),
-    "passes.plugin": ("Plugin",),
+    "passes.manager.errors": ("FixpointError", "InternalError", "PipelineError"),
+    "passes.manager.execution": ("Hooks", "Pipeline"),
+    "passes.manager.fixpoint": ("Fixpoint",),
+    "passes.manager.pass_manager": ("PassManager",),
+    "passes.manager.module_hash": ("module_hash",),
+    "passes.manager.plugin": ("Plugin",),
     "program": ("Program",),
     "runtime.errors": ("ArgumentError", "RunError"),
 }

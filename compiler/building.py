@@ -15,22 +15,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from torchsmelt import dialects, passes
-from torchsmelt.cache import Cache, default_folder
+from torchsmelt.backend.vector import machine
+from torchsmelt.dialects.core.arrays import Array, bytes_of, snapshot
+from torchsmelt.dialects.core.sizes import symbols, total
 from torchsmelt.dialects.loop import BoundedOp, CheckOp
 from torchsmelt.dialects.memory import buffer_type
-from torchsmelt.dialects.sizes import symbols, total
-from torchsmelt.dialects.storage import Array, bytes_of, snapshot
 from torchsmelt.lowering import Lowering
-from torchsmelt.native import machine
 from torchsmelt.options import Options, thread_count
-from torchsmelt.passes.execution import Hooks
-from torchsmelt.passes.plugin import Plugin
+from torchsmelt.passes.manager.execution import Hooks
+from torchsmelt.passes.manager.plugin import Plugin
 from torchsmelt.runtime.executable import Code, Executable, Failure, Launch
 from torchsmelt.runtime.signature import Signature, initial_state, located
-from torchsmelt.sources import Source
+from torchsmelt.storage.cache import Cache, default_folder
+from torchsmelt.storage.sources import Source
 
 if TYPE_CHECKING:
-    from torchsmelt.native.translation import Translation
+    from torchsmelt.backend.vector.translation import Translation
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def build(recipe: Recipe, hooks: Sequence[Hooks] = ()) -> Executable:
 
 def translated(source: Source, lowering: Lowering) -> tuple[str, Code, list[Array]]:
     """The LLVM text, all of the code but what LLVM makes of that, and the state and constants."""
-    from torchsmelt.native.translation import translate
+    from torchsmelt.backend.vector.translation import translate
 
     module = source.module()
     function = lowering.run(module)

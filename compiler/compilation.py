@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 
-from torchsmelt import saved
 from torchsmelt.building import Recipe
-from torchsmelt.dialects.caching import collector_paused
+from torchsmelt.dialects.core.caching import collector_paused
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.lowering import Level
 from torchsmelt.options import Options
-from torchsmelt.passes.execution import Hooks
-from torchsmelt.passes.plugin import Plugin
+from torchsmelt.passes.manager.execution import Hooks
+from torchsmelt.passes.manager.plugin import Plugin
 from torchsmelt.program import Program, instantiate
-from torchsmelt.sources import ModuleSource, source_of
+from torchsmelt.storage import saved
+from torchsmelt.storage.sources import ModuleSource, source_of
 
 if TYPE_CHECKING:
     from torch.export import ExportedProgram

@@ -15,11 +15,11 @@ from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, error_at
 from torchsmelt.dialects.loop.verifier import verify_program
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.options import Options
-from torchsmelt.passes.execution import Hooks
-from torchsmelt.passes.manager import PassManager
+from torchsmelt.passes.manager.execution import Hooks
+from torchsmelt.passes.manager.pass_manager import PassManager
+from torchsmelt.passes.manager.plugin import Plugin
 from torchsmelt.passes.memory.host import host_functions, is_public
 from torchsmelt.passes.memory.pipeline import MemoryPipeline
-from torchsmelt.passes.plugin import Plugin
 
 
 class Level(IntEnum):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from torchsmelt.dialects.limits import MAX_THREADS
+from torchsmelt.dialects.core.limits import MAX_THREADS
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from torchsmelt.building import Recipe, build
+from torchsmelt.dialects.core.arrays import Array, address_of
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
-from torchsmelt.dialects.storage import Array, address_of
-from torchsmelt.passes.execution import Hooks
+from torchsmelt.passes.manager.execution import Hooks
 from torchsmelt.passes.memory.placement import arena_bytes, peak_live_bytes
 from torchsmelt.runtime.arguments import Borrowed, as_tensor
 from torchsmelt.runtime.errors import ArgumentError
@@ -116,7 +116,7 @@ class Program:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the program and its present state to a file that `load` reads on any CPU."""
-        from torchsmelt.saved import save
+        from torchsmelt.storage.saved import save
 
         save(path, self._recipe, self._snapshot())
 

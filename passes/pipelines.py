@@ -10,23 +10,23 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.diagnostics import Diagnostic
-from torchsmelt.passes.execution import Pipeline
-from torchsmelt.passes.fixpoint import Fixpoint, Repetition
 from torchsmelt.passes.general.canonicalize import CanonicalizePass
 from torchsmelt.passes.general.cse import CsePass
 from torchsmelt.passes.general.inline import InlinePass
 from torchsmelt.passes.general.symbol_dce import SymbolDcePass
-from torchsmelt.passes.torch.alias_record import RecordAliasesPass
+from torchsmelt.passes.manager.execution import Pipeline
+from torchsmelt.passes.manager.fixpoint import Fixpoint, Repetition
 from torchsmelt.passes.torch.backend_contract import contract_violations
-from torchsmelt.passes.torch.calling_conventions import AdjustCallingConventionsPass
-from torchsmelt.passes.torch.decompose import DecomposePass
-from torchsmelt.passes.torch.global_slots import InlineGlobalSlotsPass
-from torchsmelt.passes.torch.object_graph import GlobalizeObjectGraphPass
-from torchsmelt.passes.torch.op_variants import ReduceOpVariantsPass
-from torchsmelt.passes.torch.public_return import RefinePublicReturnPass
-from torchsmelt.passes.torch.refine import RefineTypesPass
-from torchsmelt.passes.torch.unroll_loops import UnrollLoopsPass
-from torchsmelt.passes.torch.value_semantics import MaximizeValueSemanticsPass
+from torchsmelt.passes.torch.decomposition.decompose import DecomposePass
+from torchsmelt.passes.torch.mutation.alias_record import RecordAliasesPass
+from torchsmelt.passes.torch.mutation.op_variants import ReduceOpVariantsPass
+from torchsmelt.passes.torch.mutation.value_semantics import MaximizeValueSemanticsPass
+from torchsmelt.passes.torch.refinement.public_return import RefinePublicReturnPass
+from torchsmelt.passes.torch.refinement.refine import RefineTypesPass
+from torchsmelt.passes.torch.torchscript.calling_conventions import AdjustCallingConventionsPass
+from torchsmelt.passes.torch.torchscript.global_slots import InlineGlobalSlotsPass
+from torchsmelt.passes.torch.torchscript.object_graph import GlobalizeObjectGraphPass
+from torchsmelt.passes.torch.torchscript.unroll_loops import UnrollLoopsPass
 
 
 @dataclass(frozen=True, kw_only=True)

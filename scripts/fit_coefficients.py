@@ -1,4 +1,4 @@
-"""Fit the polynomials of the f32 elementary functions, and write compiler/native/coefficients.py.
+"""Fit the polynomials of the f32 elementary functions, and write their `coefficients.py`.
 
 Each fit has 1 for its constant term and nearly the least possible largest relative error. It is
 found by least squares, reweighted towards the worst points (Lawson's method).
@@ -14,7 +14,7 @@ from numpy.polynomial.polynomial import polyval
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
-OUTPUT = Path(__file__).parent.parent / "compiler" / "native" / "coefficients.py"
+OUTPUT = Path(__file__).parent.parent / "compiler/backend/vector/coefficients.py"
 
 
 class Problem(NamedTuple):

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from torchsmelt.passes.descriptions import PassDescription, describe
-from torchsmelt.passes.execution import Pipeline
-from torchsmelt.passes.registry import PASSES, load_pass
+from torchsmelt.passes.manager.descriptions import PassDescription, describe
+from torchsmelt.passes.manager.execution import Pipeline
+from torchsmelt.passes.manager.registry import PASSES, load_pass
 
 PAGE = Path(__file__).parents[1] / "docs" / "passes.md"
 INTRODUCTION = """\

@@ -15,13 +15,13 @@ from typing import Any
 import click
 import numpy as np
 
-from torchsmelt.dialects.dtypes import DType
-from torchsmelt.dialects.output_files import atomic_output
-from torchsmelt.dialects.storage import Array
+from torchsmelt.dialects.core.arrays import Array
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.text.output_files import atomic_output
 from torchsmelt.dialects.text.weights import map_weights, write_weights
 from torchsmelt.dialects.torch.literals import TensorLiteral
 from torchsmelt.runtime.signature import Parameter
-from torchsmelt.saved import blob_array
+from torchsmelt.storage.saved import blob_array
 
 _NUMPY_FILE = re.compile(rb"\x93NUMPY|PK\x03\x04|PK\x05\x06")
 _SAFETENSORS_FILE = re.compile(rb".{4}\0{4}\{", re.DOTALL)

@@ -62,7 +62,7 @@ class Command(click.Command):
 
     def _report(self, error: Exception) -> int:
         from torchsmelt.dialects.diagnostics import CompileError
-        from torchsmelt.passes.errors import InternalError, PipelineError
+        from torchsmelt.passes.manager.errors import InternalError, PipelineError
 
         if isinstance(error, CompileError):
             click.echo(error, err=True)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
-from torchsmelt.dialects.output_files import atomic_output
+from torchsmelt.dialects.text.output_files import atomic_output
 from torchsmelt.tools.command import Command
 from torchsmelt.tools.progress import Progress
 
@@ -47,7 +47,7 @@ def main(archive: Path, output: str, weights: Path | None, mlir_print_debuginfo:
 
     with Progress(f"reading {archive}") as progress:
         exported = _load(archive)
-        from torchsmelt.frontend.exported import import_program
+        from torchsmelt.frontend.pytorch.exported import import_program
 
         progress.activity = "importing"
         module = import_program(exported, keep_undefined=True)

@@ -12,7 +12,7 @@ from torchsmelt.tools.command import Command
 if TYPE_CHECKING:
     from xdsl.passes import ModulePass
 
-    from torchsmelt.passes.plugin import Plugin
+    from torchsmelt.passes.manager.plugin import Plugin
 
 PIPELINE_FLAG = "--pass-pipeline"
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
@@ -53,8 +53,8 @@ class PassCommand(Command):
         return super().parse_args(ctx, spelled)
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        from torchsmelt.passes.descriptions import describe
-        from torchsmelt.passes.registry import PASSES, load_pass
+        from torchsmelt.passes.manager.descriptions import describe
+        from torchsmelt.passes.manager.registry import PASSES, load_pass
         from torchsmelt.tools.plugins import load_plugins
 
         plugin = load_plugins(ctx.params.get("plugin_files", ()))
@@ -69,8 +69,13 @@ class PassCommand(Command):
 
 def build_passes(command: click.Command, values: Iterable[str], plugin: Plugin) -> list[ModulePass]:
     """The passes that the values of --pass-pipeline name."""
-    from torchsmelt.passes.pipeline_text import build_pass, find_pass, parse_pipeline, suggestion
-    from torchsmelt.passes.registry import PASSES
+    from torchsmelt.passes.manager.pipeline_text import (
+        build_pass,
+        find_pass,
+        parse_pipeline,
+        suggestion,
+    )
+    from torchsmelt.passes.manager.registry import PASSES
 
     passes = []
     for value in values:

@@ -12,17 +12,17 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, SSAValue
 from xdsl.passes import ModulePass
 
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, diagnostic_at
-from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.semantics.definitions import Definition
 from torchsmelt.dialects.torch import ShapeMap, declared_symbol, op_name, types
-from torchsmelt.passes.execution import Hooks, Statistics
 from torchsmelt.passes.general.builder import producer
 from torchsmelt.passes.general.functions import argument_attributes, entry_points
-from torchsmelt.passes.torch.aliasing import STATE
-from torchsmelt.passes.torch.calling_conventions import TYPE_BOUND
+from torchsmelt.passes.manager.execution import Hooks, Statistics
 from torchsmelt.passes.torch.interpreter import CannotInterpret, InterpretedError, interpret
-from torchsmelt.passes.torch.mutable_arrays import copied
+from torchsmelt.passes.torch.mutation.aliasing import STATE
+from torchsmelt.passes.torch.mutation.mutable_arrays import copied
+from torchsmelt.passes.torch.torchscript.calling_conventions import TYPE_BOUND
 
 _SIZE_GUESSES = (4, 2, 1, 8, 16, 32, 64)
 _INTEGER_BOUNDS = (10, 2)

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from torchsmelt.dialects.caching import collector_paused
+from torchsmelt.dialects.core.caching import collector_paused
 from torchsmelt.tools.llvm_flags import PIPELINE_FLAG, PassCommand
 
 _FILE = click.Path(path_type=Path, readable=False)

@@ -17,12 +17,12 @@ import click
 from xdsl.dialects.builtin import ModuleOp
 
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, SourceName
-from torchsmelt.dialects.output_files import atomic_output
 from torchsmelt.dialects.text import parse, parse_file, read_text, to_text, write_text
+from torchsmelt.dialects.text.output_files import atomic_output
 from torchsmelt.dialects.text.source import STANDARD_INPUT
-from torchsmelt.passes.execution import Hooks, Statistics, verify_after
-from torchsmelt.passes.manager import PassManager
-from torchsmelt.passes.pipeline_text import require_pass
+from torchsmelt.passes.manager.execution import Hooks, Statistics, verify_after
+from torchsmelt.passes.manager.pass_manager import PassManager
+from torchsmelt.passes.manager.pipeline_text import require_pass
 from torchsmelt.tools.command import REFUSED
 from torchsmelt.tools.expectations import check_expectations
 from torchsmelt.tools.llvm_flags import build_passes

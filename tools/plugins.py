@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, file_location
-from torchsmelt.passes.plugin import Plugin
+from torchsmelt.passes.manager.plugin import Plugin
 
 
 def load_plugins(paths: Iterable[Path]) -> Plugin:

@@ -14,7 +14,7 @@ from typing import Self
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from torchsmelt.passes.execution import Hooks
+from torchsmelt.passes.manager.execution import Hooks
 
 _PATIENCE_SECONDS = 2.0
 _REFRESH_SECONDS = 0.2

@@ -14,11 +14,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.diagnostics import CompileError
-from torchsmelt.dialects.output_files import write_text
 from torchsmelt.dialects.text import to_text
-from torchsmelt.passes.errors import InternalError
-from torchsmelt.passes.execution import Hooks, Statistics, verify_after
-from torchsmelt.passes.pipeline_text import pass_text
+from torchsmelt.dialects.text.output_files import write_text
+from torchsmelt.passes.manager.errors import InternalError
+from torchsmelt.passes.manager.execution import Hooks, Statistics, verify_after
+from torchsmelt.passes.manager.pipeline_text import pass_text
 
 
 class _Snapshots(Hooks):

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from torchsmelt.dialects.limits import MAX_THREADS
+from torchsmelt.dialects.core.limits import MAX_THREADS
 from torchsmelt.tools.command import Command
 
 _FILE = click.Path(dir_okay=False, path_type=Path)

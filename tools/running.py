@@ -15,21 +15,21 @@ from typing import Any
 
 import click
 
-from torchsmelt import saved
+from torchsmelt.backend.vector import machine
 from torchsmelt.building import Recipe, translated
 from torchsmelt.compilation import cache_folder, without_plugins
-from torchsmelt.dialects.output_files import write_text
-from torchsmelt.dialects.storage import Array
+from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.text import to_text
+from torchsmelt.dialects.text.output_files import write_text
 from torchsmelt.lowering import Level
-from torchsmelt.native import machine
 from torchsmelt.options import Options
-from torchsmelt.passes.execution import Hooks
-from torchsmelt.passes.plugin import Plugin
+from torchsmelt.passes.manager.execution import Hooks
+from torchsmelt.passes.manager.plugin import Plugin
 from torchsmelt.program import Program, instantiate
 from torchsmelt.runtime.errors import ArgumentError, RunError
 from torchsmelt.runtime.profile import Profile
-from torchsmelt.sources import source_of
+from torchsmelt.storage import saved
+from torchsmelt.storage.sources import source_of
 from torchsmelt.tools.array_files import read_arguments, write_results
 from torchsmelt.tools.plugins import load_plugins, plugin_flags
 from torchsmelt.tools.progress import Progress

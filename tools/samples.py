@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from torchsmelt.dialects.dtypes import DType
-from torchsmelt.dialects.limits import MAX_BUFFER_BYTES
-from torchsmelt.dialects.sizes import as_symbol, product
-from torchsmelt.dialects.storage import Array
+from torchsmelt.dialects.core.arrays import Array
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES
+from torchsmelt.dialects.core.sizes import as_symbol, product
 from torchsmelt.runtime.errors import ArgumentError
 from torchsmelt.runtime.layout import Layout, Shape, evaluate
 from torchsmelt.runtime.signature import Signature, describe

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from torchsmelt.passes.execution import Hooks, Pipeline, Round, Statistics
-from torchsmelt.passes.pipeline_text import pass_text
+from torchsmelt.passes.manager.execution import Hooks, Pipeline, Round, Statistics
+from torchsmelt.passes.manager.pipeline_text import pass_text
 
 _HASH_DIGITS = 12
 

@@ -1,1 +1,1 @@
-"""From PyTorch's graphs to the torch dialect."""
+"""Importers that turn other frameworks' programs into the torch dialect."""

@@ -16,11 +16,11 @@ from torch.fx import Graph, GraphModule, Node, map_arg
 
 import torchsmelt
 from torchsmelt.dialects.diagnostics import CompileError
-from torchsmelt.frontend import graphs, mutation
-from torchsmelt.frontend.calls import op_name
-from torchsmelt.frontend.decomposition import decompose, memory_order, objections
-from torchsmelt.frontend.graphs import example
-from torchsmelt.frontend.translation import translate
+from torchsmelt.frontend.pytorch import graphs, mutation
+from torchsmelt.frontend.pytorch.calls import op_name
+from torchsmelt.frontend.pytorch.decomposition import decompose, memory_order, objections
+from torchsmelt.frontend.pytorch.graphs import example
+from torchsmelt.frontend.pytorch.translation import translate
 from torchsmelt.runtime.arguments import as_tensor
 
 __all__ = ["EagerFallbackWarning", "backend"]

@@ -1,1 +1,1 @@
-"""Calling, caching and saving compiled programs."""
+"""Calling a compiled program: its arguments, state and memory."""

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from torchsmelt.dialects.dtypes import DType
-from torchsmelt.dialects.storage import Array, address_of, aligned_copy
+from torchsmelt.dialects.core.arrays import Array, address_of, aligned_copy
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.runtime.errors import ArgumentError
 from torchsmelt.runtime.signature import Parameter, Signature, describe
 

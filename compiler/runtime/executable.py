@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchsmelt.dialects.sizes import Size
-from torchsmelt.dialects.storage import Array
-from torchsmelt.native.frame import Interface
+from torchsmelt.backend.vector.frame import Interface
+from torchsmelt.dialects.core.arrays import Array
+from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.runtime.signature import Signature
 
 

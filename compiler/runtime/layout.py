@@ -7,8 +7,8 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from torchsmelt.dialects.limits import MAX_BUFFER_BYTES
-from torchsmelt.dialects.sizes import Size, Symbol, stride, substitute, symbols
+from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES
+from torchsmelt.dialects.core.sizes import Size, Symbol, stride, substitute, symbols
 from torchsmelt.passes.memory.placement import Block, arena_bytes, place
 from torchsmelt.runtime.errors import ArgumentError, RunError
 from torchsmelt.runtime.signature import Signature, describe

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torchsmelt.dialects.storage import Array
+from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.runtime.executable import Launch
 from torchsmelt.runtime.layout import Layout, evaluate
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from torchsmelt.dialects.storage import Array, aligned_empty
+from torchsmelt.dialects.core.arrays import Array, aligned_empty
 
 LEAST_RECYCLED_BYTES = 128 << 10
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchsmelt.dialects.storage import Array, address_of, aligned_empty
-from torchsmelt.native import machine
-from torchsmelt.native.frame import Slot, take_results
-from torchsmelt.native.pool import pool_address
+from torchsmelt.backend.vector import machine
+from torchsmelt.backend.vector.frame import Slot, take_results
+from torchsmelt.backend.vector.pool import pool_address
+from torchsmelt.dialects.core.arrays import Array, address_of, aligned_empty
 from torchsmelt.passes.memory.placement import arena_bytes
 from torchsmelt.runtime.errors import OutOfRangeError, RunError
 from torchsmelt.runtime.executable import Executable

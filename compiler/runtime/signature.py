@@ -10,14 +10,12 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from torchsmelt.dialects.core.arrays import Array
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.sizes import Size, Symbol, as_symbol, format_sizes, stride, symbols
 from torchsmelt.dialects.diagnostics import Diagnostic, error_at
-from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.memory import SharingOp, buffer_type, literal_array
-from torchsmelt.dialects.sizes import Size, Symbol, as_symbol, format_sizes, stride, symbols
-from torchsmelt.dialects.storage import Array
 from torchsmelt.dialects.torch.literals import TensorLiteral
-from torchsmelt.frontend import nesting
-from torchsmelt.frontend.nesting import Nesting
 from torchsmelt.passes.general.functions import (
     argument_attributes,
     result_attributes,
@@ -27,6 +25,8 @@ from torchsmelt.passes.memory import host
 from torchsmelt.passes.memory.accesses import root_of
 from torchsmelt.passes.memory.placement import Block
 from torchsmelt.passes.memory.plan import live_steps, static_blocks
+from torchsmelt.runtime import nesting
+from torchsmelt.runtime.nesting import Nesting
 
 
 class Parameter(NamedTuple):

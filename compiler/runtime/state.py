@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from torchsmelt.dialects.storage import Array, aligned_copy
+from torchsmelt.dialects.core.arrays import Array, aligned_copy
 from torchsmelt.runtime.arguments import as_array
 from torchsmelt.runtime.errors import ArgumentError, RunError
 from torchsmelt.runtime.signature import Parameter, describe

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from torchsmelt.dialects import scalars, sizes
+from torchsmelt.dialects.core import scalars, sizes
+from torchsmelt.dialects.core.scalars import Array
+from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.kernel.expressions import (
     Apply,
     Bounded,
@@ -22,8 +24,6 @@ from torchsmelt.dialects.kernel.expressions import (
     factors,
 )
 from torchsmelt.dialects.kernel.stages import Stage, extent, volume
-from torchsmelt.dialects.scalars import Array
-from torchsmelt.dialects.sizes import Size, Symbol
 
 _POINTS_AT_ONCE = 1 << 19
 """Few enough for temporaries to stay in cache, and enough to hide Python's overhead."""

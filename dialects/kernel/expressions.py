@@ -15,11 +15,11 @@ import numpy as np
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import SSAValue
 
-from torchsmelt.dialects import scalars, sizes
-from torchsmelt.dialects.caching import lazy
-from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.core import scalars, sizes
+from torchsmelt.dialects.core.caching import lazy
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.memory import BufferType
-from torchsmelt.dialects.sizes import Size, Symbol
 
 
 @dataclass(frozen=True)

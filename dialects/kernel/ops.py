@@ -21,7 +21,7 @@ from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.kernel.expressions import Slot, Tensor, type_of
 from torchsmelt.dialects.kernel.stages import Body, Stage
 from torchsmelt.dialects.kernel.syntax import BodyParser, format_body

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from torchsmelt.dialects import sizes
-from torchsmelt.dialects.caching import lazy
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.caching import lazy
+from torchsmelt.dialects.core.sizes import Size, Symbol, index_below
 from torchsmelt.dialects.kernel.expressions import (
     Element,
     Expression,
@@ -21,7 +22,6 @@ from torchsmelt.dialects.kernel.expressions import (
     walk,
 )
 from torchsmelt.dialects.memory import BufferType
-from torchsmelt.dialects.sizes import Size, Symbol, index_below
 
 Axes = tuple[Symbol, ...]
 

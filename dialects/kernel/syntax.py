@@ -15,8 +15,16 @@ from xdsl.dialects.builtin import UnknownLoc
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from torchsmelt.dialects import sizes
-from torchsmelt.dialects.dtypes import DTYPE_BY_SPELLING, DType
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import DTYPE_BY_SPELLING, DType
+from torchsmelt.dialects.core.scalars import COMBINERS, SCALAR_FUNCTIONS
+from torchsmelt.dialects.core.size_syntax import (
+    named,
+    parse_dtype,
+    parse_size,
+    parse_sizes,
+)
+from torchsmelt.dialects.core.sizes import Size, Symbol, format_sizes, index_below
 from torchsmelt.dialects.kernel.expressions import (
     Apply,
     Bounded,
@@ -35,14 +43,6 @@ from torchsmelt.dialects.kernel.expressions import (
 from torchsmelt.dialects.kernel.stages import Axes, Body, Stage, Store, Tile
 from torchsmelt.dialects.loop import CASTS
 from torchsmelt.dialects.memory import BufferType
-from torchsmelt.dialects.scalars import COMBINERS, SCALAR_FUNCTIONS
-from torchsmelt.dialects.size_syntax import (
-    named,
-    parse_dtype,
-    parse_size,
-    parse_sizes,
-)
-from torchsmelt.dialects.sizes import Size, Symbol, format_sizes, index_below
 
 _LONGEST_INLINE_TEXT = 70
 

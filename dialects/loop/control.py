@@ -27,6 +27,13 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
 
+from torchsmelt.dialects.core.size_syntax import (
+    SizesAttr,
+    named,
+    parse_size,
+    parse_sizes,
+)
+from torchsmelt.dialects.core.sizes import Size, Symbol, format_sizes
 from torchsmelt.dialects.loop.marks import Mark, MarkAttr, parse_mark
 from torchsmelt.dialects.loop.syntax import (
     parse_operands,
@@ -35,13 +42,6 @@ from torchsmelt.dialects.loop.syntax import (
     print_result_types,
 )
 from torchsmelt.dialects.memory import BufferType
-from torchsmelt.dialects.size_syntax import (
-    SizesAttr,
-    named,
-    parse_size,
-    parse_sizes,
-)
-from torchsmelt.dialects.sizes import Size, Symbol, format_sizes
 
 
 @irdl_op_definition

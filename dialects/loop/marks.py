@@ -11,7 +11,7 @@ from xdsl.irdl import (
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from torchsmelt.dialects.scalars import COMBINERS
+from torchsmelt.dialects.core.scalars import COMBINERS
 
 
 @dataclass(frozen=True)

@@ -25,19 +25,19 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from torchsmelt.dialects.dtypes import DType
-from torchsmelt.dialects.loop.syntax import (
-    parse_operands,
-    print_parts,
-)
-from torchsmelt.dialects.scalar_types import dtype_of, scalar_type
-from torchsmelt.dialects.scalars import SCALAR_FUNCTIONS
-from torchsmelt.dialects.size_syntax import (
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.scalar_types import dtype_of, scalar_type
+from torchsmelt.dialects.core.scalars import SCALAR_FUNCTIONS
+from torchsmelt.dialects.core.size_syntax import (
     SizesAttr,
     named,
     parse_size,
 )
-from torchsmelt.dialects.sizes import Size, Symbol, format_sizes
+from torchsmelt.dialects.core.sizes import Size, Symbol, format_sizes
+from torchsmelt.dialects.loop.syntax import (
+    parse_operands,
+    print_parts,
+)
 
 CASTS = ("convert", "bitcast")
 """What `loop.apply` takes besides the scalar functions. The result's type is the target."""

@@ -10,15 +10,16 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from torchsmelt.dialects import loop, memory, sizes
+from torchsmelt.dialects import loop, memory
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import DType, computation_dtype
+from torchsmelt.dialects.core.limits import MAX_COPIES
+from torchsmelt.dialects.core.scalar_types import dtype_of
+from torchsmelt.dialects.core.scalars import COMBINERS, SCALAR_FUNCTIONS
+from torchsmelt.dialects.core.size_syntax import SizesAttr
+from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.diagnostics import error_at
-from torchsmelt.dialects.dtypes import DType, computation_dtype
-from torchsmelt.dialects.limits import MAX_COPIES
 from torchsmelt.dialects.memory import BufferType, buffer_type
-from torchsmelt.dialects.scalar_types import dtype_of
-from torchsmelt.dialects.scalars import COMBINERS, SCALAR_FUNCTIONS
-from torchsmelt.dialects.size_syntax import SizesAttr
-from torchsmelt.dialects.sizes import Size
 
 _LANES = (1, 2, 4, 8, 16, 32, 64)
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators import arithmetic
 from torchsmelt.dialects.operators.creation import number_to_tensor
 from torchsmelt.dialects.semantics import (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from torchsmelt.dialects.dtypes import computation_dtype
+from torchsmelt.dialects.core.dtypes import computation_dtype
 from torchsmelt.dialects.operators.joining import diagonal_offsets, repeat_each
 from torchsmelt.dialects.operators.matrix_products import matmul
 from torchsmelt.dialects.operators.reductions import logsumexp

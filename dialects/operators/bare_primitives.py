@@ -11,8 +11,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from torchsmelt.dialects import sizes
-from torchsmelt.dialects.scalars import COMBINERS
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.scalars import COMBINERS
 from torchsmelt.dialects.semantics import Size, Tensor, composite, pool, require
 
 BARE = "primitive"

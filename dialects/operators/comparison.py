@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.arithmetic import copysign, overloads
 from torchsmelt.dialects.semantics import (
     DType,

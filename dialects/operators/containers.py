@@ -6,7 +6,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.sizes import Undecided
 from torchsmelt.dialects.operators.joining import unbind
 from torchsmelt.dialects.semantics import (
     DType,
@@ -24,7 +25,6 @@ from torchsmelt.dialects.semantics import (
 from torchsmelt.dialects.semantics.facts import UNKNOWN
 from torchsmelt.dialects.semantics.promotion import category, promote_types
 from torchsmelt.dialects.semantics.tracing import fail_at_run_time
-from torchsmelt.dialects.sizes import Undecided
 
 
 def _known(value: Any) -> Any:

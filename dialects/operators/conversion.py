@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.sizes import format_sizes
 from torchsmelt.dialects.semantics import (
     DType,
     Size,
@@ -15,7 +16,6 @@ from torchsmelt.dialects.semantics import (
     require,
     unsupported,
 )
-from torchsmelt.dialects.sizes import format_sizes
 
 _STRIDED_LAYOUT = 0
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.conversion import require_strided
 from torchsmelt.dialects.operators.joining import diagonal_offsets, stack
 from torchsmelt.dialects.semantics import (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.joining import diagonal_offsets
 from torchsmelt.dialects.operators.selection import nonzero_static
 from torchsmelt.dialects.operators.views import movedims

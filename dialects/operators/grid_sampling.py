@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.resampling import widened
 from torchsmelt.dialects.operators.upsampling import cubic
 from torchsmelt.dialects.semantics import (

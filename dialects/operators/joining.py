@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from typing import Any
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.views import at_least, slice_
 from torchsmelt.dialects.semantics import (
     Size,

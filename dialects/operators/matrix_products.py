@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from torchsmelt.dialects import sizes
-from torchsmelt.dialects.dtypes import computation_dtype
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import computation_dtype
 from torchsmelt.dialects.operators.arithmetic import promoted, scaled
 from torchsmelt.dialects.operators.joining import unbind
 from torchsmelt.dialects.semantics import (

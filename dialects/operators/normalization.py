@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from torchsmelt.dialects import sizes
-from torchsmelt.dialects.dtypes import SIGNIFICANT_BITS
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import SIGNIFICANT_BITS
+from torchsmelt.dialects.core.sizes import format_sizes
 from torchsmelt.dialects.operators.resampling import widened
 from torchsmelt.dialects.operators.statistics import other_dims
 from torchsmelt.dialects.semantics import (
@@ -19,7 +20,6 @@ from torchsmelt.dialects.semantics import (
     require_float,
     same_size,
 )
-from torchsmelt.dialects.sizes import format_sizes
 
 Triple = tuple[Tensor, Tensor, Tensor]
 

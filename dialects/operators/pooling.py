@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from torchsmelt.dialects import scalars, sizes
-from torchsmelt.dialects.dtypes import computation_dtype
+from torchsmelt.dialects.core import scalars, sizes
+from torchsmelt.dialects.core.dtypes import computation_dtype
 from torchsmelt.dialects.operators.indexing import take_from
 from torchsmelt.dialects.operators.resampling import Taps, resample, resample_backward
 from torchsmelt.dialects.operators.scatter import scatter

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from torchsmelt.dialects.dtypes import SIGNIFICANT_BITS
+from torchsmelt.dialects.core.dtypes import SIGNIFICANT_BITS
 from torchsmelt.dialects.operators.sorting import searchsorted
 from torchsmelt.dialects.semantics import (
     DEFAULT_FLOAT,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torchsmelt.dialects.dtypes import computation_dtype
+from torchsmelt.dialects.core.dtypes import computation_dtype
 from torchsmelt.dialects.operators.indexing import take_from
 from torchsmelt.dialects.semantics import Size, Tensor, full, where
 

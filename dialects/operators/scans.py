@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from functools import partial
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.indexing import at_least_1d
 from torchsmelt.dialects.operators.scatter import scatter_add
 from torchsmelt.dialects.semantics import (

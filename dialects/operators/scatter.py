@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from torchsmelt.dialects import scalars
+from torchsmelt.dialects.core import scalars
 from torchsmelt.dialects.operators.indexing import (
     Subscript,
     at_least_1d,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.semantics import (
     DType,
     Size,

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.indexing import at_least_1d, gather
 from torchsmelt.dialects.operators.scans import doublings
 from torchsmelt.dialects.semantics import (

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.resampling import widened
 from torchsmelt.dialects.operators.selection import run_numbers
 from torchsmelt.dialects.semantics import (

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.indexing import at_least_1d, take_from
 from torchsmelt.dialects.operators.views import slice_range
 from torchsmelt.dialects.semantics import (

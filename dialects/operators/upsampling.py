@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
-from torchsmelt.dialects import sizes
-from torchsmelt.dialects.dtypes import computation_dtype
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import computation_dtype
 from torchsmelt.dialects.operators.indexing import take_from
 from torchsmelt.dialects.operators.resampling import Taps, resample, resample_backward
 from torchsmelt.dialects.semantics import (

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.semantics import (
     Size,
     Tensor,

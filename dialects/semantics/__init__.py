@@ -1,6 +1,7 @@
 """What ops mean: the traced tensors, and all else that the definition of an op is written with."""
 
-from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.sizes import Size, Truth
 from torchsmelt.dialects.semantics.definitions import composite
 from torchsmelt.dialects.semantics.functions import (
     concatenate,
@@ -41,7 +42,6 @@ from torchsmelt.dialects.semantics.tensor import (
     where,
 )
 from torchsmelt.dialects.semantics.tracing import guess, require, unsupported
-from torchsmelt.dialects.sizes import Size, Truth
 
 __all__ = [
     "DEFAULT_FLOAT",

@@ -8,15 +8,15 @@ from typing import Any, cast
 
 import numpy as np
 
-from torchsmelt.dialects import sizes
-from torchsmelt.dialects.dtypes import DType
-from torchsmelt.dialects.scalars import Array
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.scalars import Array
+from torchsmelt.dialects.core.sizes import Expr, Size, Undecided
 from torchsmelt.dialects.semantics.facts import Element, TensorFact, has_large_cancellation
 from torchsmelt.dialects.semantics.numerics import evaluate_primitive
 from torchsmelt.dialects.semantics.promotion import as_element
 from torchsmelt.dialects.semantics.shapes import indicator
 from torchsmelt.dialects.semantics.tracing import Rejected, Variable, variables_in
-from torchsmelt.dialects.sizes import Expr, Size, Undecided
 
 _MOVEMENTS = ("reshape", "permute", "broadcast", "slice", "flip", "concatenate", "index")
 

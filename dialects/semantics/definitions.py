@@ -13,13 +13,13 @@ from types import MappingProxyType
 from typing import Any, TypeAlias, TypeVar
 
 from torchsmelt.dialects import operators
-from torchsmelt.dialects.dtypes import DTYPE_BY_CODE, DType
+from torchsmelt.dialects.core.dtypes import DTYPE_BY_CODE, DType
+from torchsmelt.dialects.core.sizes import Condition, Expr, Undecided
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, UNKNOWN, is_unwieldy
 from torchsmelt.dialects.semantics.promotion import as_element
 from torchsmelt.dialects.semantics.scalar import Scalar, computed_at_run_time
 from torchsmelt.dialects.semantics.tensor import Tensor
 from torchsmelt.dialects.semantics.tracing import Rejected, Variable, require, unsupported
-from torchsmelt.dialects.sizes import Condition, Expr, Undecided
 
 Definition: TypeAlias = Callable[..., Any]
 Function = TypeVar("Function", bound=Definition)

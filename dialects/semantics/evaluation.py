@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from torchsmelt.dialects import sizes
-from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.semantics.definitions import Definition
 from torchsmelt.dialects.semantics.facts import UNKNOWN, Fact, TensorFact
 from torchsmelt.dialects.semantics.inference import infer

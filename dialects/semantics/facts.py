@@ -11,10 +11,10 @@ from collections.abc import Hashable
 from enum import Enum
 from typing import TypeAlias
 
-from torchsmelt.dialects import sizes
-from torchsmelt.dialects.dtypes import DType
-from torchsmelt.dialects.limits import MAX_SIZE_LENGTH
-from torchsmelt.dialects.sizes import Call, Condition, Expr, Size, format_sizes
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.limits import MAX_SIZE_LENGTH
+from torchsmelt.dialects.core.sizes import Call, Condition, Expr, Size, format_sizes
 
 Shape: TypeAlias = "tuple[Size, ...]"
 Element: TypeAlias = "bool | int | float | Expr"

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from torchsmelt.dialects import scalars
-from torchsmelt.dialects.dtypes import DType, computation_dtype
+from torchsmelt.dialects.core import scalars
+from torchsmelt.dialects.core.dtypes import DType, computation_dtype
+from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.promotion import promote_types
 from torchsmelt.dialects.semantics.shapes import normalize_dim, with_size
@@ -21,7 +22,6 @@ from torchsmelt.dialects.semantics.tensor import (
     require_same_dtype,
 )
 from torchsmelt.dialects.semantics.tracing import require
-from torchsmelt.dialects.sizes import Size
 
 
 def full(shape: Iterable[Size], value: Operand, dtype: DType | None = None) -> Tensor:

@@ -8,7 +8,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.sizes import Undecided, symbol, symbols
 from torchsmelt.dialects.semantics.definitions import Definition, call
 from torchsmelt.dialects.semantics.facts import UNKNOWN, Fact, Shape, TensorFact, exact_key
 from torchsmelt.dialects.semantics.tracing import (
@@ -21,7 +22,6 @@ from torchsmelt.dialects.semantics.tracing import (
     fact_of,
     variable_for,
 )
-from torchsmelt.dialects.sizes import Undecided, symbol, symbols
 
 _STAND_IN_DTYPES = (DType.float32, DType.float64, DType.int32, DType.int64, DType.bool)
 # Two ranks beyond any dim that a program names, so that a result that follows the rank shows it.

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from torchsmelt.dialects import scalars
-from torchsmelt.dialects.dtypes import DType
-from torchsmelt.dialects.scalars import COMBINERS, Array
+from torchsmelt.dialects.core import scalars
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.scalars import COMBINERS, Array
 from torchsmelt.dialects.semantics.tracing import Rejected
 
 Ints = Sequence[int]

@@ -9,9 +9,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, cast
 
-from torchsmelt.dialects import scalars, sizes
-from torchsmelt.dialects.dtypes import DType
-from torchsmelt.dialects.scalars import SCALAR_FUNCTIONS, Array
+from torchsmelt.dialects.core import scalars, sizes
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.scalars import SCALAR_FUNCTIONS, Array
+from torchsmelt.dialects.core.sizes import Size, Undecided, format_sizes
 from torchsmelt.dialects.semantics.contents import contents_of
 from torchsmelt.dialects.semantics.facts import (
     RUN_TIME_FLOAT,
@@ -36,7 +37,6 @@ from torchsmelt.dialects.semantics.tracing import (
     require,
     unsupported,
 )
-from torchsmelt.dialects.sizes import Size, Undecided, format_sizes
 
 Ints = tuple[int, ...]
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from functools import cache
 
-from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.sizes import Expr
 from torchsmelt.dialects.semantics.facts import Element
-from torchsmelt.dialects.sizes import Expr
 
 DEFAULT_FLOAT = DType.float32
 

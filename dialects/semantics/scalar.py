@@ -10,14 +10,14 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias, cast
 
-from torchsmelt.dialects import sizes
-from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.sizes import Condition, Expr, Size, Truth, Undecided
 from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.facts import Element, TensorFact
 from torchsmelt.dialects.semantics.promotion import DEFAULT_FLOAT, as_element
 from torchsmelt.dialects.semantics.shapes import indicator
 from torchsmelt.dialects.semantics.tracing import Rejected, Variable, active_tracer, require
-from torchsmelt.dialects.sizes import Condition, Expr, Size, Truth, Undecided
 
 Number: TypeAlias = "bool | int | float | Scalar"
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Sequence
 
-from torchsmelt.dialects import sizes
-from torchsmelt.dialects.limits import MAX_RANK, MAX_TRACE_STEPS
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.limits import MAX_RANK, MAX_TRACE_STEPS
+from torchsmelt.dialects.core.sizes import Size, Truth, format_sizes
 from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.tracing import (
     Check,
@@ -15,7 +16,6 @@ from torchsmelt.dialects.semantics.tracing import (
     checks_for,
     require,
 )
-from torchsmelt.dialects.sizes import Size, Truth, format_sizes
 
 _MAX_INT64 = 2**63 - 1
 

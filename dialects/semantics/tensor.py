@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
 
-from torchsmelt.dialects import sizes
-from torchsmelt.dialects.dtypes import DType, computation_dtype
-from torchsmelt.dialects.scalars import SCALAR_FUNCTIONS
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import DType, computation_dtype
+from torchsmelt.dialects.core.scalars import SCALAR_FUNCTIONS
+from torchsmelt.dialects.core.sizes import Condition, Expr, Size, format_sizes
 from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.promotion import (
@@ -34,7 +35,6 @@ from torchsmelt.dialects.semantics.shapes import (
     normalize_dims,
 )
 from torchsmelt.dialects.semantics.tracing import Rejected, Variable, require
-from torchsmelt.dialects.sizes import Condition, Expr, Size, format_sizes
 
 Operand: TypeAlias = "Tensor | Number | Expr | Condition"
 Dims: TypeAlias = "int | Iterable[int] | None"

@@ -8,10 +8,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
-from torchsmelt.dialects import sizes
-from torchsmelt.dialects.limits import MAX_TRACE_STEPS
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.limits import MAX_TRACE_STEPS
+from torchsmelt.dialects.core.sizes import Expr, Truth, Undecided
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, Fact, TensorFact, exact_key
-from torchsmelt.dialects.sizes import Expr, Truth, Undecided
 
 
 class Rejected(Exception):

@@ -8,7 +8,7 @@ from typing import IO, Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from torchsmelt.dialects.caching import collector_paused
+from torchsmelt.dialects.core.caching import collector_paused
 from torchsmelt.dialects.text.context import new_context
 from torchsmelt.dialects.text.parser import ModuleParser
 from torchsmelt.dialects.text.printer import ModulePrinter, Options

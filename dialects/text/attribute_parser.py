@@ -26,8 +26,8 @@ from xdsl.parser import Parser, ParserState
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
+from torchsmelt.dialects.core.limits import MAX_ALIAS_GROWTH, MAX_NESTING
 from torchsmelt.dialects.diagnostics import file_location
-from torchsmelt.dialects.limits import MAX_ALIAS_GROWTH, MAX_NESTING
 from torchsmelt.dialects.text.lexer import STRING, SUFFIX, Lexer, LightToken
 from torchsmelt.dialects.text.source import RESOURCE_HEADER_DIGITS
 from torchsmelt.dialects.torch.floats import PRECISIONS, widen_nan

@@ -16,6 +16,7 @@ from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
+from torchsmelt.dialects.core.limits import MAX_BLOCKS, MAX_OPS
 from torchsmelt.dialects.diagnostics import (
     CompileError,
     Diagnostic,
@@ -23,7 +24,6 @@ from torchsmelt.dialects.diagnostics import (
     error_at,
     file_location,
 )
-from torchsmelt.dialects.limits import MAX_BLOCKS, MAX_OPS
 from torchsmelt.dialects.text.attribute_parser import AttributeParser
 from torchsmelt.dialects.text.functions import PARSERS
 from torchsmelt.dialects.text.lexer import SPACE, SUFFIX

@@ -95,7 +95,7 @@ def _from_hex(digits: memoryview) -> memoryview | None:
     """Four times as fast as `binascii`, by vector operations on pieces that fit in cache."""
     import numpy as np
 
-    from torchsmelt.dialects.storage import aligned_empty
+    from torchsmelt.dialects.core.arrays import aligned_empty
 
     if len(digits) % 2:
         return None

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
-from torchsmelt.dialects.dtypes import DType
-from torchsmelt.dialects.output_files import atomic_output
+from torchsmelt.dialects.text.output_files import atomic_output
 from torchsmelt.dialects.torch.literal_text import Blob
 from torchsmelt.dialects.torch.literals import TensorLiteral
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Final, TypeAlias
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, LocationAttr, StringAttr, f64, i1
 from xdsl.ir import Attribute, OpResult, SSAValue
 
-from torchsmelt.dialects.sizes import Symbol
+from torchsmelt.dialects.core.sizes import Symbol
 from torchsmelt.dialects.torch import types
 from torchsmelt.dialects.torch.literals import TensorLiteral
 from torchsmelt.dialects.torch.ops import TorchOp, build

@@ -6,7 +6,7 @@ import math
 import re
 from typing import TYPE_CHECKING, Any
 
-from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.torch.floats import spell_float
 
 if TYPE_CHECKING:

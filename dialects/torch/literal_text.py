@@ -19,8 +19,8 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute
 from xdsl.parser import AttrParser
 
-from torchsmelt.dialects.dtypes import DTYPE_BY_SPELLING, DType
-from torchsmelt.dialects.limits import MAX_LITERAL_ELEMENTS, MAX_RANK
+from torchsmelt.dialects.core.dtypes import DTYPE_BY_SPELLING, DType
+from torchsmelt.dialects.core.limits import MAX_LITERAL_ELEMENTS, MAX_RANK
 from torchsmelt.dialects.torch.dense import can_store, read_elements, view_bytes
 from torchsmelt.dialects.torch.literals import ELIDED, TensorLiteral
 

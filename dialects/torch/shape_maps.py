@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Self, TypeAlias
 from xdsl.ir import BuiltinAttribute
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineExpr, AffineMap
 
-from torchsmelt.dialects import sizes
-from torchsmelt.dialects.limits import MAX_NESTING
-from torchsmelt.dialects.sizes import Size, Symbol
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.limits import MAX_NESTING
+from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.torch.types import PlainAttribute
 
 if TYPE_CHECKING:

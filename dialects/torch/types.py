@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute, ParametrizedAttribute, TypeAttribute
 
-from torchsmelt.dialects.dtypes import DTYPE_BY_SPELLING, DType
-from torchsmelt.dialects.limits import MAX_RANK
+from torchsmelt.dialects.core.dtypes import DTYPE_BY_SPELLING, DType
+from torchsmelt.dialects.core.limits import MAX_RANK
 from torchsmelt.dialects.torch.strings import quoted
 
 if TYPE_CHECKING:

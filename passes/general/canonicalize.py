@@ -14,7 +14,7 @@ from xdsl.traits import HasCanonicalizationPatternsTrait
 from torchsmelt.dialects.torch import TorchOp
 from torchsmelt.passes.general.builder import ops_in
 from torchsmelt.passes.general.rewriter import Rewrite, Rewriter
-from torchsmelt.passes.plugin import plugin_of
+from torchsmelt.passes.manager.plugin import plugin_of
 from torchsmelt.passes.torch.rewrites import rewrites_for
 
 

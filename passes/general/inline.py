@@ -12,8 +12,8 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from torchsmelt.dialects.core.limits import MAX_INLINED_OPS, MAX_NESTING
 from torchsmelt.dialects.diagnostics import error_at
-from torchsmelt.dialects.limits import MAX_INLINED_OPS, MAX_NESTING
 from torchsmelt.passes.general.builder import erase, ops_in, replace
 from torchsmelt.passes.general.functions import call_before, functions_in, is_private
 from torchsmelt.passes.general.symbol_dce import SymbolDcePass

@@ -9,8 +9,8 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.traits import IsolatedFromAbove
 
+from torchsmelt.dialects.core.limits import MAX_REWRITE_DEPTH
 from torchsmelt.dialects.diagnostics import error_at
-from torchsmelt.dialects.limits import MAX_REWRITE_DEPTH
 from torchsmelt.dialects.torch import TensorLiteral, op_name
 from torchsmelt.passes.general.builder import Builder, Operand, can_cast, erase, ops_in
 from torchsmelt.passes.general.effects import is_dead

@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.sizes import Call, Size, Symbol, index_below
 from torchsmelt.dialects.kernel.expressions import (
     Apply,
     Bounded,
@@ -19,7 +20,6 @@ from torchsmelt.dialects.kernel.expressions import (
     walk,
 )
 from torchsmelt.dialects.kernel.stages import Axes, Stage, extent, indices_of, shape_of, volume
-from torchsmelt.dialects.sizes import Call, Size, Symbol, index_below
 
 TYPICAL_SIZE = 128
 """What cost models take a size to be when it is known only at run time."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.sizes import Size, Symbol
+from torchsmelt.dialects.core.target import Target
 from torchsmelt.dialects.kernel.expressions import Expression, Reduce, apply, factors
 from torchsmelt.dialects.kernel.stages import Axes, Stage, Tile
-from torchsmelt.dialects.sizes import Size, Symbol
-from torchsmelt.dialects.target import Target
 from torchsmelt.passes.kernel.axes import estimate
 
 _MOST_ROWS = 8

@@ -9,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects import memory
+from torchsmelt.dialects.core.target import DEFAULT_TARGET, TARGETS, Target
 from torchsmelt.dialects.kernel.expressions import (
     Element,
     Expression,
@@ -18,7 +19,6 @@ from torchsmelt.dialects.kernel.expressions import (
 )
 from torchsmelt.dialects.kernel.ops import ComputeOp, set_sources, sources_of
 from torchsmelt.dialects.kernel.stages import Axes, Stage, indices_of
-from torchsmelt.dialects.target import DEFAULT_TARGET, TARGETS, Target
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 from xdsl.passes import ModulePass
 
-from torchsmelt.passes.execution import Pipeline
+from torchsmelt.passes.kernel.building.from_torch import TorchToKernelsPass
 from torchsmelt.passes.kernel.editing import TargetedPass
-from torchsmelt.passes.kernel.evaluate_weights import EvaluateWeightsPass
-from torchsmelt.passes.kernel.fold_scales import FoldScalesPass
-from torchsmelt.passes.kernel.from_torch import TorchToKernelsPass
-from torchsmelt.passes.kernel.fuse_rows import FuseRowsPass
-from torchsmelt.passes.kernel.split_reductions import SplitReductionsPass
-from torchsmelt.passes.kernel.tile_contractions import TileContractionsPass
-from torchsmelt.passes.kernel.winograd import WinogradPass
+from torchsmelt.passes.kernel.optimising.evaluate_weights import EvaluateWeightsPass
+from torchsmelt.passes.kernel.optimising.fold_scales import FoldScalesPass
+from torchsmelt.passes.kernel.optimising.fuse_rows import FuseRowsPass
+from torchsmelt.passes.kernel.optimising.split_reductions import SplitReductionsPass
+from torchsmelt.passes.kernel.optimising.tile_contractions import TileContractionsPass
+from torchsmelt.passes.kernel.optimising.winograd import WinogradPass
 from torchsmelt.passes.loop.from_kernels import KernelsToLoopsPass
+from torchsmelt.passes.manager.execution import Pipeline
 
 
 @dataclass(frozen=True)

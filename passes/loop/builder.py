@@ -10,8 +10,13 @@ from itertools import count
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from torchsmelt.dialects import loop, sizes
-from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects import loop
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.arrays import CACHE_LINE
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.scalar_types import scalar_type
+from torchsmelt.dialects.core.sizes import Size, Symbol, index_below
+from torchsmelt.dialects.core.target import Target
 from torchsmelt.dialects.kernel.expressions import (
     Apply,
     Bounded,
@@ -27,10 +32,6 @@ from torchsmelt.dialects.kernel.expressions import (
 )
 from torchsmelt.dialects.kernel.stages import Stage
 from torchsmelt.dialects.memory import BufferType
-from torchsmelt.dialects.scalar_types import scalar_type
-from torchsmelt.dialects.sizes import Size, Symbol, index_below
-from torchsmelt.dialects.storage import CACHE_LINE
-from torchsmelt.dialects.target import Target
 from torchsmelt.passes.kernel.axes import at_most, round_up
 from torchsmelt.passes.loop.prefetching import PREFETCHING
 

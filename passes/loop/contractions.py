@@ -10,7 +10,10 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
-from torchsmelt.dialects import loop, sizes
+from torchsmelt.dialects import loop
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.arrays import CACHE_LINE
+from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.kernel.expressions import (
     Element,
     Expression,
@@ -25,8 +28,6 @@ from torchsmelt.dialects.kernel.expressions import (
     without_conversion,
 )
 from torchsmelt.dialects.kernel.stages import Tile, extent, shape_of, volume
-from torchsmelt.dialects.sizes import Size, Symbol
-from torchsmelt.dialects.storage import CACHE_LINE
 from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest
 from torchsmelt.passes.kernel.contractions import Contraction
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder

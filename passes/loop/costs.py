@@ -1,11 +1,11 @@
 """Rough costs of a stage, from which the schedules choose."""
 
-from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.sizes import Size
+from torchsmelt.dialects.core.target import Target
 from torchsmelt.dialects.kernel.expressions import Apply, Constant, walk
 from torchsmelt.dialects.kernel.stages import Stage
-from torchsmelt.dialects.sizes import Size
-from torchsmelt.dialects.target import Target
-from torchsmelt.passes.kernel.pointwise import cost_of
+from torchsmelt.passes.kernel.building.pointwise import cost_of
 
 
 def lanes_of(stage: Stage, target: Target) -> int:

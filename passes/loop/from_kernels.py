@@ -9,13 +9,14 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp
 from xdsl.ir import Operation, Region, SSAValue
 
-from torchsmelt.dialects import loop, memory, sizes
+from torchsmelt.dialects import loop, memory
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.size_syntax import SizesAttr
+from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.kernel.expressions import Slot, elements, factors
 from torchsmelt.dialects.kernel.ops import ArgsortOp, ComputeOp
 from torchsmelt.dialects.kernel.stages import Body
 from torchsmelt.dialects.memory import BufferType, buffer_type
-from torchsmelt.dialects.size_syntax import SizesAttr
-from torchsmelt.dialects.sizes import Size
 from torchsmelt.passes.kernel.editing import TargetedPass, erase, insert_before
 from torchsmelt.passes.loop.builder import LoopBuilder
 from torchsmelt.passes.loop.rows import schedule_body

@@ -2,13 +2,14 @@
 
 from contextlib import ExitStack
 
-from torchsmelt.dialects import loop, sizes
+from torchsmelt.dialects import loop
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.sizes import Size, Symbol
+from torchsmelt.dialects.core.target import Target
 from torchsmelt.dialects.kernel.expressions import elements
 from torchsmelt.dialects.kernel.stages import Stage, extent, shape_of, volume
-from torchsmelt.dialects.sizes import Size, Symbol
-from torchsmelt.dialects.target import Target
 from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest, widest
-from torchsmelt.passes.kernel.pointwise import COSTLY
+from torchsmelt.passes.kernel.building.pointwise import COSTLY
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.costs import cycles, instructions, lanes_of
 from torchsmelt.passes.loop.reductions import emit_reduction, written_out

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
+from torchsmelt.dialects.core.target import Target
 from torchsmelt.dialects.kernel.expressions import (
     Apply,
     Expression,
@@ -11,7 +12,6 @@ from torchsmelt.dialects.kernel.expressions import (
     index_value,
 )
 from torchsmelt.dialects.kernel.stages import Body, Stage, indices_of, shape_of
-from torchsmelt.dialects.target import Target
 from torchsmelt.passes.kernel.axes import estimate, widest
 from torchsmelt.passes.loop.costs import instructions
 

@@ -6,8 +6,10 @@ from itertools import product
 
 from xdsl.ir import SSAValue
 
-from torchsmelt.dialects import loop, scalars, sizes
-from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects import loop
+from torchsmelt.dialects.core import scalars, sizes
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.kernel.expressions import (
     Expression,
     Reduce,
@@ -17,7 +19,6 @@ from torchsmelt.dialects.kernel.expressions import (
     substitute,
 )
 from torchsmelt.dialects.kernel.stages import Axes, Stage, extent, shape_of, volume
-from torchsmelt.dialects.sizes import Size
 from torchsmelt.passes.kernel.axes import at_most, estimate
 from torchsmelt.passes.loop.builder import SERIAL, LoopBuilder
 

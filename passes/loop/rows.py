@@ -3,7 +3,9 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.arrays import CACHE_LINE
+from torchsmelt.dialects.core.sizes import Size, index_below
 from torchsmelt.dialects.kernel.expressions import (
     Element,
     Expression,
@@ -13,8 +15,6 @@ from torchsmelt.dialects.kernel.expressions import (
     unflatten,
 )
 from torchsmelt.dialects.kernel.stages import Axes, Body, Stage, shape_of, volume
-from torchsmelt.dialects.sizes import Size, index_below
-from torchsmelt.dialects.storage import CACHE_LINE
 from torchsmelt.passes.kernel.axes import estimate, fewest, round_up
 from torchsmelt.passes.kernel.contractions import Contraction
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder

@@ -5,8 +5,10 @@ from itertools import count
 
 from xdsl.ir import SSAValue
 
-from torchsmelt.dialects import loop, sizes
-from torchsmelt.dialects.dtypes import DType, computation_dtype
+from torchsmelt.dialects import loop
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import DType, computation_dtype
+from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.kernel.expressions import (
     Element,
     Expression,
@@ -17,7 +19,6 @@ from torchsmelt.dialects.kernel.expressions import (
     index_value,
 )
 from torchsmelt.dialects.memory import BufferType
-from torchsmelt.dialects.sizes import Size
 from torchsmelt.passes.loop.builder import LoopBuilder
 
 _CYCLES_PER_KEY = 200

@@ -6,7 +6,7 @@ then become equal, and are compiled once.
 
 from dataclasses import replace
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.kernel.expressions import Element, Expression, Slot, Tensor, element
 from torchsmelt.dialects.kernel.stages import Body
 from torchsmelt.dialects.memory import BufferType

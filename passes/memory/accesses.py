@@ -11,9 +11,9 @@ from typing import NamedTuple
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from torchsmelt.dialects.core.sizes import Size, any_of
 from torchsmelt.dialects.loop import ForOp, IfOp, LaunchOp, StoreOp, YieldOp
 from torchsmelt.dialects.memory import AllocOp, BufferType, CopyOp, SharingOp, buffer_type
-from torchsmelt.dialects.sizes import Size, any_of
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES
+from torchsmelt.dialects.core.sizes import all_of, equal, format_sizes, interval
 from torchsmelt.dialects.diagnostics import error_at
-from torchsmelt.dialects.limits import MAX_BUFFER_BYTES
 from torchsmelt.dialects.memory import AllocOp, ConstantOp, CopyOp, ViewOp, buffer_type
-from torchsmelt.dialects.sizes import all_of, equal, format_sizes, interval
 from torchsmelt.passes.memory.accesses import Extent
 from torchsmelt.passes.memory.host import Requirements, host_functions
 

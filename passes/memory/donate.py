@@ -11,9 +11,9 @@ from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
+from torchsmelt.dialects.core.sizes import all_of, equal, format_sizes
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory import CopyOp, buffer_type
-from torchsmelt.dialects.sizes import all_of, equal, format_sizes
 from torchsmelt.passes.general.functions import (
     Attributes,
     argument_attributes,

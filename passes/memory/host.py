@@ -10,11 +10,11 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from torchsmelt.dialects.core.sizes import Size, Symbol, Truth, margin, symbols
 from torchsmelt.dialects.diagnostics import error_at, source_name
 from torchsmelt.dialects.loop import CheckOp, ForOp, IfOp
 from torchsmelt.dialects.memory import BufferType, buffer_type
-from torchsmelt.dialects.sizes import Size, Symbol, Truth, margin, symbols
-from torchsmelt.passes.torch import aliasing
+from torchsmelt.passes.torch.mutation import aliasing
 
 ALIAS, STATE, NAME = aliasing.ALIAS, aliasing.STATE, aliasing.STATE_NAME
 """These carry over from the backend contract."""

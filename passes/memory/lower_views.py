@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.memory import (
     AllocOp,
     BufferType,
@@ -20,7 +21,6 @@ from torchsmelt.dialects.memory import (
     ViewOp,
     buffer_type,
 )
-from torchsmelt.dialects.sizes import Size
 from torchsmelt.passes.memory.host import host_functions, insert_for, replace_buffer
 
 

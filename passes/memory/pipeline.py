@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from xdsl.passes import ModulePass
 
-from torchsmelt.passes.execution import Pipeline
+from torchsmelt.passes.manager.execution import Pipeline
 from torchsmelt.passes.memory.check_bounds import CheckBoundsPass
 from torchsmelt.passes.memory.donate import DonatePass
 from torchsmelt.passes.memory.lower_views import LowerViewsPass

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from torchsmelt.dialects.storage import CACHE_LINE
+from torchsmelt.dialects.core.arrays import CACHE_LINE
 
 _MOST_ATTEMPTS = 16
 

@@ -12,11 +12,11 @@ from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES
+from torchsmelt.dialects.core.sizes import symbols
 from torchsmelt.dialects.diagnostics import error_at
-from torchsmelt.dialects.dtypes import DType
-from torchsmelt.dialects.limits import MAX_BUFFER_BYTES
 from torchsmelt.dialects.memory import AllocOp, BufferType, FreeOp, ViewOp, buffer_type
-from torchsmelt.dialects.sizes import symbols
 from torchsmelt.passes.general.functions import (
     Attributes,
     argument_attributes,

@@ -12,9 +12,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from torchsmelt.dialects.core.sizes import Symbol, symbols
 from torchsmelt.dialects.loop import CheckOp, ForOp, IfOp, LaunchOp, LetOp
 from torchsmelt.dialects.memory import AllocOp, CopyOp, buffer_type
-from torchsmelt.dialects.sizes import Symbol, symbols
 from torchsmelt.passes.memory import host
 from torchsmelt.passes.memory.accesses import Access, Accesses, Effect, Extent
 from torchsmelt.passes.memory.lower_views import lower_views, view_as

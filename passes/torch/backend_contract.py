@@ -12,7 +12,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, diagnostic_at
 from torchsmelt.dialects.semantics.facts import UNKNOWN, TensorFact
 from torchsmelt.dialects.torch import TorchOp, op_name, schema_of
@@ -25,10 +25,10 @@ from torchsmelt.dialects.torch.types import (
 )
 from torchsmelt.passes.general.effects import holds_mutable_tensor
 from torchsmelt.passes.general.functions import functions_in
-from torchsmelt.passes.plugin import plugin_of
-from torchsmelt.passes.torch.analysis import Analysis
-from torchsmelt.passes.torch.decompose import is_primitive, legal_names
-from torchsmelt.passes.torch.value_semantics import mutability_obstacles
+from torchsmelt.passes.manager.plugin import plugin_of
+from torchsmelt.passes.torch.decomposition.decompose import is_primitive, legal_names
+from torchsmelt.passes.torch.mutation.value_semantics import mutability_obstacles
+from torchsmelt.passes.torch.refinement.analysis import Analysis
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from torchsmelt.dialects import scalars, sizes
+from torchsmelt.dialects.core import scalars, sizes
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, diagnostic_at
-from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.semantics.definitions import NO_OPERATORS, Definition, find_definition
 from torchsmelt.dialects.semantics.evaluation import evaluate
 from torchsmelt.dialects.semantics.tracing import Rejected, Unsupported
@@ -34,10 +34,10 @@ from torchsmelt.passes.general.functions import (
     result_attributes,
     symbols_named_by,
 )
-from torchsmelt.passes.torch.aliasing import CASTS, STATE, UPDATE, named_operands
-from torchsmelt.passes.torch.analysis import definition_of, implicit_operands
-from torchsmelt.passes.torch.mutable_arrays import as_eager_gives, copied
-from torchsmelt.passes.torch.op_variants import destinations, functional_form
+from torchsmelt.passes.torch.mutation.aliasing import CASTS, STATE, UPDATE, named_operands
+from torchsmelt.passes.torch.mutation.mutable_arrays import as_eager_gives, copied
+from torchsmelt.passes.torch.mutation.op_variants import destinations, functional_form
+from torchsmelt.passes.torch.refinement.analysis import definition_of, implicit_operands
 
 Values = dict[SSAValue, Any]
 

@@ -5,12 +5,12 @@ import mmap
 
 import numpy as np
 
-from torchsmelt.dialects.dtypes import DType
+from torchsmelt.backend.vector import machine
+from torchsmelt.backend.vector.frame import Slot, libc, take_results
+from torchsmelt.backend.vector.pool import pool_address
+from torchsmelt.backend.vector.translation import translate
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.text import parse
-from torchsmelt.native import machine
-from torchsmelt.native.frame import Slot, libc, take_results
-from torchsmelt.native.pool import pool_address
-from torchsmelt.native.translation import translate
 
 HOST = machine.host()
 CPUS = {"host": HOST}

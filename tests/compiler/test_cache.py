@@ -11,8 +11,9 @@ import pytest
 from buffer_programs import ACCUMULATE, ADD_TWICE, compiled, weighted
 
 import torchsmelt
-from torchsmelt import building, cache
-from torchsmelt.cache import Cache
+from torchsmelt import building
+from torchsmelt.storage import cache
+from torchsmelt.storage.cache import Cache
 
 ONES = np.ones((1, 4), np.float32)
 EXPECTED = [[11, 12, 13, 14]]
@@ -110,13 +111,13 @@ def test_a_folder_that_cannot_be_made(tmp_path):
 def test_processes_that_race_or_die_leave_a_good_entry(tmp_path, compiles):
     def start(prelude):
         script = (
-            f"import os, torchsmelt.cache; {prelude}\n"
+            f"import os, torchsmelt.storage.cache; {prelude}\n"
             "from buffer_programs import *\n"
             f"compiled(ACCUMULATE, cache_dir={str(tmp_path)!r})"
         )
         return subprocess.Popen([sys.executable, "-c", script], cwd=Path(__file__).parent)
 
-    assert start("torchsmelt.cache._seal = lambda *_: os._exit(9)").wait() == 9
+    assert start("torchsmelt.storage.cache._seal = lambda *_: os._exit(9)").wait() == 9
     assert [path.suffix for path in sorted(tmp_path.iterdir())] == [".draft", ".ledger"]
     assert [process.wait() for process in [start(""), start("")]] == [0, 0]
     assert compiled(ACCUMULATE, cache_dir=tmp_path)(ONES).tolist() == EXPECTED

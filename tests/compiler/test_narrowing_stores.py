@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import torchsmelt
-from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.core.dtypes import DType
 
 PROGRAM = """
 !wide = !torch.vtensor<[{count}],{wide}>

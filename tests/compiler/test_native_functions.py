@@ -1,4 +1,4 @@
-"""Every scalar function and cast in machine code, against dialects/scalars.py."""
+"""Every scalar function and cast in machine code, against dialects/core/scalars.py."""
 
 import ctypes
 import itertools
@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from loop_harness import CPUS, compile_kernel
 
-from torchsmelt.dialects import scalars
-from torchsmelt.dialects.dtypes import DType, computation_dtype
-from torchsmelt.native.elementary import SINGLE_PRECISION
+from torchsmelt.backend.vector.elementary import SINGLE_PRECISION
+from torchsmelt.dialects.core import scalars
+from torchsmelt.dialects.core.dtypes import DType, computation_dtype
 
 DTYPES = [dtype for dtype in DType if dtype.is_compilable]
 LANES = {"host": 16, "avx2": 8, "sse2": 4}

@@ -201,7 +201,7 @@ if child:
 
 def test_numba_narrows_the_target():
     script = (
-        "from torchsmelt.native import machine; print(machine.host().name, machine.host_target())"
+        "from torchsmelt.backend.vector import machine as m; print(m.host().name, m.host_target())"
     )
     narrowed = {**os.environ, "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
     printed = subprocess.check_output([sys.executable, "-c", script], env=narrowed, text=True)

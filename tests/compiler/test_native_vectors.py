@@ -16,9 +16,9 @@ from loop_harness import (
     translated,
 )
 
-from torchsmelt.dialects import scalars
-from torchsmelt.dialects.dtypes import DType
-from torchsmelt.native import machine
+from torchsmelt.backend.vector import machine
+from torchsmelt.dialects.core import scalars
+from torchsmelt.dialects.core.dtypes import DType
 
 X86 = "x86_64-unknown-linux-gnu"
 NEON = ("aarch64-unknown-linux-gnu", "neoverse-n1")

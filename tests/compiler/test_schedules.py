@@ -13,7 +13,7 @@ from torch.export import Dim
 from torch.utils._pytree import tree_leaves, tree_map
 
 import torchsmelt
-from torchsmelt.frontend.exported import import_program
+from torchsmelt.frontend.pytorch.exported import import_program
 
 TARGETS = ("avx512", "avx2", "neon")
 

@@ -4,8 +4,8 @@ import pytest
 from peer import needs_torch_mlir, printed_by_torch_mlir
 from xdsl.dialects.builtin import ModuleOp
 
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import CompileError
-from torchsmelt.dialects.dtypes import DType
 from torchsmelt.dialects.text import parse, to_text
 from torchsmelt.dialects.torch import (
     NOT_CONSTANT,

@@ -3,7 +3,7 @@
 from xdsl.rewriter import Rewriter
 
 import torchsmelt
-from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.memory import BufferType, ViewOp
 
 

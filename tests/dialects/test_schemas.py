@@ -9,7 +9,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region
 from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
 
-from torchsmelt.dialects.dtypes import DTYPE_BY_CODE
+from torchsmelt.dialects.core.dtypes import DTYPE_BY_CODE
 from torchsmelt.dialects.text import new_context, parse, to_text
 from torchsmelt.dialects.torch import (
     build,

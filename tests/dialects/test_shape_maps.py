@@ -2,7 +2,7 @@ import random
 
 from peer import needs_torch_mlir, printed_by_torch_mlir
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.text import parse, to_text
 from torchsmelt.dialects.torch import ShapeMap, declared_symbol, symbolic_int
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from torchsmelt.dialects import sizes
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.sizes import Symbol, Undecided, index_below, symbol
 from torchsmelt.dialects.kernel.expressions import flat_offset, unflatten
-from torchsmelt.dialects.sizes import Symbol, Undecided, index_below, symbol
 
 N, M, U = Symbol("n", 1), Symbol("m"), Symbol("u", -9, 9)
 I, J = index_below("i", N.size), index_below("j", 4)  # noqa: E741

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from torchsmelt.dialects import limits
+from torchsmelt.dialects.core import limits
 from torchsmelt.dialects.diagnostics import CompileError
 from torchsmelt.dialects.text import parse, parser, to_text
 

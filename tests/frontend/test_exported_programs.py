@@ -13,7 +13,7 @@ from torch.export import Dim
 
 import torchsmelt
 from torchsmelt.dialects.torch import literal_of, op_name
-from torchsmelt.frontend.exported import import_program
+from torchsmelt.frontend.pytorch.exported import import_program
 
 X, Y = torch.linspace(-2, 2, 24).reshape(4, 6), torch.linspace(3, 1, 6)
 

@@ -13,8 +13,8 @@ from exporting import Function, assert_same, copies
 from torch.nn import functional
 
 import torchsmelt
-from torchsmelt.frontend.exported import import_program
-from torchsmelt.frontend.values import array_of
+from torchsmelt.frontend.pytorch.exported import import_program
+from torchsmelt.frontend.pytorch.values import array_of
 from torchsmelt.passes.torch.interpreter import interpret
 from torchsmelt.runtime.arguments import as_tensor
 

@@ -25,8 +25,8 @@ from xdsl.dialects.builtin import UnknownLoc
 
 from torchsmelt.dialects.diagnostics import CompileError
 from torchsmelt.dialects.text import parse, to_text, verify
-from torchsmelt.passes.manager import PassManager
-from torchsmelt.passes.registry import PASSES
+from torchsmelt.passes.manager.pass_manager import PassManager
+from torchsmelt.passes.manager.registry import PASSES
 
 LIT = Path(__file__).parents[1] / "lit"
 CPU_SECONDS = 10

@@ -23,9 +23,9 @@ from torchsmelt.dialects.semantics.definitions import find_definition
 from torchsmelt.dialects.semantics.evaluation import evaluate
 from torchsmelt.dialects.semantics.tracing import Rejected
 from torchsmelt.dialects.torch import op_name, types
-from torchsmelt.frontend import graphs
-from torchsmelt.frontend.translation import plain, translate
-from torchsmelt.frontend.values import array_of
+from torchsmelt.frontend.pytorch import graphs
+from torchsmelt.frontend.pytorch.translation import plain, translate
+from torchsmelt.frontend.pytorch.values import array_of
 from torchsmelt.runtime.arguments import as_tensor
 
 FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)

@@ -6,7 +6,7 @@ from xdsl.passes import ModulePass
 
 from torchsmelt import CompileError, Fixpoint, FixpointError, PassManager, module_hash
 from torchsmelt.dialects.diagnostics import Diagnostic
-from torchsmelt.passes.fixpoint import Repetition
+from torchsmelt.passes.manager.fixpoint import Repetition
 
 
 def counter(module):

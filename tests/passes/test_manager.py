@@ -9,7 +9,7 @@ from xdsl.utils.exceptions import PassFailedException
 
 import torchsmelt
 from torchsmelt import CompileError, Hooks, InternalError, PassManager, PipelineError, Plugin
-from torchsmelt.passes.plugin import plugin_of
+from torchsmelt.passes.manager.plugin import plugin_of
 
 PROGRAM = """
 func.func @f() -> !torch.int {

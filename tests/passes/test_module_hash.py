@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from torchsmelt.dialects.text import parse
 from torchsmelt.dialects.torch import TensorLiteral, literal
-from torchsmelt.passes.module_hash import ModuleHasher, module_hash
+from torchsmelt.passes.manager.module_hash import ModuleHasher, module_hash
 
 PROGRAM = """
 func.func @f(%a: !torch.int, %b: !torch.int, %c: !torch.bool, %unused: !torch.vtensor<[7],f32>)

@@ -6,11 +6,11 @@ import torch
 from mutating_programs import TENSOR, Call, Name, Writer
 
 from torchsmelt import CompileError, PassManager, parse
-from torchsmelt.dialects.dtypes import DType
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.semantics.definitions import is_defined
 from torchsmelt.dialects.torch import find_schema, schema_names
 from torchsmelt.passes.torch.interpreter import InterpretedError, interpret
-from torchsmelt.passes.torch.op_variants import functional_form
+from torchsmelt.passes.torch.mutation.op_variants import functional_form
 
 
 def lowered(op, operands, erase_sizes=False):

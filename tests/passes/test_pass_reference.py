@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from torchsmelt.passes.descriptions import describe
-from torchsmelt.passes.registry import PASSES, load_pass
+from torchsmelt.passes.manager.descriptions import describe
+from torchsmelt.passes.manager.registry import PASSES, load_pass
 
 ROOT = Path(__file__).parents[2]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from torchsmelt import CompileError, PassManager, Plugin, parse, to_text
-from torchsmelt.dialects.limits import MAX_NESTING
+from torchsmelt.dialects.core.limits import MAX_NESTING
 
 NEGATION = """
 func.func @main(%x: !torch.vtensor) -> !torch.vtensor {

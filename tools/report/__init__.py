@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from torchsmelt.dialects.output_files import write_text
+from torchsmelt.dialects.text.output_files import write_text
 from torchsmelt.tools.report.page import render_page
 from torchsmelt.tools.report.recorder import Recorder
 

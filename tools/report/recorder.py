@@ -10,8 +10,8 @@ from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.text import to_text
 from torchsmelt.dialects.torch.types import TensorType
-from torchsmelt.passes.execution import Hooks, Pipeline, Round, Statistics
-from torchsmelt.passes.pipeline_text import pass_text
+from torchsmelt.passes.manager.execution import Hooks, Pipeline, Round, Statistics
+from torchsmelt.passes.manager.pipeline_text import pass_text
 from torchsmelt.tools.report.diff import Line, diff_lines
 from torchsmelt.tools.report.memory import PlannedBuffer, planned_buffers
 

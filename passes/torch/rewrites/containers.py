@@ -12,7 +12,7 @@ from torchsmelt.dialects.torch.types import INT, TupleType
 from torchsmelt.passes.general.builder import Operand, producer
 from torchsmelt.passes.general.effects import is_frozen
 from torchsmelt.passes.general.rewriter import Rewrite, Rewriter
-from torchsmelt.passes.torch.aliasing import CASTS
+from torchsmelt.passes.torch.mutation.aliasing import CASTS
 
 _SELECTIONS = (
     *("aten.__getitem__.t", "aten.slice.t", "aten.add.t", "aten.mul.left_t", "aten.list.t"),
@@ -24,7 +24,7 @@ STRUCTURAL = frozenset((*_SELECTIONS, *CASTS))
 
 def select_elements(op: Operation, rewriter: Rewriter) -> Sequence[Operand] | None:
     """Run the op on the positions of its containers' elements, and pick the values at those."""
-    from torchsmelt.passes.torch.local_inference import try_evaluate
+    from torchsmelt.passes.torch.refinement.local_inference import try_evaluate
 
     elements: list[SSAValue] = []
     operands: list[Any] = []

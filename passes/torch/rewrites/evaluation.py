@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from torchsmelt.dialects.limits import MAX_LITERAL_ELEMENTS
+from torchsmelt.dialects.core.limits import MAX_LITERAL_ELEMENTS
+from torchsmelt.dialects.core.sizes import Condition, Expr
 from torchsmelt.dialects.semantics.facts import MAX_CONTENTS, TensorFact
 from torchsmelt.dialects.semantics.numerics import evaluate_primitive
 from torchsmelt.dialects.semantics.tracing import Step, Variable
-from torchsmelt.dialects.sizes import Condition, Expr
 from torchsmelt.dialects.torch import Device, TensorLiteral, literal_of, op_name
 from torchsmelt.dialects.torch.types import (
     DEVICE,
@@ -26,8 +26,8 @@ from torchsmelt.dialects.torch.types import (
 )
 from torchsmelt.passes.general.builder import Operand, producer
 from torchsmelt.passes.general.rewriter import Rewriter
-from torchsmelt.passes.torch.aliasing import is_plain_view
-from torchsmelt.passes.torch.local_inference import LocalFacts
+from torchsmelt.passes.torch.mutation.aliasing import is_plain_view
+from torchsmelt.passes.torch.refinement.local_inference import LocalFacts
 
 _MOVEMENTS = ("reshape", "permute", "broadcast", "slice", "flip")
 

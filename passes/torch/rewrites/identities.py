@@ -18,7 +18,7 @@ from torchsmelt.dialects.torch.types import (
 )
 from torchsmelt.passes.general.builder import Operand, producer
 from torchsmelt.passes.general.rewriter import Rewrite, Rewriter
-from torchsmelt.passes.torch.aliasing import SAME_TENSOR
+from torchsmelt.passes.torch.mutation.aliasing import SAME_TENSOR
 
 _WITH_ITSELF = {"eq": True, "le": True, "ge": True, "ne": False, "lt": False, "gt": False}
 _TRUE_OF_NAN = ("lt", "gt")

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from torchsmelt.dialects.limits import MAX_FOLDED_ELEMENTS
+from torchsmelt.dialects.core.limits import MAX_FOLDED_ELEMENTS
 from torchsmelt.dialects.torch import NOT_CONSTANT, constant_value, op_name
 from torchsmelt.passes.general.builder import ops_between, producer
 from torchsmelt.passes.general.effects import only_reads

@@ -10,7 +10,7 @@ from torchsmelt.dialects.torch import constant_value, find_schema, op_name
 from torchsmelt.dialects.torch.types import INT, NONE
 from torchsmelt.passes.general.builder import Operand
 from torchsmelt.passes.general.rewriter import Rewrite, Rewriter
-from torchsmelt.passes.torch.aliasing import named_operands
+from torchsmelt.passes.torch.mutation.aliasing import named_operands
 
 _STRIDED_LAYOUT = 0
 

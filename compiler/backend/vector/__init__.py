@@ -1,0 +1,1 @@
+"""The default back end: explicit LLVM vectors, run on our own thread pool."""

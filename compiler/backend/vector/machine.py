@@ -1,0 +1,128 @@
+"""From LLVM IR to code that can be called. Only this module touches numba and its LLVM."""
+
+import ctypes
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm  # type: ignore[import-untyped]
+import numba
+from numba.core.codegen import JITCPUCodegen
+from numba.core.compiler_lock import global_compiler_lock
+
+from torchsmelt.backend.vector.builder import WIDE_VECTORS
+from torchsmelt.backend.vector.cpu import Cpu
+from torchsmelt.backend.vector.frame import ENTRY
+
+# A processor's name implies features that only LLVM knows, so we look at what it emits.
+_PROBE = f"""
+define <16 x float> @probe(<16 x half> %x) {WIDE_VECTORS} {{
+  %wide = fpext <16 x half> %x to <16 x float>
+  ret <16 x float> %wide
+}}
+"""
+_SKIPPED_STEPS = (
+    # It would keep an epilogue's constants in the registers that a tile's accumulators need.
+    "disable-machine-licm",
+    # These take a third of the time, and gain nothing on code that is hoisted already.
+    "disable-lsr",
+    "disable-post-ra",
+)
+# The linker reserves no room for its table of C functions, but it reserves whole pages.
+_WRITABLE_PAGE = "@writable = global i8 0\n"
+
+# A child would wait for ever on a lock that another of its parent's threads held.
+os.register_at_fork(
+    before=global_compiler_lock.acquire,
+    after_in_parent=global_compiler_lock.release,
+    after_in_child=global_compiler_lock.release,
+)
+
+
+@cache
+def describe(triple: str, name: str, features: str = "") -> Cpu:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    text = assembly(_PROBE, Cpu(triple, name, features, "", False))
+    target = "avx512" if "zmm" in text else "avx2" if triple.startswith("x86") else "neon"
+    return Cpu(triple, name, features, target, converts_halves="__extendhfsf2" not in text)
+
+
+@cache
+def host() -> Cpu:
+    """The processor that numba compiles for, which NUMBA_CPU_NAME and _FEATURES may narrow."""
+    return describe(*JITCPUCodegen("torchsmelt").magic_tuple())  # type: ignore[no-untyped-call]
+
+
+def host_target() -> str:
+    return host().target
+
+
+def fingerprint() -> str:
+    """All that object code depends on besides its LLVM IR."""
+    return f"{host()} numba {numba.__version__} LLVM {llvm.llvm_version_info}"
+
+
+def object_code(text: str, cpu: Cpu | None = None) -> bytes:
+    with _prepared(text, cpu or host()) as (machine, module):
+        return bytes(machine.emit_object(module))
+
+
+def assembly(text: str, cpu: Cpu | None = None) -> str:
+    with _prepared(text, cpu or host()) as (machine, module):
+        return str(machine.emit_assembly(module))
+
+
+def link(code: bytes, function: str) -> tuple[Any, int]:
+    """An engine that keeps `code` in executable memory while it lives, and a function's address."""
+    # llvmlite's memory manager keeps the sections together, as the small code model needs.
+    with global_compiler_lock:
+        machine = _new_target_machine(host())
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=True)
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        return engine, engine.get_function_address(function)
+
+
+def load(code: bytes) -> Callable[[int], None]:
+    """The entry point of a translated program. It takes a frame's address and releases the GIL."""
+    engine, address = link(code, ENTRY)
+    entry: Any = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
+    entry.engine = engine
+    return entry  # type: ignore[no-any-return]
+
+
+@contextmanager
+def _prepared(text: str, cpu: Cpu) -> Iterator[tuple[Any, Any]]:
+    """A target machine and a module. No pass runs on it: the builder writes the final form."""
+    machine = _target_machine(cpu)
+    header = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+    with (
+        global_compiler_lock,
+        llvm.create_context() as context,
+        llvm.parse_assembly(header + _WRITABLE_PAGE + text, context) as module,
+    ):
+        module.verify()
+        # LLVM's options belong to the process, so numba must get them back as it left them.
+        try:
+            _set_options(_SKIPPED_STEPS, True)
+            yield machine, module
+        finally:
+            _set_options(_SKIPPED_STEPS, False)
+
+
+def _set_options(names: Iterable[str], value: bool) -> None:
+    for name in names:
+        llvm.set_option("torchsmelt", f"-{name}={value:d}")
+
+
+def _new_target_machine(cpu: Cpu) -> Any:
+    # numba's own machine has the large code model, which spends a register on every constant.
+    return llvm.Target.from_triple(cpu.triple).create_target_machine(
+        cpu.name, cpu.features, opt=2, reloc="pic", codemodel="small"
+    )
+
+
+_target_machine = cache(_new_target_machine)

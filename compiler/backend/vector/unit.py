@@ -1,0 +1,33 @@
+"""What the functions of one translation share."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from xdsl.ir import Operation
+
+from torchsmelt.backend.vector.builder import Builder
+from torchsmelt.dialects import loop
+
+
+class Failure(NamedTuple):
+    """One way in which a call can fail."""
+
+    message: str
+    op: Operation
+
+
+@dataclass
+class Unit:
+    builder: Builder
+    workers: int = 1
+    failures: dict[Failure, int] = field(default_factory=dict)
+    _addresses: dict[Operation, loop.Address] = field(default_factory=dict)
+
+    def failure_code(self, op: Operation, message: str) -> int:
+        return self.failures.setdefault(Failure(message, op), len(self.failures) + 1)
+
+    def address(self, op: loop.AccessOp) -> loop.Address:
+        """`op.address`, which is slow to read and is needed for every copy."""
+        if op not in self._addresses:
+            self._addresses[op] = op.address
+        return self._addresses[op]

@@ -1,0 +1,1 @@
+"""Conversion of PyTorch's FX graphs to the torch dialect."""

@@ -1,0 +1,165 @@
+"""PyTorch's own decompositions, applied node by node to the ops that have no definition here."""
+
+import operator
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import repeat
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch._prims_common import compute_elementwise_output_logical_to_physical_perm
+from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from torchsmelt.dialects.semantics.definitions import is_defined
+from torchsmelt.frontend.pytorch import graphs, mutation
+from torchsmelt.frontend.pytorch.calls import schema_name
+from torchsmelt.frontend.pytorch.graphs import aten, example, example_tensors, overload
+from torchsmelt.frontend.pytorch.translation import is_structural
+from torchsmelt.frontend.pytorch.values import dtype_of
+
+_READS_STRIDES = (aten.as_strided, aten.as_strided_copy, aten.as_strided_scatter)
+
+
+def decompose(graph: Graph, in_progress: frozenset[Any] = frozenset()) -> None:
+    """Expand each undefined op whose expansion can be compiled. The rest stay as they were."""
+    for body in graphs.subgraphs(graph):
+        decompose(body.meta["graph"], in_progress)
+    for node in list(graph.nodes):
+        if getattr(node.target, "overloadpacket", None) in _READS_STRIDES:
+            _address_row_major(node)
+        elif node.target not in in_progress and not _is_known(node) and not _data_objection(node):
+            _expand(node, in_progress | {node.target})
+    graphs.drop_unused(graph)
+
+
+def objections(node: Node, keep_undefined: bool = False) -> Iterator[tuple[Node, str]]:
+    """Why the node, or one in its subgraphs, cannot be compiled."""
+    if reason := _data_objection(node, keep_undefined):
+        yield node, reason
+    elif not (_is_known(node) or (keep_undefined and overload(node))):
+        yield node, "this op is not supported"
+    else:
+        for operand in node.all_input_nodes:
+            for inner in operand.meta["graph"].nodes if "graph" in operand.meta else ():
+                yield from objections(inner, keep_undefined)
+
+
+def memory_order(tensor: torch.Tensor) -> list[int]:
+    """The tensor's dims, from the one with the largest stride to the one with the smallest."""
+    order, _ = compute_elementwise_output_logical_to_physical_perm(tensor)
+    return list(order)
+
+
+def _is_known(node: Node) -> bool:
+    return is_structural(node) or bool(overload(node) and is_defined(schema_name(node)))
+
+
+def _data_objection(node: Node, keep_undefined: bool = False) -> str | None:
+    if node.op == "output" or node.target is operator.getitem:
+        return None
+    if node.meta.get("needs_strides") or _tells_other_strides(node):
+        return "the op depends on strides that a compiled tensor does not have"
+    if any(operand.meta.get("writes_operands") for operand in node.all_input_nodes):
+        return "writing to an operand inside a branch, a loop or autocast is not supported"
+    for tensor in (t for source in (node, *node.all_input_nodes) for t in example_tensors(source)):
+        dtype = dtype_of(tensor.dtype)
+        if dtype is None or not (dtype.is_compilable or keep_undefined):
+            return f"tensors of dtype {tensor.dtype} are not supported"
+        if tensor.layout != torch.strided or tensor.is_nested:
+            return "sparse and nested tensors are not supported"
+        if tensor.device.type != "cpu":
+            return f"tensors on the device {tensor.device} are not supported"
+    return None
+
+
+def _definitions(node: Node) -> Iterator[Callable[..., Any]]:
+    """The functions by which PyTorch can express the node's op in others."""
+    op = overload(node)
+    if op is None:
+        if node.target is torch.ops.higher_order.wrap_with_autocast:
+            yield node.target
+        return
+    if op._can_decompose():
+        yield op.decompose
+    if op in decomposition_table:
+        yield decomposition_table[op]
+    if op.namespace == "prims":
+        yield op.impl_aten
+    if op._opname.startswith("_foreach_"):
+        yield partial(_for_each, op)
+
+
+def _for_each(op: Any, *args: Any, **kwargs: Any) -> list[Any]:
+    """The ops that optimisers apply to lists of tensors, one tensor at a time."""
+    single = getattr(aten, op._opname.removeprefix("_foreach_"))
+    rows = zip(*(a if isinstance(a, list) else repeat(a) for a in args), strict=False)
+    if single in (aten.addcmul, aten.addcdiv) and len(args) > 3:
+        return [single(*row[:3], value=row[3]) for row in rows]
+    return [single(*row, **kwargs) for row in rows]
+
+
+def _expand(node: Node, in_progress: frozenset[Any]) -> None:
+    operands = [operand for operand in node.all_input_nodes if "graph" not in operand.meta]
+    for definition in _definitions(node):
+        try:
+            expansion = graphs.trace(partial(_apply, definition, node), operands)
+        except Exception:  # A decomposition may decline its arguments in any way.
+            continue
+        decompose(expansion, in_progress)
+        if not any(any(objections(step)) for step in expansion.nodes):
+            graphs.replace(node, graphs.inline(expansion, operands, before=node))
+            return
+
+
+def _apply(definition: Callable[..., Any], node: Node, values: dict[Node, Any]) -> Any:
+    def value_of(operand: Node) -> Any:
+        return values[operand] if operand in values else operand.meta["attribute"]
+
+    args, kwargs = torch.fx.map_arg((node.args, node.kwargs), value_of)
+    result = definition(*args, **kwargs)
+    if result is NotImplemented:
+        raise NotImplementedError
+    return result
+
+
+def _is_row_major(tensor: torch.Tensor) -> bool:
+    return torch._prims_common.is_contiguous_or_false(tensor) and statically_known_true(
+        tensor.storage_offset() == 0
+    )
+
+
+def _tells_other_strides(node: Node) -> bool:
+    """Whether the program computes with a stride or an offset that our layout would not give."""
+    if node.target not in (aten.sym_stride.int, aten.sym_storage_offset.default):
+        return False
+    is_only_compared = all(isinstance(example(user), torch.SymBool) for user in node.users)
+    return not is_only_compared and not _is_row_major(example(node.args[0]))
+
+
+def _address_row_major(node: Node) -> None:
+    """Our tensors have no strides: give an op that reads strides its operand's whole memory."""
+    arguments = graphs.named_arguments(node)
+    base = operand = arguments["self"]
+    scatters = "src" in arguments
+    while not scatters and mutation.viewed(base):
+        base = mutation.viewed(base)[0]
+    order = memory_order(example(base))
+    if base is operand and _is_row_major(example(base)):
+        return
+    if not example(base).permute(order).is_contiguous():
+        node.meta["needs_strides"] = True
+        return
+
+    def readdressed(values: dict[Node, Any]) -> Any:
+        given = dict(torch.fx.map_arg(arguments, values.__getitem__))
+        offset = given["storage_offset"]
+        start = values[operand].storage_offset() if offset is None else offset
+        given["storage_offset"] = start - values[base].storage_offset()
+        memory = values[base].permute(order)
+        result = overload(node)(memory, *list(given.values())[1:])
+        return result.permute([order.index(dim) for dim in sorted(order)]) if scatters else result
+
+    operands = list(dict.fromkeys((base, *node.all_input_nodes)))
+    graphs.replace(node, graphs.inline(graphs.trace(readdressed, operands), operands, before=node))

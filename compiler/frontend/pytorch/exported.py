@@ -1,0 +1,192 @@
+"""From a `torch.export` program to the torch dialect."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import product
+from typing import Any
+
+import numpy as np
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
+from torch.fx import Graph, Node
+from torch.utils import _pytree as pytree
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, i64
+
+from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
+from torchsmelt.frontend.pytorch import graphs, guards
+from torchsmelt.frontend.pytorch.calls import location, op_name
+from torchsmelt.frontend.pytorch.decomposition import decompose, objections
+from torchsmelt.frontend.pytorch.graphs import example
+from torchsmelt.frontend.pytorch.mutation import functionalize
+from torchsmelt.frontend.pytorch.translation import translate, weight
+from torchsmelt.frontend.pytorch.values import array_of
+from torchsmelt.passes.torch.mutation.aliasing import ALIAS, SAME_TENSOR, STATE, STATE_NAME, UPDATE
+from torchsmelt.runtime import nesting
+
+__all__ = ["import_program"]
+
+Weights = dict[Node, tuple[str, torch.Tensor]]
+"""The name and the value behind each placeholder that the caller does not pass."""
+
+_HELD = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
+_UPDATES = (
+    OutputKind.BUFFER_MUTATION,
+    OutputKind.PARAMETER_MUTATION,
+    OutputKind.USER_INPUT_MUTATION,
+)
+
+
+def import_program(exported: ExportedProgram, keep_undefined: bool = False) -> ModuleOp:
+    """A module with one function, `main`, whose parameters are views of the program's own.
+
+    One `CompileError` lists every op that cannot be compiled. With `keep_undefined`, whatever the
+    dialect can spell stays in the module, for a plug-in or another tool to deal with.
+    """
+    graph, signature = graphs.editable_copy(exported.graph_module), exported.graph_signature
+    specs = dict(zip(graphs.placeholders(graph), signature.input_specs, strict=True))
+    arguments = [node for node, spec in specs.items() if spec.kind is InputKind.USER_INPUT]
+    fixed = {n: s.arg.value for n, s in specs.items() if isinstance(s.arg, ConstantArgument)}
+    named = {spec.target or spec.arg.name: node for node, spec in specs.items()}
+    held = _merge_tied_weights(exported, named)
+
+    with guards.guarded(graph, exported, arguments):
+        updates, returned = functionalize(graph), []
+        for result, spec in zip(graphs.results(graph), signature.output_specs, strict=True):
+            if spec.kind in _UPDATES:
+                updates[named[str(spec.target)]] = result
+            elif spec.kind is not OutputKind.TOKEN:
+                returned.append(result)
+        visible = [result for result in returned if isinstance(result, Node)]
+        graph.output_node().args = ([*visible, *updates.values()],)
+        graphs.drop_unused(graph)
+        decompose(graph)
+    for node in specs:
+        if node in fixed or not (node in arguments or node.users or node in updates):
+            graphs.replace(node, fixed.get(node))
+    held = {node: each for node, each in held.items() if node.users or node in updates}
+    state = {node: each for node, each in held.items() if node in updates}
+    _refuse_unsupported(graph, keep_undefined, *_overlaps(state, held))
+    _hide_weights(graph, held, state)
+
+    position = {node: index for index, node in enumerate(graphs.placeholders(graph))}
+    argument_attributes = {
+        position[node]: {STATE: weight(tensor.detach().clone(), name), STATE_NAME: StringAttr(name)}
+        for node, (name, tensor) in state.items()
+    }
+    result_attributes = {}
+    for index, (node, contents) in enumerate(updates.items(), len(visible)):
+        argument = IntegerAttr(position[node], i64)
+        result_attributes[index] = {UPDATE: argument}
+        aliases = [n for n, result in enumerate(visible) if _is_alias(result, contents)]
+        result_attributes |= {n: {ALIAS: argument} for n in aliases if node not in state}
+    description = _nesting(exported, [fixed.get(node, node) for node in arguments], returned)
+    attributes = {nesting.ATTRIBUTE: StringAttr(description)} if description else {}
+    ranges = exported.range_constraints
+    return translate(graph, ranges, argument_attributes, result_attributes, attributes)
+
+
+def _is_alias(result: Node, contents: Node) -> bool:
+    while result is not contents and op_name(result).removeprefix("torch.") in SAME_TENSOR:
+        result = result.all_input_nodes[0]
+    return result is contents
+
+
+def _merge_tied_weights(exported: ExportedProgram, named: dict[str, Node]) -> Weights:
+    """Of tied weights, the first stands for all, in the graph and in `named`."""
+    tensors: dict[str, Any] = exported.state_dict | exported.constants
+    first: dict[Any, Node] = {}
+    held = {}
+    for spec in exported.graph_signature.input_specs:
+        if spec.kind in _HELD:
+            name = str(spec.target)
+            node, tensor = named[name], tensors[name]
+            is_dense = tensor.layout == torch.strided and tensor.numel() and not tensor.is_meta
+            memory = is_dense and (tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype)
+            named[name] = first.setdefault(memory or name, node)
+            if named[name] is node:
+                held[node] = name, tensor
+            else:
+                node.replace_all_uses_with(named[name])
+    return held
+
+
+def _overlaps(state: Weights, held: Weights) -> Iterator[Diagnostic]:
+    """State gets memory of its own, so a write to it would not show in a view of it."""
+    for (name, tensor), (other_name, other) in product(state.values(), held.values()):
+        is_near = other.layout == torch.strided and other.is_cpu and tensor.is_cpu
+        is_near = (
+            is_near and tensor.untyped_storage().data_ptr() == other.untyped_storage().data_ptr()
+        )
+        if is_near and name != other_name and np.shares_memory(array_of(tensor), array_of(other)):
+            yield Diagnostic(f"{name} is written, and shares part of its memory with {other_name}")
+
+
+def _hide_weights(graph: Graph, held: Weights, state: Weights) -> None:
+    """Move the state behind the caller's arguments, and make the other weights constants."""
+    first = next(node for node in graph.nodes if node.op != "placeholder")
+    for node in state:
+        first.prepend(node)
+    for node, (name, tensor) in held.items():
+        if node not in state:
+            with graph.inserting_before(first):
+                constant = graph.create_node("get_attr", node.name)
+            # Only a parameter's version tells of a later write: batch norm's statistics do not.
+            kept = tensor if isinstance(tensor, torch.nn.Parameter) else tensor.detach().clone()
+            constant.meta.update(val=example(node), attribute=kept, key=name)
+            graphs.replace(node, constant)
+
+
+def _refuse_unsupported(graph: Graph, keep_undefined: bool, *others: Diagnostic) -> None:
+    diagnostics = [
+        Diagnostic(f"{op_name(culprit)}: {reason}", location(culprit))
+        for node in graph.nodes
+        for culprit, reason in objections(node, keep_undefined)
+    ]
+    if diagnostics or others:
+        raise CompileError(*diagnostics, *others)
+
+
+def _nesting(exported: ExportedProgram, arguments: list[Any], results: list[Any]) -> str | None:
+    """The text of a `Nesting`, unless the flat call needs none."""
+    positional, keywords = exported.call_spec.in_spec.children()
+    leaves = iter(arguments)
+    trees = [_tree(spec, leaves) for spec in (*positional.children(), *keywords.children())]
+    layout = exported.call_spec.out_spec
+    if layout.num_leaves != len(results):  # A joint graph also returns gradients.
+        layout = pytree.tree_structure(tuple(results))
+    returned = _tree(layout, iter(results))
+    is_flat = returned is None or (
+        len(results) > 1 and returned == {"tuple": [None] * len(results)}
+    )
+    if is_flat and not any(trees) and not keywords.num_children:
+        return None
+    signature = exported.module_call_graph[0].signature
+    declared = (signature and signature.forward_arg_names) or []
+    names = [*declared, *map(str, range(len(declared), len(trees)))][: positional.num_children]
+    return json.dumps({"names": names + keywords.context, "arguments": trees, "results": returned})
+
+
+def _tree(spec: pytree.TreeSpec, leaves: Iterator[Any]) -> nesting.Tree:
+    if spec.is_leaf():
+        leaf = next(leaves)
+        return (
+            None if isinstance(leaf, Node) else {"fixed": json.loads(json.dumps(leaf, default=str))}
+        )
+    children = [_tree(child, leaves) for child in spec.children()]
+    if spec.type in (tuple, list):
+        return {spec.type.__name__: children}
+    tree: dict[str, Any] = {"tuple": children}
+    if isinstance(spec.type, type) and issubclass(spec.type, dict):
+        keys = spec.context if len(spec.context) == len(children) else spec.context[-1]
+        tree = {"dict": children, "keys": list(keys)}
+    elif fields := getattr(spec.context, "_fields", getattr(spec.type, "__match_args__", None)):
+        tree |= {"keys": list(fields)} if len(fields) == len(children) else {}
+    if spec.type is not dict:
+        with suppress(NotImplementedError, TypeError):  # The class has no registered name.
+            one_level = pytree.TreeSpec(
+                spec.type, spec.context, [pytree.treespec_leaf()] * len(children)
+            )
+            tree["class"] = pytree.treespec_dumps(one_level)
+    return tree

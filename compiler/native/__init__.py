@@ -1,1 +1,0 @@
-"""From the loop IR to machine code."""

@@ -1,0 +1,1 @@
+"""What every level of the IR shares: dtypes, scalar functions, sizes, limits and the target."""

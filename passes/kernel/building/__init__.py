@@ -1,0 +1,1 @@
+"""Conversion of the torch dialect to kernels, with fusion and the choice of layouts."""

@@ -1,0 +1,146 @@
+"""Values that cross the edge of a function, a branch or a loop: each travels as one buffer."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from torchsmelt.dialects import loop
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.scalar_types import scalar_type
+from torchsmelt.dialects.core.size_syntax import named
+from torchsmelt.dialects.core.sizes import Condition, Expr, Size, Symbol, Truth
+from torchsmelt.dialects.diagnostics import error_at
+from torchsmelt.dialects.memory import BufferType
+from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, Fact, TensorFact
+from torchsmelt.passes.general.builder import producer
+from torchsmelt.passes.kernel.building import pointwise
+from torchsmelt.passes.kernel.building.graph import Graph, Node, Place
+from torchsmelt.passes.kernel.building.steps import plain
+
+
+def truth_value(place: Place, truth: Truth) -> SSAValue:
+    sides = [place.make(loop.IndexOp.of(size)) for size in (sizes.margin(truth), 0)]
+    return place.make(loop.ApplyOp.of("ge", sides, scalar_type(DType.bool)))
+
+
+class Boundaries:
+    """Sends and receives values, and knows which symbols have a value so far."""
+
+    def __init__(
+        self, graph: Graph, facts: Mapping[SSAValue, Fact], values: dict[SSAValue, Any]
+    ) -> None:
+        self.graph, self.facts, self.values = graph, facts, values
+        self._bound: set[Symbol] = set()
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        outer = set(self._bound)
+        yield
+        self._bound = outer
+
+    def varying(self, values: Sequence[SSAValue]) -> list[int]:
+        """The positions of the values that what is known already does not determine."""
+        return [i for i, value in enumerate(values) if self._varies(self.facts[value])]
+
+    def type_of(self, value: SSAValue) -> BufferType:
+        fact = self.facts[value]
+        if isinstance(fact, TensorFact):
+            if fact.shape is not None and fact.dtype and fact.dtype.is_compilable:
+                return BufferType.of(fact.shape, fact.dtype)
+        elif isinstance(fact, bool | Condition):
+            return BufferType.of((), DType.bool)
+        elif isinstance(fact, int | Expr):
+            return BufferType.of((), DType.int64)
+        elif isinstance(fact, float) or fact is RUN_TIME_FLOAT:
+            return BufferType.of((), DType.float64)
+        raise error_at(
+            self.graph.place.op,
+            f"cannot pass a value of type {value.type} at run time",
+            "only ints, floats, bools and tensors of a known rank and a real dtype can be passed",
+        )
+
+    def nothing(self, receiver: SSAValue) -> Node:
+        """A stand-in that `receiver` can take, from a path on which nobody will read it."""
+        type = self.type_of(receiver)
+        known = {named(symbol.name) for symbol in self._bound}
+        shape = tuple(size if sizes.symbols(size) <= known else 0 for size in type.shape)
+        return self.graph.dense(pointwise.full(self.graph, shape, 0, type.dtype))
+
+    def send(self, value: SSAValue, receiver: SSAValue | None = None) -> Node:
+        if receiver and producer(value, "prim.Uninitialized"):
+            return self.nothing(receiver)
+        graph, fact, dtype = self.graph, self.facts[value], self.type_of(value).dtype
+        if isinstance(fact, Condition):
+            sides = [pointwise.number(graph, plain(s), DType.int64) for s in (fact.margin, 0)]
+            return graph.dense(pointwise.elementwise(graph, "ge", (), *sides))
+        if isinstance(fact, int | float | Expr):
+            return graph.dense(pointwise.number(graph, plain(fact), dtype))
+        return graph.dense(self.values[value])
+
+    def receive(
+        self,
+        values: Sequence[SSAValue],
+        buffers: Callable[[], Sequence[SSAValue]],
+        is_trusted: bool = True,
+    ) -> None:
+        """Define `values` by buffers that will exist by then. The caller's are not trusted."""
+        nodes = [self.graph.given(self.type_of(value)) for value in values]
+        self.graph.effect(lambda place: list(map(Node.lives_in, nodes, buffers())))
+        self.values.update(zip(values, nodes, strict=True))
+        facts, before = [self.facts[value] for value in values], set(self._bound)
+        for fact in facts:
+            if isinstance(fact, TensorFact):
+                self._bound |= sizes.symbols(*fact.shape or ())
+        for fact, node in zip(facts, nodes, strict=True):
+            if isinstance(fact, Expr | Condition) and (self._varies(fact) or not is_trusted):
+                self.name_value(node, fact.margin + 1 if isinstance(fact, Condition) else fact)
+        for symbol in () if is_trusted else sorted(self._bound - before, key=lambda s: s.name):
+            self._check_bounds(symbol)
+
+    def name_value(self, node: Node, size: Any) -> None:
+        """Give the symbol `size` the value of a 0-d node, or check that it has that value."""
+        symbol = sizes.as_symbol(size)
+        is_new = symbol is not None and symbol not in self._bound
+        name = symbol.name if symbol and is_new else self.graph.fresh_name()
+        stored = self.graph.dense(pointwise.convert(self.graph, node, DType.int64))
+
+        def emit(place: Place) -> None:
+            loaded = place.make(loop.LoadOp.of(loop.Address(stored.value, 0)))
+            place.add(loop.LetOp.of(name, loaded))
+
+        self.graph.effect(emit, stored)
+        if symbol and is_new:
+            self._bound.add(symbol)
+        else:
+            self.graph.check(
+                sizes.equal(named(name).size, plain(size)), f"expected the value {size}"
+            )
+
+    def name_index(self, index: SSAValue) -> str:
+        fact = self.facts[index]
+        symbol = sizes.as_symbol(fact) if isinstance(fact, Expr) else None
+        self._bound |= {symbol} if symbol else set()
+        return symbol.name if symbol else self.graph.fresh_name()
+
+    def _varies(self, fact: Fact) -> bool:
+        if isinstance(fact, tuple):
+            return any(map(self._varies, fact))
+        size = fact.margin if isinstance(fact, Condition) else fact
+        if isinstance(size, Expr):
+            return not size.symbols <= self._bound
+        return not isinstance(fact, int | float | str | None)
+
+    def _check_bounds(self, symbol: Symbol) -> None:
+        value: Size = named(symbol.name).size
+        if not math.isinf(symbol.low):
+            self.graph.check(
+                value >= int(symbol.low), f"{value} must be at least {int(symbol.low)}"
+            )
+        if not math.isinf(symbol.high):
+            self.graph.check(
+                value <= int(symbol.high), f"{value} must be at most {int(symbol.high)}"
+            )

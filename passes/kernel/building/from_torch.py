@@ -1,0 +1,249 @@
+"""The `convert-torch-to-kernels` pass."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, cast
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+
+from torchsmelt.dialects import loop, memory
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.scalar_types import scalar_type
+from torchsmelt.dialects.core.sizes import Truth
+from torchsmelt.dialects.diagnostics import error_at
+from torchsmelt.dialects.memory import buffer_type
+from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, TensorFact, exact_key
+from torchsmelt.dialects.semantics.tracing import NEVER_MERGED, Step
+from torchsmelt.dialects.torch import literal_of, op_name
+from torchsmelt.passes.general.functions import (
+    Attributes,
+    argument_attributes,
+    result_attributes,
+    return_of,
+    update_signature,
+)
+from torchsmelt.passes.kernel.building import pointwise
+from torchsmelt.passes.kernel.building.boundaries import Boundaries, truth_value
+from torchsmelt.passes.kernel.building.graph import Graph, Node, Place
+from torchsmelt.passes.kernel.building.inlining import nodes_to_store
+from torchsmelt.passes.kernel.building.layout import store
+from torchsmelt.passes.kernel.building.steps import plain, tensor_step
+from torchsmelt.passes.manager.plugin import plugin_of
+from torchsmelt.passes.memory import host
+from torchsmelt.passes.memory.accesses import root_of
+from torchsmelt.passes.torch.mutation.aliasing import ALIAS, FRESH, UPDATE
+from torchsmelt.passes.torch.refinement.analysis import Analysis
+
+
+@dataclass(frozen=True)
+class TorchToKernelsPass(ModulePass):
+    """Lower functions that meet the backend contract to kernels on buffers.
+
+    Views become index arithmetic, and elementwise ops are computed inside the kernel that reads
+    them. A tensor that must be stored gets the order of axes that suits the kernel that makes it.
+    """
+
+    name = "convert-torch-to-kernels"
+
+    fuse: bool = True
+    """Compute an op inside its reader's kernel. Without this, only views are."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        lowered = host.host_functions(op)
+        for function in op.ops:
+            if isinstance(function, func.FuncOp) and function.body.blocks:
+                uses_torch = any(inner.dialect_name() == "torch" for inner in function.walk())
+                if uses_torch or (host.is_public(function) and function not in lowered):
+                    _Lowering(function, Analysis(function, plugin_of(ctx).operators)).run(self.fuse)
+
+
+class _Lowering:
+    def __init__(self, function: func.FuncOp, analysis: Analysis) -> None:
+        self.function, self.analysis = function, analysis
+        self.graph = Graph(Place(function, Block()))
+        self.values: dict[SSAValue, Any] = {}
+        """A node for each tensor and run-time float, and a tuple for each list."""
+        self.boundaries = Boundaries(self.graph, analysis.facts, self.values)
+        self.steps: dict[object, Any] = {}
+
+    def run(self, fuse: bool) -> None:
+        function, entry = self.function, self.graph.place.block
+        old = function.body.block
+        arguments = argument_attributes(function)
+        for value, marks in zip(old.args, arguments, strict=True):
+            entry.insert_arg(self.boundaries.type_of(value), len(entry.args))
+            if not isinstance(self.analysis.facts[value], TensorFact):
+                marks[host.SCALAR] = UnitAttr()
+        self.boundaries.receive(old.args, lambda: entry.args, is_trusted=False)
+        self._block(old)
+        results = self._return(return_of(function), entry.args, arguments)
+        for node in nodes_to_store(self.graph.nodes, fuse):
+            store(node)
+        function.body.erase_block(old, safe_erase=False)
+        function.body.add_block(entry)
+        update_signature(function, arguments, results)
+        _hoist_checks(function)
+
+    def _block(self, block: Block) -> None:
+        for op in block.ops:
+            self.graph.place = Place(op, self.graph.place.block)
+            if op is block.last_op:
+                return
+            if op_name(op) == "prim.If":
+                self._if(op)
+            elif op_name(op) == "prim.Loop":
+                self._loop(op)
+            elif op.results and (literal := literal_of(op.results[0])):
+                if literal.array is None:
+                    raise error_at(op, "its data is elided, so it cannot be compiled")
+                self.values[op.results[0]] = pointwise.literal(self.graph, literal.array)
+            elif trace := self.analysis.traces.get(op):
+                results = trace.replay([self.values.get(x) for x in op.operands], self._step)
+                self.values.update(zip(op.results, results, strict=False))
+            elif op in self.analysis.obstacles and op_name(op) != "prim.Uninitialized":
+                raise error_at(op, f"cannot be lowered: {self.analysis.obstacles[op]}")
+
+    def _step(self, step: Step, *arguments: Any) -> Any:
+        for check in step.checks:
+            self.graph.check(check.condition, check.message)
+        if step.primitive == "check":
+            return None
+        if step.primitive == "item":
+            if step.result.fact is not RUN_TIME_FLOAT:
+                self.boundaries.name_value(arguments[0], step.result.fact)
+            return arguments[0]
+        is_unique = step.primitive in NEVER_MERGED
+        key = (
+            object()
+            if is_unique
+            else (self.graph.place.block, step.primitive, exact_key(arguments))
+        )
+        if key not in self.steps:
+            self.steps[key] = tensor_step(self.graph, step, plain(arguments))
+        return self.steps[key]
+
+    @contextmanager
+    def _inside(self, block: Block) -> Iterator[None]:
+        outer = self.graph.place
+        self.graph.place = Place(outer.op, block)
+        with self.boundaries.scope():
+            yield
+        self.graph.place = outer
+
+    def _if(self, op: Operation) -> None:
+        boundaries, condition = self.boundaries, cast(Truth, self.analysis.facts[op.operands[0]])
+        kept = boundaries.varying(op.results)
+        results = [op.results[i] for i in kept]
+        blocks = [Block(), Block()]
+        for is_then, region, block in zip((True, False), op.regions, blocks, strict=True):
+            with self._inside(block):
+                if condition is (not is_then):
+                    self._yield([], list(map(boundaries.nothing, results)))
+                    continue
+                self._block(region.block)
+                given = self.graph.place.op.operands
+                self._yield([], [boundaries.send(given[i], op.results[i]) for i in kept])
+        types, made = [boundaries.type_of(result) for result in results], list[SSAValue]()
+
+        def emit(place: Place) -> None:
+            branch = loop.IfOp.of(
+                truth_value(place, condition), Region(blocks[0]), Region(blocks[1]), types
+            )
+            made.extend(place.add(branch).results)
+
+        self.graph.effect(emit)
+        boundaries.receive(results, lambda: made)
+
+    def _loop(self, op: Operation) -> None:
+        boundaries = self.boundaries
+        facts: Mapping[SSAValue, Any] = self.analysis.facts
+        trips, starts, *initial = op.operands
+        index, *carried = op.regions[0].block.args
+        kept = sorted({*boundaries.varying(carried), *boundaries.varying(op.results)})
+        flag = scalar_type(DType.bool)
+        body = Block(arg_types=[flag, *(boundaries.type_of(carried[i]) for i in kept)])
+        first = [boundaries.send(initial[i], carried[i]) for i in kept]
+        with self._inside(body):
+            name = boundaries.name_index(index)
+            boundaries.receive([carried[i] for i in kept], lambda: body.args[1:])
+            self._block(op.regions[0].block)
+            again, *following = self.graph.place.op.operands
+            self._yield([facts[again]], [boundaries.send(following[i], carried[i]) for i in kept])
+        results = [op.results[i] for i in kept]
+        types, made = [flag, *map(boundaries.type_of, results)], list[SSAValue]()
+
+        def emit(place: Place) -> None:
+            values = [truth_value(place, facts[starts]), *(node.value for node in first)]
+            repeat = loop.ForOp.of(name, facts[trips], loop.While(), Region(body), values, types)
+            made.extend(place.add(repeat).results[1:])
+
+        self.graph.effect(emit, *first)
+        boundaries.receive(results, lambda: made)
+
+    def _yield(self, truths: Sequence[Truth], nodes: Sequence[Node]) -> None:
+        def emit(place: Place) -> None:
+            flags = [truth_value(place, truth) for truth in truths]
+            place.add(loop.YieldOp.of(*flags, *(node.value for node in nodes)))
+
+        self.graph.effect(emit, *nodes)
+
+    def _return(
+        self, op: Operation, buffers: Sequence[SSAValue], arguments: list[Attributes]
+    ) -> list[Attributes]:
+        results: list[Node | SSAValue] = []
+        updates: dict[SSAValue, Node] = {}
+        kept = []
+        for value, marks in zip(op.operands, result_attributes(self.function), strict=True):
+            marks.pop(FRESH, None)
+            updated, aliased = host.integer(marks, UPDATE), host.integer(marks, ALIAS)
+            if not all(0 <= n < len(buffers) for n in (updated, aliased) if n is not None):
+                raise error_at(op, "a result refers to an argument that does not exist")
+            if updated is not None:
+                updates[buffers[updated]] = node = self.boundaries.send(value)
+                self._require_same_type(node, buffers[updated], updated)
+                arguments[updated][host.MUTATED] = UnitAttr()
+                continue
+            results.append(self.boundaries.send(value) if aliased is None else buffers[aliased])
+            if not isinstance(self.analysis.facts[value], TensorFact):
+                marks[host.SCALAR] = UnitAttr()
+            kept.append(marks)
+
+        def emit(place: Place) -> None:
+            def before_updates(node: Node) -> SSAValue:
+                if root_of(node.value) not in updates:
+                    return node.value
+                snapshot = place.make(memory.AllocOp.of(buffer_type(node.value)))
+                place.add(memory.CopyOp.of(node.value, snapshot))
+                return snapshot
+
+            returned = [before_updates(x) if isinstance(x, Node) else x for x in results]
+            for target, source in [(t, before_updates(node)) for t, node in updates.items()]:
+                place.add(memory.CopyOp.of(source, target))
+            place.add(func.ReturnOp(*returned))
+
+        self.graph.effect(emit, *(x for x in (*results, *updates.values()) if isinstance(x, Node)))
+        return kept
+
+    def _require_same_type(self, update: Node, buffer: SSAValue, number: int) -> None:
+        type = buffer_type(buffer)
+        complaint = f"the update of argument {number} differs from it in shape or dtype"
+        if update.dtype is not type.dtype or len(update.shape) != len(type.shape):
+            raise error_at(self.graph.place.op, complaint)
+        self.graph.check(sizes.all_of(*map(sizes.equal, update.shape, type.shape)), complaint)
+
+
+def _hoist_checks(function: func.FuncOp) -> None:
+    """Check what the arguments' sizes decide first, once, so that a bad call writes nothing."""
+    block, known = function.body.block, host.argument_symbols(function)
+    first: dict[object, Operation] = {}
+    for op in list(block.ops):
+        if isinstance(op, loop.CheckOp) and sizes.symbols(*op.margins.data) <= known:
+            first.setdefault(op.margins, block.detach_op(op))
+    assert block.first_op is not None
+    block.insert_ops_before(list(first.values()), block.first_op)

@@ -1,0 +1,228 @@
+"""A function as a graph of tensors, each defined by its index, before any is given memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from itertools import count
+from typing import Any, NamedTuple
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.sizes import Size, Symbol, Truth, index_below, margin, nonnegative
+from torchsmelt.dialects.diagnostics import source_name
+from torchsmelt.dialects.kernel.expressions import (
+    Expression,
+    choose,
+    element,
+    substitute,
+    undecided,
+)
+from torchsmelt.dialects.kernel.ops import ComputeOp, set_sources
+from torchsmelt.dialects.kernel.stages import Axes, Stage
+from torchsmelt.dialects.loop import CheckOp
+from torchsmelt.dialects.memory import BufferType
+
+Shape = tuple[Size, ...]
+Indices = tuple[Size, ...]
+Definition = Callable[["Reader", Indices], Expression]
+
+
+class Role(Enum):
+    FREE = auto()
+    """Costs nothing to repeat: a view, a constant, a widening conversion."""
+    MAP = auto()
+    REDUCTION = auto()
+    STORED = auto()
+    """Is in memory whoever reads it."""
+    EFFECT = auto()
+    """Runs even if nothing reads it."""
+
+
+class Access(Enum):
+    """How a node reads an operand."""
+
+    SAME = auto()
+    RESHAPED = auto()
+    PERMUTED = auto()
+    SLICED = auto()
+    IN_A_LOOP = auto()
+    """Each element once, but where no reduction can be nested."""
+    GUARDED = auto()
+    REPEATED = auto()
+    FROM_MEMORY = auto()
+
+
+class Edge(NamedTuple):
+    node: Node
+    access: Access
+
+
+@dataclass(frozen=True)
+class Place:
+    """The torch op that a node comes from, and the block that its code goes to."""
+
+    op: Operation
+    block: Block
+
+    def add(self, op: Operation) -> Operation:
+        op.location = self.op.location
+        self.block.add_op(op)
+        return op
+
+    def make(self, op: Operation) -> SSAValue:
+        """Add an op, and give its one result."""
+        return self.add(op).results[0]
+
+
+@dataclass(eq=False)
+class Node:
+    place: Place
+    role: Role
+    shape: Shape
+    dtype: DType
+    edges: Sequence[Edge] = ()
+
+    define: Definition | None = None
+    """The element at an index. Once the node is in memory, this loads it."""
+
+    store: Callable[[Node], None] | None = None
+    """Puts the node in memory, where one stage in a layout of its choice will not do."""
+
+    cost: int = 1
+    is_weight: bool = False
+    """Whether it is known at compile time."""
+
+    is_row_major: bool = False
+    has_a_stage_per_operand: bool = False
+    buffer: SSAValue | None = None
+
+    def lives_in(self, buffer: SSAValue, position: Callable[[Indices], Indices] = tuple) -> None:
+        self.buffer = buffer
+        self.define = lambda read, index: element(buffer, position(index))
+
+    def views(self) -> Iterator[Edge]:
+        """The steps from this node, through nodes that cost nothing, to one that does."""
+        node = self
+        while node.role is Role.FREE and node.edges:
+            yield node.edges[0]
+            node = node.edges[0].node
+
+    @property
+    def value(self) -> SSAValue:
+        assert self.buffer is not None
+        return self.buffer
+
+
+@dataclass
+class Graph:
+    """The nodes so far, in dependency order, and the place that new ones get."""
+
+    place: Place
+    nodes: list[Node] = field(default_factory=list)
+    _numbers: count[int] = field(default_factory=count)
+
+    def add(
+        self,
+        role: Role,
+        shape: Sequence[Size],
+        dtype: DType,
+        edges: Sequence[Edge],
+        define: Definition | None = None,
+        *,
+        uses: Iterable[Size] = (),
+        **fields: Any,
+    ) -> Node:
+        """`uses` are the sizes, other than its shape, on which the node depends."""
+        is_static = all(isinstance(size, int) for size in (*shape, *uses))
+        is_weight = is_static and all(edge.node.is_weight for edge in edges)
+        node = Node(self.place, role, tuple(shape), dtype, edges, define, **fields)
+        node.is_weight = is_weight
+        self.nodes.append(node)
+        return node
+
+    def effect(self, run: Callable[[Place], object], *operands: Node) -> None:
+        """Call `run` when its turn comes, with the operands in memory."""
+        edges = [Edge(operand, Access.FROM_MEMORY) for operand in operands]
+        self.add(Role.EFFECT, (), DType.bool, edges, store=lambda node: run(node.place))
+
+    def check(self, truth: Truth, complaint: str) -> None:
+        """Fail the call here unless `truth` holds."""
+        if truth is not True:
+            op = self.place.op
+            message = complaint if isinstance(op, FuncOp) else f"{source_name(op)}: {complaint}"
+            self.effect(lambda place: place.add(CheckOp.of([margin(truth)], message)))
+
+    def given(self, type: BufferType) -> Node:
+        """A node for a buffer that an effect will supply."""
+        node = self.add(Role.STORED, type.shape, type.dtype, (), store=lambda node: None)
+        node.is_weight = False
+        return node
+
+    def dense(self, x: Node) -> Node:
+        """`x` in a row-major buffer of exactly its shape."""
+        copy = self.copy(x)
+        copy.is_row_major = True
+        return copy
+
+    def copy(self, x: Node) -> Node:
+        edges = [Edge(x, Access.SAME)]
+        return self.add(Role.STORED, x.shape, x.dtype, edges, lambda read, index: read(x, index))
+
+    def fresh_name(self) -> str:
+        """A name for a value that may be negative, unlike any that the analysis gives."""
+        return f"u_{next(self._numbers)}"
+
+
+@dataclass
+class Reader:
+    """Builds the expression of one stage, through all the nodes that are not in memory."""
+
+    root: Node
+    reduced: Axes = ()
+    _sources: list[Operation] = field(default_factory=list)
+    _known: dict[tuple[Node, Indices], Expression] = field(default_factory=dict)
+    _numbers: count[int] = field(default_factory=count)
+
+    def __call__(self, node: Node, index: Sequence[Size]) -> Expression:
+        key = node, tuple(index)
+        if key not in self._known:
+            assert node.define is not None
+            self._known[key] = node.define(self, key[1])
+            if node.buffer is None and node.role is not Role.FREE:
+                self._sources.append(node.place.op)
+        return self._known[key]
+
+    def padded(self, node: Node, index: Sequence[Size], outside: Expression) -> Expression:
+        """The element at an index that may lie outside the node."""
+        margins = [undecided((i, size - 1 - i)) for i, size in zip(index, node.shape, strict=True)]
+        guard = [size for pair in margins for size in pair]
+        if any(nonnegative(size) is False for size in guard):
+            return outside
+        # Under the guard the index is in range, and knowing so lets reshapes simplify.
+        within = {dim: self.symbol(node.shape[dim]) for dim, pair in enumerate(margins) if pair}
+        safe = [within[dim].size if dim in within else i for dim, i in enumerate(index)]
+        value = substitute(self(node, safe), {s: index[dim] for dim, s in within.items()})
+        return choose(guard, value, outside)
+
+    def symbol(self, extent: Size) -> Symbol:
+        return index_below(f"x{next(self._numbers)}", extent)
+
+    def axes(self, shape: Sequence[Size]) -> tuple[Axes, Indices]:
+        """An axis for each size but 1, and the index that they make."""
+        found = [None if size == 1 else self.symbol(size) for size in shape]
+        return tuple(filter(None, found)), tuple(axis.size if axis else 0 for axis in found)
+
+    def reduce_over(self, shape: Sequence[Size]) -> Indices:
+        axes, index = self.axes(shape)
+        self.reduced += axes
+        return index
+
+    def emit(self, stage: Stage, initial: SSAValue | None = None) -> SSAValue:
+        op = ComputeOp.of([stage], initial={stage.written[0]: initial} if initial else None)
+        ops = self._sources or [self.root.place.op]
+        set_sources(op, [source_name(source).removeprefix("torch.") for source in ops])
+        return self.root.place.make(op)

@@ -1,0 +1,273 @@
+"""The primitives whose addresses depend on data, and those that fill a tensor piece by piece."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import accumulate
+
+from xdsl.ir import SSAValue
+
+from torchsmelt.dialects import memory
+from torchsmelt.dialects.core import scalars, sizes
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.sizes import Size, Symbol
+from torchsmelt.dialects.kernel import expressions as ex
+from torchsmelt.dialects.kernel.expressions import Element, Expression, Slot, apply, element
+from torchsmelt.dialects.kernel.ops import ArgsortOp
+from torchsmelt.dialects.kernel.stages import Axes, Stage, Store
+from torchsmelt.dialects.memory import BufferType
+from torchsmelt.dialects.semantics.shapes import with_size
+from torchsmelt.passes.kernel.axes import in_memory_order, split_divided_axes
+from torchsmelt.passes.kernel.building import pointwise
+from torchsmelt.passes.kernel.building.graph import (
+    Access,
+    Edge,
+    Graph,
+    Indices,
+    Node,
+    Reader,
+    Role,
+    Shape,
+)
+from torchsmelt.passes.kernel.building.layout import arranged, in_best_order
+from torchsmelt.passes.kernel.contractions import Contraction
+
+_MOST_PIECES_INLINED = 3
+_SIZE_FUNCTIONS = {"floordiv": "floordiv", "min": "minimum", "max": "maximum"}
+
+
+def index(graph: Graph, shape: Shape, x: Node, indices: Sequence[Node], wrap: bool) -> Node:
+    if any(edge.access is Access.GUARDED for edge in x.views()):
+        x = graph.copy(x)
+    lookup = _Lookup(graph, x, indices, shape, wrap)
+    edges = [Edge(x, Access.FROM_MEMORY), *lookup.edges]
+    return graph.add(Role.MAP, shape, x.dtype, edges, lookup.element, cost=pointwise.COSTLY)
+
+
+def scatter(
+    graph: Graph,
+    shape: Shape,
+    x: Node,
+    indices: Sequence[Node],
+    values: Node,
+    combiner: str | None,
+    wrap: bool,
+) -> Node:
+    """An update of the buffer behind `x`, in whatever layout that has."""
+    views = list(x.views())
+    is_rearranged = all(edge.access in (Access.RESHAPED, Access.PERMUTED) for edge in views)
+    if not is_rearranged or (views[-1].node if views else x).role is Role.FREE:
+        x = graph.copy(x)
+    lookup = _Lookup(graph, x, indices, values.shape, wrap)
+
+    def store(node: Node) -> None:
+        read = Reader(node)
+        axes, at = read.axes(values.shape)
+        old = lookup.element(read, at)
+        assert isinstance(old, Element) and isinstance(old.tensor, SSAValue)
+        target = element(Slot("result", ex.type_of(old.tensor)), old.indices, old.displacement)
+        value = apply(combiner, target, read(values, at)) if combiner else read(values, at)
+        # A bad index is reported only once the kernel has ended, and must change nothing.
+        positions = [node for node in ex.walk(old) if isinstance(node, ex.Bounded)]
+        for position in positions:
+            value = apply("where", apply("eq", position, position.value), value, target)
+        ordered = frozenset(axes) & sizes.symbols(*at[: lookup.rank])
+        stage, _ = split_divided_axes(Stage(axes, (Store(target, value),), ordered=ordered))
+        node.buffer = updated = read.emit(stage, initial=old.tensor)
+
+        def define(read: Reader, index: Indices) -> Expression:
+            before = read(x, index)
+            assert isinstance(before, Element)
+            return element(updated, before.indices)
+
+        node.define = define
+
+    edges = [Edge(x, Access.FROM_MEMORY), Edge(values, Access.IN_A_LOOP), *lookup.edges]
+    return graph.add(Role.STORED, shape, x.dtype, edges, store=store)
+
+
+class _Lookup:
+    """The elements of `x` that index tensors for its leading dims select."""
+
+    def __init__(
+        self, graph: Graph, x: Node, indices: Sequence[Node], shape: Shape, wrap: bool
+    ) -> None:
+        self.x, self.wrap, self.place = x, wrap, graph.place
+        self.rank = len(shape) - len(x.shape) + len(indices)
+        self.indices = [pointwise.broadcast(graph, index, shape[: self.rank]) for index in indices]
+        self.edges = [Edge(index, Access.REPEATED) for index in self.indices]
+        # An index out of range is replaced by zero, which must itself be in range.
+        is_safe = sizes.any_of(
+            sizes.product(x.shape[: len(indices)]) >= 1, sizes.product(shape) <= 0
+        )
+        graph.check(is_safe, "an indexed dim is empty")
+
+    def element(self, read: Reader, index: Indices) -> Expression:
+        values = {
+            read.symbol(size): self._position(read(node, index[: self.rank]), size)
+            for node, size in zip(self.indices, self.x.shape, strict=False)
+        }
+        found = read(self.x, (*(symbol.size for symbol in values), *index[self.rank :]))
+        found = ex.rewrite([found], partial(_with_values, values=values))[0]
+        unused = [value for value in values.values() if value not in set(ex.walk(found))]
+        return reduce(_after, unused, found)
+
+    def _position(self, index: Expression, size: Size) -> Expression:
+        if self.wrap:
+            wrapped = apply("add", index, ex.index_value(size))
+            index = apply("where", apply("lt", index, ex.index_value(0)), wrapped, index)
+        complaint = f"an index is out of range for a dim of size {size}"
+        return pointwise.bounded(self.place, index, size, complaint)
+
+
+def _after(value: Expression, position: Expression) -> Expression:
+    """`value`, made to depend on a position that it does not need, so that this is checked."""
+    zero = apply("mul", position, ex.index_value(0))
+    if isinstance(value, Element):
+        displacement = apply("add", value.displacement, zero) if value.displacement else zero
+        return element(value.tensor, value.indices, displacement)
+    return apply("where", apply("eq", zero, ex.index_value(0)), value, value)
+
+
+def _with_values(node: Expression, values: Mapping[Symbol, Expression]) -> Expression:
+    """Move the parts of a node's sizes that depend on data into values."""
+    if isinstance(node, ex.Index):
+        return _as_value(node.size, values)
+    if not isinstance(node, Element) or node.symbols.isdisjoint(values):
+        return node
+    start = element(
+        node.tensor, (sizes.substitute(i, dict.fromkeys(values, 0)) for i in node.indices)
+    )
+    return element(node.tensor, start.indices, _as_value(node.offset - start.offset, values))
+
+
+def _as_value(size: Size, values: Mapping[Symbol, Expression]) -> Expression:
+    def factor(atom: sizes.Atom) -> Expression:
+        if isinstance(atom, Symbol) and atom in values:
+            return values[atom]
+        if isinstance(atom, Symbol) or atom.size.symbols.isdisjoint(values):
+            return ex.index_value(atom.size)
+        arguments = (_as_value(argument, values) for argument in atom.arguments)
+        return reduce(partial(apply, _SIZE_FUNCTIONS[atom.function]), arguments)
+
+    if sizes.symbols(size).isdisjoint(values):
+        return ex.index_value(size)
+    terms = (
+        reduce(partial(apply, "mul"), map(factor, atoms), ex.index_value(coefficient))
+        for atoms, coefficient in sizes.terms(size)
+    )
+    return reduce(partial(apply, "add"), terms)
+
+
+def concatenate(graph: Graph, shape: Shape, xs: Sequence[Node], dim: int) -> Node:
+    """Inlined, it is a choice among guarded reads. Stored, each piece is written where it goes."""
+    starts = list(accumulate((x.shape[dim] for x in xs), initial=0))
+
+    def define(read: Reader, index: Indices) -> Expression:
+        value = ex.constant(0, xs[0].dtype)
+        for x, start in zip(xs, starts, strict=False):
+            value = read.padded(x, with_size(index, dim, index[dim] - start), value)
+        return value
+
+    def store(node: Node) -> None:
+        pieces = [_Piece.of(node, x) for x in xs]
+        # A product is fast only in its own layout, so it has the first say.
+        order = max(pieces, key=lambda piece: piece.is_product).best_order()
+        result = Slot("result", BufferType.of((shape[d] for d in order), node.dtype))
+        buffer = None
+        for piece, start in zip(pieces, starts, strict=False):
+            at = with_size(piece.index, dim, start + piece.index[dim])
+            buffer = piece.read.emit(
+                piece.stored_at(element(result, (at[d] for d in order))), buffer
+            )
+        assert buffer is not None
+        node.lives_in(buffer, lambda index: tuple(index[d] for d in order))
+
+    role = Role.MAP if len(xs) <= _MOST_PIECES_INLINED else Role.STORED
+    edges = [Edge(x, Access.GUARDED) for x in xs]
+    return graph.add(
+        role, shape, xs[0].dtype, edges, define, store=store, has_a_stage_per_operand=True
+    )
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """An operand of a concatenation, at every point of its own shape."""
+
+    read: Reader
+    axes: Axes
+    index: Indices
+    value: Expression
+
+    @classmethod
+    def of(cls, whole: Node, part: Node) -> "_Piece":
+        read = Reader(whole)
+        axes, index = read.axes(part.shape)
+        return cls(read, axes, index, read(part, index))
+
+    @property
+    def is_product(self) -> bool:
+        stage, _ = arranged(self.axes, self.read.reduced, self.value)
+        return Contraction.of(stage) is not None
+
+    def best_order(self) -> list[int]:
+        """The dims in the order of the stage's axes. Those that have no axis keep their place."""
+        stage, parts = arranged(self.axes, self.read.reduced, self.value)
+        ranks = {self.index.index(a.size): stage.axes.index(parts[a][-1]) for a in self.axes}
+        ranked = iter(sorted(ranks, key=ranks.__getitem__))
+        return [next(ranked) if dim in ranks else dim for dim in range(len(self.index))]
+
+    def stored_at(self, target: Element) -> Stage:
+        stage = Stage(self.axes, (Store(target, self.value),), self.read.reduced)
+        stage = in_best_order(split_divided_axes(stage)[0])
+        if self.is_product:
+            return stage
+        return replace(stage, axes=in_memory_order(stage.axes, stage.targets[0]))
+
+
+def scan(graph: Graph, shape: Shape, combiner: str, x: Node, dim: int) -> Node:
+    # Eager keeps a running total of floats in double precision.
+    is_wide = x.dtype is DType.float32 and combiner in ("add", "mul")
+    wide = pointwise.convert(graph, x, DType.float64) if is_wide else x
+
+    def store(node: Node) -> None:
+        read = Reader(node)
+        axes, at = read.axes(shape)
+        result = Slot("result", BufferType.of(shape, wide.dtype))
+        identity = ex.constant(scalars.identity(combiner, wide.dtype), wide.dtype)
+        before = ex.choose(
+            [at[dim] - 1], element(result, with_size(at, dim, at[dim] - 1)), identity
+        )
+        running = Store(element(result, at), apply(combiner, before, read(wide, at)))
+        node.lives_in(read.emit(Stage(axes, (running,), ordered=sizes.symbols(at[dim]))))
+
+    totals = graph.add(Role.STORED, shape, wide.dtype, [Edge(wide, Access.IN_A_LOOP)], store=store)
+    return pointwise.convert(graph, totals, x.dtype)
+
+
+def argsort(graph: Graph, shape: Shape, x: Node, dim: int, descending: bool) -> Node:
+    swapped = list(range(len(shape)))
+    swapped[dim], swapped[-1] = swapped[-1], swapped[dim]
+    keys = graph.dense(pointwise.permute(graph, x, tuple(swapped)))
+
+    def store(node: Node) -> None:
+        node.lives_in(node.place.make(ArgsortOp.of(keys.value, descending)))
+
+    edges = [Edge(keys, Access.FROM_MEMORY)]
+    positions = graph.add(Role.STORED, keys.shape, DType.int64, edges, store=store)
+    return pointwise.permute(graph, positions, tuple(swapped))
+
+
+def bitcast(graph: Graph, shape: Shape, x: Node, dtype: DType) -> Node:
+    if x.dtype.itemsize == dtype.itemsize and DType.bool not in (x.dtype, dtype):
+
+        def define(read: Reader, index: Indices) -> Expression:
+            return ex.Apply(dtype, "bitcast", (read(x, index),))
+
+        return graph.add(Role.FREE, shape, dtype, [Edge(x, Access.SAME)], define)
+    source = graph.dense(x)
+
+    def store(node: Node) -> None:
+        node.lives_in(node.place.make(memory.ViewOp.of(source.value, shape, dtype)))
+
+    return graph.add(Role.STORED, shape, dtype, [Edge(source, Access.FROM_MEMORY)], store=store)

@@ -1,0 +1,96 @@
+"""Deciding which nodes of a graph are stored, and which are computed where they are read.
+
+A node is inlined if that repeats no work, or next to none. So a chain of elementwise ops becomes
+one stage, also across reshapes, and becomes the epilogue of the reduction that starts it.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from torchsmelt.passes.kernel.building.graph import Access, Node, Role
+
+_CHEAP = 5
+_DEEPEST = 60
+"""Bounds the size of a stage, and the recursion that builds it."""
+
+_BARS_REDUCTIONS = frozenset({Access.IN_A_LOOP, Access.GUARDED, Access.REPEATED})
+
+
+class _Use(NamedTuple):
+    """One evaluation of a node: by which stage, and through which changes of index."""
+
+    root: Node
+    stage: Hashable
+    path: tuple[tuple[Node, int], ...]
+    accesses: frozenset[Access]
+
+
+def nodes_to_store(nodes: Sequence[Node], fuse: bool) -> list[Node]:
+    """Of `nodes`, which are in dependency order, those that need memory or have effects."""
+    costs = _inlined_costs(nodes)
+    uses: defaultdict[Node, set[_Use]] = defaultdict(set)
+    depths: defaultdict[Node, int] = defaultdict(int)
+    reducing: set[Hashable] = set()
+    stored = []
+    for node in reversed(nodes):
+        own = uses.pop(node, set())
+        if not own and node.role is not Role.EFFECT:
+            continue
+        may_inline = node.role is Role.FREE or (
+            fuse and _may_inline(node, own, costs[node], reducing)
+        )
+        is_stored = not may_inline or depths[node] > _DEEPEST
+        if is_stored:
+            stored.append(node)
+        elif node.role is Role.REDUCTION:
+            reducing.update(use.stage for use in own)
+        for position, (operand, access) in enumerate(node.edges):
+            inherited = own
+            if is_stored:
+                stage = (node, position) if node.has_a_stage_per_operand else node
+                inherited = {_Use(node, stage, (), frozenset())}
+                access = Access.SAME if node.has_a_stage_per_operand else access
+            accesses = {access}
+            if operand.place.block is not node.place.block:
+                accesses.add(Access.FROM_MEMORY)
+            step = () if access is Access.SAME else ((node, position),)
+            uses[operand].update(
+                _Use(use.root, use.stage, use.path + step, use.accesses | accesses)
+                for use in inherited
+            )
+            depths[operand] = max(depths[operand], 1 if is_stored else depths[node] + 1)
+    return stored[::-1]
+
+
+def _may_inline(node: Node, uses: set[_Use], cost: float, reducing: set[Hashable]) -> bool:
+    accesses = frozenset().union(*(use.accesses for use in uses))
+    if node.role in (Role.STORED, Role.EFFECT) or Access.FROM_MEMORY in accesses:
+        return False
+    if node.is_weight and not all(use.root.is_weight for use in uses):
+        return False
+    use, *others = uses
+    if node.role is Role.MAP:
+        return cost <= _CHEAP or not (others or Access.REPEATED in accesses)
+    # A product is fast only in the layout that it chooses.
+    is_forced = use.root.is_row_major and Access.PERMUTED in accesses
+    return not (others or is_forced or use.stage in reducing or accesses & _BARS_REDUCTIONS)
+
+
+def _inlined_costs(nodes: Sequence[Node]) -> dict[Node, float]:
+    """What each node would cost if it took in all that it could: a reduction is beyond price."""
+    costs: dict[Node, float] = {}
+    for node in nodes:
+        if node.role is Role.REDUCTION:
+            costs[node] = math.inf
+        elif node.role in (Role.STORED, Role.EFFECT):
+            costs[node] = 1
+        else:
+            costs[node] = node.cost * (node.role is Role.MAP) + sum(
+                costs[operand]
+                if costs[operand] <= _CHEAP or access not in (Access.REPEATED, Access.FROM_MEMORY)
+                else 1
+                for operand, access in node.edges
+            )
+    return costs

@@ -1,0 +1,247 @@
+"""The primitives that make, convert and move elements, as nodes of the graph."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from torchsmelt.dialects import loop, memory
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import SIGNIFICANT_BITS, DType
+from torchsmelt.dialects.core.scalar_types import scalar_type
+from torchsmelt.dialects.core.scalars import SCALAR_FUNCTIONS, Array
+from torchsmelt.dialects.core.size_syntax import named
+from torchsmelt.dialects.core.sizes import Expr, Size
+from torchsmelt.dialects.diagnostics import source_name
+from torchsmelt.dialects.kernel import expressions as ex
+from torchsmelt.dialects.kernel.expressions import Expression, apply, flat_offset, unflatten
+from torchsmelt.dialects.semantics.shapes import with_size
+from torchsmelt.passes.kernel.building.graph import (
+    Access,
+    Edge,
+    Graph,
+    Indices,
+    Node,
+    Place,
+    Reader,
+    Role,
+    Shape,
+)
+
+Ints = tuple[int, ...]
+Number = Node | Expr | float
+
+COSTLY = 12
+"""About how many instructions a function takes that is not one of `_CHEAP_FUNCTIONS`."""
+
+_CHEAP_FUNCTIONS = frozenset(
+    {"add", "sub", "mul", "muladd", "neg", "abs", "maximum", "minimum", "copysign", "where"}
+    | {"and", "or", "xor", "not", "shift_left", "shift_right", "convert", "bitcast"}
+    | {"floor", "ceil", "trunc", "round", "eq", "ne", "lt", "le", "gt", "ge"}
+)
+_INTEGER_DIVISIONS = ("floordiv", "truncdiv", "fmod")
+
+# SplitMix64, as signed numbers: its increment, then each round's shift and multiplier.
+_GOLDEN_RATIO = -0x61C8864680B583EB
+_MIXING_ROUNDS = ((30, -0x40A7B892E31B1A47), (27, -0x6B2FB644ECCEEE15), (31, 1))
+
+
+def cost_of(function: str) -> int:
+    return 1 if function in _CHEAP_FUNCTIONS else COSTLY
+
+
+def bounded(place: Place, value: Expression, bound: Size, complaint: str) -> Expression:
+    message = f"{source_name(place.op)}: {complaint}"
+    return ex.Bounded(DType.int64, value, bound, message, place.op.location)
+
+
+def number(graph: Graph, value: Number, dtype: DType) -> Node:
+    """A 0-d node for a constant, a size or a run-time scalar."""
+    if isinstance(value, Node):
+        return convert(graph, value, dtype)
+    if isinstance(value, Expr):
+        size = ex.convert(ex.index_value(value), dtype)
+        return graph.add(Role.FREE, (), dtype, (), lambda read, index: size, uses=[value])
+    fixed = ex.constant(value, dtype)
+    return graph.add(Role.FREE, (), dtype, (), lambda read, index: fixed)
+
+
+def full(graph: Graph, shape: Shape, value: Number, dtype: DType) -> Node:
+    return broadcast(graph, number(graph, value, dtype), shape)
+
+
+def literal(graph: Graph, array: Array) -> Node:
+    dtype = DType[array.dtype.name]
+    if array.size <= 1 or not any(array.strides):
+        first = np.asarray(array.flat[0] if array.size else 0)
+        return full(
+            graph, array.shape, float(first) if dtype.is_floating_point else int(first), dtype
+        )
+
+    def store(node: Node) -> None:
+        node.lives_in(node.place.make(memory.ConstantOp.of(array)))
+
+    return graph.add(Role.STORED, array.shape, dtype, (), store=store)
+
+
+def iota(graph: Graph, count: Size) -> Node:
+    return graph.add(Role.FREE, (count,), DType.int64, (), lambda read, i: ex.index_value(i[0]))
+
+
+def uniform(graph: Graph, shape: Shape, dtype: DType) -> Node:
+    """Each element is a hash of its position and of a key that is drawn at every execution."""
+    key = named(graph.fresh_name())
+
+    def draw(place: Place) -> None:
+        drawn = place.make(loop.DrawOp.create(result_types=[scalar_type(DType.int64)]))
+        place.add(loop.LetOp.of(key.name, drawn))
+
+    def high_bits(bits: Expression, count: int) -> Expression:
+        shifted = apply("shift_right", bits, ex.index_value(64 - count))
+        return apply("and", shifted, ex.index_value((1 << count) - 1))
+
+    def define(read: Reader, index: Indices) -> Expression:
+        position = ex.index_value(flat_offset(index, shape))
+        bits = apply("muladd", position, ex.index_value(_GOLDEN_RATIO), ex.index_value(key.size))
+        for shift, multiplier in _MIXING_ROUNDS:
+            mixed = apply("xor", bits, high_bits(bits, 64 - shift))
+            bits = apply("mul", mixed, ex.index_value(multiplier))
+        count = SIGNIFICANT_BITS[dtype]
+        wide = DType.float64 if dtype is DType.float64 else DType.float32
+        fraction = apply(
+            "mul", ex.convert(high_bits(bits, count), wide), ex.constant(2.0**-count, wide)
+        )
+        return ex.convert(fraction, dtype)
+
+    graph.effect(draw)
+    return graph.add(Role.MAP, shape, dtype, (), define, uses=[key.size], cost=COSTLY)
+
+
+def elementwise(graph: Graph, function: str, shape: Shape, *operands: Node) -> Node:
+    """The operands have the dtype of the function, and shapes that broadcast to `shape`."""
+    operands = tuple(broadcast(graph, operand, shape) for operand in operands)
+    place = graph.place
+
+    def define(read: Reader, index: Indices) -> Expression:
+        *values, last = (read(operand, index) for operand in operands)
+        may_be_zero = not isinstance(last, ex.Constant) or last.number == 0
+        if function in _INTEGER_DIVISIONS and last.dtype.is_integer and may_be_zero:
+            is_zero = ex.convert(apply("eq", last, ex.constant(0, last.dtype)), DType.int64)
+            zero = bounded(place, is_zero, 1, "integer division by zero")
+            last = apply("add", last, ex.convert(zero, last.dtype))
+        return apply(function, *values, last)
+
+    dtype = SCALAR_FUNCTIONS[function].result_dtype(operands[-1].dtype)
+    edges = [Edge(operand, Access.SAME) for operand in operands]
+    return graph.add(Role.MAP, shape, dtype, edges, define, cost=cost_of(function))
+
+
+def convert(graph: Graph, x: Node, dtype: DType) -> Node:
+    if x.dtype is dtype:
+        return x
+    # A narrow float is best kept narrow in memory, and widened by whoever reads it.
+    widens = x.dtype.is_floating_point and x.dtype.bits == 16 and dtype is DType.float32
+    return graph.add(
+        Role.FREE if widens else Role.MAP,
+        x.shape,
+        dtype,
+        [Edge(x, Access.SAME)],
+        lambda read, index: ex.convert(read(x, index), dtype),
+    )
+
+
+def _view(
+    graph: Graph,
+    x: Node,
+    shape: Sequence[Size],
+    access: Access,
+    source: Callable[[Indices], Iterable[Size]],
+    uses: Iterable[Size] = (),
+) -> Node:
+    def define(read: Reader, index: Indices) -> Expression:
+        return read(x, tuple(source(index)))
+
+    return graph.add(Role.FREE, shape, x.dtype, [Edge(x, access)], define, uses=uses)
+
+
+def reshape(graph: Graph, x: Node, shape: Shape) -> Node:
+    while x.role is Role.FREE and x.edges and x.edges[0].access is Access.RESHAPED:
+        x = x.edges[0].node
+    if shape == x.shape:
+        return x
+    groups = list(_equal_runs(shape, x.shape))
+
+    def source(index: Indices) -> Iterable[Size]:
+        for new, old in groups:
+            yield from unflatten(flat_offset(index[new], shape[new]), old)
+
+    return _view(graph, x, shape, Access.RESHAPED, source)
+
+
+def _equal_runs(new: Shape, old: Shape) -> Iterator[tuple[slice, Shape]]:
+    """Cut both shapes wherever they have covered equally many elements."""
+    start = begin = 0
+    for end in range(1, len(new)):
+        count = sizes.product(new[start:end])
+        stops = (n for n in range(begin, len(old)) if sizes.product(old[begin:n]) == count)
+        if (stop := next(stops, None)) is not None:
+            yield slice(start, end), old[begin:stop]
+            start, begin = end, stop
+    yield slice(start, None), old[begin:]
+
+
+def permute(graph: Graph, x: Node, order: Ints) -> Node:
+    shape, inverse = [x.shape[dim] for dim in order], np.argsort(order)
+    return _view(graph, x, shape, Access.PERMUTED, lambda index: (index[dim] for dim in inverse))
+
+
+def broadcast(graph: Graph, x: Node, shape: Shape) -> Node:
+    if x.shape == shape:
+        return x
+    added = len(shape) - len(x.shape)
+    if sizes.product(x.shape) == sizes.product(shape) and x.shape == shape[added:]:
+        return reshape(graph, x, shape)
+    # A size that is known only at run time steps by zero if it turns out to be one.
+    steps = [
+        1 if size == target else sizes.minimum(size - 1, 1)
+        for size, target in zip(x.shape, shape[added:], strict=True)
+    ]
+    return _view(
+        graph,
+        x,
+        shape,
+        Access.REPEATED,
+        lambda index: (i * step for i, step in zip(index[added:], steps, strict=True)),
+    )
+
+
+def slice_(graph: Graph, x: Node, dim: int, start: Size, size: Size, step: int) -> Node:
+    return _view(
+        graph,
+        x,
+        with_size(x.shape, dim, size),
+        Access.SLICED,
+        lambda index: with_size(index, dim, start + index[dim] * step),
+        uses=[start],
+    )
+
+
+def flip(graph: Graph, x: Node, dims: Ints) -> Node:
+    def source(index: Indices) -> Iterable[Size]:
+        return (x.shape[dim] - 1 - i if dim in dims else i for dim, i in enumerate(index))
+
+    return _view(graph, x, x.shape, Access.SLICED, source)
+
+
+def pad(graph: Graph, x: Node, lows: Shape, highs: Shape, value: Number) -> Node:
+    fill = number(graph, value, x.dtype)
+
+    def define(read: Reader, index: Indices) -> Expression:
+        inner = [i - low for i, low in zip(index, lows, strict=True)]
+        return read.padded(x, inner, read(fill, ()))
+
+    # Zeros cost only a guard on the load, so they need no memory.
+    zero = ex.constant(0, x.dtype)
+    is_zero = isinstance(value, int | float) and ex.constant(value, x.dtype) is zero
+    shape = [sizes.total(parts) for parts in zip(x.shape, lows, highs, strict=True)]
+    edges = [Edge(x, Access.GUARDED), Edge(fill, Access.REPEATED)]
+    return graph.add(Role.FREE if is_zero else Role.MAP, shape, x.dtype, edges, define, uses=lows)

@@ -1,0 +1,86 @@
+"""The `kernel-evaluate-weights` pass."""
+
+import os
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from torchsmelt.dialects import memory
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.arrays import aligned_empty
+from torchsmelt.dialects.core.scalars import Array
+from torchsmelt.dialects.kernel.evaluation import OutOfRange, run_stage
+from torchsmelt.dialects.kernel.expressions import Tensor
+from torchsmelt.dialects.kernel.ops import ComputeOp
+from torchsmelt.dialects.kernel.stages import Stage, shape_of, volume
+from torchsmelt.dialects.memory import buffer_type
+from torchsmelt.passes.kernel.editing import erase, insert_before, is_weight
+
+_MOST_THREADS = 4
+
+_FREE_POINTS = 1 << 22
+_MOST_POINTS_PER_WEIGHT = 64
+"""Past these, a kernel makes far more than it is given, and is left for run time."""
+
+
+@dataclass(frozen=True)
+class EvaluateWeightsPass(ModulePass):
+    """Run at compile time the kernels that read only constants."""
+
+    name = "kernel-evaluate-weights"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        # numpy lets go of the interpreter's lock, and most of the time goes to fresh pages.
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as workers:
+            for kernel in [kernel for kernel in op.walk() if isinstance(kernel, ComputeOp)]:
+                if all(map(is_weight, kernel.inputs)) and _is_affordable(kernel):
+                    _evaluate(kernel, workers)
+
+
+def _is_affordable(op: ComputeOp) -> bool:
+    given = sum(int(sizes.product(slot.type.shape)) for slot in op.body.inputs)
+    budget = _FREE_POINTS + given * _MOST_POINTS_PER_WEIGHT
+
+    def is_small(stage: Stage) -> bool:
+        axes = (*stage.axes, *stage.reduced)
+        if stage.ordered or not all(isinstance(size, int) for size in shape_of(axes)):
+            return False
+        is_static = sizes.symbols(*stage.index_arithmetic) <= set(axes)
+        return is_static and int(volume(axes)) <= budget
+
+    counts = [sizes.product(slot.type.shape) for slot in op.body.outputs]
+    makes_little = all(isinstance(count, int) and count <= budget for count in counts)
+    return makes_little and not op.body.scratch and all(map(is_small, op.body.stages))
+
+
+def _evaluate(op: ComputeOp, workers: Executor) -> None:
+    tensors: dict[Tensor, Array] = {}
+    for slot, value in op.values.items():
+        if isinstance(value.owner, memory.ConstantOp):
+            tensors[slot] = value.owner.array.reshape(-1)
+        else:
+            type = buffer_type(value)
+            tensors[slot] = aligned_empty((int(sizes.product(type.shape)),), type.dtype.numpy)
+    written = sum(int(volume(stage.axes)) * len(stage.stores) for stage in op.body.stages)
+    for output in op.body.outputs:
+        if written < tensors[output].size:
+            tensors[output].fill(0)  # The rest is left for an update, but will be printed.
+    for output, source in op.body.initial:
+        tensors[output][...] = tensors[source]
+    try:
+        for stage in op.body.stages:
+            run_stage(stage, tensors, workers)
+    except OutOfRange:
+        return  # The kernel may sit in a branch that never runs.
+    for slot, result in zip(op.body.outputs, op.outputs, strict=True):
+        constant = memory.ConstantOp.of(tensors[slot].reshape(tuple(map(int, slot.type.shape))))
+        insert_before(op, constant)
+        result.replace_all_uses_with(constant.result)
+    inputs = dict.fromkeys(op.inputs)
+    erase(op)
+    for value in inputs:
+        if not value.uses and isinstance(value.owner, memory.ConstantOp):
+            erase(value.owner)

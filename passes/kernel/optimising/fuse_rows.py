@@ -1,0 +1,135 @@
+"""The `kernel-fuse-rows` pass."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import takewhile
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation
+
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.target import Target
+from torchsmelt.dialects.kernel.expressions import Element, elements, type_of
+from torchsmelt.dialects.kernel.ops import ComputeOp, set_sources, sources_of
+from torchsmelt.dialects.kernel.stages import Stage, extent, shape_of, volume
+from torchsmelt.passes.kernel.axes import at_most, estimate, fewest
+from torchsmelt.passes.kernel.contractions import Contraction
+from torchsmelt.passes.kernel.editing import TargetedPass, erase, insert_before, is_weight
+
+_FEWEST_ROWS = 8
+"""With fewer, the threads are better served by dividing each stage's own work."""
+_THIN = 256
+"""A product this thin moves less by reading its right operand again than by storing its rows."""
+_MOST_STAGES = 16
+_MOST_ROWS_IN_ONE = 16
+"""How many rows of its own a stage may have under one shared index, whatever their length."""
+
+
+@dataclass(frozen=True)
+class FuseRowsPass(TargetedPass):
+    """Join kernels that pass rows to each other, so that the rows stay in cache.
+
+    Softmax, layer norm and attention each become one kernel, whose intermediates exist only for
+    a block of rows.
+    """
+
+    name = "kernel-fuse-rows"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for block in list(op.walk_blocks()):
+            for group in _groups(block, self.cpu):
+                if len(group.stages) > 1:
+                    group.fuse()
+
+
+@dataclass(eq=False)
+class _Group:
+    """Kernels that can all run at the place of the last, sharing their first `shared` axes."""
+
+    stages: dict[ComputeOp, Stage]
+    shared: int
+    is_open: bool = True
+
+    def depth_with(self, stage: Stage) -> int:
+        """How many axes the group would share with `stage`: none, if that reads other rows."""
+        made = {result for op in self.stages for result in op.results}
+        shared = min(self.shared, _own_depth(stage))
+        reads = (load for load in stage.loads if load.tensor in made)
+        return shared if all(_depth(stage, load) >= shared for load in reads) else 0
+
+    def gains(self, stage: Stage, shared: int, target: Target) -> bool:
+        stages = [*self.stages.values(), stage]
+        if len(stages) > _MOST_STAGES or estimate(volume(stage.axes[:shared])) < _FEWEST_ROWS:
+            return False
+        if sum(_reread_bytes(s) for s in stages if s.tile) > target.l2_bytes // 4:
+            return False
+        if all(at_most(volume(s.axes[shared:-1]), _MOST_ROWS_IN_ONE) for s in stages):
+            return True
+        slab = sum(volume(s.axes[shared:]) * s.targets[0].dtype.itemsize for s in stages)
+        enough = fewest(shape_of(stage.axes[:shared])) >= _FEWEST_ROWS
+        return enough and at_most(slab, target.l2_bytes // 4)
+
+    def fuse(self) -> None:
+        *_, last = ops = list(self.stages)
+        outputs = [
+            result
+            for op in ops
+            for result in op.results
+            if any(use.operation not in self.stages for use in result.uses)
+        ]
+        # Fusing an earlier group may have replaced operands since `self.stages` was read.
+        stages = [op.body.stages[0].with_tensors(op.values) for op in ops]
+        fused = ComputeOp.of(stages, outputs, shared=self.shared)
+        set_sources(fused, [name for op in ops for name in sources_of(op)])
+        insert_before(last, fused)
+        for old, new in zip(outputs, fused.results, strict=True):
+            old.replace_all_uses_with(new)
+        for op in reversed(ops):
+            erase(op)
+
+
+def _groups(block: Block, target: Target) -> list[_Group]:
+    group_of: dict[Operation | Block, _Group] = {}
+    for op in block.ops:
+        operands = (operand for inner in op.walk() for operand in inner.operands)
+        producers = list(dict.fromkeys(group_of[x.owner] for x in operands if x.owner in group_of))
+        stage = op.stage if isinstance(op, ComputeOp) and not op.body.initial else None
+        if isinstance(op, ComputeOp) and stage:
+            for group in producers:
+                shared = group.depth_with(stage) if group.is_open else 0
+                if shared and group.gains(stage, shared, target):
+                    group.stages[op], group.shared, group_of[op] = stage, shared, group
+                    break
+            else:
+                group_of[op] = _Group({op: stage}, _own_depth(stage))
+        for group in producers:
+            group.is_open &= group is group_of.get(op)
+    return list(dict.fromkeys(group_of.values()))
+
+
+def _depth(stage: Stage, access: Element) -> int:
+    """How many of the stage's first axes are exactly the first dimensions of an access."""
+    if access.displacement:
+        return 0
+    dims = zip(stage.axes, access.indices, type_of(access.tensor).shape, strict=False)
+    return len(list(takewhile(lambda d: d[0].size == d[1] and extent(d[0]) == d[2], dims)))
+
+
+def _own_depth(stage: Stage) -> int:
+    if stage.ordered or not sizes.symbols(volume(stage.reduced)).isdisjoint(stage.axes):
+        return 0
+    return min(len(stage.axes) - bool(stage.tile), *(_depth(stage, t) for t in stage.targets))
+
+
+def _reread_bytes(stage: Stage) -> int:
+    """How much of a product's right operand each block of rows would have to find in cache."""
+    product = Contraction.of(stage)
+    if product is None:
+        return 0
+    tensors = [load.tensor for load in elements(product.right)]
+    sides = estimate(volume(stage.reduced)), estimate(extent(product.column))
+    if any(map(is_weight, tensors)):
+        return sum(estimate(type_of(tensor).nbytes) for tensor in tensors)
+    return 0 if min(sides) <= _THIN else sides[0] * sides[1] * product.sum.dtype.itemsize

@@ -1,0 +1,177 @@
+"""The `kernel-tile-contractions` pass."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import BlockArgument, SSAValue
+
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.sizes import Size, Symbol, index_below
+from torchsmelt.dialects.kernel.expressions import (
+    Element,
+    Expression,
+    choose,
+    constant,
+    convert,
+    element,
+    elements,
+    factors,
+    substitute,
+    type_of,
+    unflatten,
+    without_conversion,
+)
+from torchsmelt.dialects.kernel.ops import ComputeOp
+from torchsmelt.dialects.kernel.stages import Stage, extent, indices_of, volume
+from torchsmelt.passes.kernel.axes import are_contiguous, at_most, estimate, fewest, merge
+from torchsmelt.passes.kernel.contractions import Contraction, choose_tile
+from torchsmelt.passes.kernel.editing import (
+    TargetedPass,
+    insert_stage,
+    is_weight_only,
+    precompute,
+    reductions,
+    replace_stage,
+)
+
+_FEWEST_COLUMNS = 4
+_ROWS_THAT_REPAY_A_TRANSPOSITION = 4
+_ROWS_THAT_REPAY_A_COPY = 32
+
+
+@dataclass(frozen=True)
+class TileContractionsPass(TargetedPass):
+    """Give each matrix product and convolution a register tile, and operands that suit it.
+
+    The right operand is packed into panels as wide as the tile, and a padded left operand is
+    stored with its padding. A product of few rows that would have to transpose its right operand
+    at run time stays a plain reduction.
+    """
+
+    name = "kernel-tile-contractions"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel, stage in reductions(op):
+            found = Contraction.of(stage)
+            if found and (found := Contraction.of(_with_one_column_axis(found))):
+                self._tile(kernel, found)
+            elif pair := factors(stage.reduction):
+                _align_weights(kernel, stage, *pair)
+
+    def _tile(self, op: ComputeOp, product: Contraction) -> None:
+        rows, columns = volume(product.rows), extent(product.column)
+        if at_most(columns, _FEWEST_COLUMNS - 1):
+            return
+        tile = choose_tile(rows, columns, product.sum.dtype, self.cpu)
+        right = product.right
+        in_rows = _is_in_rows(right, product.column)
+        repays = _ROWS_THAT_REPAY_A_COPY if in_rows else _ROWS_THAT_REPAY_A_TRANSPOSITION
+        expected_rows = fewest([rows]) if _is_updated_in_place(right) else estimate(rows)
+        if is_weight_only(right) or expected_rows >= repays:
+            right = _packed(op, product, tile.columns)
+        elif not in_rows:
+            return
+        stage = product.with_factors(_unguarded(op, product.left), right)
+        replace_stage(op, replace(stage, tile=tile))
+
+
+def _align_weights(op: ComputeOp, stage: Stage, data: Expression, weights: Expression) -> None:
+    """Make a depthwise product's weights contiguous along the same axis as its data."""
+    if not stage.axes or not is_weight_only(weights) or is_weight_only(data):
+        return
+    if _is_in_rows(data, stage.axes[-1]) and stage.axes[-1] in weights.symbols:
+        axes = tuple(axis for axis in (*stage.reduced, *stage.axes) if axis in weights.symbols)
+        if not isinstance(weights, Element) or not _is_in_rows(weights, stage.axes[-1]):
+            replace_stage(op, stage.replacing(weights, precompute(op, axes, weights, "packing")))
+
+
+def _is_updated_in_place(value: Expression) -> bool:
+    """Such an operand, a key-value cache for one, is large and mostly read for a single row."""
+    owners = (load.tensor.owner for load in elements(value) if isinstance(load.tensor, SSAValue))
+    return any(isinstance(owner, ComputeOp) and _updates_an_argument(owner) for owner in owners)
+
+
+def _updates_an_argument(op: ComputeOp) -> bool:
+    return any(isinstance(value, BlockArgument) for value in op.initial.values())
+
+
+def _is_in_rows(value: Expression, axis: Symbol) -> bool:
+    return all(sizes.stride(load.offset, axis) == 1 for load in elements(value))
+
+
+def _with_one_column_axis(product: Contraction) -> Stage:
+    stage = product.stage
+    epilogue = stage.replacing(product.sum, product.left).index_arithmetic
+    run = stage.axes[-1:]
+    for inner, outer in pairwise(reversed(stage.axes)):
+        if outer not in product.batch or not are_contiguous(outer, inner, epilogue):
+            break
+        run = (outer, *run)
+    return merge(stage, run)
+
+
+def _packed(op: ComputeOp, product: Contraction, width: int) -> Expression:
+    """The right operand, read from `[batch, panel, depth, lane]`. Narrow floats stay narrow."""
+    stored, column = without_conversion(product.right), product.column
+    if stored.dtype.bits > product.right.dtype.bits:
+        stored = product.right
+    panel = index_below("panel", sizes.ceildiv(extent(column), width))
+    lane = index_below("lane", width)
+    position = panel.size * width + lane.size
+    value = choose(
+        [extent(column) - 1 - position],
+        substitute(stored, {column: position}),
+        constant(0, stored.dtype),
+    )
+    load = precompute(op, (*product.batch, panel, *product.stage.reduced, lane), value, "packing")
+    place = unflatten(column.size, [extent(panel), width])
+    packed = substitute(load, dict(zip((panel, lane), place, strict=True)))
+    return convert(packed, product.right.dtype)
+
+
+def _unguarded(op: ComputeOp, left: Expression) -> Expression:
+    """The left operand as a plain load, from a widened or padded copy if need be."""
+    load = without_conversion(left)
+    if not isinstance(load, Element) or load.displacement or (load is left and not load.guard):
+        return left
+    axes, starts, inside = [], [], list[Size]()
+    remaining = set(load.guard)
+    shape = type_of(load.tensor).shape
+    for dim, (index, size) in enumerate(zip(load.indices, shape, strict=True)):
+        edges = {margin for margin in remaining if _is_edge(margin, index)}
+        span = _span(index) if edges else (0, size)
+        if span is None:
+            return left
+        remaining -= edges
+        starts.append(span[0])
+        axes.append(index_below(f"p{dim}", span[1] - span[0]))
+        shift = axes[-1].size + span[0] - index
+        inside += [
+            m + shift if _is_fixed(m - index) else m - shift for m in load.guard if m in edges
+        ]
+    if remaining:
+        return left
+    source = [index + start for index, start in zip(indices_of(axes), starts, strict=True)]
+    value = convert(element(load.tensor, source, None, inside), left.dtype)
+    padded = insert_stage(op, Stage.defining(tuple(axes), value), "padding")
+    return element(padded, (i - start for i, start in zip(load.indices, starts, strict=True)))
+
+
+def _is_fixed(size: Size) -> bool:
+    return all(symbol.extent is None for symbol in sizes.symbols(size))
+
+
+def _is_edge(margin: Size, index: Size) -> bool:
+    return _is_fixed(margin - index) or _is_fixed(margin + index)
+
+
+def _span(index: Size) -> tuple[Size, Size] | None:
+    """The first value of an index that grows with each of its axes, and one past its last."""
+    axes = [symbol for symbol in sizes.symbols(index) if symbol.extent is not None]
+    steps = [sizes.stride(index, axis) for axis in axes]
+    if not all(isinstance(step, int) and step > 0 for step in steps):
+        return None
+    first = sizes.substitute(index, dict.fromkeys(axes, 0))
+    return first, sizes.substitute(index, {axis: extent(axis) - 1 for axis in axes}) + 1

@@ -1,0 +1,237 @@
+"""The `kernel-winograd` pass.
+
+F(m, 3) computes m outputs of a 3-tap filter g from m + 2 inputs d as A((G g) * (B d)). Applied
+along both dimensions, an m x m tile takes (m + 2)^2 products in place of 9 m^2.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import product as pairs
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from torchsmelt.dialects import memory
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.sizes import Symbol, index_below, symbol
+from torchsmelt.dialects.kernel.expressions import (
+    Element,
+    Expression,
+    Reduce,
+    Slot,
+    apply,
+    choose,
+    constant,
+    element,
+    guarded,
+    substitute,
+    type_of,
+)
+from torchsmelt.dialects.kernel.ops import ComputeOp
+from torchsmelt.dialects.kernel.stages import (
+    Axes,
+    Stage,
+    Store,
+    extent,
+    indices_of,
+    shape_of,
+    volume,
+)
+from torchsmelt.dialects.memory import BufferType
+from torchsmelt.passes.kernel.axes import estimate
+from torchsmelt.passes.kernel.contractions import Contraction
+from torchsmelt.passes.kernel.editing import (
+    TargetedPass,
+    insert_before,
+    insert_stage,
+    is_weight_only,
+    precompute,
+    reductions,
+    replace_stage,
+)
+
+_TAPS = 3
+_POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 2, -2)}
+"""For each tile size, the finite points at which the filter is evaluated; infinity is the last."""
+
+_CYCLES_PER_WEIGHT_BYTE = 0.2
+_CYCLES_PER_TRANSFORMED_ELEMENT = 0.45
+
+
+@dataclass(frozen=True)
+class WinogradPass(TargetedPass):
+    """Compute 3x3 convolutions of stride one by Winograd's method, where that is faster.
+
+    It applies to f32 with constant weights. The method trades products for larger weights and two
+    transforms, so a cost model picks 4x4 tiles, 2x2 tiles or the direct form.
+    """
+
+    name = "kernel-winograd"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel, stage in reductions(op):
+            found = Contraction.of(stage)
+            if found and (convolution := _Convolution.of(found)):
+                lanes = self.cpu.lanes(DType.float32)
+                tile = min((1, *_POINTS), key=lambda m: convolution.cycles(m, lanes))
+                if tile > 1:
+                    convolution.rewrite(kernel, tile)
+
+
+@dataclass(frozen=True)
+class _Convolution:
+    product: Contraction
+    pixels: Axes
+    taps: Axes
+
+    @classmethod
+    def of(cls, product: Contraction) -> "_Convolution | None":
+        stage, image = product.stage, product.left
+        if product.batch or product.sum.dtype is not DType.float32:
+            return None
+        if not isinstance(image, Element) or not is_weight_only(product.right):
+            return None
+        sliding = [
+            (pixel, tap)
+            for pixel, tap in pairs(product.rows, stage.reduced)
+            if extent(tap) == _TAPS and _sees_only_the_sum(image, pixel, tap)
+        ]
+        if len(sliding) != 2 or len(stage.reduced) == 2 or len(stage.stores) > 1:
+            return None
+        pixels, taps = zip(*sliding, strict=True)
+        return cls(product, pixels, taps) if len({*pixels, *taps}) == 4 else None
+
+    @property
+    def images(self) -> Axes:
+        return tuple(axis for axis in self.product.rows if axis not in self.pixels)
+
+    @property
+    def channels(self) -> Axes:
+        return tuple(axis for axis in self.product.stage.reduced if axis not in self.taps)
+
+    def tiles(self, size: int) -> Axes:
+        return tuple(index_below(f"{p.name}t", sizes.ceildiv(extent(p), size)) for p in self.pixels)
+
+    def cycles(self, size: int, lanes: int) -> float:
+        """The time with tiles of `size`; a size of one is the direct form."""
+        count = estimate(volume((*self.images, *self.tiles(size))))
+        channels, filters = estimate(volume(self.channels)), estimate(extent(self.product.column))
+        products = (size + _TAPS - 1) ** 2
+        weights = products * channels * filters
+        multiplying = max(count * weights / (2 * lanes), weights * 4 * _CYCLES_PER_WEIGHT_BYTE)
+        transformed = count * products * (max(channels, lanes) + max(filters, lanes))
+        return multiplying + (size > 1) * transformed * _CYCLES_PER_TRANSFORMED_ELEMENT
+
+    def rewrite(self, op: ComputeOp, size: int) -> None:
+        gather, spread, mix = _matrices(_POINTS[size])
+        point = index_below("point", len(mix) ** 2)
+        outer, column = (*self.images, *self.tiles(size)), self.product.column
+
+        table = memory.ConstantOp.of(np.kron(spread, spread).astype(np.float32).reshape(-1, 3, 3))
+        insert_before(op, table)
+        weighted = apply(
+            "mul", element(table.result, indices_of((point, *self.taps))), self.product.right
+        )
+        filters = Reduce(DType.float32, "add", weighted)
+        weights = precompute(op, (point, column, *self.channels), filters, "Winograd", self.taps)
+
+        inputs = insert_stage(
+            op, self._input_transform(self._image(op), size, mix), "Winograd input"
+        )
+        transformed = element(inputs, indices_of((*outer, point, *self.channels)))
+        total = Reduce(DType.float32, "add", apply("mul", transformed, weights))
+        products = precompute(op, (*outer, point, column), total, "Winograd", self.channels)
+
+        grid = [
+            [substitute(products, {point: y * len(mix) + x}) for x in range(len(mix))]
+            for y in range(len(mix))
+        ]
+        replace_stage(op, self._output_transform(size, _transform(gather, grid)))
+
+    def _image(self, op: ComputeOp) -> Expression:
+        """The left operand, from a copy with the channels last if it does not have them so."""
+        image, channel = self.product.left, self.channels[-1]
+        assert isinstance(image, Element)
+        if image.displacement or sizes.stride(image.offset, channel) == 1:
+            return image
+        axes = [index_below(f"d{d}", size) for d, size in enumerate(type_of(image.tensor).shape)]
+        dims = sorted(range(len(axes)), key=lambda d: channel in sizes.symbols(image.indices[d]))
+        whole = element(image.tensor, indices_of(axes))
+        copy = precompute(op, tuple(axes[d] for d in dims), whole, "layout")
+        return element(copy.tensor, (image.indices[d] for d in dims), None, image.guard)
+
+    def _input_transform(self, image: Expression, size: int, mix: np.ndarray) -> Stage:
+        tiles, width = self.tiles(size), range(len(mix))
+
+        def pixel(*offsets: int) -> Expression:
+            places = [t.size * size + offset for t, offset in zip(tiles, offsets, strict=True)]
+            values = dict.fromkeys(self.taps, 0) | dict(zip(self.pixels, places, strict=True))
+            inside = [extent(p) + _TAPS - 2 - at for p, at in zip(self.pixels, places, strict=True)]
+            return choose(inside, substitute(image, values), constant(0, DType.float32))
+
+        grid = _transform(mix, [[pixel(y, x) for x in width] for y in width])
+        outer = (*self.images, *tiles)
+        shape = (*shape_of(outer), len(mix) ** 2, *shape_of(self.channels))
+        result = Slot("result", BufferType.of(shape, DType.float32))
+        stores = (
+            Store(element(result, (*indices_of(outer), at, *indices_of(self.channels))), value)
+            for at, value in enumerate(value for row in grid for value in row)
+        )
+        return Stage((*outer, *self.channels), tuple(stores))
+
+    def _output_transform(self, size: int, sums: list[list[Expression]]) -> Stage:
+        tiles, stage = self.tiles(size), self.product.stage
+        placeholder = element(Slot("sum", BufferType.of((), DType.float32)), ())
+        epilogue = replace(stage.replacing(self.product.sum, placeholder), reduced=())
+        stores: list[Store] = []
+        for offsets in pairs(range(size), repeat=2):
+            places = [t.size * size + offset for t, offset in zip(tiles, offsets, strict=True)]
+            inside = [extent(p) - 1 - at for p, at in zip(self.pixels, places, strict=True)]
+            moved = epilogue.rewritten(values=dict(zip(self.pixels, places, strict=True)))
+            safe = moved.guarded(inside)
+            stores += safe.replacing(
+                guarded(placeholder, inside), sums[offsets[0]][offsets[1]]
+            ).stores
+        return Stage((*self.images, *tiles, self.product.column), tuple(stores))
+
+
+def _sees_only_the_sum(image: Element, pixel: Symbol, tap: Symbol) -> bool:
+    free = symbol("free")
+    by_pixel = substitute(image, {pixel: free, tap: 0})
+    return pixel in image.symbols and by_pixel is substitute(image, {pixel: 0, tap: free})
+
+
+def _matrices(points: Sequence[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A, G and B of the Toom-Cook construction. G takes the fractions, so B holds integers."""
+
+    def powers(count: int) -> np.ndarray:
+        return np.vstack([np.vander(points, count, increasing=True), np.eye(count)[-1]])
+
+    others = [[other for other in points if other != point] for point in points]
+    basis = [np.append(np.poly(roots)[::-1], 0) for roots in others]
+    scales = [np.polyval(np.poly(roots), at) for roots, at in zip(others, points, strict=True)]
+    spread = powers(_TAPS) / np.array([*scales, 1])[:, None]
+    return powers(len(points) - 1).T, spread, np.vstack([*basis, np.poly(points)[::-1]])
+
+
+def _transform(matrix: np.ndarray, grid: list[list[Expression]]) -> list[list[Expression]]:
+    """`matrix @ grid @ matrix.T`."""
+    for _ in range(2):
+        grid = [[_combination(weights, row) for row in grid] for weights in matrix]
+    return grid
+
+
+def _combination(weights: np.ndarray, values: Sequence[Expression]) -> Expression:
+    def add(total: Expression, term: tuple[float, Expression]) -> Expression:
+        weight, value = term
+        if abs(weight) == 1:
+            return apply("add" if weight > 0 else "sub", total, value)
+        return apply("muladd", constant(weight, value.dtype), value, total)
+
+    terms = [(float(w), value) for w, value in zip(weights, values, strict=True) if w]
+    (weight, first), *rest = sorted(terms, key=lambda term: term[0] != 1)
+    start = first if weight == 1 else apply("mul", constant(weight, first.dtype), first)
+    return reduce(add, rest, start)

@@ -1,0 +1,58 @@
+"""What each pass says of itself in its docstrings, for `--help` and the manual."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import inspect
+import textwrap
+from itertools import pairwise
+from typing import NamedTuple
+
+from xdsl.passes import ModulePass
+
+from torchsmelt.passes.manager.pipeline_text import option_default, option_fields, option_text
+
+
+class OptionDescription(NamedTuple):
+    name: str
+    default: str | None
+    """As a pipeline spells it; None if the option is required."""
+    text: str
+
+
+class PassDescription(NamedTuple):
+    name: str
+    text: str
+    options: list[OptionDescription]
+
+    @property
+    def summary(self) -> str:
+        return " ".join(self.text.partition("\n\n")[0].split())
+
+
+def describe(pass_class: type[ModulePass]) -> PassDescription:
+    texts: dict[str, str] = {}
+    for base in reversed(pass_class.__mro__):
+        if issubclass(base, ModulePass):
+            texts |= _field_docstrings(base)
+    options = []
+    for name, field in option_fields(pass_class).items():
+        default = option_default(field)
+        spelled = None if default is dataclasses.MISSING else option_text(default)
+        options.append(OptionDescription(name, spelled, texts.get(field.name, "")))
+    return PassDescription(pass_class.name, inspect.getdoc(pass_class) or "", options)
+
+
+def _field_docstrings(pass_class: type[ModulePass]) -> dict[str, str]:
+    """Python discards the string under a field, so it is read from the source."""
+    try:
+        definition = ast.parse(textwrap.dedent(inspect.getsource(pass_class))).body[0]
+    except (OSError, TypeError, SyntaxError):
+        return {}
+    texts = {}
+    for pair in pairwise(ast.iter_child_nodes(definition)):
+        match pair:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                texts[name] = " ".join(text.split())
+    return texts

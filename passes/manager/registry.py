@@ -1,0 +1,68 @@
+"""Every built-in pass and pipeline by name. A pass's module is imported on first use."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from xdsl.passes import ModulePass
+
+PASSES: dict[str, str] = {
+    # Any level
+    "fixpoint": "manager.fixpoint:Fixpoint",
+    "canonicalize": "general.canonicalize:CanonicalizePass",
+    "cse": "general.cse:CsePass",
+    "inline": "general.inline:InlinePass",
+    "symbol-dce": "general.symbol_dce:SymbolDcePass",
+    # Torch level
+    "torch-globalize-object-graph": "torch.torchscript.object_graph:GlobalizeObjectGraphPass",
+    "torch-inline-global-slots": "torch.torchscript.global_slots:InlineGlobalSlotsPass",
+    "torch-adjust-calling-conventions": (
+        "torch.torchscript.calling_conventions:AdjustCallingConventionsPass"
+    ),
+    "torch-record-aliases": "torch.mutation.alias_record:RecordAliasesPass",
+    "torch-reduce-op-variants": "torch.mutation.op_variants:ReduceOpVariantsPass",
+    "torch-maximize-value-semantics": "torch.mutation.value_semantics:MaximizeValueSemanticsPass",
+    "torch-refine-public-return": "torch.refinement.public_return:RefinePublicReturnPass",
+    "torch-refine-types": "torch.refinement.refine:RefineTypesPass",
+    "torch-decompose-complex-ops": "torch.decomposition.decompose:DecomposePass",
+    "torch-verify-backend-contract-no-decompositions": (
+        "torch.backend_contract:VerifyBackendContractPass"
+    ),
+    "torch-set-argument-sizes": "torch.refinement.argument_sizes:SetArgumentSizesPass",
+    "torch-unroll-loops": "torch.torchscript.unroll_loops:UnrollLoopsPass",
+    # Kernel level
+    "convert-torch-to-kernels": "kernel.building.from_torch:TorchToKernelsPass",
+    "kernel-evaluate-weights": "kernel.optimising.evaluate_weights:EvaluateWeightsPass",
+    "kernel-fold-scales": "kernel.optimising.fold_scales:FoldScalesPass",
+    "kernel-winograd": "kernel.optimising.winograd:WinogradPass",
+    "kernel-tile-contractions": "kernel.optimising.tile_contractions:TileContractionsPass",
+    "kernel-split-reductions": "kernel.optimising.split_reductions:SplitReductionsPass",
+    "kernel-fuse-rows": "kernel.optimising.fuse_rows:FuseRowsPass",
+    "convert-kernels-to-loops": "loop.from_kernels:KernelsToLoopsPass",
+    # Loop and memory level
+    "memory-check-bounds": "memory.check_bounds:CheckBoundsPass",
+    "memory-lower-views": "memory.lower_views:LowerViewsPass",
+    "memory-ownership": "memory.ownership:OwnershipPass",
+    "memory-donate": "memory.donate:DonatePass",
+    "memory-reuse": "memory.reuse:ReusePass",
+    "memory-plan": "memory.plan:PlanPass",
+    # Pipelines
+    "torch-function-to-torch-backend-pipeline": "pipelines:FunctionToBackendPipeline",
+    "torchscript-module-to-torch-backend-pipeline": "pipelines:TorchScriptToBackendPipeline",
+    "torchdynamo-export-to-torch-backend-pipeline": "pipelines:DynamoExportToBackendPipeline",
+    "torch-lower-to-backend-contract": "pipelines:LowerToBackendContract",
+    "torch-backend-cleanup-pipeline": "pipelines:BackendCleanupPipeline",
+    "torch-simplification-pipeline": "pipelines:SimplificationPipeline",
+    "torch-shape-refinement-pipeline": "pipelines:ShapeRefinementPipeline",
+    "torch-backend-to-kernels-pipeline": "kernel.pipeline:KernelsPipeline",
+    "torch-backend-to-loops-pipeline": "kernel.pipeline:LoopsPipeline",
+    "memory-planning-pipeline": "memory.pipeline:MemoryPipeline",
+}
+"""Where each pass is defined, as "module:Class" relative to `torchsmelt.passes`."""
+
+
+def load_pass(name: str) -> type[ModulePass]:
+    """Import the built-in pass of this name."""
+    module, _, class_name = PASSES[name].partition(":")
+    pass_class: type[ModulePass] = getattr(import_module(f"torchsmelt.passes.{module}"), class_name)
+    return pass_class

@@ -1,0 +1,1 @@
+"""The pass that replaces composite ops with primitives."""

@@ -1,0 +1,144 @@
+"""Replacing composite ops with their traces."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+from typing import Any, cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from torchsmelt.dialects.core.sizes import Undecided
+from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
+from torchsmelt.dialects.semantics.definitions import find_definition
+from torchsmelt.dialects.semantics.facts import TensorFact
+from torchsmelt.dialects.semantics.tracing import Trace, Variable, variables_in
+from torchsmelt.dialects.torch import find_schema, op_name
+from torchsmelt.dialects.torch.types import ListType, TupleType, ValueTensorType, is_subtype
+from torchsmelt.passes.general.builder import can_cast, erase, producer
+from torchsmelt.passes.general.functions import functions_in
+from torchsmelt.passes.manager.plugin import plugin_of
+from torchsmelt.passes.torch.decomposition.size_builder import SizeBuilder
+from torchsmelt.passes.torch.decomposition.spelling import Speller, spells
+from torchsmelt.passes.torch.refinement.analysis import Analysis
+
+_CONSTRUCTORS = ("prim.ListConstruct", "prim.TupleConstruct")
+_STRUCTURAL = (*_CONSTRUCTORS, "tensor_static_info_cast", "derefine")
+
+
+@dataclass(frozen=True)
+class DecomposePass(ModulePass):
+    """Replace composite ops with the primitives that define them.
+
+    A composite survives only if it is in `legal-ops`, or if its definition needs a rank, dtype or
+    constant that is still unknown. Refinement may supply that for a later round.
+    """
+
+    name = "torch-decompose-complex-ops"
+
+    legal_ops: tuple[str, ...] = ()
+    """Composites that the back end lowers whole, such as "aten.addmm"."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        operators = plugin_of(ctx).operators
+        kept = legal_names(self.legal_ops)
+        unknown = [n for n in sorted(kept) if not (find_schema(n) or find_definition(n, operators))]
+        if unknown:
+            message = f"{self.name}: legal-ops: there is no op named {', '.join(unknown)}"
+            raise CompileError(Diagnostic(message))
+        for function in functions_in(op):
+            entry = function.body.block
+            builder = SizeBuilder(cast(Operation, entry.first_op))
+            _Decomposer(Analysis(function, operators), builder, kept).visit(entry)
+
+
+def legal_names(legal_ops: Iterable[str]) -> set[str]:
+    return {name.removeprefix("torch.") for name in legal_ops}
+
+
+def is_primitive(op: Operation, trace: Trace) -> bool:
+    """Whether an op may stay: it gives only scalars, or it is the spelling of its own trace."""
+    name = op_name(op)
+    if name in _STRUCTURAL:
+        return True
+    if not any(isinstance(v.fact, TensorFact) for v in variables_in(trace.results)):
+        return bool(op.results or trace.steps)
+    steps = [step for step in trace.steps if step.primitive != "check"]
+    return 0 < len(steps) <= len(op.results) and all(spells(name, step) for step in steps)
+
+
+@dataclass
+class _Decomposer:
+    analysis: Analysis
+    builder: SizeBuilder
+    kept: Container[str]
+
+    def visit(self, block: Block) -> None:
+        facts, builder = self.analysis.facts, self.builder
+        for argument in block.args:
+            builder.remember(argument, facts.get(argument))
+        for op in list(block.ops):
+            for region in op.regions if op.name in ("torch.prim.If", "torch.prim.Loop") else ():
+                with builder.nested():
+                    self.visit(region.block)
+            values: Iterable[SSAValue | None] = op.results
+            trace = self.analysis.traces.get(op)
+            if trace and not is_primitive(op, trace) and op_name(op) not in self.kept:
+                values = self._decompose(op, trace) or values
+            for result, value in zip(op.results, values, strict=True):
+                if value is not None and not op.name.startswith("torch.constant."):
+                    builder.remember(value, facts.get(result))
+
+    def _decompose(self, op: Operation, trace: Trace) -> list[SSAValue | None] | None:
+        builder = self.builder
+        builder.move_to(op)
+        try:
+            operands = list(map(_unwrapped, op.operands, trace.operands)) if op.results else []
+            results = trace.replay(operands, Speller(builder).write)
+            values = [
+                None if old.first_use is None else self._packed(new, old.type)
+                for old, new in zip(op.results, results, strict=True)
+            ]
+        except Undecided:
+            return None
+        for old, value in zip(op.results, values, strict=True):
+            if value is not None:
+                old.replace_all_uses_with(value)
+        erase(op)
+        return values
+
+    def _packed(self, result: Any, kind: Any) -> SSAValue:
+        if not isinstance(result, tuple) or not isinstance(kind, ListType | TupleType):
+            value = self.builder.value(result)
+            if not can_cast(value.type, kind):
+                raise Undecided("the result is not of its declared type")
+            return self.builder.value(value, kind)
+        is_list = isinstance(kind, ListType)
+        kinds = kind.elements * len(result) if is_list else kind.elements
+        if len(kinds) != len(result):
+            raise Undecided("the tuple is not of its declared length")
+        elements = [self._element(*pair) for pair in zip(result, kinds, strict=True)]
+        return self.builder.emit(_CONSTRUCTORS[not is_list], *elements, to=kind)
+
+    def _element(self, element: Any, kind: Any) -> SSAValue:
+        if isinstance(element, SSAValue) and is_subtype(element.type, kind):
+            return element
+        return self._packed(element, kind)
+
+
+def _unwrapped(value: SSAValue, held: Any) -> Any:
+    """An operand's tensors and floats, out of the lists and optionals that hold them."""
+    if not any(variables_in(held)):
+        return None
+    while widening := producer(value, "derefine", "prim.unchecked_cast"):
+        value = widening.operands[0]
+    if type(held) is Variable:
+        if isinstance(held.fact, TensorFact) and not isinstance(value.type, ValueTensorType):
+            raise Undecided("the operand is not a value tensor")
+        return value
+    if not (construction := producer(value, *_CONSTRUCTORS)):
+        raise Undecided("the elements of the list are not at hand")
+    return list(map(_unwrapped, construction.operands, held))

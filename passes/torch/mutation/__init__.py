@@ -1,0 +1,1 @@
+"""Passes that replace mutable tensors, views and in-place ops with values."""

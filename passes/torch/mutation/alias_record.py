@@ -1,0 +1,65 @@
+"""The record of which results are arguments."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, UnitAttr, i64
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import BlockArgument
+from xdsl.passes import ModulePass
+
+from torchsmelt.dialects.torch.types import TensorType
+from torchsmelt.passes.general.functions import (
+    argument_attributes,
+    entry_points,
+    result_attributes,
+    return_of,
+    update_signature,
+)
+from torchsmelt.passes.torch.mutation.aliasing import (
+    ALIAS,
+    FRESH,
+    STATE,
+    UPDATE,
+    same_tensor_origin,
+)
+
+
+@dataclass(frozen=True)
+class RecordAliasesPass(ModulePass):
+    """Mark with `smelt.alias` each result that is an argument, or its `detach` or `alias`.
+
+    This must run before anything is folded: `x * 1` may become `x`, but is still new memory.
+    """
+
+    name = "torch-record-aliases"
+
+    folded: bool = False
+    """Folding has run, so mark any new such result `smelt.fresh`, which no later record undoes."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in entry_points(op):
+            results = result_attributes(function)
+            by_value = _hidden_or_updated(function)
+            for value, attributes in zip(return_of(function).operands, results, strict=True):
+                origin = same_tensor_origin(value)
+                if (
+                    isinstance(origin, BlockArgument)
+                    and isinstance(origin.type, TensorType)
+                    and origin.index not in by_value
+                    and attributes.keys().isdisjoint((ALIAS, FRESH, UPDATE))
+                ):
+                    index = IntegerAttr(origin.index, i64)
+                    attributes |= {FRESH: UnitAttr()} if self.folded else {ALIAS: index}
+            update_signature(function, results=results)
+
+
+def _hidden_or_updated(function: FuncOp) -> set[int]:
+    """The arguments whose memory the caller either never sees, or sees with other contents."""
+    updates = [attributes.get(UPDATE) for attributes in result_attributes(function)]
+    hidden = {
+        i for i, attributes in enumerate(argument_attributes(function)) if STATE in attributes
+    }
+    return hidden | {index.value.data for index in updates if isinstance(index, IntegerAttr)}

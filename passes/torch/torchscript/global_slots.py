@@ -1,0 +1,221 @@
+"""From global slots to constants and state."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.diagnostics import error_at
+from torchsmelt.dialects.torch import TensorLiteral, constant_value, is_mutable, op_name, schema_of
+from torchsmelt.dialects.torch.types import BOOL, FLOAT, INT, NonValueTensorType, TensorType
+from torchsmelt.passes.general.builder import Builder, erase, producer, replace
+from torchsmelt.passes.general.effects import holds_mutable_tensor
+from torchsmelt.passes.general.functions import (
+    argument_attributes,
+    entry_points,
+    update_signature,
+)
+from torchsmelt.passes.torch.mutation.aliasing import (
+    STATE,
+    STATE_NAME,
+    has_value_semantics,
+    read_tensor,
+    same_tensor_origin,
+    value_type,
+    written_statistics,
+)
+from torchsmelt.passes.torch.torchscript.calling_conventions import convert_tensor
+
+_SCALARS = {INT: (DType.int64, "Int"), FLOAT: (DType.float64, "Float"), BOOL: (DType.bool, "Bool")}
+
+
+@dataclass(frozen=True)
+class InlineGlobalSlotsPass(ModulePass):
+    """Replace each global slot with its value, or with a `smelt.state` argument if it changes.
+
+    Calls must have been inlined. A tensor changes if it is written to or the slot is assigned, and
+    a number that is assigned becomes a 0-d tensor. Each public function has its own state.
+    """
+
+    name = "torch-inline-global-slots"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        declarations = [each for each in op.ops if op_name(each).startswith("global_slot")]
+        if not declarations:
+            return
+        values = _initial_values(declarations)
+        for function in entry_points(op):
+            _Inliner(function, values).run()
+        for access in op.walk():
+            if op_name(access) in ("global_slot.get", "global_slot.set"):
+                raise error_at(access, "a slot may be used only by a function that nothing calls")
+        for declaration in declarations:
+            erase(declaration)
+
+
+def _initial_values(declarations: list[Operation]) -> dict[str, SSAValue]:
+    values: dict[str, SSAValue] = {}
+    for op in (inner for declaration in declarations for inner in declaration.walk()):
+        if op_name(op) == "initialize.global_slots":
+            names = cast("ArrayAttr[SymbolRefAttr]", op.properties["slotSymNames"])
+            values |= {n.root_reference.data: v for n, v in zip(names, op.operands, strict=True)}
+    return values
+
+
+class _Inliner:
+    def __init__(self, function: FuncOp, initial_values: dict[str, SSAValue]) -> None:
+        self._function, self._initial_values = function, initial_values
+        self._builder = Builder(cast(Operation, function.body.block.first_op), function)
+        self._copies: dict[SSAValue, SSAValue] = {}
+        self._arguments = argument_attributes(function)
+
+    def run(self) -> None:
+        accesses: dict[str, list[Operation]] = defaultdict(list)
+        for op in self._function.walk():
+            if op_name(op) in ("global_slot.get", "global_slot.set"):
+                accesses[_slot(op)].append(op)
+        # The first op may be among those that are replaced, so another holds the place.
+        self._builder.move_to(cast(Operation, self._builder.value(None).owner), self._function)
+        names: dict[SSAValue, str] = {}
+        assigned = {name: ops for name, ops in accesses.items() if any(map(_assigns, ops))}
+        for name, ops in accesses.items():
+            if name not in self._initial_values:
+                raise error_at(ops[0], f"the slot @{name} has no first value")
+            if name not in assigned:
+                value = self._copy(self._initial_values[name], name, names)
+                for op in ops:
+                    replace(op, [Builder(op).value(value, kind) for kind in op.result_types])
+        for value, name in names.items():
+            if _may_be_written(value):
+                self._make_state(value, name)
+        for name, ops in assigned.items():
+            self._make_variable(name, ops)
+        erase(self._builder.anchor)
+        update_signature(self._function, self._arguments)
+
+    def _copy(self, value: SSAValue, name: str, names: dict[SSAValue, str]) -> SSAValue:
+        """Bring the ops that make `value` into the function, each only once."""
+        pending = [value]
+        while pending:
+            op = cast(Operation, pending[-1].owner)
+            if missing := [operand for operand in op.operands if operand not in self._copies]:
+                pending += reversed(missing)
+            elif pending.pop() not in self._copies:
+                for result in self._builder.insert(op.clone(self._copies)):
+                    names |= {result: name} if is_mutable(result.type) else {}
+        return self._copies[value]
+
+    def _make_state(self, value: SSAValue, name: str) -> None:
+        op = cast(Operation, value.owner)
+        if op_name(op) == "tensor.literal":
+            state = self._add_state(name, cast(TensorLiteral, op.properties["value"]))
+            replace(op, [Builder(op).value(state, value.type)])
+        elif not isinstance(value.type, TensorType) and _may_be_written(value, deep=False):
+            raise error_at(op, f"the slot @{name} holds a list or dict that the program changes")
+        elif op_name(op) == "copy.to_tensor":
+            raise error_at(op, f"the slot @{name} changes, so its first value must be a literal")
+
+    def _make_variable(self, name: str, accesses: list[Operation]) -> None:
+        """Assignment leaves the tensor that the slot held as it was, so each access copies."""
+        first = self._initial_values[name]
+        state = self._add_state(name, _as_literal(first, accesses[0], name))
+        kind = value_type(state.type)
+        for op in accesses:
+            builder, value = Builder(op), (*op.operands, *op.results)[0]
+            if isinstance(value.type, TensorType) and any(map(_may_be_written, _sources(value))):
+                raise error_at(op, f"the slot @{name} is both assigned and written to in place")
+            if value.type != first.type and not (_is_tensor(value) and _is_tensor(first)):
+                raise error_at(op, f"the slot @{name} must always hold a {first.type}")
+            if op.results and value.type in _SCALARS:
+                reading = f"aten.{_SCALARS[value.type][1]}.Tensor"
+                replace(op, [builder.emit(reading, read_tensor(builder, state), to=value.type)])
+            elif op.results:
+                replace(op, [convert_tensor(builder, read_tensor(builder, state), value.type)])
+            else:
+                if value.type in _SCALARS:
+                    code = _SCALARS[value.type][0].code
+                    value = builder.emit("aten.full", [], value, code, None, None, None, to=kind)
+                contents = convert_tensor(builder, value, kind)
+                builder.build("overwrite.tensor.contents", [contents, state])
+                erase(op)
+
+    def _add_state(self, name: str, first: TensorLiteral) -> SSAValue:
+        block: Block = self._function.body.block
+        self._arguments.append({STATE: first, STATE_NAME: StringAttr(name)})
+        return block.insert_arg(NonValueTensorType(first.shape, first.dtype), len(block.args))
+
+
+def _as_literal(value: SSAValue, access: Operation, name: str) -> TensorLiteral:
+    import numpy as np
+
+    if made := producer(value, "tensor.literal", "vtensor.literal"):
+        return cast(TensorLiteral, made.properties["value"])
+    if value.type in _SCALARS and isinstance(number := constant_value(value), int | float):
+        return TensorLiteral.of(np.array(number, _SCALARS[value.type][0].numpy))
+    raise error_at(access, f"the slot @{name} is assigned, so it must start as a tensor or number")
+
+
+def _assigns(access: Operation) -> bool:
+    """`self.count += 1` does not: it writes in place, and then stores the same tensor again."""
+    if not access.operands:
+        return False
+    load = producer(same_tensor_origin(access.operands[0]), "global_slot.get")
+    return load is None or _slot(load) != _slot(access)
+
+
+def _sources(tensor: SSAValue) -> set[SSAValue]:
+    """The tensor, and all that it may be a view of."""
+    found, pending = {tensor}, [tensor]
+    while pending:
+        op = pending.pop().owner
+        if isinstance(op, Operation) and not has_value_semantics(op) and "copy." not in op.name:
+            operands = {v for inner in op.walk() for v in inner.operands} - found
+            pending += [v for v in operands if holds_mutable_tensor(v.type)]
+            found.update(pending)
+    return found
+
+
+def _may_be_written(value: SSAValue, deep: bool = True) -> bool:
+    """Whether a write may reach the value, or also, if `deep`, any tensor that comes of it."""
+    seen, pending = {value}, [value]
+    while pending:
+        for use in pending.pop().uses:
+            op, schema = use.operation, schema_of(use.operation)
+            if op_name(op) == "overwrite.tensor.contents" or use.index in written_statistics(op):
+                return True
+            if schema and any(a.is_written for a in schema.arguments[use.index : use.index + 1]):
+                return True
+            if has_value_semantics(op) or op_name(op) in ("copy.to_vtensor", "func.return"):
+                continue
+            reached = [v for v in _passed_on(op) if is_mutable(v.type) and v not in seen]
+            reached = [v for v in reached if deep or v.type == value.type]
+            seen.update(reached)
+            pending += reached
+    return False
+
+
+def _passed_on(op: Operation) -> list[SSAValue]:
+    """The values that may hold what an op is given."""
+    schema = schema_of(op)
+    if schema and schema.is_mutating:
+        is_container = not isinstance(op.operands[0].type, TensorType)
+        return [op.operands[0]] if is_container else []
+    holder = op.parent_op() if op_name(op) in ("prim.If.yield", "prim.Loop.condition") else op
+    assert holder is not None
+    return [*holder.results, *(a for region in holder.regions for a in region.block.args)]
+
+
+def _is_tensor(value: SSAValue) -> bool:
+    return isinstance(value.type, TensorType)
+
+
+def _slot(access: Operation) -> str:
+    return cast(SymbolRefAttr, access.properties["slot"]).root_reference.data
