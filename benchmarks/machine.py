@@ -45,12 +45,19 @@ _READS = """
     }}
     loop.store %sum to %out[task]"""
 
+_COPIES = """
+    loop.for j < {width} vector {lanes} by 4 {{
+      %x = loop.load %in[task * {width} + j]
+      loop.store streaming %x to %out[task * {width} + j]
+      loop.yield
+    }}"""
+
 
 @dataclass(frozen=True)
 class Limit:
     run: Callable[[], object]
     amount: int
-    """The operations done, or bytes read, by one run."""
+    """The operations done, or bytes read and written, by one run."""
 
     def beside(self, run: Callable[[], object], amount: int, unit: str) -> list[str]:
         """The rate of `run`, the limit and the share, from the median pair of adjacent turns."""
@@ -76,6 +83,13 @@ def read_limit() -> Limit:
     width = _STREAM_BYTES // 4 // THREADS
     body = _READS.format(width=width, lanes=_LANES)
     return Limit(_on_all_threads(body, width * THREADS, THREADS), 4 * width * THREADS)
+
+
+def copy_limit() -> Limit:
+    """Memory serves reads and writes at once, so a copy moves more bytes a second than a read."""
+    width = _STREAM_BYTES // 8 // THREADS
+    body, length = _COPIES.format(width=width, lanes=_LANES), width * THREADS
+    return Limit(_on_all_threads(body, length, length), 8 * length)
 
 
 def _on_all_threads(body: str, inputs: int, outputs: int) -> Callable[[], object]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import torch
 from engines import ENGINES, OURS, Inputs, require_agreement, start
-from machine import Limit, fma_limit, read_limit
+from machine import Limit, copy_limit, fma_limit, read_limit
 from timing import in_turns
 
 _WIDTH = 2048
@@ -32,7 +32,7 @@ class Function(torch.nn.Module):
 
 def rows() -> Iterator[list[str]]:
     yield ["kernel", *(f"{name} ms" for name in ENGINES), "our rate", "limit", "share"]
-    fmas, reads = fma_limit(), read_limit()
+    fmas, reads, copies = fma_limit(), read_limit(), copy_limit()
     linear = torch.nn.Linear(_WIDTH, _WIDTH).eval()
     for count in _MATMUL_ROWS:
         inputs = (torch.randn(count, _WIDTH),)
@@ -40,8 +40,9 @@ def rows() -> Iterator[list[str]]:
         yield [name, *_measure(linear, inputs, 2 * count * _WIDTH**2, fmas, "GFLOP/s")]
     x = torch.randn(_STREAM_SHAPE)
     for name, function in _STREAMING.items():
-        moved = x.nbytes + function(x).nbytes
-        yield [name, *_measure(Function(function), (x,), moved, reads, "GB/s")]
+        written = function(x).nbytes
+        limit = copies if written == x.nbytes else reads
+        yield [name, *_measure(Function(function), (x,), x.nbytes + written, limit, "GB/s")]
 
 
 def call_rows() -> Iterator[list[str]]:
