@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from torchsmelt.dialects.core.caching import collector_paused
 
 if TYPE_CHECKING:
-    from torchsmelt.compilation import compile, load
+    from torchsmelt.api import compile, load
     from torchsmelt.dialects.diagnostics import CompileError
     from torchsmelt.dialects.text import parse, parse_file, to_text
     from torchsmelt.passes.manager.errors import FixpointError, InternalError, PipelineError
@@ -43,7 +43,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "compilation": ("compile", "load"),
+    "api": ("compile", "load"),
     "dialects.diagnostics": ("CompileError",),
     "dialects.text": ("parse", "parse_file", "to_text"),
     "passes.manager.errors": ("FixpointError", "InternalError", "PipelineError"),

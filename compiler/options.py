@@ -1,57 +1,98 @@
-"""The choices that decide what a source compiles to."""
+"""The options of `compile` that decide what a source compiles to."""
 
 from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from torchsmelt.dialects.core.limits import MAX_THREADS
 
 
+def _option(default: Any, convert: Callable[[Any], Any], expected: str = "", **flag: Any) -> Any:
+    """`convert` checks a keyword's value. With a `help`, smelt-run makes the flag for it."""
+    return field(default=default, metadata={"convert": convert, "expected": expected, **flag})
+
+
+def switch(help: str) -> Any:
+    """An option that is on by default. `help` is for its flag, `--no-NAME`."""
+    return _option(True, bool, help=help)
+
+
+def choice(*choices: Any, help: str) -> Any:
+    """An option that is one of the choices, or by default None. Its flag is `--NAME CHOICE`."""
+    expected = f"be one of {', '.join(map(repr, choices))}"
+    return _option(None, lambda v: choices[choices.index(v)], expected, choices=choices, help=help)
+
+
+def _name(name: Any) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"function must be a name, got {name!r}")
+    return name
+
+
+def _natural(number: Any) -> int:
+    if not 0 <= operator.index(number) < 2**63:
+        raise ValueError(number)
+    return operator.index(number)
+
+
+def _sizes(sizes: Any) -> tuple[tuple[int, int, int | None], ...]:
+    return tuple(
+        (_natural(argument), operator.index(dim), None if size is None else _natural(size))
+        for (argument, dim), size in (sizes or {}).items()
+    )
+
+
+def _pairs(pairs: Any) -> tuple[tuple[int, int], ...]:
+    return tuple((_natural(result), _natural(taken)) for result, taken in (pairs or {}).items())
+
+
 @dataclass(frozen=True)
 class Options:
-    """None of these depends on the machine, so a saved program keeps them."""
+    """Each field is a keyword of `compile`, a flag of smelt-run and a part of the cache's key.
 
-    function: str | None = None
-    fuse: bool = True
-    pre_alloc: bool = True
+    Saved programs and pickles keep them all. An older one gets the default of a field it lacks.
+    """
 
-    dimensions: tuple[tuple[int, int, int | None], ...] = ()
+    function: str | None = _option(None, _name, help="The function, if several are public.")
+    fuse: bool = switch("Do not join ops into kernels.")
+    pre_alloc: bool = switch("Allocate intermediates in each call.")
+
+    dimensions: tuple[tuple[int, int, int | None], ...] = _option(
+        (), _sizes, "map (argument, dimension) to a size or None"
+    )
     """An argument, one of its dimensions, and its size or None for a dynamic one."""
 
-    donate: tuple[tuple[int, int], ...] = ()
+    donate: tuple[tuple[int, int], ...] = _option(
+        (), _pairs, "map the number of a result to that of an argument"
+    )
     """A result, and the argument whose memory it takes over."""
 
     @classmethod
-    def checked(
-        cls,
-        function: str | None,
-        fuse: bool,
-        pre_alloc: bool,
-        dimensions: Mapping[tuple[int, int], int | None],
-        donate: Mapping[int, int],
-    ) -> Options:
-        if not isinstance(function, str | None):
-            raise TypeError(f"function must be a name, got {function!r}")
-        try:
-            sizes = tuple(
-                (_natural(argument), operator.index(dim), None if size is None else _natural(size))
-                for (argument, dim), size in dimensions.items()
-            )
-        except (AttributeError, TypeError, ValueError):
-            expected = "must map (argument, dimension) to a size or None"
-            raise ValueError(f"dimensions {expected}, got {dimensions!r}") from None
-        try:
-            pairs = tuple((_natural(result), _natural(taken)) for result, taken in donate.items())
-        except (AttributeError, TypeError, ValueError):
-            expected = "must map the number of a result to that of an argument"
-            raise ValueError(f"donate {expected}, got {donate!r}") from None
-        return cls(function, bool(fuse), bool(pre_alloc), sizes, pairs)
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Options:
+        """Check those of the keywords that are options."""
+        values = {}
+        for option in fields(cls):
+            if (value := keywords.get(option.name, option.default)) is option.default:
+                continue
+            try:
+                values[option.name] = option.metadata["convert"](value)
+            except (AttributeError, TypeError, ValueError):
+                if not (expected := option.metadata["expected"]):
+                    raise
+                raise ValueError(f"{option.name} must {expected}, got {value!r}") from None
+        return cls(**values)
+
+    @classmethod
+    def from_rows(cls, values: Mapping[str, Any]) -> Options:
+        """As `from_keywords`, with the mappings as rows, which is how JSON and flags have them."""
+        sizes = {(argument, dim): size for argument, dim, size in values["dimensions"]}
+        return cls.from_keywords({**values, "dimensions": sizes, "donate": dict(values["donate"])})
 
 
 def thread_count(threads: int | None) -> int:
@@ -65,9 +106,3 @@ def thread_count(threads: int | None) -> int:
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         count = min(count or 1, quota // period)
     return min(count or 1, MAX_THREADS)
-
-
-def _natural(number: Any) -> int:
-    if not 0 <= operator.index(number) < 2**63:
-        raise ValueError(number)
-    return operator.index(number)

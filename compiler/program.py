@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from torchsmelt.building import Recipe, build
 from torchsmelt.dialects.core.arrays import Array, address_of
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
+from torchsmelt.driver import Recipe, build
 from torchsmelt.passes.manager.execution import Hooks
 from torchsmelt.passes.memory.placement import arena_bytes, peak_live_bytes
 from torchsmelt.runtime.arguments import Borrowed, as_tensor
@@ -118,7 +118,7 @@ class Program:
         """Write the program and its present state to a file that `load` reads on any CPU."""
         from torchsmelt.storage.saved import save
 
-        save(path, self._recipe, self._snapshot())
+        save(path, self._recipe.source, self._recipe.options, self._snapshot())
 
     def __repr__(self) -> str:
         return f"<torchsmelt.Program({', '.join(map(str, self._signature.parameters))})>"

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import click
 
 from torchsmelt.dialects.core.limits import MAX_THREADS
+from torchsmelt.options import Options
 from torchsmelt.tools.command import Command
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -27,6 +29,21 @@ def _matching(pattern: str) -> Callable[[click.Context, click.Parameter, Any], l
         return [[None if word == "?" else int(word) for word in found] for found in words]
 
     return convert
+
+
+def _option_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Add a flag for each field of `Options` that has a help text."""
+    for option in fields(Options):
+        name, about = option.name.replace("_", "-"), option.metadata
+        settings: dict[str, Any] = {"metavar": "NAME"}
+        if option.default is True:
+            name, settings = f"no-{name}", {"flag_value": False, "default": True}
+        elif "choices" in about:
+            settings = {"type": click.Choice(about["choices"])}
+        if "help" in about:
+            flag = click.option(f"--{name}", option.name, help=about["help"], **settings)
+            command = flag(command)
+    return command
 
 
 @click.command("smelt-run", cls=Command, context_settings={"help_option_names": ["-h", "--help"]})
@@ -61,7 +78,6 @@ def _matching(pattern: str) -> Callable[[click.Context, click.Parameter, Any], l
     help="Print the program in this form, instead of running it.",
 )
 @click.option("--save", type=_FILE, help="Save the program. It then runs only if a flag needs it.")
-@click.option("--function", metavar="NAME", help="The function, if several are public.")
 @click.option("--weights", type=_FILE, help="A .safetensors file of the resources that FILE omits.")
 @click.option(
     "--load-plugin",
@@ -85,8 +101,7 @@ def _matching(pattern: str) -> Callable[[click.Context, click.Parameter, Any], l
     callback=_matching("N:N"),
     help="Let a result take over an argument's memory.",
 )
-@click.option("--no-pre-alloc", is_flag=True, help="Allocate intermediates in each call.")
-@click.option("--no-fuse", is_flag=True, help="Do not join ops into kernels.")
+@_option_flags
 @click.option(
     "--threads", type=click.IntRange(1, MAX_THREADS), help="By default, one for each CPU."
 )
@@ -98,6 +113,7 @@ def main(**flags: Any) -> None:
 
     Prints a summary of each result, and which results are arguments.
     """
-    from torchsmelt.tools.running import Request
+    from torchsmelt.tools.running import RunRequest
 
-    Request(**flags).carry_out()
+    options = Options.from_rows({option.name: flags.pop(option.name) for option in fields(Options)})
+    RunRequest(options, **flags).carry_out()

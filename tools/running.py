@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 import statistics
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -15,21 +15,13 @@ from typing import Any
 
 import click
 
-from torchsmelt.backend.vector import machine
-from torchsmelt.building import Recipe, translated
-from torchsmelt.compilation import cache_folder, without_plugins
-from torchsmelt.dialects.core.arrays import Array
-from torchsmelt.dialects.text import to_text
+from torchsmelt.api import CompileJob
 from torchsmelt.dialects.text.output_files import write_text
-from torchsmelt.lowering import Level
 from torchsmelt.options import Options
 from torchsmelt.passes.manager.execution import Hooks
-from torchsmelt.passes.manager.plugin import Plugin
-from torchsmelt.program import Program, instantiate
+from torchsmelt.program import Program
 from torchsmelt.runtime.errors import ArgumentError, RunError
 from torchsmelt.runtime.profile import Profile
-from torchsmelt.storage import saved
-from torchsmelt.storage.sources import source_of
 from torchsmelt.tools.array_files import read_arguments, write_results
 from torchsmelt.tools.plugins import load_plugins, plugin_flags
 from torchsmelt.tools.progress import Progress
@@ -37,13 +29,13 @@ from torchsmelt.tools.report import reporting
 from torchsmelt.tools.reproducer import reproducing
 from torchsmelt.tools.samples import random_arguments, summary
 
-_LARGEST_EMITTED_LITERAL = 1 << 16
 _BENCHMARK_SECONDS = 1.0
 _LEAST_CALLS, _MOST_CALLS = 3, 10_000
 
 
 @dataclass(frozen=True)
-class Request:
+class RunRequest:
+    options: Options
     file: Path
     inputs: Sequence[Path]
     output: Path | None
@@ -54,13 +46,8 @@ class Request:
     report: Path | None
     emit: str | None
     save: Path | None
-    function: str | None
     weights: Path | None
     plugin_files: Sequence[Path]
-    dimensions: Sequence[Sequence[Any]]
-    donate: Sequence[tuple[int, int]]
-    no_pre_alloc: bool
-    no_fuse: bool
     threads: int | None
     cache_dir: Path | None
     no_cache: bool
@@ -80,7 +67,12 @@ class Request:
         start = time.perf_counter()
         with Progress(f"reading {self.file}") as progress:
             plugins = [load_plugins(self.plugin_files)] if self.plugin_files else []
-            compile_with = partial(self._compile, *self._recipe(), plugins)
+            # A report is about the passes, and none runs if the cache has the program.
+            folder = False if self.no_cache or self.report else self.cache_dir
+            job = CompileJob.read(
+                self.file, self.options, self.weights, self.threads, folder, plugins
+            )
+            compile_with = partial(job.emit, self.emit) if self.emit else job.build
             progress.activity = "compiling"
             with reproducing(compile_with, flags=plugin_flags(self.plugin_files)):
                 compiled = compile_with(progress, *hooks)
@@ -96,31 +88,6 @@ class Request:
             return self._run(compiled, compile_seconds)
         except (ArgumentError, RunError) as error:
             raise click.ClickException(str(error)) from error
-
-    def _compile(
-        self, recipe: Recipe, state: Mapping[str, Array], plugins: Sequence[Plugin], *hooks: Hooks
-    ) -> Program | str:
-        recipe = without_plugins(recipe, plugins, hooks)
-        if self.emit:
-            return _emitted(recipe, self.emit, hooks)
-        return instantiate(recipe, state, hooks)
-
-    def _recipe(self) -> tuple[Recipe, Mapping[str, Array]]:
-        options = Options.checked(
-            self.function,
-            not self.no_fuse,
-            not self.no_pre_alloc,
-            {(argument, dim): size for argument, dim, size in self.dimensions},
-            dict(self.donate),
-        )
-        # A report is about the passes, and none runs if the cache has the program.
-        folder = not (self.no_cache or self.report) and cache_folder(self.cache_dir)
-        if not saved.is_saved(self.file):
-            return Recipe(source_of(self.file, self.weights), options, self.threads, folder), {}
-        if self.weights or options != Options():
-            raise click.UsageError(f"{self.file} is a saved program, with its weights and options")
-        source, options, state = saved.read(self.file)
-        return Recipe(source, options, self.threads, folder), state
 
     def _run(self, program: Program, compile_seconds: float) -> Profile | None:
         if self.inputs:
@@ -154,15 +121,6 @@ class Request:
         if self.profile:
             click.echo(profile, err=aside)
         return profile
-
-
-def _emitted(recipe: Recipe, form: str, hooks: Sequence[Hooks]) -> str:
-    lowering = recipe.lowering(hooks=hooks)
-    if form in ("llvm", "asm"):
-        llvm, *_ = translated(recipe.source, lowering)
-        return llvm if form == "llvm" else machine.assembly(llvm)
-    lowering.run(module := recipe.source.module(), Level[form.upper()])
-    return to_text(module, elide_elements=_LARGEST_EMITTED_LITERAL)
 
 
 def _call_times(program: Program, arguments: Sequence[Any]) -> list[float]:

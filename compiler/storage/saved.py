@@ -6,12 +6,11 @@ import json
 import os
 import zlib
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from torchsmelt.building import Recipe
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.text import parse
@@ -19,7 +18,7 @@ from torchsmelt.dialects.text.weights import map_weights, write_weights
 from torchsmelt.dialects.torch.literal_text import Blob
 from torchsmelt.dialects.torch.literals import TensorLiteral
 from torchsmelt.options import Options
-from torchsmelt.storage.sources import ModuleSource, text_and_weights
+from torchsmelt.storage.sources import ModuleSource, Source, text_and_weights
 
 VERSION = 1
 
@@ -29,21 +28,24 @@ _STATE = "state/"
 _WEIGHT = "weight/"
 
 
-def save(path: str | os.PathLike[str], recipe: Recipe, state: Mapping[str, Array]) -> None:
-    text, weights = text_and_weights(recipe.source.module())
+def save(
+    path: str | os.PathLike[str], source: Source, options: Options, state: Mapping[str, Array]
+) -> None:
+    text, weights = text_and_weights(source.module())
     tensors = {
         _IR: _bytes_literal(text),
         **{_WEIGHT + key: weight for key, weight in weights.items()},
         **{_STATE + name: TensorLiteral.of(array) for name, array in state.items()},
     }
     checksums = {name: _checksum(tensor.chunks()) for name, tensor in tensors.items()}
-    manifest = {"version": VERSION, "options": vars(recipe.options), "crc32": checksums}
+    manifest = {"version": VERSION, "options": asdict(options), "crc32": checksums}
     write_weights({_MANIFEST: _bytes_literal(json.dumps(manifest)), **tensors}, Path(path))
 
 
-def is_saved(path: str | os.PathLike[str]) -> bool:
+def is_saved(path: object) -> bool:
     """Whether it begins as a saved program does. It may still be damaged."""
-    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises if the name is too long.)
+    # Path.is_file raises if the name is too long.
+    if not (isinstance(path, str | os.PathLike) and os.path.isfile(path)):  # noqa: PTH113
         return False
     with Path(path).open("rb") as file:
         start = file.read(9)
@@ -52,9 +54,6 @@ def is_saved(path: str | os.PathLike[str]) -> bool:
 
 
 def read(path: str | os.PathLike[str]) -> tuple[ModuleSource, Options, dict[str, Array]]:
-    Path(path).stat()
-    if not is_saved(path):
-        raise CompileError(Diagnostic(f"{path} is not a saved program, or is cut short"))
     blobs = map_weights(Path(path))
     try:
         manifest = json.loads(bytes(blobs.pop(_MANIFEST).data))
@@ -63,17 +62,15 @@ def read(path: str | os.PathLike[str]) -> tuple[ModuleSource, Options, dict[str,
             raise CompileError(Diagnostic(f"{path} is saved in {versions}"))
         if manifest["crc32"] != {name: _checksum([blob.data]) for name, blob in blobs.items()}:
             raise CompileError(Diagnostic(f"{path} is damaged: a checksum does not match"))
-        options, text = _options(**manifest["options"]), bytes(blobs[_IR].data).decode()
+        if unknown := set(manifest["options"]) - {option.name for option in fields(Options)}:
+            names = ", ".join(sorted(unknown))
+            raise CompileError(Diagnostic(f"{path} has options of a later torchsmelt: {names}"))
+        options, text = Options.from_rows(manifest["options"]), bytes(blobs[_IR].data).decode()
     except (ValueError, LookupError, TypeError, RecursionError):
         raise CompileError(Diagnostic(f"{path} is damaged: its manifest is malformed")) from None
     module = parse(text, str(path), weights=_under(_WEIGHT, blobs))
     state = {name: blob_array(blob) for name, blob in _under(_STATE, blobs).items()}
     return ModuleSource(module), options, state
-
-
-def _options(function: Any, fuse: Any, pre_alloc: Any, dimensions: Any, donate: Any) -> Options:
-    sizes = {(argument, dim): size for argument, dim, size in dimensions}
-    return Options.checked(function, fuse, pre_alloc, sizes, dict(donate))
 
 
 def _bytes_literal(text: str) -> TensorLiteral:

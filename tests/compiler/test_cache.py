@@ -11,7 +11,7 @@ import pytest
 from buffer_programs import ACCUMULATE, ADD_TWICE, compiled, weighted
 
 import torchsmelt
-from torchsmelt import building
+from torchsmelt import driver
 from torchsmelt.storage import cache
 from torchsmelt.storage.cache import Cache
 
@@ -22,8 +22,8 @@ EXPECTED = [[11, 12, 13, 14]]
 @pytest.fixture
 def compiles(monkeypatch):
     """A list that grows with each real compile."""
-    seen, translated = [], building.translated
-    monkeypatch.setattr(building, "translated", lambda *a: seen.append(a) or translated(*a))
+    seen, translated = [], driver.translated
+    monkeypatch.setattr(driver, "translated", lambda *a: seen.append(a) or translated(*a))
     return seen
 
 
@@ -46,9 +46,9 @@ def test_all_that_shapes_the_code_is_in_the_key(tmp_path, compiles, monkeypatch)
     for options in ({"threads": 1}, {"threads": 3}, {"threads": 1, "pre_alloc": False}):
         compiled(ACCUMULATE, cache_dir=tmp_path, **options)
     compiled("\n" + ACCUMULATE, cache_dir=tmp_path, threads=1)
-    monkeypatch.setattr(building.machine, "fingerprint", lambda: "another CPU")
+    monkeypatch.setattr(driver.machine, "fingerprint", lambda: "another CPU")
     compiled(ACCUMULATE, cache_dir=tmp_path, threads=1)
-    monkeypatch.setattr(building, "_compiler_digest", lambda: "another version")
+    monkeypatch.setattr(driver, "_compiler_digest", lambda: "another version")
     compiled(ACCUMULATE, cache_dir=tmp_path, threads=1)
     assert len(compiles) == 6
 

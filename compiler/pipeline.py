@@ -1,4 +1,4 @@
-"""From a module at any level to the planned loops of one function."""
+"""The pass pipeline of `compile`: lowers a module at any level to one function's planned loops."""
 
 from __future__ import annotations
 

@@ -1,25 +1,25 @@
-"""The two ways to a `Program`."""
+"""`compile` and `load`, the public entry points, and the steps that they share with smelt-run."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from torchsmelt.building import Recipe
+from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.caching import collector_paused
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
-from torchsmelt.lowering import Level
+from torchsmelt.driver import Recipe, emit
 from torchsmelt.options import Options
 from torchsmelt.passes.manager.execution import Hooks
 from torchsmelt.passes.manager.plugin import Plugin
 from torchsmelt.program import Program, instantiate
 from torchsmelt.storage import saved
-from torchsmelt.storage.sources import ModuleSource, source_of
+from torchsmelt.storage.sources import Source, source_of
 
 if TYPE_CHECKING:
     from torch.export import ExportedProgram
@@ -60,13 +60,12 @@ def compile(
         CompileError: The program is refused. Each diagnostic gives a place and a cause.
         OSError: A file cannot be read.
     """
-    options = Options.checked(function, fuse, pre_alloc, dimensions or {}, donate or {})
-    if isinstance(source, str | os.PathLike) and saved.is_saved(source):
+    options = Options.from_keywords(locals())
+    if saved.is_saved(source):
         raise CompileError(Diagnostic(f"{source} is a saved program; read it with torchsmelt.load"))
-    observers, plugins = tuple(hooks), tuple(plugins)
-    folder = False if observers else cache_folder(cache_dir)
-    recipe = Recipe(source_of(source, weights, bool(plugins)), options, threads, folder)
-    return instantiate(without_plugins(recipe, plugins, observers), hooks=observers)
+    observers = tuple(hooks)
+    folder = False if observers else cache_dir
+    return CompileJob.read(source, options, weights, threads, folder, plugins).build(*observers)
 
 
 def load(
@@ -74,6 +73,7 @@ def load(
     *,
     threads: int | None = None,
     cache_dir: str | os.PathLike[str] | bool | None = None,
+    plugins: Iterable[Plugin] = (),
 ) -> Program:
     """Compile a file that `Program.save` wrote. The keywords are those of `compile`.
 
@@ -81,20 +81,46 @@ def load(
         CompileError: The file is not a saved program, is damaged, or is of a later version.
         OSError: The file cannot be read.
     """
-    source, options, state = saved.read(path)
-    return instantiate(Recipe(source, options, threads, cache_folder(cache_dir)), state)
+    Path(path).stat()
+    if not saved.is_saved(path):
+        raise CompileError(Diagnostic(f"{path} is not a saved program, or is cut short"))
+    return CompileJob.read(path, Options(), None, threads, cache_dir, plugins).build()
 
 
-def cache_folder(cache_dir: str | os.PathLike[str] | bool | None) -> Path | bool:
-    if cache_dir is None or isinstance(cache_dir, bool):
-        return cache_dir is not False
-    return Path(cache_dir).absolute()
+@dataclass(frozen=True)
+class CompileJob:
+    """A source that has been read, and can be built or printed any number of times."""
 
+    recipe: Recipe
+    state: Mapping[str, Array]
+    plugins: Sequence[Plugin]
 
-def without_plugins(recipe: Recipe, plugins: Sequence[Plugin], hooks: Sequence[Hooks]) -> Recipe:
-    """Plug-ins are code, which can be neither saved nor digested, so they do their work first."""
-    if not plugins or Level.of(module := recipe.source.module()) is not Level.TORCH:
-        return recipe
-    recipe.lowering(plugins, hooks).run(module, Level.TORCH)
-    options = replace(recipe.options, dimensions=())
-    return replace(recipe, source=ModuleSource(module), options=options)
+    @classmethod
+    def read(
+        cls,
+        given: Any,
+        options: Options,
+        weights: str | os.PathLike[str] | None,
+        threads: int | None,
+        cache_dir: str | os.PathLike[str] | bool | None,
+        plugins: Iterable[Plugin],
+    ) -> CompileJob:
+        """`given` is anything that `compile` or `load` takes, and so are the other arguments."""
+        plugins = tuple(plugins)
+        source: Source
+        if not saved.is_saved(given):
+            source, state = source_of(given, weights, bool(plugins)), dict[str, Array]()
+        elif weights or options != Options():
+            message = f"{given} is a saved program, which has its own weights and options"
+            raise CompileError(Diagnostic(message))
+        else:
+            source, options, state = saved.read(given)
+        if cache_dir is None or isinstance(cache_dir, bool):
+            return cls(Recipe(source, options, threads, cache_dir is not False), state, plugins)
+        return cls(Recipe(source, options, threads, Path(cache_dir).absolute()), state, plugins)
+
+    def build(self, *hooks: Hooks) -> Program:
+        return instantiate(self.recipe.with_plugins_applied(self.plugins, hooks), self.state, hooks)
+
+    def emit(self, form: str, *hooks: Hooks) -> str:
+        return emit(self.recipe.with_plugins_applied(self.plugins, hooks), form, hooks)

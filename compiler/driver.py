@@ -1,0 +1,148 @@
+"""The compiler driver: looks in the cache, or else runs the pass pipeline and the back end."""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from torchsmelt import dialects, passes
+from torchsmelt.backend.vector import machine
+from torchsmelt.dialects.core.arrays import Array, bytes_of, snapshot
+from torchsmelt.dialects.core.sizes import symbols, total
+from torchsmelt.dialects.loop import BoundedOp, CheckOp
+from torchsmelt.dialects.memory import buffer_type
+from torchsmelt.dialects.text import to_text
+from torchsmelt.options import Options, thread_count
+from torchsmelt.passes.manager.execution import Hooks
+from torchsmelt.passes.manager.plugin import Plugin
+from torchsmelt.pipeline import Level, Lowering
+from torchsmelt.runtime.executable import Code, Executable, Failure, Launch
+from torchsmelt.runtime.signature import Signature, initial_state, located
+from torchsmelt.storage.cache import Cache, default_folder
+from torchsmelt.storage.sources import ModuleSource, Source
+
+if TYPE_CHECKING:
+    from torchsmelt.backend.vector.translation import Translation
+
+_LARGEST_EMITTED_LITERAL = 1 << 16
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that it takes to compile a program again, here or in another process."""
+
+    source: Source
+    options: Options
+    threads: int | None = None
+
+    cache_dir: Path | bool = True
+    """True stands for the default folder of whoever compiles."""
+
+    def lowering(self, plugins: Sequence[Plugin] = (), hooks: Sequence[Hooks] = ()) -> Lowering:
+        threads = thread_count(self.threads)
+        return Lowering(self.options, machine.host_target(), threads, plugins, hooks)
+
+    def with_plugins_applied(self, plugins: Sequence[Plugin], hooks: Sequence[Hooks]) -> Recipe:
+        """Plug-ins are code, which can be neither saved nor digested, so they run first."""
+        if not plugins or Level.of(module := self.source.module()) is not Level.TORCH:
+            return self
+        self.lowering(plugins, hooks).run(module, Level.TORCH)
+        options = replace(self.options, dimensions=())
+        return replace(self, source=ModuleSource(module), options=options)
+
+
+def build(recipe: Recipe, hooks: Sequence[Hooks] = ()) -> Executable:
+    """The machine code and weights. No pass runs, and no hook is called, if the cache has them.
+
+    The key takes only a sample of the weights, so that a miss is known at once. Digesting them all
+    then goes on beside the passes, and aligning and storing the packed ones beside LLVM.
+    """
+    folder = default_folder() if recipe.cache_dir is True else recipe.cache_dir
+    lowering = recipe.lowering(hooks=hooks)
+    with ThreadPoolExecutor(2) as workers:
+        if folder:
+            key, digest = _key(recipe.source, lowering), workers.submit(recipe.source.digest)
+            if found := Cache(folder).fetch(key, digest.result):
+                return Executable(*found)
+        llvm, unfinished, arrays = translated(recipe.source, lowering)
+        code = workers.submit(lambda: replace(unfinished, machine_code=machine.object_code(llvm)))
+        data = _aligned_bytes(arrays)
+        if folder:
+            Cache(folder).store(key, data, lambda: (digest.result(), code.result()))
+        return Executable(code.result(), data)
+
+
+def emit(recipe: Recipe, form: str, hooks: Sequence[Hooks] = ()) -> str:
+    """The program as text, where `build` would have it in this form: a level, "llvm" or "asm"."""
+    lowering = recipe.lowering(hooks=hooks)
+    if form in ("llvm", "asm"):
+        llvm, *_ = translated(recipe.source, lowering)
+        return llvm if form == "llvm" else machine.assembly(llvm)
+    lowering.run(module := recipe.source.module(), Level[form.upper()])
+    return to_text(module, elide_elements=_LARGEST_EMITTED_LITERAL)
+
+
+def translated(source: Source, lowering: Lowering) -> tuple[str, Code, list[Array]]:
+    """The LLVM text, all of the code but what LLVM makes of that, and the state and constants."""
+    from torchsmelt.backend.vector.translation import translate
+
+    module = source.module()
+    function = lowering.run(module)
+    signature, translation = Signature.of(function), translate(module, function)
+    failures, launches = _failures(translation), _launches(translation)
+    code = Code(signature, translation.interface, failures, launches, lowering.options.pre_alloc)
+    constants = (constant.array for constant in translation.constants)
+    return translation.llvm, code, [*initial_state(function), *constants]
+
+
+def _key(source: Source, lowering: Lowering) -> str:
+    program = source.sample(), lowering.options, lowering.threads
+    compiler = machine.fingerprint(), _compiler_digest()
+    return hashlib.sha256(ascii((program, compiler)).encode()).hexdigest()
+
+
+def _aligned_bytes(arrays: Sequence[Array]) -> list[Array]:
+    distinct = {id(array): array for array in arrays}
+    stored = {key: bytes_of(snapshot(array)) for key, array in distinct.items()}
+    return [stored[id(array)] for array in arrays]
+
+
+def _failures(translation: Translation) -> tuple[Failure, ...]:
+    failures = []
+    for failure in translation.failures:
+        op = failure.op
+        names = tuple(s.name for s in symbols(*op.margins.data)) if isinstance(op, CheckOp) else ()
+        failures.append(Failure(located(op, failure.message), isinstance(op, BoundedOp), names))
+    return tuple(failures)
+
+
+def _launches(translation: Translation) -> tuple[Launch, ...]:
+    return tuple(
+        Launch(
+            launch.kernel.string_value(),
+            launch.sources,
+            launch.flops,
+            total(buffer_type(buffer).nbytes for buffer in launch.buffers),
+        )
+        for launch in translation.launches
+    )
+
+
+@cache
+def _compiler_digest() -> str:
+    """A version number would not tell two checkouts apart, so this reads our own source."""
+    digest = hashlib.sha256(f"{sys.version} {np.__version__} {version('xdsl')}".encode())
+    folders = [Path(__file__).parent, *map(Path, [*dialects.__path__, *passes.__path__])]
+    patterns = ("*.py", "*.tsv")
+    for path in sorted({path for folder in folders for p in patterns for path in folder.rglob(p)}):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
