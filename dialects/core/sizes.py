@@ -8,10 +8,10 @@ or an ordering operator: these give a `bool` if the bounds decide, and otherwise
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from torchsmelt.dialects.core.caching import lazy
 
@@ -20,6 +20,8 @@ Truth: TypeAlias = "bool | Condition"
 Atom: TypeAlias = "Symbol | Call"
 Monomial: TypeAlias = "tuple[Atom, ...]"
 Interval: TypeAlias = tuple[float, float]
+
+_T = TypeVar("_T")
 
 _PROOF_DEPTH = 3
 
@@ -220,6 +222,32 @@ def atoms(size: Size) -> Iterator[Atom]:
                 for argument in atom.arguments:
                     yield from atoms(argument)
             yield atom
+
+
+def outermost(size: Size) -> tuple[str, Sequence[Size]]:
+    """The last operation that computes `size` ("add", "mul" or a function), and its operands."""
+    match terms(size):
+        case (((Call() as call,), 1),):
+            return call.function, call.arguments
+        case ((monomial, coefficient),):
+            return "mul", [*(atom.size for atom in monomial), *[coefficient] * (coefficient != 1)]
+    return "add", [_polynomial([term]) for term in terms(size)]
+
+
+def interpret(
+    size: Size,
+    leaf: Callable[[Size], _T | None],
+    operations: Mapping[str, Callable[[_T, _T], _T]],
+) -> _T:
+    """Compute `size` in another domain, such as arrays, IR values or text.
+
+    `leaf` gives the value of a constant or a symbol. For a larger part it may give None, and the
+    part's operands are then combined, left to right, by the operation that `outermost` names.
+    """
+    if (value := leaf(size)) is not None:
+        return value
+    name, operands = outermost(size)
+    return reduce(operations[name], (interpret(each, leaf, operations) for each in operands))
 
 
 def as_atom(size: Size) -> Atom | None:

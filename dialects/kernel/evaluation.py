@@ -1,6 +1,5 @@
 """Running a stage of constant sizes on numpy arrays."""
 
-import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from functools import reduce
@@ -11,7 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.scalars import Array
-from torchsmelt.dialects.core.sizes import Size, Symbol
+from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.kernel.expressions import (
     Apply,
     Bounded,
@@ -28,7 +27,9 @@ from torchsmelt.dialects.kernel.stages import Stage, extent, volume
 _POINTS_AT_ONCE = 1 << 19
 """Few enough for temporaries to stay in cache, and enough to hide Python's overhead."""
 
-_SIZE_FUNCTIONS: dict[str, Any] = {
+_SIZE_OPERATIONS: dict[str, Any] = {
+    "add": np.add,
+    "mul": np.multiply,
     "floordiv": np.floor_divide,
     "min": np.minimum,
     "max": np.maximum,
@@ -153,10 +154,9 @@ class _Box:
         return reduce(np.logical_and, (self._size(m) >= 0 for m in node.guard), np.array(True))
 
     def _size(self, size: Size) -> Array:
-        def atom_value(atom: sizes.Atom) -> Any:
-            if isinstance(atom, Symbol):
-                return self.indices[atom]
-            return reduce(_SIZE_FUNCTIONS[atom.function], map(self._size, atom.arguments))
+        def leaf(part: Size) -> Any:
+            if isinstance(part, int):
+                return part
+            return self.indices[index] if (index := sizes.as_symbol(part)) else None
 
-        terms = (math.prod(map(atom_value, atoms), start=c) for atoms, c in sizes.terms(size))
-        return np.asarray(sum(terms), np.int64)
+        return np.asarray(sizes.interpret(size, leaf, _SIZE_OPERATIONS), np.int64)

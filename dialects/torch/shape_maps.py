@@ -8,7 +8,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 from xdsl.ir import BuiltinAttribute
@@ -46,20 +46,17 @@ class ShapeMap(PlainAttribute, BuiltinAttribute):
     def of(shape: Sequence[Size], symbols: Sequence[Symbol]) -> ShapeMap | None:
         """The map from `symbols` to `shape`, or None if it needs others, or a min or a max."""
         names = {symbol: f"s{position}" for position, symbol in enumerate(symbols)}
+        spellings = {"add": "+", "mul": "*", "floordiv": "floordiv"}
+        operations = {name: partial(_combine, spelling) for name, spelling in spellings.items()}
 
-        def atom(factor: sizes.Atom) -> Formula:
-            if isinstance(factor, Symbol):
-                return names[factor]
-            if factor.function != "floordiv":
-                raise KeyError(factor)
-            return _combine("floordiv", *map(formula, factor.arguments))
-
-        def formula(size: Size) -> Formula:
-            products = (_fold("*", [*map(atom, atoms), c]) for atoms, c in sizes.terms(size))
-            return _fold("+", [0, *products])
+        def leaf(part: Size) -> Formula | None:
+            if isinstance(part, int):
+                return part
+            return names[symbol] if (symbol := sizes.as_symbol(part)) else None
 
         try:
-            return ShapeMap(len(symbols), tuple(map(formula, shape)))
+            formulas = tuple(sizes.interpret(size, leaf, operations) for size in shape)
+            return ShapeMap(len(symbols), formulas)
         except KeyError:
             return None
 
@@ -153,10 +150,6 @@ def _spell_map(dimension_count: int, symbol_count: int, formulas: Sequence[Formu
     dimensions = ", ".join(f"d{position}" for position in range(dimension_count))
     symbols = ", ".join(f"s{position}" for position in range(symbol_count))
     return f"<({dimensions}){symbols and f'[{symbols}]'} -> ({', '.join(map(_spell, formulas))})>"
-
-
-def _fold(name: str, formulas: list[Formula]) -> Formula:
-    return reduce(lambda left, right: _combine(name, left, right), formulas)
 
 
 def _combine(name: str, left: Formula, right: Formula) -> Formula:

@@ -163,13 +163,14 @@ class Host(Vectoriser):
         return data
 
     def _estimate(self, size: Size) -> Value:
-        total = self.builder.constant(0, "double")
-        for monomial, coefficient in sizes.terms(size):
-            term = total.like(coefficient)
-            for atom in monomial:
-                term = term * self.size(atom.size).cast("sitofp", "double")
-            total = total + term
-        return total
+        """The size in floating point, where it cannot overflow."""
+
+        def leaf(part: Size) -> Value | None:
+            if isinstance(part, int):
+                return self.builder.constant(part, "double")
+            return self.size(part).cast("sitofp", "double") if sizes.as_atom(part) else None
+
+        return sizes.interpret(size, leaf, {"add": Value.__add__, "mul": Value.__mul__})
 
     def _draw(self) -> Value:
         state = self._slot(Slot.RANDOM, "ptr")

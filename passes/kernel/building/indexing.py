@@ -33,7 +33,11 @@ from torchsmelt.passes.kernel.building.layout import arranged, in_best_order
 from torchsmelt.passes.kernel.contractions import Contraction
 
 _MOST_PIECES_INLINED = 3
-_SIZE_FUNCTIONS = {"floordiv": "floordiv", "min": "minimum", "max": "maximum"}
+_SIZE_OPERATIONS = {
+    **{name: partial(apply, name) for name in ("add", "mul", "floordiv")},
+    "min": partial(apply, "minimum"),
+    "max": partial(apply, "maximum"),
+}
 
 
 def index(graph: Graph, shape: Shape, x: Node, indices: Sequence[Node], wrap: bool) -> Node:
@@ -142,21 +146,12 @@ def _with_values(node: Expression, values: Mapping[Symbol, Expression]) -> Expre
 
 
 def _as_value(size: Size, values: Mapping[Symbol, Expression]) -> Expression:
-    def factor(atom: sizes.Atom) -> Expression:
-        if isinstance(atom, Symbol) and atom in values:
-            return values[atom]
-        if isinstance(atom, Symbol) or atom.size.symbols.isdisjoint(values):
-            return ex.index_value(atom.size)
-        arguments = (_as_value(argument, values) for argument in atom.arguments)
-        return reduce(partial(apply, _SIZE_FUNCTIONS[atom.function]), arguments)
+    def leaf(part: Size) -> Expression | None:
+        if sizes.symbols(part).isdisjoint(values):
+            return ex.index_value(part)
+        return values[index] if (index := sizes.as_symbol(part)) else None
 
-    if sizes.symbols(size).isdisjoint(values):
-        return ex.index_value(size)
-    terms = (
-        reduce(partial(apply, "mul"), map(factor, atoms), ex.index_value(coefficient))
-        for atoms, coefficient in sizes.terms(size)
-    )
-    return reduce(partial(apply, "add"), terms)
+    return sizes.interpret(size, leaf, _SIZE_OPERATIONS)
 
 
 def concatenate(graph: Graph, shape: Shape, xs: Sequence[Node], dim: int) -> Node:

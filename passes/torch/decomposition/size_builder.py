@@ -12,13 +12,14 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.sizes import Call, Condition, Expr, Size, Undecided
+from torchsmelt.dialects.core.sizes import Condition, Expr, Size, Undecided
 from torchsmelt.dialects.semantics.facts import Fact, TensorFact, exact_key
 from torchsmelt.dialects.semantics.promotion import as_element
 from torchsmelt.dialects.torch.types import BOOL, INT, ListType, ValueTensorType
 from torchsmelt.passes.general.builder import Builder
 
-_OPS = {"floordiv": "aten.floordiv.int", "min": "prim.min.int", "max": "prim.max.int"}
+_OPS = {name: f"aten.{name}.int" for name in ("add", "mul", "floordiv")}
+_OPS |= {name: f"prim.{name}.int" for name in ("min", "max")}
 
 
 class SizeBuilder(Builder):
@@ -82,23 +83,14 @@ class SizeBuilder(Builder):
             return super().value(wrapped)
         if source := self._sources.get(operand):
             return source()
-        if atom := sizes.as_atom(operand):
-            if not isinstance(atom, Call):
-                raise Undecided(f"no value in scope holds {atom.name}")
-            return self._call(atom)
-        if len(operand.terms) > 1:
-            products = [sizes.product(a.size for a in atoms) * c for atoms, c in operand.terms]
-            return self._fold("aten.add.int", products)
-        ((atoms, coefficient),) = operand.terms
-        factors: list[Size] = [atom.size for atom in atoms]
-        return self._fold("aten.mul.int", factors + [coefficient] * (coefficient != 1))
-
-    def _call(self, call: Call) -> SSAValue:
-        if call.function in _OPS:
-            return self._fold(_OPS[call.function], call.arguments)
+        if unknown := sizes.as_symbol(operand):
+            raise Undecided(f"no value in scope holds {unknown.name}")
+        name, parts = sizes.outermost(operand)
+        if name != "broadcast":
+            return self._fold(_OPS[name], parts)
         # Of sizes that are equal or one, the broadcast is the largest, unless it is zero.
-        is_filled = self._fold("prim.min.int", (*call.arguments, 1))
-        return self._fold("aten.mul.int", (self._fold("prim.max.int", call.arguments), is_filled))
+        is_filled = self._fold("prim.min.int", (*parts, 1))
+        return self._fold("aten.mul.int", (self._fold("prim.max.int", parts), is_filled))
 
     def _fold(self, name: str, operands: Any) -> SSAValue:
         values = map(self.value, operands)
