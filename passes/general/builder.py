@@ -1,12 +1,13 @@
-"""Making torch ops in the middle of a block, and editing ops in place."""
+"""Editing IR at any level (`insert`, `erase`, `replace`), and a `Builder` of torch ops."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias, cast
 
-from xdsl.dialects.builtin import LocationAttr
-from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues
+from xdsl.dialects.builtin import LocationAttr, UnknownLoc
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue, SSAValues
+from xdsl.rewriter import InsertPoint
 
 from torchsmelt.dialects.diagnostics import derived_location
 from torchsmelt.dialects.torch import Constant, TensorLiteral, build, constant, literal, op_name
@@ -40,8 +41,7 @@ class Builder:
 
     def insert(self, op: Operation) -> Sequence[SSAValue]:
         """Insert an op that was made elsewhere, and give its results."""
-        cast(Block, self.anchor.parent).insert_op_before(op, self.anchor)
-        return op.results
+        return insert(op, self.anchor, self._origin)
 
     def build(
         self, name: str, operands: Sequence[Operand], result_types: Sequence[Attribute] = ()
@@ -116,12 +116,38 @@ def ops_between(first: Operation, last: Operation) -> set[Operation]:
     return found
 
 
+def insert(
+    op: Operation, at: Operation | InsertPoint, origin: Operation | None = None
+) -> Sequence[SSAValue]:
+    """Put `op` before the op `at`, or at an insertion point, and give its results.
+
+    An op that is in a block already is moved. A new one without a location takes that of `origin`,
+    or else of the op that it is put before.
+    """
+    point = at if isinstance(at, InsertPoint) else InsertPoint.before(at)
+    block, anchor = point.block, point.insert_before
+    if op.parent is not None:
+        if op is anchor:
+            return op.results
+        op.detach()
+    elif type(op.location) is UnknownLoc and (origin := origin or anchor):
+        op.location = origin.location
+    if anchor is None:
+        block.add_op(op)
+    else:
+        block.insert_op_before(op, anchor)
+    return op.results
+
+
 def erase(op: Operation) -> None:
     """Remove an op whose results are unused."""
-    cast(Block, op.parent).detach_op(op).drop_all_references()
+    if op.parent is not None:
+        op.detach()
+    op.drop_all_references()
 
 
 def replace(op: Operation, values: Sequence[SSAValue]) -> None:
+    """Use `values` in place of the op's results, and remove it."""
     for result, value in zip(op.results, values, strict=True):
         result.replace_all_uses_with(value)
     erase(op)

@@ -13,8 +13,8 @@ from xdsl.dialects.builtin import (
     StringAttr,
     SymbolRefAttr,
 )
-from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Attribute, Operation
 
 from torchsmelt.passes.general.builder import ops_in
 
@@ -65,18 +65,6 @@ def symbols_named_by(op: Operation) -> Iterator[str]:
 
 def return_of(function: FuncOp) -> ReturnOp:
     return cast(ReturnOp, function.get_return_op())
-
-
-def call_before(
-    anchor: Operation,
-    callee: SymbolRefAttr | str,
-    operands: Sequence[SSAValue],
-    result_types: Sequence[Attribute],
-) -> Sequence[SSAValue]:
-    call = CallOp(callee, operands, result_types)
-    call.location = anchor.location
-    cast(Block, anchor.parent).insert_op_before(call, anchor)
-    return call.results
 
 
 def argument_attributes(function: FuncOp) -> list[Attributes]:

@@ -14,8 +14,8 @@ from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.core.limits import MAX_INLINED_OPS, MAX_NESTING
 from torchsmelt.dialects.diagnostics import error_at
-from torchsmelt.passes.general.builder import erase, ops_in, replace
-from torchsmelt.passes.general.functions import call_before, functions_in, is_private
+from torchsmelt.passes.general.builder import erase, insert, ops_in, replace
+from torchsmelt.passes.general.functions import functions_in, is_private
 from torchsmelt.passes.general.symbol_dce import SymbolDcePass
 
 
@@ -50,7 +50,7 @@ def make_calls_direct(module: ModuleOp) -> None:
         for use in list(constant.results[0].uses):
             if (call := use.operation).name == "func.call_indirect" and use.index == 0:
                 callee = cast(SymbolRefAttr, constant.properties["value"])
-                replace(call, call_before(call, callee, call.operands[1:], call.result_types))
+                replace(call, insert(CallOp(callee, call.operands[1:], call.result_types), call))
         if constant.results[0].first_use is None:
             erase(constant)
 
@@ -62,7 +62,8 @@ def copy_block(
     values: dict[SSAValue, SSAValue] = dict(zip(block.args, arguments, strict=True))
     *ops, last = block.ops
     copies = [op.clone(values) if op.regions else op.clone_without_regions(values) for op in ops]
-    cast(Block, anchor.parent).insert_ops_before(copies, anchor)
+    for copy in copies:
+        insert(copy, anchor)
     return copies, [values.get(operand, operand) for operand in last.operands]
 
 

@@ -7,12 +7,20 @@ from typing import TypeAlias, cast
 
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.rewriter import InsertPoint
 from xdsl.traits import IsolatedFromAbove
 
 from torchsmelt.dialects.core.limits import MAX_REWRITE_DEPTH
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.torch import TensorLiteral, op_name
-from torchsmelt.passes.general.builder import Builder, Operand, can_cast, erase, ops_in
+from torchsmelt.passes.general.builder import (
+    Builder,
+    Operand,
+    can_cast,
+    erase,
+    insert,
+    ops_in,
+)
 from torchsmelt.passes.general.effects import is_dead
 
 Rewrite: TypeAlias = "Callable[[Operation, Rewriter], Sequence[Operand] | None]"
@@ -141,7 +149,7 @@ class Rewriter(Builder):
                 erase(op)
                 continue
             if block is not home or op.prev_op not in gathered:
-                home.insert_op_before(block.detach_op(op), cast(Operation, home.first_op))
+                insert(op, InsertPoint.at_start(home))
             gathered.add(op)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects import memory
@@ -19,6 +19,7 @@ from torchsmelt.dialects.kernel.expressions import (
 )
 from torchsmelt.dialects.kernel.ops import ComputeOp, set_sources, sources_of
 from torchsmelt.dialects.kernel.stages import Axes, Stage, indices_of
+from torchsmelt.passes.general.builder import erase, insert, replace
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,11 @@ def insert_stage(before: ComputeOp, stage: Stage, purpose: str) -> SSAValue:
             and tuple(twin.operands) == tuple(op.operands)
             and twin.is_before_in_block(before)
         ):
-            op.erase()
+            erase(op)
             result: SSAValue = twin.results[0]
             return result
     set_sources(op, [f"{name} ({purpose})" for name in sources_of(before)[:1]])
-    insert_before(before, op)
-    return op.results[0]
+    return insert(op, before)[0]
 
 
 def precompute(
@@ -83,18 +83,4 @@ def precompute(
 def replace_stage(op: ComputeOp, stage: Stage) -> None:
     new = ComputeOp.of([stage], op.results, op.initial)
     new.attributes.update(op.attributes)
-    insert_before(op, new)
-    for old_result, new_result in zip(op.results, new.results, strict=True):
-        old_result.replace_all_uses_with(new_result)
-    erase(op)
-
-
-def insert_before(anchor: Operation, op: Operation) -> None:
-    assert anchor.parent is not None
-    op.location = anchor.location
-    anchor.parent.insert_op_before(op, anchor)
-
-
-def erase(op: Operation) -> None:
-    op.detach()
-    op.erase()
+    replace(op, insert(new, op))

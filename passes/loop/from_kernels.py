@@ -17,7 +17,8 @@ from torchsmelt.dialects.kernel.expressions import Slot, elements, factors
 from torchsmelt.dialects.kernel.ops import ArgsortOp, ComputeOp
 from torchsmelt.dialects.kernel.stages import Body
 from torchsmelt.dialects.memory import BufferType, buffer_type
-from torchsmelt.passes.kernel.editing import TargetedPass, erase, insert_before
+from torchsmelt.passes.general.builder import erase, insert
+from torchsmelt.passes.kernel.editing import TargetedPass
 from torchsmelt.passes.loop.builder import LoopBuilder
 from torchsmelt.passes.loop.rows import schedule_body
 from torchsmelt.passes.loop.sorting import schedule_argsort
@@ -68,9 +69,7 @@ class _Lowering:
         function = self._function(op, body, slots, lambda builder: schedule_body(builder, body))
         outputs = _allocate_results(op)
         for output, source in op.body.initial:
-            insert_before(
-                op, memory.CopyOp.of(op.values[source], outputs[op.body.outputs.index(output)])
-            )
+            insert(memory.CopyOp.of(op.values[source], outputs[op.body.outputs.index(output)]), op)
         whole = dict(zip((*body.inputs, *body.outputs), (*op.inputs, *outputs), strict=True))
         buffers = [_window(op, whole[slot], slot, starts.get(slot.name)) for slot in slots]
         launch = _launch(op, function, buffers[: len(inputs)], buffers[len(inputs) :])
@@ -109,9 +108,7 @@ class _Lowering:
 
 
 def _allocate(op: Operation, type: BufferType) -> SSAValue:
-    alloc = memory.AllocOp.of(type)
-    insert_before(op, alloc)
-    return alloc.result
+    return insert(memory.AllocOp.of(type), op)[0]
 
 
 def _allocate_results(op: Operation) -> list[SSAValue]:
@@ -125,8 +122,7 @@ def _window(op: Operation, buffer: SSAValue, slot: Slot, start: int | None) -> S
     if start is None:
         return buffer
     view = memory.ViewOp.of(buffer, slot.type.shape, offset=start * slot.type.dtype.itemsize)
-    insert_before(op, view)
-    return view.result
+    return insert(view, op)[0]
 
 
 def _launch(
@@ -136,7 +132,7 @@ def _launch(
     scratch = [_allocate(op, type) for type in function.scratch]
     launch = loop.LaunchOp.of(function.name, inputs, [*outputs, *scratch])
     launch.attributes.update(op.attributes)
-    insert_before(op, launch)
+    insert(launch, op)
     erase(op)
     return launch
 

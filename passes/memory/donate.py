@@ -9,11 +9,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, UnitAttr, i64
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint
 
 from torchsmelt.dialects.core.sizes import all_of, equal, format_sizes
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory import CopyOp, buffer_type
+from torchsmelt.passes.general.builder import insert
 from torchsmelt.passes.general.functions import (
     Attributes,
     argument_attributes,
@@ -63,7 +63,7 @@ def _donate(function: FuncOp, result: int, argument: int) -> None:
         f"{refusal}: the result is {given.dtype}{format_sizes(given.shape)}"
         f" and the argument {room.dtype}{format_sizes(room.shape)}",
     )
-    host.insert_for(end, InsertPoint.before(end), CopyOp.of(source, target))
+    insert(CopyOp.of(source, target), end)
     end.operands[result] = target
     arguments[argument][host.MUTATED] = UnitAttr()
     results[result][host.ALIAS] = IntegerAttr(argument, i64)

@@ -7,13 +7,14 @@ from itertools import takewhile
 
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.ir import Attribute, Block, Operation
+from xdsl.rewriter import InsertPoint
 
 from torchsmelt.dialects.core.sizes import Size, Symbol, Truth, margin, symbols
 from torchsmelt.dialects.diagnostics import error_at, source_name
 from torchsmelt.dialects.loop import CheckOp, ForOp, IfOp
 from torchsmelt.dialects.memory import BufferType, buffer_type
+from torchsmelt.passes.general.builder import insert
 from torchsmelt.passes.torch.mutation import aliasing
 
 ALIAS, STATE, NAME = aliasing.ALIAS, aliasing.STATE, aliasing.STATE_NAME
@@ -86,20 +87,6 @@ def after_leading_checks(function: FuncOp) -> InsertPoint:
     return InsertPoint.after(checks[-1]) if checks else InsertPoint.at_start(function.body.block)
 
 
-def insert_for(cause: Operation, point: InsertPoint, *ops: Operation) -> None:
-    """Insert ops that take the location of `cause`."""
-    for op in ops:
-        op.location = cause.location
-    Rewriter.insert_op(ops, point)
-
-
-def replace_buffer(old: SSAValue, new: SSAValue) -> None:
-    """Replace the result of an op, and erase the op."""
-    assert isinstance(old.owner, Operation)
-    old.replace_all_uses_with(new)
-    Rewriter.erase_op(old.owner)
-
-
 class Requirements:
     """Refuses what provably fails in a function, and adds run-time checks for the undecided."""
 
@@ -120,4 +107,4 @@ class Requirements:
             # At the top, it fails before anything is written.
             point = after_leading_checks(self._function)
             self._checked.add(size)
-        insert_for(op, point, CheckOp.of([size], f"{source_name(op)}: {complaint}"))
+        insert(CheckOp.of([size], f"{source_name(op)}: {complaint}"), point, op)

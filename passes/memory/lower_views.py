@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
 
 from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.memory import (
@@ -21,7 +20,8 @@ from torchsmelt.dialects.memory import (
     ViewOp,
     buffer_type,
 )
-from torchsmelt.passes.memory.host import host_functions, insert_for, replace_buffer
+from torchsmelt.passes.general.builder import erase, insert, replace
+from torchsmelt.passes.memory.host import host_functions
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def lower_views(function: FuncOp) -> None:
             _lower(op)
     for op in reversed(list(function.walk())):
         if isinstance(op, SharingOp | AllocOp | ConstantOp) and op.result.first_use is None:
-            Rewriter.erase_op(op)
+            erase(op)
 
 
 def view_as(source: SSAValue, type: BufferType, offset: Size = 0) -> ViewOp:
@@ -57,12 +57,11 @@ def _lower(op: SharingOp) -> None:
     if isinstance(inner := source.owner, ViewOp):
         source, offset = inner.source, offset + inner.byte_offset
     if isinstance(op, EnsureZeroOffsetOp) and offset == 0:
-        replace_buffer(op.result, op.source)
+        replace(op, [op.source])
     elif offset == 0 and type == buffer_type(source):
-        replace_buffer(op.result, source)
+        replace(op, [source])
     else:
         is_view = isinstance(op, ViewOp)
         lowered = view_as(source, type, offset) if is_view else EnsureZeroOffsetOp.of(op.source)
         lowered.attributes.update(op.attributes)
-        insert_for(op, InsertPoint.before(op), lowered)
-        replace_buffer(op.result, lowered.result)
+        replace(op, insert(lowered, op))

@@ -9,10 +9,10 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
 
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory import AllocOp, ConstantOp, CopyOp, FreeOp, buffer_type
+from torchsmelt.passes.general.builder import erase, insert
 from torchsmelt.passes.general.functions import (
     argument_attributes,
     result_attributes,
@@ -48,14 +48,14 @@ def _undo_plan(function: FuncOp) -> None:
     for op in list(function.walk()):
         op.attributes.pop(host.LIVE, None)
         if isinstance(op, FreeOp):
-            Rewriter.erase_op(op)
+            erase(op)
     kept = []
     for argument, attributes in zip(function.args, argument_attributes(function), strict=True):
         if attributes.keys().isdisjoint(host.PLANNED):
             kept.append(attributes)
             continue
         alloc = AllocOp.of(buffer_type(argument))
-        host.insert_for(function, host.after_leading_checks(function), alloc)
+        insert(alloc, host.after_leading_checks(function), function)
         argument.replace_all_uses_with(alloc.result)
         function.body.block.erase_arg(argument)
     update_signature(function, kept)
@@ -102,7 +102,6 @@ def _copy_what_cannot_move(block: Block, aliasing_results: set[int]) -> None:
             else:
                 copied.append((op, operand))
     for op, operand in copied:
-        fresh = AllocOp.of(buffer_type(op.operands[operand]))
-        copy = CopyOp.of(op.operands[operand], fresh.result)
-        host.insert_for(op, InsertPoint.before(op), fresh, copy)
-        op.operands[operand] = fresh.result
+        (fresh,) = insert(AllocOp.of(buffer_type(op.operands[operand])), op)
+        insert(CopyOp.of(op.operands[operand], fresh), op)
+        op.operands[operand] = fresh

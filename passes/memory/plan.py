@@ -17,6 +17,7 @@ from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES
 from torchsmelt.dialects.core.sizes import symbols
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory import AllocOp, BufferType, FreeOp, ViewOp, buffer_type
+from torchsmelt.passes.general.builder import insert, replace
 from torchsmelt.passes.general.functions import (
     Attributes,
     argument_attributes,
@@ -97,7 +98,7 @@ class _Planner:
             self._place_in_arena(static)
         for alloc, steps in dynamic.items():
             argument = self._add_argument(buffer_type(alloc.result), {host.LIVE: steps})
-            host.replace_buffer(alloc.result, argument)
+            replace(alloc, [argument])
 
     def _place_in_arena(self, blocks: dict[AllocOp, Block]) -> None:
         placed = place(list(blocks.values()))
@@ -120,8 +121,7 @@ class _Planner:
 
 def _replace_with_view(alloc: AllocOp, storage: ir.SSAValue, offset: int = 0) -> ir.Operation:
     view = view_as(storage, buffer_type(alloc.result), offset)
-    host.insert_for(alloc, InsertPoint.before(alloc), view)
-    host.replace_buffer(alloc.result, view.result)
+    replace(alloc, insert(view, alloc))
     return view
 
 
@@ -163,6 +163,6 @@ def _insert_frees(block: ir.Block) -> None:
         uses = accesses.to[root]
         last = accesses.ops[uses[-1].position] if uses else root.owner
         if isinstance(last, ir.Operation):
-            host.insert_for(last, InsertPoint.after(last), FreeOp.of(root))
+            insert(FreeOp.of(root), InsertPoint.after(last), last)
         else:
-            host.insert_for(accesses.ops[0], InsertPoint.at_start(block), FreeOp.of(root))
+            insert(FreeOp.of(root), InsertPoint.at_start(block))

@@ -10,11 +10,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
 
 from torchsmelt.dialects.core.sizes import Symbol, symbols
 from torchsmelt.dialects.loop import CheckOp, ForOp, IfOp, LaunchOp, LetOp
 from torchsmelt.dialects.memory import AllocOp, CopyOp, buffer_type
+from torchsmelt.passes.general.builder import erase, insert, replace
 from torchsmelt.passes.memory import host
 from torchsmelt.passes.memory.accesses import Access, Accesses, Effect, Extent
 from torchsmelt.passes.memory.lower_views import lower_views, view_as
@@ -74,7 +74,7 @@ class _Reuse(Accesses):
         if source != Extent.of(copy.target):
             return False
         self.to[source.root] = [access for access in self.to[source.root] if access.op is not copy]
-        Rewriter.erase_op(copy)
+        erase(copy)
         return True
 
     def _inherit(self, op: Operation, heir: SSAValue, dying: SSAValue) -> None:
@@ -143,16 +143,14 @@ class _Reuse(Accesses):
             return True
         if not isinstance(root.owner, AllocOp) or not isinstance(alloc.owner, Operation):
             return False
-        self.block.detach_op(root.owner)
-        Rewriter.insert_op(root.owner, InsertPoint.before(alloc.owner))
+        insert(root.owner, alloc.owner)
         self.positions[root.owner] = start
         return True
 
     def _redirect(self, alloc: SSAValue, extent: Extent) -> None:
         assert isinstance(alloc.owner, Operation)
         view = view_as(extent.root, buffer_type(alloc), extent.offset)
-        host.insert_for(alloc.owner, InsertPoint.before(alloc.owner), view)
-        host.replace_buffer(alloc, view.result)
+        replace(alloc.owner, insert(view, alloc.owner))
         uses, added = self.to[extent.root], self.to.pop(alloc)
         start = bisect_right(uses, added[0].position, key=_POSITION)
         uses[start:] = sorted(uses[start:] + added, key=_POSITION)

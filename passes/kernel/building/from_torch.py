@@ -10,6 +10,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint
 
 from torchsmelt.dialects import loop, memory
 from torchsmelt.dialects.core import sizes
@@ -21,6 +22,7 @@ from torchsmelt.dialects.memory import buffer_type
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, TensorFact, exact_key
 from torchsmelt.dialects.semantics.tracing import NEVER_MERGED, Step
 from torchsmelt.dialects.torch import literal_of, op_name
+from torchsmelt.passes.general.builder import erase, insert
 from torchsmelt.passes.general.functions import (
     Attributes,
     argument_attributes,
@@ -243,7 +245,9 @@ def _hoist_checks(function: func.FuncOp) -> None:
     block, known = function.body.block, host.argument_symbols(function)
     first: dict[object, Operation] = {}
     for op in list(block.ops):
-        if isinstance(op, loop.CheckOp) and sizes.symbols(*op.margins.data) <= known:
-            first.setdefault(op.margins, block.detach_op(op))
-    assert block.first_op is not None
-    block.insert_ops_before(list(first.values()), block.first_op)
+        if not isinstance(op, loop.CheckOp) or not sizes.symbols(*op.margins.data) <= known:
+            continue
+        if first.setdefault(op.margins, op) is not op:
+            erase(op)
+    for op in reversed(first.values()):
+        insert(op, InsertPoint.at_start(block))

@@ -17,7 +17,8 @@ from torchsmelt.dialects.kernel.expressions import Tensor
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage, shape_of, volume
 from torchsmelt.dialects.memory import buffer_type
-from torchsmelt.passes.kernel.editing import erase, insert_before, is_weight
+from torchsmelt.passes.general.builder import erase, insert
+from torchsmelt.passes.kernel.editing import is_weight
 
 _MOST_THREADS = 4
 
@@ -77,8 +78,7 @@ def _evaluate(op: ComputeOp, workers: Executor) -> None:
         return  # The kernel may sit in a branch that never runs.
     for slot, result in zip(op.body.outputs, op.outputs, strict=True):
         constant = memory.ConstantOp.of(tensors[slot].reshape(tuple(map(int, slot.type.shape))))
-        insert_before(op, constant)
-        result.replace_all_uses_with(constant.result)
+        result.replace_all_uses_with(insert(constant, op)[0])
     inputs = dict.fromkeys(op.inputs)
     erase(op)
     for value in inputs:

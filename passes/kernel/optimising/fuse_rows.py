@@ -14,9 +14,10 @@ from torchsmelt.dialects.core.target import Target
 from torchsmelt.dialects.kernel.expressions import Element, elements, type_of
 from torchsmelt.dialects.kernel.ops import ComputeOp, set_sources, sources_of
 from torchsmelt.dialects.kernel.stages import Stage, extent, shape_of, volume
+from torchsmelt.passes.general.builder import erase, insert
 from torchsmelt.passes.kernel.axes import at_most, estimate, fewest
 from torchsmelt.passes.kernel.contractions import Contraction
-from torchsmelt.passes.kernel.editing import TargetedPass, erase, insert_before, is_weight
+from torchsmelt.passes.kernel.editing import TargetedPass, is_weight
 
 _FEWEST_ROWS = 8
 """With fewer, the threads are better served by dividing each stage's own work."""
@@ -83,8 +84,7 @@ class _Group:
         stages = [op.body.stages[0].with_tensors(op.values) for op in ops]
         fused = ComputeOp.of(stages, outputs, shared=self.shared)
         set_sources(fused, [name for op in ops for name in sources_of(op)])
-        insert_before(last, fused)
-        for old, new in zip(outputs, fused.results, strict=True):
+        for old, new in zip(outputs, insert(fused, last), strict=True):
             old.replace_all_uses_with(new)
         for op in reversed(ops):
             erase(op)

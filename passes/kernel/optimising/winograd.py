@@ -41,11 +41,11 @@ from torchsmelt.dialects.kernel.stages import (
     volume,
 )
 from torchsmelt.dialects.memory import BufferType
+from torchsmelt.passes.general.builder import insert
 from torchsmelt.passes.kernel.axes import estimate
 from torchsmelt.passes.kernel.contractions import Contraction
 from torchsmelt.passes.kernel.editing import (
     TargetedPass,
-    insert_before,
     insert_stage,
     is_weight_only,
     precompute,
@@ -131,7 +131,7 @@ class _Convolution:
         outer, column = (*self.images, *self.tiles(size)), self.product.column
 
         table = memory.ConstantOp.of(np.kron(spread, spread).astype(np.float32).reshape(-1, 3, 3))
-        insert_before(op, table)
+        insert(table, op)
         weighted = apply(
             "mul", element(table.result, indices_of((point, *self.taps))), self.product.right
         )

@@ -201,7 +201,7 @@ def _bind_shapes(function: FuncOp, analysis: Analysis) -> None:
         if (declaration := cast(Operation, value.owner)) is top.anchor:
             top.move_to(cast(Operation, declaration.next_op))
         else:
-            top.insert(entry.detach_op(declaration))
+            top.insert(declaration)
     for value, fact in analysis.facts.items():
         if not isinstance(value.type, ValueTensorType) or not isinstance(fact, TensorFact):
             continue

@@ -70,7 +70,7 @@ def _take_out(block: Block, rewriter: Rewriter) -> Sequence[SSAValue]:
     """Move a block's ops to the rewriter's place, and give what it yields."""
     *ops, end = block.ops
     for op in ops:
-        rewriter.insert(block.detach_op(op))
+        rewriter.insert(op)
     return tuple(end.operands)
 
 

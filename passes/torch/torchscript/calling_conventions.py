@@ -14,10 +14,9 @@ from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.torch.types import NONE, TensorType, TupleType, are_compatible
-from torchsmelt.passes.general.builder import Builder, replace, retype
+from torchsmelt.passes.general.builder import Builder, insert, replace, retype
 from torchsmelt.passes.general.functions import (
     argument_attributes,
-    call_before,
     functions_in,
     result_attributes,
     return_of,
@@ -86,7 +85,7 @@ def _adjust_call(call: CallOp, callee: FuncOp) -> None:
     given = [operand for operand in call.operands if operand.type != NONE]
     for operand, kind in zip(given, callee.function_type.inputs, strict=True):
         operands.append(operand if operand.type == kind else convert_tensor(builder, operand, kind))
-    parts = iter(call_before(call, call.callee, operands, callee.function_type.outputs.data))
+    parts = iter(insert(CallOp(call.callee, operands, callee.function_type.outputs.data), call))
     replace(call, [_packed(builder, parts, result.type) for result in call.results])
 
 

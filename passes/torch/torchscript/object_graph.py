@@ -10,15 +10,15 @@ from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint
 
 from torchsmelt.dialects.core.limits import MAX_INLINED_OPS
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.torch import TorchOp, build, op_name
 from torchsmelt.dialects.torch.types import NnModuleType
-from torchsmelt.passes.general.builder import Builder, erase, replace
+from torchsmelt.passes.general.builder import erase, insert, replace
 from torchsmelt.passes.general.functions import (
     argument_attributes,
-    call_before,
     functions_in,
     symbol_name,
     update_signature,
@@ -142,10 +142,10 @@ class _Globalizer:
                 continue
             if isinstance(op, CallOp):
                 callee = self._copy(op, op.callee.root_reference.data, given)
-                replace(op, call_before(op, callee, others, op.result_types))
+                replace(op, insert(CallOp(callee, others, op.result_types), op))
             elif op_name(op) == "prim.CallMethod" and _name(op) in given[0].methods:
                 callee = self._copy(op, _function_of(given[0].methods[_name(op)]), given)
-                replace(op, call_before(op, callee, others, op.result_types))
+                replace(op, insert(CallOp(callee, others, op.result_types), op))
             elif op_name(op) == "prim.GetAttr" and _name(op) in given[0].children:
                 modules[op.results[0]] = given[0].children[_name(op)]
                 fetches.append(op)
@@ -168,7 +168,7 @@ class _Globalizer:
         body = Block()
         for op in list(self._block.ops):
             if isinstance(op, TorchOp) and op.results:
-                body.add_op(self._block.detach_op(op))
+                insert(op, InsertPoint.at_end(body))
         names = ArrayAttr([SymbolRefAttr(symbol_name(slot) or "") for slot in self._initial_values])
         values, place = list(self._initial_values.values()), root.location
         body.add_op(
@@ -176,10 +176,7 @@ class _Globalizer:
         )
         initializer = build("global_slot.module_initializer", (), (), place, regions=[Region(body)])
         for op in reversed((initializer, *self._initial_values)):
-            if self._block.first_op:
-                self._block.insert_op_before(op, self._block.first_op)
-            else:
-                self._block.add_op(op)
+            insert(op, InsertPoint.at_start(self._block), root)
 
     def _unique(self, name: str) -> str:
         unique, count = name, len(self._names)
@@ -196,7 +193,7 @@ def _access_slot(op: Operation, instance: _Instance, stored: list[SSAValue]) -> 
     name = "global_slot.set" if stored else "global_slot.get"
     properties = {"slot": SymbolRefAttr(symbol_name(slot) or "")}
     access = build(name, stored, op.result_types, op.location, properties=properties)
-    replace(op, Builder(op).insert(access))
+    replace(op, insert(access, op))
 
 
 def _modules(function: FuncOp) -> list[BlockArgument]:
