@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import partial
 
 from torchsmelt.dialects.semantics import (
-    DEFAULT_FLOAT,
     DType,
     Number,
     Operand,
@@ -252,7 +251,7 @@ def nan_to_num(
 LARGEST_FLOAT = {
     DType.float16: (2 - 2.0**-10) * 2.0**15,
     DType.bfloat16: (2 - 2.0**-7) * 2.0**127,
-    DEFAULT_FLOAT: (2 - 2.0**-23) * 2.0**127,
+    DType.float32: (2 - 2.0**-23) * 2.0**127,
     DType.float64: (2 - 2.0**-52) * 2.0**1023,
 }
 

@@ -11,7 +11,6 @@ from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.conversion import require_strided
 from torchsmelt.dialects.operators.joining import diagonal_offsets, stack
 from torchsmelt.dialects.semantics import (
-    DEFAULT_FLOAT,
     DType,
     Number,
     Operand,
@@ -21,6 +20,7 @@ from torchsmelt.dialects.semantics import (
     as_tensor,
     as_truth,
     composite,
+    default_float,
     full,
     iota,
     is_constant,
@@ -91,7 +91,7 @@ def fill(x: Tensor, value: Operand = 0) -> Tensor:
 
 @composite("aten.scalar_tensor")
 def scalar_tensor(value: Number, dtype: DType | None = None, *_: object) -> Tensor:
-    return as_tensor(value, dtype or DEFAULT_FLOAT)
+    return as_tensor(value, dtype or default_float())
 
 
 @composite("prim.NumToTensor.Scalar")
@@ -163,7 +163,7 @@ _RANGE_OVERLOADS = ("", ".Tensor_Tensor", ".Tensor_Scalar", ".Scalar_Tensor")
 def linspace(
     start: Operand, end: Operand, count: Size, dtype: DType | None = None, *_: object
 ) -> Tensor:
-    dtype = dtype or DEFAULT_FLOAT
+    dtype = dtype or default_float()
     if count == 1:
         return full([1], start, dtype)
     start, end = (as_tensor(x, dtype).to(DType.float64) for x in (start, end))
@@ -177,7 +177,7 @@ def linspace(
 def logspace(
     start: Operand, end: Operand, count: Size, base: Number, dtype: DType | None = None, *_: object
 ) -> Tensor:
-    dtype = dtype or DEFAULT_FLOAT
+    dtype = dtype or default_float()
     if count != 1:
         start, end = (as_tensor(x, dtype) for x in (start, end))
     return (base ** linspace(start, end, count, DType.float64)).to(dtype)
@@ -190,7 +190,7 @@ def square_eye(size: Size, dtype: DType | None = None, *_: object) -> Tensor:
 
 @composite("aten.eye.m")
 def eye(rows: Size, columns: Size, dtype: DType | None = None, *_: object) -> Tensor:
-    return (diagonal_offsets(rows, columns) == 0).to(dtype or DEFAULT_FLOAT)
+    return (diagonal_offsets(rows, columns) == 0).to(dtype or default_float())
 
 
 @composite("aten.hann_window")
@@ -201,7 +201,7 @@ def periodic_hann_window(count: Size, dtype: DType | None = None, *_: object) ->
 @composite("aten.hann_window.periodic")
 def hann_window(count: Size, periodic: bool, dtype: DType | None = None, *_: object) -> Tensor:
     angle = iota(count).to(DType.float64) * (2 * math.pi) / (count if periodic else count - 1)
-    return where(as_tensor(count) == 1, 1.0, 0.5 - 0.5 * angle.cos()).to(dtype or DEFAULT_FLOAT)
+    return where(as_tensor(count) == 1, 1.0, 0.5 - 0.5 * angle.cos()).to(dtype or default_float())
 
 
 _FILLERS = {"zeros": 0.0, "ones": 1.0, "empty": 0.0}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torchsmelt.dialects.semantics import (
-    DEFAULT_FLOAT,
+    DType,
     Operand,
     Tensor,
     as_tensor,
@@ -19,8 +19,8 @@ def per_tensor_with_mask(
     x: Tensor, scale: Operand, zero: Operand, low: int, high: int
 ) -> tuple[Tensor, Tensor]:
     """The second result tells which elements were in range."""
-    scale, zero = (as_tensor(value, DEFAULT_FLOAT) for value in (scale, zero))
-    levels = (require_float(x).to(DEFAULT_FLOAT) * (1 / scale)).round() + zero
+    scale, zero = (as_tensor(value, DType.float32) for value in (scale, zero))
+    levels = (require_float(x).to(DType.float32) * (1 / scale)).round() + zero
     rounded = (levels.clamp(low, high) - zero) * scale
     return rounded.to(x.dtype), (levels >= low) & (levels <= high)
 

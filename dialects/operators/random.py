@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from torchsmelt.dialects.core.dtypes import SIGNIFICANT_BITS
 from torchsmelt.dialects.operators.sorting import searchsorted
 from torchsmelt.dialects.semantics import (
-    DEFAULT_FLOAT,
     DType,
     Number,
     Operand,
@@ -16,6 +15,7 @@ from torchsmelt.dialects.semantics import (
     Tensor,
     broadcast_shapes,
     composite,
+    default_float,
     full,
     require,
     result_type,
@@ -53,12 +53,12 @@ def _integers(shape: Sequence[Size], low: Size, high: Size, dtype: DType) -> Ten
 def _coin(shape: Sequence[Size], chance: Operand) -> Tensor:
     if isinstance(chance, float):
         require(0 <= chance <= 1, f"a probability must be from 0 to 1, got {chance}")
-    return uniform(shape, DEFAULT_FLOAT) < chance
+    return uniform(shape, DType.float32) < chance
 
 
 @composite("aten.rand")
 def rand(shape: list[Size], dtype: DType | None, *_: object) -> Tensor:
-    return _unit(shape, dtype or DEFAULT_FLOAT)
+    return _unit(shape, dtype or default_float())
 
 
 @composite("aten.rand_like")
@@ -73,7 +73,7 @@ def uniform_like(x: Tensor, low: Number, high: Number, *_: object) -> Tensor:
 
 @composite("aten.randn")
 def randn(shape: list[Size], dtype: DType | None, *_: object) -> Tensor:
-    return _gaussian(shape, dtype or DEFAULT_FLOAT)
+    return _gaussian(shape, dtype or default_float())
 
 
 @composite("aten.randn.generator")

@@ -40,7 +40,10 @@ def _corrected(
     reduced = normalize_dims(dims or None, x.ndim)
     count = number(sizes.product(x.shape[dim] for dim in reduced))
     freedom = count - (1 if correction is None else correction)
-    freedom = max(freedom, 0) if isinstance(freedom, int | float) else as_tensor(freedom).maximum(0)
+    if isinstance(freedom, int | float):
+        freedom = max(freedom, 0)
+    else:
+        freedom = as_tensor(freedom, DType.float64).maximum(0)
     deviations = x - x.mean(reduced, keepdim=True)
     return finish(
         (deviations * deviations).sum(reduced, keepdim) / freedom, x.mean(reduced, keepdim)

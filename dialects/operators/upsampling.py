@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, cast
 
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.core.dtypes import computation_dtype
 from torchsmelt.dialects.operators.indexing import take_from
 from torchsmelt.dialects.operators.resampling import Taps, resample, resample_backward
 from torchsmelt.dialects.semantics import (
@@ -110,7 +109,7 @@ class Method:
         require(len(shape) == len(counts) + 2, f"expected rank {len(counts) + 2}, got {len(shape)}")
         require(sizes.minimum(*shape[2:], *counts) >= 1, "expected positive input and output sizes")
         align_corners, *factors = options if self.interpolates else (False, *options)
-        dtype = computation_dtype(x.to_float().dtype)
+        dtype = DType.float64 if x.dtype is DType.float64 else DType.float32
         rows = zip(shape[2:], counts, factors, strict=True)
         return [Axis(*row, align_corners, dtype) for row in rows]
 

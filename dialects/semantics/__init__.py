@@ -41,7 +41,7 @@ from torchsmelt.dialects.semantics.tensor import (
     result_type,
     where,
 )
-from torchsmelt.dialects.semantics.tracing import guess, require, unsupported
+from torchsmelt.dialects.semantics.tracing import default_float, guess, require, unsupported
 
 __all__ = [
     "DEFAULT_FLOAT",
@@ -59,6 +59,7 @@ __all__ = [
     "composite",
     "concatenate",
     "convolve",
+    "default_float",
     "elementwise",
     "from_front",
     "full",

@@ -12,10 +12,13 @@ from functools import cache, lru_cache
 from types import MappingProxyType
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
 from torchsmelt.dialects import operators
 from torchsmelt.dialects.core.dtypes import DTYPE_BY_CODE, DType
 from torchsmelt.dialects.core.sizes import Condition, Expr, Undecided
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, UNKNOWN, is_unwieldy
+from torchsmelt.dialects.semantics.functions import literal
 from torchsmelt.dialects.semantics.promotion import as_element
 from torchsmelt.dialects.semantics.scalar import Scalar, computed_at_run_time
 from torchsmelt.dialects.semantics.tensor import Tensor
@@ -25,6 +28,17 @@ Definition: TypeAlias = Callable[..., Any]
 Function = TypeVar("Function", bound=Definition)
 
 NO_OPERATORS: Mapping[str, Definition] = MappingProxyType({})
+
+
+@dataclass(frozen=True, eq=False)
+class WithAttributes:
+    """A definition, and the attributes of one op. `call` passes them as keywords."""
+
+    definition: Definition
+    attributes: Mapping[str, Any]
+
+    def __call__(self, *operands: Any, **keywords: Any) -> Any:
+        return self.definition(*operands, **keywords)
 
 
 def composite(*names: str) -> Callable[[Function], Function]:
@@ -52,7 +66,8 @@ def builtin_definitions() -> Mapping[str, Definition]:
         members = vars(importlib.import_module(f"{operators.__name__}.{module.name}"))
         marked = [(name, f) for f in members.values() for name in _op_names(f)]
         for name, function in (*marked, *members.get("COMPOSITES", {}).items()):
-            assert found.setdefault(name, function) is function, f"{name} is defined twice"
+            if found.setdefault(name, function) is not function:
+                raise ImportError(f"{name} is defined twice")
     return MappingProxyType(found)
 
 
@@ -72,14 +87,27 @@ def is_defined(name: str) -> bool:
 
 def call(definition: Definition, operands: Sequence[Any], result_count: int) -> tuple[Any, ...]:
     """Run a definition under the active tracer, from a trace's operands to its results."""
-    named, rest = _parameters(definition)
+    attributes: Mapping[str, Any] = {}
+    if isinstance(definition, WithAttributes):
+        definition, attributes = definition.definition, definition.attributes
+    named, rest, by_keyword = _parameters(definition)
     require(
         len(operands) <= len(named) or rest is not None,
         f"expected at most {len(named)} operands, got {len(operands)}",
     )
     parameters = [*named, *([rest] * len(operands) if rest else ())]
+    keywords = {}
+    for attribute, value in attributes.items():
+        # A dialect's prefix, as in `torch.onnx.axis`, is no part of the keyword.
+        name = attribute.rpartition(".")[2]
+        parameter = by_keyword.get(name) or by_keyword.get("**")
+        if parameter is None:
+            raise Rejected(f"its definition has no parameter for the attribute `{attribute}`")
+        is_given = name in keywords or parameter in named[: len(operands)]
+        require(not is_given, f"the attribute `{attribute}` gives `{name}` a second value")
+        keywords[name] = parameter.convert(value)
     try:
-        returned = definition(*map(_Parameter.convert, parameters, operands))
+        returned = definition(*map(_Parameter.convert, parameters, operands), **keywords)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise Rejected(f"the operands do not suit this op ({error})") from error
     results = returned if isinstance(returned, tuple) else (returned,)
@@ -103,6 +131,8 @@ class _Parameter:
     def convert(self, operand: Any) -> Any:
         if type(operand) is tuple:
             return [self.convert(element) for element in operand]
+        if type(operand) is np.ndarray:
+            return literal(operand, DType[operand.dtype.name])
         if type(operand) is Variable and operand.fact is not RUN_TIME_FLOAT:
             dtype = operand.fact.dtype  # type: ignore[union-attr]
             if dtype and not dtype.is_compilable:
@@ -123,9 +153,11 @@ class _Parameter:
 
 
 @lru_cache(maxsize=4096)
-def _parameters(definition: Definition) -> tuple[list[_Parameter], _Parameter | None]:
-    """The positional parameters, and the one that takes the rest."""
-    named, rest = [], None
+def _parameters(
+    definition: Definition,
+) -> tuple[list[_Parameter], _Parameter | None, dict[str, _Parameter]]:
+    """The positional parameters, the one that takes the rest, and those that take keywords."""
+    named, rest, by_keyword = [], None, {}
     for parameter in inspect.signature(definition).parameters.values():
         words = frozenset(re.findall(r"\w+", str(parameter.annotation)))
         is_untyped = parameter.annotation is parameter.empty or words & {"object", "Any"}
@@ -134,7 +166,11 @@ def _parameters(definition: Definition) -> tuple[list[_Parameter], _Parameter | 
             rest = converted
         elif parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
             named.append(converted)
-    return named, rest
+        if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
+            by_keyword["**" if parameter.kind is parameter.VAR_KEYWORD else parameter.name] = (
+                converted
+            )
+    return named, rest, by_keyword
 
 
 def _held(result: Any) -> Any:

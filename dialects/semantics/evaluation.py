@@ -13,8 +13,8 @@ from torchsmelt.dialects.semantics.definitions import Definition
 from torchsmelt.dialects.semantics.facts import UNKNOWN, Fact, TensorFact
 from torchsmelt.dialects.semantics.inference import infer
 from torchsmelt.dialects.semantics.numerics import evaluate_primitive
-from torchsmelt.dialects.semantics.promotion import as_element
-from torchsmelt.dialects.semantics.tracing import Rejected, Step, Unsupported
+from torchsmelt.dialects.semantics.promotion import DEFAULT_FLOAT, as_element
+from torchsmelt.dialects.semantics.tracing import Assumptions, Rejected, Step, Unsupported
 
 
 def evaluate(
@@ -22,13 +22,15 @@ def evaluate(
     operands: Sequence[Any],
     result_count: int = 1,
     random: np.random.Generator | None = None,
+    default_float: DType = DEFAULT_FLOAT,
 ) -> tuple[Any, ...]:
     """Give an op's results, which may be views of its operands. Lists come back as tuples.
 
     Raises `Rejected` where eager would raise, and `Unsupported` if the op cannot be traced or
     needs `random` and has none.
     """
-    inference = infer(definition, tuple(map(fact_of_value, operands)), (True,) * result_count)
+    facts, used = tuple(map(fact_of_value, operands)), (True,) * result_count
+    inference = infer(definition, facts, used, None, Assumptions(default_float))
     if inference.trace is None:
         raise Unsupported(inference.obstacle)
     values: dict[sizes.Symbol, int] = {}

@@ -10,6 +10,7 @@ from torchsmelt.dialects.core.sizes import Expr
 from torchsmelt.dialects.semantics.facts import Element
 
 DEFAULT_FLOAT = DType.float32
+"""The default float of a function that states none. Definitions ask `default_float()`."""
 
 _CATEGORY = {"bool": 0, "unsigned": 1, "signed": 1, "float": 2}
 

@@ -15,9 +15,15 @@ from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Condition, Expr, Size, Truth, Undecided
 from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.facts import Element, TensorFact
-from torchsmelt.dialects.semantics.promotion import DEFAULT_FLOAT, as_element
+from torchsmelt.dialects.semantics.promotion import as_element
 from torchsmelt.dialects.semantics.shapes import indicator
-from torchsmelt.dialects.semantics.tracing import Rejected, Variable, active_tracer, require
+from torchsmelt.dialects.semantics.tracing import (
+    Rejected,
+    Variable,
+    active_tracer,
+    default_float,
+    require,
+)
 
 Number: TypeAlias = "bool | int | float | Scalar"
 
@@ -29,7 +35,7 @@ def _operator(
         if not isinstance(other, int | float | Scalar | Expr | Condition):
             return NotImplemented
         left, right = (other, scalar) if reflected else (scalar, other)
-        if on_sizes and DEFAULT_FLOAT not in (number_dtype(left), number_dtype(right)):
+        if on_sizes and not any(number_dtype(x).is_floating_point for x in (left, right)):
             return number(on_sizes(as_size(left), as_size(right)))
         first = primitives.full((), scalar_argument(left, DType.float64), DType.float64)
         return read(primitives.elementwise(function, first, scalar_argument(right, DType.float64)))
@@ -125,7 +131,7 @@ def number_dtype(value: object) -> DType:
     if isinstance(held, int | Expr):
         return DType.int64
     require(isinstance(held, float | Variable), f"expected a tensor or a number, got {value!r}")
-    return DEFAULT_FLOAT
+    return default_float()
 
 
 def _held(value: object) -> object:

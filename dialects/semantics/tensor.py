@@ -17,7 +17,6 @@ from torchsmelt.dialects.core.sizes import Condition, Expr, Size, format_sizes
 from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.promotion import (
-    DEFAULT_FLOAT,
     as_element,
     promote_ranks,
     promote_types,
@@ -34,7 +33,7 @@ from torchsmelt.dialects.semantics.shapes import (
     normalize_dim,
     normalize_dims,
 )
-from torchsmelt.dialects.semantics.tracing import Rejected, Variable, require
+from torchsmelt.dialects.semantics.tracing import Rejected, Variable, default_float, require
 
 Operand: TypeAlias = "Tensor | Number | Expr | Condition"
 Dims: TypeAlias = "int | Iterable[int] | None"
@@ -101,7 +100,7 @@ class Tensor:
         return Tensor(primitives.convert(self.variable, dtype))
 
     def to_float(self) -> Tensor:
-        return self if self.dtype.is_floating_point else self.to(DEFAULT_FLOAT)
+        return self if self.dtype.is_floating_point else self.to(default_float())
 
     def bitcast(self, dtype: DType) -> Tensor:
         return Tensor(primitives.bitcast(self.stored(), dtype))
@@ -330,7 +329,7 @@ def elementwise(function: str, *operands: Operand) -> Tensor:
     definition = SCALAR_FUNCTIONS[function]
     if dtype.kind not in definition.kinds:
         require(definition.kinds == {"float"}, f"{function} is not defined for {dtype}")
-        dtype = DEFAULT_FLOAT
+        dtype = default_float()
     if function == "mul" and is_constant(operands[0], 1):
         operands = operands[::-1]
     if function in ("mul", "div") and is_constant(operands[1], 1):

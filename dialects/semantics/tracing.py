@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.limits import MAX_TRACE_STEPS
 from torchsmelt.dialects.core.sizes import Expr, Truth, Undecided
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, Fact, TensorFact, exact_key
+from torchsmelt.dialects.semantics.promotion import DEFAULT_FLOAT
 
 
 class Rejected(Exception):
@@ -93,7 +95,9 @@ class Symbols:
 
 
 class Assumptions(NamedTuple):
-    """What a definition may take for granted about sizes that their bounds do not decide."""
+    """What a definition may take for granted, beyond the facts of its operands."""
+
+    default_float: DType = DEFAULT_FLOAT
 
     strict_broadcast: bool = False
     """A size that is not the constant 1 never broadcasts."""
@@ -161,6 +165,11 @@ _ACTIVE: ContextVar[Tracer] = ContextVar("tracer")
 
 def active_tracer() -> Tracer:
     return _ACTIVE.get()
+
+
+def default_float() -> DType:
+    """The dtype of a Python float, a new tensor and a quotient of integers in this program."""
+    return active_tracer().assumptions.default_float
 
 
 def checks_for(condition: Truth, message: str) -> list[Check]:

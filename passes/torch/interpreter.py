@@ -37,7 +37,11 @@ from torchsmelt.passes.general.functions import (
 from torchsmelt.passes.torch.mutation.aliasing import CASTS, STATE, UPDATE, named_operands
 from torchsmelt.passes.torch.mutation.mutable_arrays import as_eager_gives, copied
 from torchsmelt.passes.torch.mutation.op_variants import destinations, functional_form
-from torchsmelt.passes.torch.refinement.analysis import definition_of, implicit_operands
+from torchsmelt.passes.torch.refinement.attributes import (
+    default_float_at,
+    definition_of,
+    implicit_operands,
+)
 
 Values = dict[SSAValue, Any]
 
@@ -203,15 +207,15 @@ class _Interpreter:
         definition = definition_of(op, self._operators)
         operands += implicit_operands(op)
         if not any(holds_mutable_tensor(value.type) for value in (*op.operands, *op.results)):
-            return self._evaluate(definition, operands, len(op.results))
+            return self._evaluate(op, definition, operands, len(op.results))
         if schema and schema.name in ("aten.batch_norm", "aten.native_batch_norm"):
             self._update_statistics(op, operands)
         if len(op.results) != 1:
-            return tuple(map(copied, self._evaluate(definition, operands, len(op.results))))
+            return tuple(map(copied, self._evaluate(op, definition, operands, len(op.results))))
         named = dict(zip(named_operands(op), operands, strict=False))
 
         def only_result(operands: Sequence[Any]) -> Any:
-            return self._evaluate(definition, operands, 1)[0]
+            return self._evaluate(op, definition, operands, 1)[0]
 
         return [as_eager_gives(op_name(op), operands, only_result, named.get("copy") is True)]
 
@@ -223,7 +227,7 @@ class _Interpreter:
         for extra in functional.arguments[len(given) :]:
             follows_target = extra.name == "dtype" and targets[0] is not None
             given.append(_dtype_of(targets[0]).code if follows_target else extra.default)
-        results = copied(self._evaluate(find_definition(functional.name), given, len(targets)))
+        results = copied(self._evaluate(op, find_definition(functional.name), given, len(targets)))
         for target, result in zip(targets, results, strict=True):
             if target is not None:
                 if functional.is_view or target.shape != result.shape:
@@ -235,17 +239,17 @@ class _Interpreter:
     def _update_statistics(self, op: Operation, operands: list[Any]) -> None:
         """A batch norm in training writes to its statistics, though its schema does not say so."""
         definition = find_definition("aten._native_batch_norm_legit_functional")
-        updated = self._evaluate(definition, operands[:8], 5)[3:]
+        updated = self._evaluate(op, definition, operands[:8], 5)[3:]
         for kind, running, new in zip(op.operand_types[3:5], operands[3:5], updated, strict=True):
             if running is not None and holds_mutable_tensor(kind):
                 running[...] = new
 
     def _evaluate(
-        self, definition: Definition | None, operands: Sequence[Any], count: int
+        self, op: Operation, definition: Definition | None, operands: Sequence[Any], count: int
     ) -> tuple[Any, ...]:
         if definition is None:
             raise Unsupported("this op is not supported")
-        return evaluate(definition, operands, count, self._random)
+        return evaluate(definition, operands, count, self._random, default_float_at(op))
 
 
 def _dtype_of(array: Any) -> DType:

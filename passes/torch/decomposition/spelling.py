@@ -19,7 +19,7 @@ from torchsmelt.dialects.semantics.tracing import Step
 from torchsmelt.dialects.torch import TensorLiteral, build
 from torchsmelt.dialects.torch.types import FLOAT, INT, ListType, TensorType, ValueTensorType
 from torchsmelt.passes.torch.decomposition.size_builder import SizeBuilder
-from torchsmelt.passes.torch.refinement.analysis import BARE_ATTRIBUTE
+from torchsmelt.passes.torch.refinement.attributes import BARE_ATTRIBUTE
 from torchsmelt.passes.torch.refinement.type_facts import type_of
 
 _WITH_NUMBER = ("add", "sub", "mul", "div", "eq", "ne", "lt", "le", "gt", "ge")

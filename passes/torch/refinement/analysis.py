@@ -10,14 +10,12 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, reduce
 from typing import Any, cast
 
-from xdsl.dialects.builtin import StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.diagnostics import CompileError, diagnostic_at
-from torchsmelt.dialects.operators.bare_primitives import BARE
-from torchsmelt.dialects.semantics.definitions import NO_OPERATORS, Definition, find_definition
+from torchsmelt.dialects.semantics.definitions import NO_OPERATORS, Definition
 from torchsmelt.dialects.semantics.facts import UNKNOWN, Fact, TensorFact, exact_key
 from torchsmelt.dialects.semantics.inference import Inference, infer
 from torchsmelt.dialects.semantics.tracing import (
@@ -49,6 +47,11 @@ from torchsmelt.dialects.torch.types import (
 from torchsmelt.passes.general.builder import producer, terminator
 from torchsmelt.passes.general.effects import holds_mutable_tensor, is_frozen
 from torchsmelt.passes.torch.mutation.op_variants import functional_form
+from torchsmelt.passes.torch.refinement.attributes import (
+    default_float_at,
+    definition_of,
+    implicit_operands,
+)
 from torchsmelt.passes.torch.refinement.type_facts import (
     fact_of_literal,
     fact_of_type,
@@ -60,7 +63,6 @@ from torchsmelt.passes.torch.refinement.type_facts import (
 )
 
 STRICT_SHAPES = "torch.assume_strict_symbolic_shapes"
-BARE_ATTRIBUTE = f"smelt.{BARE}"
 
 _CALLS = ("func.call", "func.call_indirect", "prim.CallMethod")
 
@@ -69,20 +71,6 @@ class Contradiction(CompileError):
     """Eager PyTorch would refuse `op`, or would give another type than the one declared."""
 
     op: Operation
-
-
-def definition_of(op: Operation, operators: Mapping[str, Definition]) -> Definition | None:
-    name = op_name(op)
-    return find_definition(f"{name}.{BARE}" if BARE_ATTRIBUTE in op.attributes else name, operators)
-
-
-def implicit_operands(op: Operation) -> tuple[str | int, ...]:
-    """What an op's definition takes after its operands."""
-    if op.name == "torch.prim.NumToTensor.Scalar":
-        dtype = getattr(op.results[0].type, "dtype", None)
-        return (dtype.code,) if dtype else ()
-    message = op.properties.get("message")
-    return (message.data,) if isinstance(message, StringAttr) else ()
 
 
 class Analysis:
@@ -104,7 +92,9 @@ class Analysis:
         self._function = function
         self._operators = operators
         self._symbols = Symbols()
-        self._assumptions = Assumptions(strict_broadcast=STRICT_SHAPES in function.attributes)
+        self._assumptions = Assumptions(
+            default_float_at(function), STRICT_SHAPES in function.attributes
+        )
         self._invariants: dict[Operation, list[Fact]] = {}
         self._failed_branches: dict[Block, Contradiction] = {}
         self._enter(function.body.block)

@@ -18,12 +18,13 @@ from torchsmelt.dialects.semantics.facts import (
     TensorFact,
 )
 from torchsmelt.dialects.semantics.inference import Inference, infer
-from torchsmelt.dialects.semantics.tracing import Rejected
+from torchsmelt.dialects.semantics.tracing import Assumptions, Rejected
 from torchsmelt.dialects.torch import NOT_CONSTANT, constant_value, literal_of, op_name
 from torchsmelt.dialects.torch.types import BOOL, FLOAT, INT, ListType, TensorType
 from torchsmelt.passes.general.builder import producer
 from torchsmelt.passes.general.effects import is_frozen
 from torchsmelt.passes.torch.mutation.aliasing import known_type
+from torchsmelt.passes.torch.refinement.attributes import default_float_at
 from torchsmelt.passes.torch.refinement.type_facts import fact_of_literal
 
 _SIZE_QUERIES = ("aten.size.int", "aten.sym_size.int", "aten.numel", "aten.dim", "aten.len.t")
@@ -50,8 +51,10 @@ class LocalFacts:
     ) -> Inference | None:
         """None if the op has no definition, or eager would raise."""
         definition = find_definition(name)
+        facts = tuple(map(self.fact, operands))
+        assumptions = Assumptions(default_float_at(operands[0].owner if operands else None))
         try:
-            return definition and infer(definition, tuple(map(self.fact, operands)), used)
+            return definition and infer(definition, facts, used, None, assumptions)
         except Rejected:
             return None
 

@@ -27,6 +27,7 @@ from torchsmelt.dialects.torch.types import (
 from torchsmelt.passes.general.builder import Operand, producer
 from torchsmelt.passes.general.rewriter import Rewriter
 from torchsmelt.passes.torch.mutation.aliasing import is_plain_view
+from torchsmelt.passes.torch.refinement.attributes import operator_attributes
 from torchsmelt.passes.torch.refinement.local_inference import LocalFacts
 
 _MOVEMENTS = ("reshape", "permute", "broadcast", "slice", "flip")
@@ -38,7 +39,7 @@ class _NotFolded(Exception):
 
 def evaluate_op(op: Operation, rewriter: Rewriter) -> Sequence[Operand] | None:
     """Replace an op whose results are constants, tiny or uniform tensors, or its own operands."""
-    if not _is_promising(op):
+    if not _is_promising(op) or operator_attributes(op):
         return None
     facts = LocalFacts()
     inference = facts.infer(op_name(op), op.operands, (True,) * len(op.results))

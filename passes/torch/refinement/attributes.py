@@ -1,0 +1,87 @@
+"""The attributes that bear on what an op means: its own, and those of its function."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from xdsl.dialects import builtin
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Block, Operation
+
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.scalar_types import dtype_of
+from torchsmelt.dialects.diagnostics import error_at
+from torchsmelt.dialects.operators.bare_primitives import BARE
+from torchsmelt.dialects.semantics.definitions import Definition, WithAttributes, find_definition
+from torchsmelt.dialects.semantics.promotion import DEFAULT_FLOAT
+from torchsmelt.dialects.torch import TensorLiteral, op_name
+
+DEFAULT_DTYPE = "smelt.default_dtype"
+"""On a function: the float type that `torch.get_default_dtype()` gave when it was captured."""
+
+BARE_ATTRIBUTE = f"smelt.{BARE}"
+
+
+def default_float_at(place: Operation | Block | None) -> DType:
+    """The default float of the function that is, or that holds, `place`."""
+    while place is not None and type(place) is not FuncOp:
+        place = place.parent_op()
+    if place is None or (stated := place.attributes.get(DEFAULT_DTYPE)) is None:
+        return DEFAULT_FLOAT
+    if not (dtype := dtype_of(stated)) or not dtype.is_floating_point:
+        raise error_at(place, f"{DEFAULT_DTYPE} must be f16, bf16, f32 or f64, got {stated}")
+    return dtype
+
+
+def definition_of(op: Operation, operators: Mapping[str, Definition]) -> Definition | None:
+    """An op's definition. That of a `torch.operator` gets the op's attributes as keywords."""
+    name = f"{op_name(op)}.{BARE}" if BARE_ATTRIBUTE in op.attributes else op_name(op)
+    definition = find_definition(name, operators)
+    if definition is None or not (given := operator_attributes(op)):
+        return definition
+    return WithAttributes(definition, {key: _python_value(op, key, x) for key, x in given.items()})
+
+
+def operator_attributes(op: Operation) -> dict[str, Attribute]:
+    """The attributes of a `torch.operator`, but for its name and the compiler's own marks."""
+    if op.name != "torch.operator":
+        return {}
+    given = {key: x for key, x in op.properties.items() if key != "name"} | op.attributes
+    return {key: x for key, x in given.items() if not key.startswith("smelt.")}
+
+
+def implicit_operands(op: Operation) -> tuple[str | int, ...]:
+    """What an op's definition takes after its operands."""
+    if op.name == "torch.prim.NumToTensor.Scalar":
+        dtype = getattr(op.results[0].type, "dtype", None)
+        return (dtype.code,) if dtype else ()
+    message = op.properties.get("message") if op.name == "torch.runtime.assert" else None
+    return (message.data,) if isinstance(message, builtin.StringAttr) else ()
+
+
+def _python_value(op: Operation, key: str, attribute: Attribute) -> Any:
+    """An attribute in the form that a constant operand has, or as a numpy array."""
+    match attribute:
+        case builtin.IntegerAttr() if attribute.type == builtin.i1:
+            return bool(attribute.value.data)
+        case builtin.IntegerAttr() | builtin.FloatAttr():
+            return attribute.value.data
+        case builtin.StringAttr():
+            return attribute.data
+        case builtin.UnitAttr():
+            return True
+        case builtin.ArrayAttr():
+            return tuple(map(partial(_python_value, op, key), attribute.data))
+        case builtin.DenseArrayBase():
+            return tuple(attribute.get_values())
+        case TensorLiteral() if attribute.array is not None:
+            return attribute.array
+    if dtype := dtype_of(attribute):
+        return dtype
+    raise error_at(
+        op,
+        f"the attribute `{key}` cannot be passed to the op's definition",
+        "a number, bool, string, element type or dense tensor can, and so can an array of them",
+    )
