@@ -15,8 +15,8 @@ from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.text import parse
 from torchsmelt.dialects.text.weights import map_weights, write_weights
-from torchsmelt.dialects.torch.literal_text import Blob
 from torchsmelt.dialects.torch.literals import TensorLiteral
+from torchsmelt.dialects.torch.literals.parsing import Blob
 from torchsmelt.options import Options
 from torchsmelt.storage.sources import ModuleSource, Source, text_and_weights
 

@@ -16,9 +16,9 @@ from xdsl.dialects.builtin import ModuleOp
 from torchsmelt.dialects.core.arrays import Array, bytes_of
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.text import parse, parse_file, verify
-from torchsmelt.dialects.text.printer import ModulePrinter, Options
-from torchsmelt.dialects.torch.literal_text import Blob
+from torchsmelt.dialects.text.printing.printer import ModulePrinter, PrintOptions
 from torchsmelt.dialects.torch.literals import TensorLiteral
+from torchsmelt.dialects.torch.literals.parsing import Blob
 from torchsmelt.passes.manager.module_hash import ModuleHasher, module_hash
 
 Source: TypeAlias = "ModuleSource | FileSource"
@@ -125,7 +125,7 @@ def source_of(
 
 def text_and_weights(module: ModuleOp) -> tuple[str, dict[str, TensorLiteral]]:
     """The module's text, with its places, and the resources that the text only names."""
-    printer = ModulePrinter(module, Options(debuginfo=True, resources=False))
+    printer = ModulePrinter(module, PrintOptions(debuginfo=True, resources=False))
     return "".join(printer.render()), printer.resources
 
 

@@ -10,12 +10,12 @@ from xdsl.ir import Operation
 
 from torchsmelt.dialects.core.caching import collector_paused
 from torchsmelt.dialects.text.context import new_context
-from torchsmelt.dialects.text.parser import ModuleParser
-from torchsmelt.dialects.text.printer import ModulePrinter, Options
+from torchsmelt.dialects.text.parsing.modules import ModuleParser
+from torchsmelt.dialects.text.printing.printer import ModulePrinter, PrintOptions
 from torchsmelt.dialects.text.source import Contents, read_contents, read_text, split_hex
 from torchsmelt.dialects.text.verifier import verify
 from torchsmelt.dialects.text.weights import map_weights, write_weights
-from torchsmelt.dialects.torch.literal_text import Blob, Blobs
+from torchsmelt.dialects.torch.literals.parsing import Blob, Blobs
 
 __all__ = [
     "new_context",
@@ -68,20 +68,22 @@ def to_text(
     `elide_resources` characters. Without `resources`, all keep their names but not their data.
     With `local_scope`, nothing is printed outside the op: no aliases and no resources.
     """
-    options = Options(generic, debuginfo, elide_elements, elide_resources, resources, local_scope)
+    options = PrintOptions(
+        generic, debuginfo, elide_elements, elide_resources, resources, local_scope
+    )
     return "".join(ModulePrinter(module, options).render())
 
 
 def write_text(module: Operation, stream: IO[bytes], **options: Any) -> None:
     """As `to_text`, but a few megabytes at a time."""
     stream.writelines(
-        piece.encode() for piece in ModulePrinter(module, Options(**options)).render()
+        piece.encode() for piece in ModulePrinter(module, PrintOptions(**options)).render()
     )
 
 
 def save_weights(module: Operation, path: str | Path) -> None:
     """Write the module's resources to a .safetensors file, under the names that its text uses."""
-    printer = ModulePrinter(module, Options(elide_elements=0))
+    printer = ModulePrinter(module, PrintOptions(elide_elements=0))
     printer.print_op(module)
     write_weights(printer.resources, path)
 

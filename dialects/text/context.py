@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import Builtin
 from xdsl.dialects.func import Func
 from xdsl.ir import Dialect, Operation
 
-from torchsmelt.dialects.torch.indirect_calls import CallIndirectOp, FunctionConstantOp
+from torchsmelt.dialects.text.functions import CallIndirectOp, FunctionConstantOp
 from torchsmelt.dialects.torch.ops import op_class
 from torchsmelt.dialects.torch.types import TYPES, SparseEncoding
 

@@ -1,26 +1,75 @@
-"""MLIR's syntax for modules, functions, calls and returns, where xDSL's differs or is slow."""
+"""MLIR's modules, functions, calls and returns, where xDSL's differ, are slow or are missing."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp, SymbolRefAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, BlockArgument, Operation, Region
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
 
-from torchsmelt.dialects.torch.syntax import syntax
-
-if TYPE_CHECKING:
-    from torchsmelt.dialects.text.parser import ModuleParser
+from torchsmelt.dialects.torch.syntax import compile_syntax
 
 _Entry = tuple[Attribute, dict[str, Attribute]]
-_RETURN = "{attributes}{ operands}{ : types}"
+_RETURN = compile_syntax("{attributes}{ operands}{ : types}")
 
 
-def _parse_function(parser: ModuleParser) -> Operation:
+@irdl_op_definition
+class FunctionConstantOp(IRDLOperation):
+    """A function as a value. TorchScript calls free functions through it."""
+
+    name = "func.constant"
+    value = prop_def(SymbolRefAttr)
+    result = result_def(FunctionType)
+    traits = traits_def(Pure())
+    assembly_format = "attr-dict $value `:` type($result)"
+
+
+@irdl_op_definition
+class CallIndirectOp(IRDLOperation):
+    name = "func.call_indirect"
+    callee = operand_def(FunctionType)
+    arguments = var_operand_def()
+    outputs = var_result_def()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        position, callee = parser.pos, parser.parse_unresolved_operand()
+        arguments, attributes = parser.parse_op_args_list(), parser.parse_optional_attr_dict()
+        parser.parse_characters(":")
+        kind = parser.parse_function_type()
+        operands = parser.resolve_operands([callee, *arguments], [kind, *kind.inputs], position)
+        return cls.create(operands=operands, result_types=kind.outputs.data, attributes=attributes)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_operand(self.callee)
+        printer.print_operands(self.arguments)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_attribute(self.callee.type)
+
+    def verify_(self) -> None:
+        if self.callee.type != FunctionType.from_lists(self.arguments.types, self.result_types):
+            raise VerifyException(f"the operands and results do not fit {self.callee.type}")
+
+
+def _parse_function(parser: Parser) -> Operation:
     visibility, name = parser.parse_optional_visibility_keyword(), parser.parse_symbol_name()
     arguments: list[Parser.Argument] = []
 
@@ -43,7 +92,6 @@ def _parse_function(parser: ModuleParser) -> Operation:
     if len(arguments) not in (0, len(inputs)):
         parser.raise_error("either all arguments have names, or none")
     body = parser.parse_optional_region(arguments)
-    parser.require_all_defined()
     properties: dict[str, Attribute] = {
         "sym_name": name,
         "function_type": FunctionType.from_lists([t for t, _ in inputs], [t for t, _ in outputs]),
@@ -60,8 +108,8 @@ def _parse_function(parser: ModuleParser) -> Operation:
     return FuncOp.create(properties=properties, attributes=others, regions=regions)
 
 
-def _parse_return(parser: ModuleParser) -> Operation:
-    parts = syntax(_RETURN).parse(parser)
+def _parse_return(parser: Parser) -> Operation:
+    parts = _RETURN.parse(parser)
     return ReturnOp.create(operands=parts.values, attributes=parts.attributes)
 
 
@@ -106,12 +154,12 @@ def _print_function(printer: Printer, op: FuncOp) -> None:
         printer.print_region(op.body, print_entry_block_args=False, print_empty_block=False)
 
 
-PARSERS: dict[str, Callable[[ModuleParser], Operation]] = {
+PARSERS: dict[str, Callable[[Parser], Operation]] = {
     "func.func": _parse_function,
     "func.return": _parse_return,
 }
 PRINTERS: dict[str, Callable[[Printer, Any], None]] = {
     "builtin.module": _print_module,
     "func.func": _print_function,
-    "func.return": syntax(_RETURN).print,
+    "func.return": _RETURN.print,
 }

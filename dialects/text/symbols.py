@@ -12,7 +12,7 @@ from torchsmelt.dialects.diagnostics import Diagnostic, error_at
 from torchsmelt.dialects.torch.types import NnModuleType, is_subtype
 
 
-class Symbols:
+class SymbolTable:
     def __init__(self, module: ModuleOp) -> None:
         self._ops: dict[str, Operation] = {}
         for op in module.ops:
@@ -30,25 +30,25 @@ class Symbols:
         return found
 
 
-def _function_use(op: Operation, symbols: Symbols, key: str, used_as: Attribute) -> None:
+def _function_use(op: Operation, symbols: SymbolTable, key: str, used_as: Attribute) -> None:
     function = symbols.find(op, op.properties.get(key), "func.func")
     if function.function_type != used_as:
         name, declared = op.properties[key], function.function_type
         raise error_at(op, f"{name} has the type {declared}, but is used as {used_as}")
 
 
-def _call(op: Operation, symbols: Symbols) -> None:
+def _call(op: Operation, symbols: SymbolTable) -> None:
     _function_use(op, symbols, "callee", FunctionType.from_lists(op.operand_types, op.result_types))
 
 
-def _method(op: Any, symbols: Symbols) -> None:
+def _method(op: Any, symbols: SymbolTable) -> None:
     function = symbols.find(op, op.properties["function"], "func.func")
     receiver = NnModuleType(op.parent_op().properties["sym_name"].data)
     if function.is_declaration or function.function_type.inputs.data[:1] != (receiver,):
         raise error_at(op, f"the function must have a body, and take a {receiver} first")
 
 
-def _class(op: Any, symbols: Symbols) -> None:
+def _class(op: Any, symbols: SymbolTable) -> None:
     names = set()
     for member in list(op.regions[0].ops)[:-1]:
         if member.name not in ("torch.attr", "torch.method"):
@@ -58,7 +58,7 @@ def _class(op: Any, symbols: Symbols) -> None:
         names.add(name)
 
 
-def _instance(op: Any, symbols: Symbols) -> None:
+def _instance(op: Any, symbols: SymbolTable) -> None:
     declared = symbols.find(op, SymbolRefAttr(op.results[0].type.class_name), "torch.class_type")
     attributes = [member for member in declared.regions[0].ops if member.name == "torch.attr"]
     slots = list(op.regions[0].ops)[:-1]
@@ -70,18 +70,18 @@ def _instance(op: Any, symbols: Symbols) -> None:
             raise error_at(slot, f"expected the slot {name}, of type {kind}")
 
 
-def _slot_use(op: Operation, symbols: Symbols) -> None:
+def _slot_use(op: Operation, symbols: SymbolTable) -> None:
     symbols.find(op, op.properties["slot"], "torch.global_slot")
 
 
-def _initial_slots(op: Any, symbols: Symbols) -> None:
+def _initial_slots(op: Any, symbols: SymbolTable) -> None:
     for name, value in zip(op.properties["slotSymNames"], op.operands, strict=True):
         bound = symbols.find(op, name, "torch.global_slot").properties["typeBound"]
         if not is_subtype(value.type, bound):
             raise error_at(op, f"{name} holds a {bound}, not a {value.type}")
 
 
-SYMBOL_RULES: dict[str, Callable[[Any, Symbols], None]] = {
+SYMBOL_RULES: dict[str, Callable[[Any, SymbolTable], None]] = {
     "func.call": _call,
     "func.constant": lambda op, symbols: _function_use(op, symbols, "value", op.results[0].type),
     "torch.class_type": _class,

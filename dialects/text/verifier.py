@@ -13,19 +13,18 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, error_at
-from torchsmelt.dialects.text.symbols import SYMBOL_RULES, Symbols
+from torchsmelt.dialects.text.symbols import SYMBOL_RULES, SymbolTable
 from torchsmelt.dialects.torch import TorchOp
-from torchsmelt.dialects.torch.verification import verify_torch_op
 
 _VISIBILITIES = ("public", "private", "nested")
 
 
 def verify(root: Operation) -> None:
     """Raise a CompileError at the first op that is not well formed."""
-    _Verifier().verify(root)
+    _ModuleVerifier().verify(root)
 
 
-class _Verifier:
+class _ModuleVerifier:
     def __init__(self) -> None:
         self._visible: set[SSAValue] = set()
         self._terminators: dict[type[Operation], bool] = {}
@@ -56,7 +55,7 @@ class _Verifier:
         for region in op.regions:
             self._verify_region(op, region)
         if isinstance(op, ModuleOp):
-            symbols = Symbols(op)
+            symbols = SymbolTable(op)
             for user in self._symbol_users:
                 SYMBOL_RULES[user.name](user, symbols)
         self._visible, self._symbol_users = outer_values, outer_users
@@ -181,5 +180,5 @@ _OWN_RULES: dict[str, Callable[[Any], None]] = {
     "func.call": _verify_call,
     "func.func": _verify_function,
     "func.return": _verify_return,
-    "torch": verify_torch_op,
+    "torch": TorchOp.verify_,
 }

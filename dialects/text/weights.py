@@ -12,8 +12,8 @@ from typing import Any
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.text.output_files import atomic_output
-from torchsmelt.dialects.torch.literal_text import Blob
 from torchsmelt.dialects.torch.literals import TensorLiteral
+from torchsmelt.dialects.torch.literals.parsing import Blob
 
 _LENGTH_BYTES = 8
 _ALIGNMENT = 64

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr, StringAttr
 from xdsl.ir import (
     Attribute,
     Block,
+    Dialect,
     Operation,
     OpResult,
     OpTraits,
@@ -33,9 +34,9 @@ from xdsl.traits import (
 
 from torchsmelt.dialects.torch import types
 from torchsmelt.dialects.torch.schemas import Schema, find_schema, parse_schema, schema_names
-from torchsmelt.dialects.torch.signatures import SIMPLE_TYPES, mismatch
 from torchsmelt.dialects.torch.structure import DEFAULT_SYNTAX, STRUCTURES, Structure
-from torchsmelt.dialects.torch.syntax import Syntax, syntax
+from torchsmelt.dialects.torch.syntax import Syntax, compile_syntax
+from torchsmelt.dialects.torch.verification import SIMPLE_TYPES, mismatch, verify_op
 
 _OTHER_DIALECTS = ("arith.", "builtin.", "cf.", "func.", "kernel.", "loop.", "memory.", "scf.")
 _MUTABLE = (types.NonValueTensorType, types.ListType, types.DictType, types.NnModuleType)
@@ -50,7 +51,6 @@ class TorchOp(Operation):
     schema: ClassVar[Schema | None]
     structure: ClassVar[Structure | None]
     syntax: ClassVar[Syntax]
-    property_kinds: ClassVar[Mapping[str, str]] = {}
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
@@ -106,9 +106,7 @@ class TorchOp(Operation):
         self.syntax.print(printer, self)
 
     def verify_(self) -> None:
-        from torchsmelt.dialects.torch.verification import verify_torch_op
-
-        verify_torch_op(self)
+        verify_op(self, self.signature, self.structure)
 
 
 class _Effects(MemoryEffect):
@@ -201,17 +199,20 @@ def op_names() -> list[str]:
     return sorted({*STRUCTURES, *schema_names()})
 
 
+def torch_dialect() -> Dialect:
+    """The whole dialect at once, for tools that cannot look ops up as they meet them."""
+    return Dialect("torch", [_op_class(name) for name in op_names()], list(types.TYPES.values()))
+
+
 @cache
 def _op_class(name: str) -> type[TorchOp]:
     structure, schema = STRUCTURES.get(name), find_schema(name)
     traits: list[OpTrait] = [_Effects()]
     members: dict[str, object] = {"name": f"torch.{name}", "short_name": name}
     members |= {"schema": schema, "structure": structure, "signature": schema}
-    members["syntax"] = syntax(DEFAULT_SYNTAX if structure is None else structure.syntax or "")
+    members["syntax"] = structure.format if structure else compile_syntax(DEFAULT_SYNTAX)
     if structure:
         members["signature"] = parse_schema(name, structure.signature)
-        unwritten = dict(entry.split("=") for entry in structure.properties)
-        members["property_kinds"] = syntax(structure.syntax or "").properties | unwritten
         if structure.syntax is None:
             members["print"] = Operation.print
         if name in ("prim.If", "prim.Loop"):

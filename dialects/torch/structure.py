@@ -7,6 +7,9 @@ and `MutableTensor` where only one kind of tensor will do.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+
+from torchsmelt.dialects.torch.syntax import Syntax, compile_syntax
 
 DEFAULT_SYNTAX = "{ operands}{attributes} :{ types}{ -> results}"
 _YIELD = "{attributes}{ operands}{ : types}"
@@ -27,6 +30,14 @@ class Structure:
     """Those, written "name=kind", that the syntax does not show."""
     has_effects: bool = False
     """Whether the op matters even if its results are unused. One with no results always does."""
+
+    @cached_property
+    def format(self) -> Syntax:
+        return compile_syntax(self.syntax or "")
+
+    @cached_property
+    def property_kinds(self) -> dict[str, str]:
+        return self.format.properties | dict(entry.split("=") for entry in self.properties)
 
 
 def _calculation(kind: str) -> dict[str, Structure]:

@@ -29,8 +29,8 @@ from xdsl.ir import Attribute, Operation, Region, SSAValue, TypeAttribute
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
-from torchsmelt.dialects.torch.literal_text import parse_literal
 from torchsmelt.dialects.torch.literals import TensorLiteral
+from torchsmelt.dialects.torch.literals.parsing import parse_literal
 from torchsmelt.dialects.torch.shape_maps import ShapeMap
 
 _PIECE = re.compile(r"\{(?!\{)([ :>-]*)(\w+)(?:=(\w+))?\}|((?:\{\{|\}\}|[^{}])+)")
@@ -52,7 +52,7 @@ class Parts:
         return [operand for operand in self.operands if not isinstance(operand, UnresolvedOperand)]
 
 
-class _Progress:
+class _Unprinted:
     """What remains to be printed of an op."""
 
     def __init__(self, op: Operation) -> None:
@@ -70,7 +70,7 @@ class _Progress:
 
 class _Field(NamedTuple):
     parse: Callable[[Parser, Parts], object]
-    select: Callable[[_Progress], Sequence[Any]]
+    select: Callable[[_Unprinted], Sequence[Any]]
     print: Callable[[Printer, Any], object]
     """Prints one of the selected items."""
 
@@ -108,7 +108,7 @@ class Syntax:
         return parts
 
     def print(self, printer: Printer, op: Operation) -> None:
-        progress = _Progress(op)
+        progress = _Unprinted(op)
         for before, _, slot in self._pieces:
             if slot is None:
                 printer.print_string(before)
@@ -120,7 +120,7 @@ class Syntax:
 
 
 @cache
-def syntax(text: str) -> Syntax:
+def compile_syntax(text: str) -> Syntax:
     return Syntax(text)
 
 
@@ -220,7 +220,7 @@ def _region_field(print_terminator: bool) -> _Field:
 _FIELDS = {
     # Operands whose types come later, in the same order.
     "operand": _Field(_parse_operand, lambda progress: progress.take(1), _print_value),
-    "operands": _Field(_parse_operands, _Progress.take, _print_value),
+    "operands": _Field(_parse_operands, _Unprinted.take, _print_value),
     "first_half": _Field(_parse_operands, lambda p: p.take(len(p.operands) // 2), _print_value),
     # Operands whose types are not written.
     "value": _Field(_parse_value, lambda progress: progress.take(1, typed=False), _print_value),
@@ -271,7 +271,7 @@ def _property(name: str, kind_name: str, optional: bool) -> _Field:
         elif not optional:
             parser.raise_error(f"expected {kind.description}", position)
 
-    def select(progress: _Progress) -> Sequence[Attribute]:
+    def select(progress: _Unprinted) -> Sequence[Attribute]:
         return [progress.op.properties[name]] if name in progress.op.properties else ()
 
     return _Field(parse, select, kind.print)

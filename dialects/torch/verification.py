@@ -3,39 +3,101 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
-from xdsl.ir import Attribute, OpResult
+from xdsl.ir import Attribute, Operation, OpResult
 from xdsl.utils.exceptions import VerifyException
 
 from torchsmelt.dialects.torch import types
-from torchsmelt.dialects.torch.ops import TorchOp, op_name
-from torchsmelt.dialects.torch.signatures import mismatch
+from torchsmelt.dialects.torch.schemas import Argument, Schema
 from torchsmelt.dialects.torch.structure import Structure
 from torchsmelt.dialects.torch.syntax import PROPERTY_KINDS
-from torchsmelt.dialects.torch.types import are_compatible, is_subtype
+from torchsmelt.dialects.torch.types import TensorType, are_compatible, is_subtype
+
+SIMPLE_TYPES: dict[str, Attribute] = {
+    **dict.fromkeys(("int", "ScalarType", "Layout", "MemoryFormat", "QScheme"), types.INT),
+    "Device": types.DEVICE,
+    "Generator": types.GENERATOR,
+    "LinearParams": types.LINEAR_PARAMS,
+    "NoneType": types.NONE,
+    "Scalar": types.NUMBER,
+    "bool": types.BOOL,
+    "float": types.FLOAT,
+    "str": types.STR,
+}
+_CLASSES: dict[str, type[Attribute]] = {
+    "Dict": types.DictType,
+    "Module": types.NnModuleType,
+    "MutableTensor": types.NonValueTensorType,
+    "Tensor": TensorType,
+    "Tuple": types.TupleType,
+    "ValueTensor": types.ValueTensorType,
+}
 
 
-def verify_torch_op(op: TorchOp) -> None:
+def verify_op(op: Operation, signature: Schema, structure: Structure | None) -> None:
     """Raise VerifyException if the op is wrong in itself. The ops inside it are not looked at."""
-    if op.structure:
-        _verify_structure(op, op.structure)
+    if structure:
+        _verify_structure(op, structure)
     elif op.regions:
         raise VerifyException("expected no regions")
     if op._successors:
         raise VerifyException("expected no successors")
     operands = tuple([operand.type for operand in op._operands])
     results = tuple([result.type for result in op.results])
-    if complaint := mismatch(op.signature, operands, results, op.short_name == "operator"):
-        raise VerifyException(complaint, *[f"its schema is {op.signature}"] * (not op.structure))
-    if rule := _RULES.get(op.short_name):
+    if complaint := mismatch(signature, operands, results, op.name == "torch.operator"):
+        raise VerifyException(complaint, *[f"its schema is {signature}"] * (not structure))
+    if rule := _RULES.get(signature.name):
         rule(op)
 
 
-def _verify_structure(op: TorchOp, structure: Structure) -> None:
-    for name, kind in op.property_kinds.items():
+@lru_cache(maxsize=8192)
+def mismatch(
+    schema: Schema, operands: tuple[Attribute, ...], results: tuple[Attribute, ...], loose: bool
+) -> str | None:
+    """What is wrong with these types, if anything. A `torch.operator` is held to them loosely."""
+    sides = [("operand", schema.arguments, operands, schema.more_arguments)]
+    # An importer may spread a list over the results of a torch.operator.
+    if not (loose and any(result.is_list for result in schema.results)):
+        sides.append(("result", schema.results, results, schema.more_results))
+    for role, declared, found, more in sides:
+        if len(found) < len(declared) or (len(found) > len(declared) and not more):
+            amount = f"{'at least ' * more}{len(declared)} {role}{'s' * (len(declared) != 1)}"
+            return f"expected {amount}, got {len(found)}"
+        for position, (argument, kind) in enumerate(zip(declared, found, strict=False)):
+            if not _accepts(_widened(argument, role), kind, loose):
+                name = f" ({argument.name})" if argument.name else ""
+                return f"{role} {position}{name} must be {argument.type}, got {kind}"
+        for position, kind in enumerate(found):
+            if not loose and not isinstance(kind, types.TorchType):
+                return f"{role} {position} must have a torch type, got {kind}"
+    return None
+
+
+def _widened(argument: Argument, role: str) -> str:
+    """A tensor result that was not asked for, such as a masked gradient, may be None."""
+    return "Tensor?" if role == "result" and argument.type == "Tensor" else argument.type
+
+
+def _accepts(declared: str, kind: Attribute, loose: bool) -> bool:
+    """If `loose`, a number may stand for any other or for a tensor, as it may in Python."""
+    if declared.endswith("?"):
+        inner = kind.element if isinstance(kind, types.OptionalType) else kind
+        return inner == types.NONE or _accepts(declared[:-1], inner, loose)
+    if declared.endswith("[]"):
+        return isinstance(kind, types.ListType) and _accepts(declared[:-2], kind.element, loose)
+    if loose and declared in ("Tensor", "float", "int", "bool") and is_subtype(kind, types.NUMBER):
+        return True
+    if declared in SIMPLE_TYPES:
+        return is_subtype(kind, SIMPLE_TYPES[declared])
+    return isinstance(kind, _CLASSES.get(declared.partition("(")[0], Attribute))
+
+
+def _verify_structure(op: Operation, structure: Structure) -> None:
+    for name, kind in structure.property_kinds.items():
         value = op.properties.get(name)
-        if value is None and name in op.syntax.optional_properties:
+        if value is None and name in structure.format.optional_properties:
             continue
         if not PROPERTY_KINDS[kind].accepts(value):
             raise VerifyException(f"'{name}' must be {PROPERTY_KINDS[kind].description}")
@@ -43,7 +105,7 @@ def _verify_structure(op: TorchOp, structure: Structure) -> None:
         (parent := op.parent_op()) and parent.name == f"torch.{structure.parent}"
     ):
         raise VerifyException(f"must be directly inside a torch.{structure.parent}")
-    if op.short_name == "operator":
+    if op.name == "torch.operator":
         return
     if len(op.regions) != len(structure.terminators):
         raise VerifyException(
@@ -53,7 +115,7 @@ def _verify_structure(op: TorchOp, structure: Structure) -> None:
         last = region.block.last_op if len(region.blocks) == 1 else None
         if last is None or last.name != f"torch.{terminator}":
             raise VerifyException(f"expected a region of one block that ends in torch.{terminator}")
-        if region.block.args and op.short_name != "prim.Loop":
+        if region.block.args and op.name != "torch.prim.Loop":
             raise VerifyException("expected a region without arguments")
 
 
@@ -71,13 +133,13 @@ def _yielded(op: Any, region: int = 0) -> Sequence[Attribute]:
     return kinds
 
 
-def _branches(op: TorchOp) -> None:
+def _branches(op: Operation) -> None:
     for region in range(2):
         yielded, results = _yielded(op, region), op.result_types
         _require(yielded == results, "a branch yields {}, but the results are {}", yielded, results)
 
 
-def _loop(op: TorchOp) -> None:
+def _loop(op: Operation) -> None:
     results, arguments = op.result_types, tuple(op.regions[0].block.arg_types)
     _require(arguments[:1] == (types.INT,), "the body's first argument must be a !torch.int")
     carried = {
@@ -89,7 +151,7 @@ def _loop(op: TorchOp) -> None:
         _require(kinds == results, "the loop {} {}, but the results are {}", verb, kinds, results)
 
 
-def _calculation(op: TorchOp) -> None:
+def _calculation(op: Operation) -> None:
     counts = {len(_yielded(op, region)) for region in range(2)}
     _require(counts == {len(op.results)}, "each region must yield one value for each result")
 
@@ -110,7 +172,7 @@ def _dictionary(op: Any) -> None:
 
 def _literal(op: Any) -> None:
     held, kind = op.properties["value"].type, op.results[0].type
-    fits = held == kind if op.short_name == "vtensor.literal" else are_compatible(held, kind)
+    fits = held == kind if op.name == "torch.vtensor.literal" else are_compatible(held, kind)
     _require(fits, "the value is a {}, but the result is a {}", held, kind)
 
 
@@ -120,8 +182,8 @@ def _same_sizes(op: Any) -> None:
     _require(same, "{} and {} must have the same sizes and dtype", first, second)
 
 
-def _cast(is_allowed: Callable[[Any, Any], bool]) -> Callable[[TorchOp], None]:
-    def rule(op: TorchOp) -> None:
+def _cast(is_allowed: Callable[[Any, Any], bool]) -> Callable[[Operation], None]:
+    def rule(op: Operation) -> None:
         source, target = op.operands[0].type, op.results[0].type
         _require(is_allowed(source, target), "cannot cast {} to {}", source, target)
 
@@ -131,7 +193,7 @@ def _cast(is_allowed: Callable[[Any, Any], bool]) -> Callable[[TorchOp], None]:
 def _binding(op: Any) -> None:
     (tensor, *symbols), shape = op.operands, op.properties["shape_expressions"]
     for symbol in symbols:
-        is_symbol = isinstance(symbol, OpResult) and op_name(symbol.op) == "symbolic_int"
+        is_symbol = isinstance(symbol, OpResult) and symbol.op.name == "torch.symbolic_int"
         _require(is_symbol, "each symbol must come from a torch.symbolic_int")
     count, rank = shape.symbol_count, len(shape.formulas)
     _require(count == len(symbols), "the map takes {} symbols, not {}", count, len(symbols))

@@ -67,7 +67,7 @@ def copy_block(
     return copies, [values.get(operand, operand) for operand in last.operands]
 
 
-class _Extent(NamedTuple):
+class _InlinedSize(NamedTuple):
     """How large a function is once all its calls are inlined."""
 
     ops: int
@@ -77,7 +77,7 @@ class _Extent(NamedTuple):
 class _CallGraph:
     def __init__(self, functions: dict[str, FuncOp]) -> None:
         self._functions = functions
-        self._extents: dict[FuncOp, _Extent] = {}
+        self._extents: dict[FuncOp, _InlinedSize] = {}
 
     def callee(self, call: CallOp) -> FuncOp:
         return self._functions[call.callee.root_reference.data]
@@ -97,7 +97,7 @@ class _CallGraph:
             if _nesting(call) + extent.nesting >= MAX_NESTING:
                 raise error_at(call, f"inlining would nest regions more than {MAX_NESTING} deep")
 
-    def _extent(self, function: FuncOp) -> _Extent:
+    def _extent(self, function: FuncOp) -> _InlinedSize:
         path = {function: self.calls_in(function)}
         while function not in self._extents:
             current = next(reversed(path))
@@ -112,13 +112,13 @@ class _CallGraph:
                 path[callee] = self.calls_in(callee)
         return self._extents[function]
 
-    def _measure(self, function: FuncOp) -> _Extent:
+    def _measure(self, function: FuncOp) -> _InlinedSize:
         ops = list(function.body.walk())
         count, nesting = len(ops), max(map(_nesting, ops))
         for call in self.calls_in(function):
             inner = self._extents[self.callee(call)]
             count, nesting = count + inner.ops, max(nesting, _nesting(call) + inner.nesting)
-        return _Extent(count, nesting)
+        return _InlinedSize(count, nesting)
 
 
 def _nesting(op: Operation) -> int:

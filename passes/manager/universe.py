@@ -16,7 +16,7 @@ _DIALECTS = ("torch", "kernel", "loop", "memory")
 
 def _load_dialect(name: str) -> Dialect:
     from torchsmelt.dialects.text import new_context
-    from torchsmelt.dialects.torch.dialect import torch_dialect
+    from torchsmelt.dialects.torch.ops import torch_dialect
 
     return torch_dialect() if name == "torch" else new_context().get_dialect(name)
 

@@ -16,7 +16,7 @@ from torchsmelt.dialects.torch import (
     literal,
     literal_of,
 )
-from torchsmelt.dialects.torch.dense import can_store
+from torchsmelt.dialects.torch.literals.dense import can_store
 
 STORED = [dtype for dtype in DType if can_store(dtype)]
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from xdsl.ir import BuiltinAttribute
 
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.torch.dense import spell_elements
+from torchsmelt.dialects.torch.literals.dense import spell_elements
 from torchsmelt.dialects.torch.types import PlainAttribute, ValueTensorType
 
 if TYPE_CHECKING:

@@ -21,12 +21,12 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.printer import Printer
 
-from torchsmelt.dialects.text.aliases import Aliases
 from torchsmelt.dialects.text.functions import PRINTERS
-from torchsmelt.dialects.text.names import Names
-from torchsmelt.dialects.torch.floats import PRECISIONS, narrow_nan, spell_float
-from torchsmelt.dialects.torch.literal_text import from_xdsl
+from torchsmelt.dialects.text.printing.aliases import Aliases
+from torchsmelt.dialects.text.printing.names import Names
 from torchsmelt.dialects.torch.literals import ELIDED, TensorLiteral
+from torchsmelt.dialects.torch.literals.floats import PRECISIONS, narrow_nan, spell_float
+from torchsmelt.dialects.torch.literals.parsing import from_xdsl
 from torchsmelt.dialects.torch.shape_maps import ShapeMap, spell_affine_map
 from torchsmelt.dialects.torch.strings import identifier_or_quoted, quoted
 from torchsmelt.dialects.torch.types import ContainerType, SparseEncoding, TensorType, TorchType
@@ -36,7 +36,7 @@ _ALIAS_STEMS = {AffineMapAttr: "map", ShapeMap: "map", SparseEncoding: "sparse"}
 
 
 @dataclass(frozen=True)
-class Options:
+class PrintOptions:
     generic: bool = False
     debuginfo: bool = False
     elide_elements: int | None = None
@@ -48,7 +48,7 @@ class Options:
 class ModulePrinter(Printer):
     """Prints one op, with the aliases and resources that it uses."""
 
-    def __init__(self, root: Operation, options: Options) -> None:
+    def __init__(self, root: Operation, options: PrintOptions) -> None:
         super().__init__(StringIO(), options.generic, print_debuginfo=options.debuginfo)
         self.root, self.options = root, options
         self.resources: dict[str, TensorLiteral] = {}

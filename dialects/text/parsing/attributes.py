@@ -28,10 +28,10 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
 from torchsmelt.dialects.core.limits import MAX_ALIAS_GROWTH, MAX_NESTING
 from torchsmelt.dialects.diagnostics import file_location
-from torchsmelt.dialects.text.lexer import STRING, SUFFIX, Lexer, LightToken
+from torchsmelt.dialects.text.parsing.lexer import STRING, SUFFIX, Lexer, LightToken
 from torchsmelt.dialects.text.source import RESOURCE_HEADER_DIGITS
-from torchsmelt.dialects.torch.floats import PRECISIONS, widen_nan
-from torchsmelt.dialects.torch.literal_text import Blob, Blobs, parse_literal
+from torchsmelt.dialects.torch.literals.floats import PRECISIONS, widen_nan
+from torchsmelt.dialects.torch.literals.parsing import Blob, Blobs, parse_literal
 from torchsmelt.dialects.torch.shape_maps import ShapeMap
 from torchsmelt.dialects.torch.strings import unquoted
 
@@ -44,7 +44,7 @@ _LOCATION_ALIAS = re.compile(rf"^[ \t]*(#{SUFFIX})\s*=\s*loc\b", re.M | re.ASCII
 _METADATA = re.compile(rf"//[^\n]*|{STRING}?|(\{{-#)")
 
 
-class _Alias(NamedTuple):
+class _AliasDefinition(NamedTuple):
     value: Attribute
     depth: int
     growth: int
@@ -59,7 +59,7 @@ class AttributeParser(Parser):
         self._parser_state = ParserState(Lexer(Input("", "")))
         self.lexer.input = Input(text, "")
         self._types: dict[str, TypeAttribute] = {}
-        self._aliases: dict[str, _Alias] = {}
+        self._aliases: dict[str, _AliasDefinition] = {}
         self._depth = self._deepest = self._growth = 0
 
     @property
@@ -206,7 +206,7 @@ class AttributeParser(Parser):
         self._deepest, self._growth = self._depth, 0
         value = self.parse_type() if name[0] == "!" else self.parse_attribute()
         depth, length = self._deepest - self._depth, self.pos - position
-        self._aliases[name] = _Alias(value, depth, self._growth, length, position)
+        self._aliases[name] = _AliasDefinition(value, depth, self._growth, length, position)
         self._deepest, self._growth = outer
 
     def _parse_alias_use(self) -> Attribute:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from torchsmelt.dialects.torch import Device, TorchOp, constant_value
-from torchsmelt.dialects.torch.floats import short_spelling
+from torchsmelt.dialects.torch.literals.floats import short_spelling
 
 _UNFIT = re.compile(rb"[^A-Za-z0-9$._-]")
 

@@ -7,7 +7,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.torch.floats import spell_float
+from torchsmelt.dialects.torch.literals.floats import spell_float
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -24,13 +24,12 @@ from torchsmelt.dialects.diagnostics import (
     error_at,
     file_location,
 )
-from torchsmelt.dialects.text.attribute_parser import AttributeParser
 from torchsmelt.dialects.text.functions import PARSERS
-from torchsmelt.dialects.text.lexer import SPACE, SUFFIX
+from torchsmelt.dialects.text.parsing.attributes import AttributeParser
+from torchsmelt.dialects.text.parsing.lexer import SPACE, SUFFIX
 from torchsmelt.dialects.text.source import start_of_last_dump
-from torchsmelt.dialects.torch.literal_text import Blobs
+from torchsmelt.dialects.torch.literals.parsing import Blobs
 from torchsmelt.dialects.torch.ops import TorchOp, build, op_names
-from torchsmelt.dialects.torch.verification import verify_torch_op
 
 _SHORT_NAMES = {
     **{name: f"func.{name}" for name in ("func", "return", "call", "call_indirect", "constant")},
@@ -90,7 +89,7 @@ class ModuleParser(AttributeParser):
                 self._parse_file_metadata_dictionary()
             else:
                 ops.append(self.expect(self.parse_optional_operation, "expected an op"))
-        self.require_all_defined()
+        self._require_all_defined()
         if len(ops) == 1 and isinstance(ops[0], ModuleOp):
             return ops[0]
         module = ModuleOp(ops)
@@ -153,6 +152,8 @@ class ModuleParser(AttributeParser):
         else:
             op = PARSERS[kind.name](self) if kind.name in PARSERS else kind.parse(self)
         self._parser_state.dialect_stack.pop()
+        if kind.name == "func.func" and not is_generic:
+            self._require_all_defined()
         end, op.location = self.pos, self.parse_optional_location() or location
         if isinstance(op, TorchOp) and op.schema and not op.schema.in_torch_mlir:
             op = _as_operator(op)
@@ -275,7 +276,7 @@ class ModuleParser(AttributeParser):
     def parse_operand(self, type: Any = None, *, msg: str = "expected an operand") -> Any:
         return self.expect(lambda: self.parse_optional_operand(type), msg)
 
-    def require_all_defined(self) -> None:
+    def _require_all_defined(self) -> None:
         for name in self.forward_ssa_references:
             self._refuse(f"%{name} is not defined", self._first_uses[name].start, ())
 
@@ -283,7 +284,7 @@ class ModuleParser(AttributeParser):
 def _as_operator(op: TorchOp) -> Operation:
     """An op that torch-mlir has no name for, in the form that it can read."""
     try:
-        verify_torch_op(op)
+        op.verify_()
     except VerifyException as error:
         raise error_at(op, *error.args) from None
     operator = build(op.short_name, op.operands, op.result_types, op.location)
@@ -294,7 +295,7 @@ def _as_operator(op: TorchOp) -> Operation:
 
 def _property_names(kind: Any) -> set[str]:
     if issubclass(kind, TorchOp):
-        return set(kind.property_kinds)
+        return set(kind.structure.property_kinds if kind.structure else ())
     return (
         set(kind.get_irdl_definition().properties)
         if hasattr(kind, "get_irdl_definition")

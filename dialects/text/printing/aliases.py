@@ -17,7 +17,7 @@ _IMPLICIT_TERMINATORS = ("torch.class_type_terminator", "torch.nn_module_termina
 
 
 @dataclass
-class Alias:
+class PrintedAlias:
     stem: str
     depth: int = 1
     is_deferred: bool = False
@@ -28,13 +28,13 @@ class Alias:
 class Aliases:
     def __init__(self, generic: bool) -> None:
         self._unprinted = () if generic else _IMPLICIT_TERMINATORS
-        self.by_attribute: dict[Attribute, Alias] = {}
+        self.by_attribute: dict[Attribute, PrintedAlias] = {}
         self._counts: dict[str, int] = {}
 
     def name(self, attribute: Attribute, stem: str) -> str:
         """The alias of an attribute that has none inside it."""
         if attribute not in self.by_attribute:
-            self.by_attribute[attribute] = Alias(stem, name=self._next_name(stem))
+            self.by_attribute[attribute] = PrintedAlias(stem, name=self._next_name(stem))
         return self.by_attribute[attribute].name
 
     def add_locations(self, root: Operation) -> None:
@@ -42,7 +42,7 @@ class Aliases:
         for _, alias in self.in_order():
             alias.name = self._next_name(alias.stem)
 
-    def in_order(self) -> list[tuple[Attribute, Alias]]:
+    def in_order(self) -> list[tuple[Attribute, PrintedAlias]]:
         return sorted(self.by_attribute.items(), key=lambda item: (item[1].depth, item[1].stem))
 
     def _next_name(self, stem: str) -> str:
@@ -61,7 +61,7 @@ class Aliases:
     def _visit(self, location: Attribute, is_deferred: bool) -> int:
         alias = self.by_attribute.get(location)
         if alias is None or (alias.is_deferred and not is_deferred):
-            alias = self.by_attribute.setdefault(location, Alias("loc"))
+            alias = self.by_attribute.setdefault(location, PrintedAlias("loc"))
             alias.is_deferred = is_deferred
             depths = [self._visit(inner, is_deferred) for inner in _inner_locations(location)]
             alias.depth = 1 + max(depths, default=0)

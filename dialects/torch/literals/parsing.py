@@ -21,8 +21,8 @@ from xdsl.parser import AttrParser
 
 from torchsmelt.dialects.core.dtypes import DTYPE_BY_SPELLING, DType
 from torchsmelt.dialects.core.limits import MAX_LITERAL_ELEMENTS, MAX_RANK
-from torchsmelt.dialects.torch.dense import can_store, read_elements, view_bytes
 from torchsmelt.dialects.torch.literals import ELIDED, TensorLiteral
+from torchsmelt.dialects.torch.literals.dense import can_store, read_elements, view_bytes
 
 _MAX_FOREIGN_ELEMENTS = 1 << 20
 _TENSOR = re.compile(r"tensor<((?:[1-9][0-9]{0,17}x)*)(\w+)>")

@@ -1,0 +1,1 @@
+"""Text to IR: tokens, then types and attributes, then ops and modules."""

@@ -1,0 +1,1 @@
+"""IR to text: the printer, and the names and aliases that it chooses."""
