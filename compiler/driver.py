@@ -4,34 +4,26 @@ from __future__ import annotations
 
 import hashlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from torchsmelt import dialects, passes
 from torchsmelt.backend.vector import machine
 from torchsmelt.dialects.core.arrays import Array, bytes_of, snapshot
-from torchsmelt.dialects.core.sizes import symbols, total
-from torchsmelt.dialects.loop import BoundedOp, CheckOp
-from torchsmelt.dialects.memory import buffer_type
 from torchsmelt.dialects.text import to_text
 from torchsmelt.options import Options, thread_count
 from torchsmelt.passes.manager.execution import Hooks
 from torchsmelt.passes.manager.plugin import Plugin
 from torchsmelt.pipeline import Level, Lowering
-from torchsmelt.runtime.executable import Code, Executable, Failure, Launch
-from torchsmelt.runtime.signature import Signature, initial_state, located
+from torchsmelt.runtime.executable import Code, Executable
 from torchsmelt.storage.cache import Cache, default_folder
 from torchsmelt.storage.sources import ModuleSource, Source
-
-if TYPE_CHECKING:
-    from torchsmelt.backend.vector.translation import Translation
 
 _LARGEST_EMITTED_LITERAL = 1 << 16
 
@@ -73,8 +65,8 @@ def build(recipe: Recipe, hooks: Sequence[Hooks] = ()) -> Executable:
             key, digest = _key(recipe.source, lowering), workers.submit(recipe.source.digest)
             if found := Cache(folder).fetch(key, digest.result):
                 return Executable(*found)
-        llvm, unfinished, arrays = translated(recipe.source, lowering)
-        code = workers.submit(lambda: replace(unfinished, machine_code=machine.object_code(llvm)))
+        _, finish, arrays = translated(recipe.source, lowering)
+        code = workers.submit(finish)
         data = _aligned_bytes(arrays)
         if folder:
             Cache(folder).store(key, data, lambda: (digest.result(), code.result()))
@@ -91,17 +83,16 @@ def emit(recipe: Recipe, form: str, hooks: Sequence[Hooks] = ()) -> str:
     return to_text(module, elide_elements=_LARGEST_EMITTED_LITERAL)
 
 
-def translated(source: Source, lowering: Lowering) -> tuple[str, Code, list[Array]]:
-    """The LLVM text, all of the code but what LLVM makes of that, and the state and constants."""
-    from torchsmelt.backend.vector.translation import translate
+def translated(source: Source, lowering: Lowering) -> tuple[str, Callable[[], Code], list[Array]]:
+    """The back end's text, a function that compiles it, and the state and constants."""
+    from torchsmelt.backend.description import initial_state, launches_of, signature_of
+    from torchsmelt.backend.vector.translation import generate
 
     module = source.module()
     function = lowering.run(module)
-    signature, translation = Signature.of(function), translate(module, function)
-    failures, launches = _failures(translation), _launches(translation)
-    code = Code(signature, translation.interface, failures, launches, lowering.options.pre_alloc)
-    constants = (constant.array for constant in translation.constants)
-    return translation.llvm, code, [*initial_state(function), *constants]
+    described = signature_of(function), launches_of(function), lowering.options.pre_alloc
+    text, constants, finish = generate(module, function)
+    return text, lambda: Code(*described, finish()), [*initial_state(function), *constants]
 
 
 def _key(source: Source, lowering: Lowering) -> str:
@@ -114,27 +105,6 @@ def _aligned_bytes(arrays: Sequence[Array]) -> list[Array]:
     distinct = {id(array): array for array in arrays}
     stored = {key: bytes_of(snapshot(array)) for key, array in distinct.items()}
     return [stored[id(array)] for array in arrays]
-
-
-def _failures(translation: Translation) -> tuple[Failure, ...]:
-    failures = []
-    for failure in translation.failures:
-        op = failure.op
-        names = tuple(s.name for s in symbols(*op.margins.data)) if isinstance(op, CheckOp) else ()
-        failures.append(Failure(located(op, failure.message), isinstance(op, BoundedOp), names))
-    return tuple(failures)
-
-
-def _launches(translation: Translation) -> tuple[Launch, ...]:
-    return tuple(
-        Launch(
-            launch.kernel.string_value(),
-            launch.sources,
-            launch.flops,
-            total(buffer_type(buffer).nbytes for buffer in launch.buffers),
-        )
-        for launch in translation.launches
-    )
 
 
 @cache

@@ -14,9 +14,9 @@ import numpy as np
 
 from torchsmelt.dialects.core.arrays import Array, address_of
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
+from torchsmelt.dialects.memory.placement import arena_bytes, peak_live_bytes
 from torchsmelt.driver import Recipe, build
 from torchsmelt.passes.manager.execution import Hooks
-from torchsmelt.passes.memory.placement import arena_bytes, peak_live_bytes
 from torchsmelt.runtime.arguments import Borrowed, as_tensor
 from torchsmelt.runtime.errors import ArgumentError
 from torchsmelt.runtime.profile import Profile
@@ -140,7 +140,7 @@ class Program:
             raise ArgumentError(f"arguments are passed by position, got {', '.join(keywords)}=")
         return arguments
 
-    def _call_flat(self, arguments: Sequence[Any], timers: int = 0) -> list[Any]:
+    def _call_flat(self, arguments: Sequence[Any], timers: Array | None = None) -> list[Any]:
         signature, instance, count = self._signature, self._instance, len(self._dtypes)
         if len(arguments) != count:
             expected = f"{count} argument{'s' * (count != 1)}"
@@ -148,7 +148,7 @@ class Program:
             raise ArgumentError(f"expected {expected} ({types}), got {len(arguments)}")
         borrowed = Borrowed(signature, arguments)
         with instance.turn() if signature.state else _NO_TURNS:
-            results = self._runner.run(borrowed.arrays, instance, timers)
+            results = self._runner.run(borrowed.arrays, instance, timers, borrowed.has_tensors)
             for number, result in enumerate(signature.results):
                 if result.alias is not None and result.alias >= count:
                     results[number] = instance.arrays[result.alias - count].copy()
@@ -168,7 +168,7 @@ class Program:
         self._call_flat(arguments)
         start = time.perf_counter()
         for _ in range(calls):
-            self._call_flat(arguments, address_of(timers))
+            self._call_flat(arguments, timers)
         seconds = time.perf_counter() - start
         layout = self._runner.layout([tuple(np.shape(argument)) for argument in arguments])
         return Profile.of(launches, layout, timers, calls, seconds)
@@ -181,7 +181,8 @@ def instantiate(
     recipe: Recipe, state: Mapping[str, Array] | None = None, hooks: Sequence[Hooks] = ()
 ) -> Program:
     try:
-        program = Program(recipe, Runner(build(recipe, hooks)))
+        executable = build(recipe, hooks)
+        program = Program(recipe, executable.code.body.load(executable))
     except MemoryError as error:
         raise CompileError(Diagnostic(f"out of memory: {error}")) from None
     try:

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
-from torchsmelt.backend.vector.frame import Interface
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.runtime.signature import Signature
 
+if TYPE_CHECKING:
+    from torchsmelt.runtime.runner import Runner
+
 
 class Failure(NamedTuple):
+    """One way in which a call can fail."""
+
     message: str
     is_index: bool
     symbols: tuple[str, ...]
@@ -27,14 +31,18 @@ class Launch(NamedTuple):
     nbytes: Size
 
 
+class Body(Protocol):
+    """A back end's own part of a compiled function. The cache pickles it."""
+
+    def load(self, executable: Executable) -> Runner: ...
+
+
 @dataclass(frozen=True)
 class Code:
     signature: Signature
-    interface: Interface
-    failures: tuple[Failure, ...]
     launches: tuple[Launch, ...]
     pre_alloc: bool
-    machine_code: bytes = b""
+    body: Body
 
 
 class Executable(NamedTuple):

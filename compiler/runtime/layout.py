@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES
 from torchsmelt.dialects.core.sizes import Size, Symbol, stride, substitute, symbols
-from torchsmelt.passes.memory.placement import Block, arena_bytes, place
+from torchsmelt.dialects.memory.placement import Block, arena_bytes, place
 from torchsmelt.runtime.errors import ArgumentError, RunError
 from torchsmelt.runtime.signature import Signature, describe
 

@@ -14,14 +14,7 @@ from collections import namedtuple
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING, Any
-
-from xdsl.dialects.builtin import StringAttr
-
-if TYPE_CHECKING:
-    from xdsl.ir import Operation
-
-ATTRIBUTE = "smelt.nesting"
+from typing import Any
 
 Tree = dict[str, Any] | None
 
@@ -33,11 +26,6 @@ class Nesting:
         self._arguments: list[Tree] = description["arguments"]
         self._names: list[str] = description["names"]
         self._results: Tree = description["results"]
-
-    @staticmethod
-    def of(function: Operation) -> Nesting | None:
-        attribute = function.attributes.get(ATTRIBUTE)
-        return Nesting(attribute.data) if isinstance(attribute, StringAttr) else None
 
     def flatten(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
         given = dict(zip(self._names, arguments, strict=False))

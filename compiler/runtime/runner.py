@@ -1,163 +1,57 @@
-"""Calling machine code. All the instances of a program, and all threads, share one runner."""
+"""The interface through which a `Program` runs the code of any back end."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
-
-from torchsmelt.backend.vector import machine
-from torchsmelt.backend.vector.frame import Slot, take_results
-from torchsmelt.backend.vector.pool import pool_address
-from torchsmelt.dialects.core.arrays import Array, address_of, aligned_empty
-from torchsmelt.passes.memory.placement import arena_bytes
+from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.runtime.errors import OutOfRangeError, RunError
-from torchsmelt.runtime.executable import Executable
+from torchsmelt.runtime.executable import Executable, Failure
 from torchsmelt.runtime.layout import Layout, Shape, explained
-from torchsmelt.runtime.recycling import LEAST_RECYCLED_BYTES, Recycler
 from torchsmelt.runtime.state import Instance
 
 _REMEMBERED_LAYOUTS = 1024
 
-# Looking up a member of an enum would be a tenth of a small call's time.
-_ARGUMENTS, _ERROR, _HEAP = int(Slot.ARGUMENTS), int(Slot.ERROR), int(Slot.HEAP)
 
+class Runner(ABC):
+    """Loaded code. All the instances of a program, and all threads, share one runner."""
 
-class _Output(NamedTuple):
-    result: int
-    word: int
-    empty: Callable[[Shape, np.dtype[Any]], Array]
-    shape: Shape
-    dtype: np.dtype[Any]
-
-
-class _Workspace:
-    """The frame and the arena of one call at a time, left set up for the last shapes they saw."""
-
-    def __init__(self, slots: int) -> None:
-        self.frame = np.zeros(slots, np.int64)
-        self.words = self.frame.data
-        self.address = address_of(self.frame)
-        self.arena: Array = np.empty(0, np.uint8)
-        self.shapes: list[Shape] | None = None
-        self.layout: Layout
-        self.outputs: list[_Output] = []
-        self.generator: Array | None = None
-
-
-class Runner:
     def __init__(self, executable: Executable) -> None:
         self.executable = executable
-        self._code = executable.code
-        self._signature = self._code.signature
-        self._entry = machine.load(self._code.machine_code)
-        self._constants = np.array(list(map(address_of, executable.constants)), np.int64)
-        self._blank: list[Any] = [None] * len(self._signature.results)
-        self._recyclers = [Recycler() for _ in self._signature.results]
-        self._layouts: dict[tuple[Shape, ...], Layout] = {}
+        self.signature = executable.code.signature
         self.latest_layout: Layout | None = None
-        # Taking from a list and giving back are atomic, so there is no lock for a fork to strand.
-        self._idle = [self._new_workspace()]
+        self._layouts: dict[tuple[Shape, ...], Layout] = {}
 
-    def run(self, arrays: Sequence[Array], instance: Instance, timers: int = 0) -> list[Any]:
-        """The results, with None for each that is an argument. The arrays are dense and aligned."""
-        try:
-            workspace = self._idle.pop()
-        except IndexError:
-            workspace = self._new_workspace()
-        words = workspace.words
-        try:
-            shapes = []
-            word = _ARGUMENTS
-            for array in arrays:
-                shapes.append(array.shape)
-                words[word] = address_of(array)
-                word += 1
-            if shapes != workspace.shapes:
-                self._lay_out(workspace, shapes)
-            if instance.generator is not workspace.generator:
-                self._attach(workspace, instance)
-            results = self._blank.copy()
-            for result, word, empty, shape, dtype in workspace.outputs:
-                results[result] = array = empty(shape, dtype)
-                words[word] = address_of(array)
-            if timers:
-                words[Slot.TIMERS] = timers
-            self._entry(workspace.address)
-            if words[_HEAP] or words[_ERROR]:
-                self._finish(workspace, results)
-            return results
-        except MemoryError as error:
-            raise RunError(f"out of memory: {error}") from None
-        finally:
-            words[_ERROR] = 0
-            if timers:
-                words[Slot.TIMERS] = 0
-            if words[_HEAP]:  # Ctrl-C is noticed just as the machine code returns.
-                take_results(workspace.frame, self._code.interface)
-            self._idle.append(workspace)
+    @abstractmethod
+    def run(
+        self,
+        arrays: Sequence[Array],
+        instance: Instance,
+        timers: Array | None = None,
+        wants_tensors: bool = False,
+    ) -> list[Any]:
+        """Call the function. The results are arrays, with None for each that is an argument.
+
+        Args:
+            arrays: The caller's arguments: dense, aligned and of the right dtypes. It is for
+                `layout` to check their shapes.
+            instance: The state and the random generator.
+            timers: For each launch, the nanoseconds and the count of calls to add to.
+            wants_tensors: The results will become torch tensors, so they may be made as such.
+        """
 
     def layout(self, shapes: Sequence[Shape]) -> Layout:
+        """The symbols' values and the buffers' sizes. Wrong shapes are an `ArgumentError`."""
         if (layout := self._layouts.get(key := tuple(shapes))) is None:
             if len(self._layouts) >= _REMEMBERED_LAYOUTS:
                 self._layouts.clear()
-            layout = self._layouts[key] = Layout.of(self._signature, shapes)
+            layout = self._layouts[key] = Layout.of(self.signature, shapes)
+        self.latest_layout = layout
         return layout
 
-    def _new_workspace(self) -> _Workspace:
-        workspace = _Workspace(self._code.interface.slots)
-        workers = self._code.interface.workers
-        workspace.words[Slot.POOL] = pool_address(workers) if workers > 1 else 0
-        workspace.words[Slot.CONSTANTS] = address_of(self._constants)
-        workspace.arena = aligned_empty([arena_bytes(self._signature.static)], np.uint8)
-        return workspace
-
-    def _lay_out(self, workspace: _Workspace, shapes: list[Shape]) -> None:
-        signature, interface, words = self._signature, self._code.interface, workspace.words
-        workspace.shapes = None
-        layout = workspace.layout = self.latest_layout = self.layout(shapes)
-        if layout.arena_bytes > workspace.arena.nbytes:
-            # With room to spare, sizes that grow call by call do not fault in an arena each.
-            nbytes = max(layout.arena_bytes, workspace.arena.nbytes * 5 // 4)
-            workspace.arena = aligned_empty([nbytes], np.uint8)
-        arena = address_of(workspace.arena)
-        if signature.arena_slot is not None:
-            words[_ARGUMENTS + signature.arena_slot] = arena
-        for intermediate, block in zip(signature.dynamic, layout.blocks, strict=False):
-            words[_ARGUMENTS + intermediate.slot] = arena + (block.offset or 0)
-        values = {symbol.name: value for symbol, value in layout.values.items()}
-        for word, name in enumerate(interface.symbols, _ARGUMENTS + interface.argument_count):
-            words[word] = values[name]
-        workspace.outputs = [
-            self._output(number, result.slot, layout.result_shapes[result.slot])
-            for number, result in enumerate(signature.results)
-            if result.slot is not None
-        ]
-        workspace.shapes = shapes
-
-    def _output(self, result: int, slot: int, shape: Shape) -> _Output:
-        dtype = self._signature.results[result].dtype.numpy
-        empty: Callable[[Shape, np.dtype[Any]], Array] = np.empty
-        if math.prod(shape) * dtype.itemsize >= LEAST_RECYCLED_BYTES:
-            empty = self._recyclers[result].empty if self._code.pre_alloc else aligned_empty
-        return _Output(result, _ARGUMENTS + slot, empty, shape, dtype)
-
-    def _attach(self, workspace: _Workspace, instance: Instance) -> None:
-        workspace.generator = None
-        for word, array in enumerate(instance.arrays, _ARGUMENTS + len(self._signature.parameters)):
-            workspace.words[word] = address_of(array)
-        workspace.words[Slot.RANDOM] = address_of(instance.generator)
-        workspace.generator = instance.generator
-
-    def _finish(self, workspace: _Workspace, results: list[Any]) -> None:
-        if workspace.words[_HEAP]:
-            for number, array in enumerate(take_results(workspace.frame, self._code.interface)):
-                if array is not None:
-                    results[number] = array
-        if error := workspace.words[_ERROR]:
-            failure, value = self._code.failures[error - 1], workspace.words[Slot.VALUE]
-            message = failure.message + (f" (the index is {value})" if failure.is_index else "")
-            message = explained(message, self._signature, workspace.layout.values, failure.symbols)
-            raise (OutOfRangeError if failure.is_index else RunError)(message)
+    def error(self, failure: Failure, value: int, layout: Layout) -> RunError:
+        message = failure.message + (f" (the index is {value})" if failure.is_index else "")
+        message = explained(message, self.signature, layout.values, failure.symbols)
+        return (OutOfRangeError if failure.is_index else RunError)(message)

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp, UnitAttr, i64
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
+from torchsmelt.dialects.core import convention
 from torchsmelt.dialects.core.sizes import all_of, equal, format_sizes
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory import CopyOp, buffer_type
@@ -65,20 +66,20 @@ def _donate(function: FuncOp, result: int, argument: int) -> None:
     )
     insert(CopyOp.of(source, target), end)
     end.operands[result] = target
-    arguments[argument][host.MUTATED] = UnitAttr()
-    results[result][host.ALIAS] = IntegerAttr(argument, i64)
+    arguments[argument][convention.MUTATED] = UnitAttr()
+    results[result][convention.ALIAS] = IntegerAttr(argument, i64)
     update_signature(function, arguments, results)
 
 
 def _obstacle(
     arguments: list[Attributes], results: list[Attributes], result: int, argument: int
 ) -> str | None:
-    aliases = [host.integer(attributes, host.ALIAS) for attributes in results]
+    aliases = [host.integer(attributes, convention.ALIAS) for attributes in results]
     if result >= len(results):
         return f"the function has no result {result}"
-    if argument >= len(arguments) or host.STATE in arguments[argument]:
+    if argument >= len(arguments) or convention.STATE in arguments[argument]:
         return f"the function has no argument {argument}"
-    if host.SCALAR in arguments[argument] or host.SCALAR in results[result]:
+    if convention.SCALAR in arguments[argument] or convention.SCALAR in results[result]:
         return "a Python scalar has no memory to share"
     if aliases[result] == argument:
         return None
@@ -86,4 +87,6 @@ def _obstacle(
         return f"the result is argument {aliases[result]} already"
     if argument in aliases:
         return f"result {aliases.index(argument)} is that argument already"
-    return "the function updates that argument" if host.MUTATED in arguments[argument] else None
+    return (
+        "the function updates that argument" if convention.MUTATED in arguments[argument] else None
+    )

@@ -15,27 +15,6 @@ from torchsmelt.dialects.diagnostics import error_at, source_name
 from torchsmelt.dialects.loop import CheckOp, ForOp, IfOp
 from torchsmelt.dialects.memory import BufferType, buffer_type
 from torchsmelt.passes.general.builder import insert
-from torchsmelt.passes.torch.mutation import aliasing
-
-ALIAS, STATE, NAME = aliasing.ALIAS, aliasing.STATE, aliasing.STATE_NAME
-"""These carry over from the backend contract."""
-
-MUTATED = "smelt.mutated"
-"""On an argument: the function writes to it."""
-
-SCALAR = "smelt.scalar"
-"""On an argument or a result: the caller sees a Python number."""
-
-ARENA = "memory.arena"
-"""On an argument: the storage of the intermediates."""
-
-LIVE = "memory.live"
-"""On a view of the arena, or an argument to be placed in it: its first and last step."""
-
-RESULT = "memory.result"
-"""On an argument: the number of the result that it is the storage of."""
-
-PLANNED = (ARENA, LIVE, RESULT)
 
 
 def host_functions(module: ModuleOp) -> list[FuncOp]:

@@ -10,6 +10,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from torchsmelt.dialects.core import convention
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory import AllocOp, ConstantOp, CopyOp, FreeOp, buffer_type
 from torchsmelt.passes.general.builder import erase, insert
@@ -46,12 +47,12 @@ class OwnershipPass(ModulePass):
 
 def _undo_plan(function: FuncOp) -> None:
     for op in list(function.walk()):
-        op.attributes.pop(host.LIVE, None)
+        op.attributes.pop(convention.LIVE, None)
         if isinstance(op, FreeOp):
             erase(op)
     kept = []
     for argument, attributes in zip(function.args, argument_attributes(function), strict=True):
-        if attributes.keys().isdisjoint(host.PLANNED):
+        if attributes.keys().isdisjoint(convention.PLANNED):
             kept.append(attributes)
             continue
         alloc = AllocOp.of(buffer_type(argument))
@@ -68,14 +69,14 @@ def _mark_writes(function: FuncOp) -> None:
             if isinstance(root.owner, ConstantOp):
                 raise error_at(op, "cannot write to a memory.constant")
             if isinstance(root, BlockArgument) and root.owner is function.body.block:
-                attributes[root.index][host.MUTATED] = UnitAttr()
+                attributes[root.index][convention.MUTATED] = UnitAttr()
     update_signature(function, attributes)
 
 
 def _aliasing_results(function: FuncOp) -> set[int]:
     end, aliasing = return_of(function), set()
     for result, attributes in enumerate(result_attributes(function)):
-        if (argument := host.integer(attributes, host.ALIAS)) is None:
+        if (argument := host.integer(attributes, convention.ALIAS)) is None:
             continue
         root = root_of(end.operands[result])
         if not 0 <= argument < len(function.args) or root is not function.args[argument]:

@@ -12,11 +12,13 @@ from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
+from torchsmelt.dialects.core import convention
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES
 from torchsmelt.dialects.core.sizes import symbols
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory import AllocOp, BufferType, FreeOp, ViewOp, buffer_type
+from torchsmelt.dialects.memory.placement import Block, arena_bytes, place
 from torchsmelt.passes.general.builder import insert, replace
 from torchsmelt.passes.general.functions import (
     Attributes,
@@ -27,7 +29,6 @@ from torchsmelt.passes.general.functions import (
 from torchsmelt.passes.memory import host
 from torchsmelt.passes.memory.accesses import Accesses, effects, root_of
 from torchsmelt.passes.memory.lower_views import view_as
-from torchsmelt.passes.memory.placement import Block, arena_bytes, place
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def static_blocks(function: FuncOp) -> dict[ViewOp, Block]:
 
 
 def live_steps(attributes: Attributes) -> tuple[int, int] | None:
-    match attributes.get(host.LIVE):
+    match attributes.get(convention.LIVE):
         case ArrayAttr(data=(IntegerAttr() as first, IntegerAttr() as last)):
             return first.value.data, last.value.data
     return None
@@ -82,7 +83,7 @@ class _Planner:
         for number, result in enumerate(return_of(self.function).operands):
             alloc, type = root_of(result).owner, buffer_type(result)
             if isinstance(alloc, AllocOp) and self._is_known(type):
-                storage = self._add_argument(type, {host.RESULT: IntegerAttr(number, i64)})
+                storage = self._add_argument(type, {convention.RESULT: IntegerAttr(number, i64)})
                 _replace_with_view(alloc, storage)
 
     def pass_intermediates_in(self) -> None:
@@ -97,7 +98,7 @@ class _Planner:
         if static:
             self._place_in_arena(static)
         for alloc, steps in dynamic.items():
-            argument = self._add_argument(buffer_type(alloc.result), {host.LIVE: steps})
+            argument = self._add_argument(buffer_type(alloc.result), {convention.LIVE: steps})
             replace(alloc, [argument])
 
     def _place_in_arena(self, blocks: dict[AllocOp, Block]) -> None:
@@ -105,11 +106,13 @@ class _Planner:
         if (nbytes := arena_bytes(placed)) > MAX_BUFFER_BYTES:
             limit = f"the limit is {MAX_BUFFER_BYTES} bytes"
             raise error_at(self.function, f"the intermediates need {nbytes} bytes", limit)
-        arena = self._add_argument(BufferType.of([nbytes], DType.uint8), {host.ARENA: UnitAttr()})
+        arena = self._add_argument(
+            BufferType.of([nbytes], DType.uint8), {convention.ARENA: UnitAttr()}
+        )
         arena.name_hint = "arena"
         for alloc, block in zip(blocks, placed, strict=True):
             view = _replace_with_view(alloc, arena, block.offset or 0)
-            view.attributes[host.LIVE] = _steps(block.first, block.last)
+            view.attributes[convention.LIVE] = _steps(block.first, block.last)
 
     def _is_known(self, type: BufferType) -> bool:
         return symbols(*type.shape) <= self._known

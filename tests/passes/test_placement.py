@@ -5,7 +5,7 @@ from itertools import combinations
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from torchsmelt.passes.memory.placement import Block, arena_bytes, peak_live_bytes, place
+from torchsmelt.dialects.memory.placement import Block, arena_bytes, peak_live_bytes, place
 
 BLOCKS = st.lists(
     st.builds(

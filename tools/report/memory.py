@@ -10,8 +10,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from torchsmelt.dialects.diagnostics import source_name
 from torchsmelt.dialects.memory import buffer_type
+from torchsmelt.dialects.memory.placement import Block, arena_bytes, peak_live_bytes
 from torchsmelt.passes.memory.host import host_functions
-from torchsmelt.passes.memory.placement import Block, arena_bytes, peak_live_bytes
 from torchsmelt.passes.memory.plan import static_blocks
 
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 1000, 340, 76, 10, 40

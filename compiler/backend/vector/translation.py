@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
+from torchsmelt.backend.description import Generated, failure_of
 from torchsmelt.backend.vector import machine
 from torchsmelt.backend.vector.builder import Builder
 from torchsmelt.backend.vector.cpu import Cpu
 from torchsmelt.backend.vector.frame import ENTRY, Interface
 from torchsmelt.backend.vector.host import Host
+from torchsmelt.backend.vector.runner import MachineCode
 from torchsmelt.backend.vector.unit import Failure, Unit
 from torchsmelt.dialects import loop, memory
 from torchsmelt.dialects.loop.verifier import argument_symbols, verify_program
@@ -40,4 +42,14 @@ def translate(module: ModuleOp, function: FuncOp, cpu: Cpu | None = None) -> Tra
     interface = Interface(len(body.args), symbols, results, unit.workers)
     return Translation(
         str(unit.builder), interface, host.constants, host.launches, list(unit.failures)
+    )
+
+
+def generate(module: ModuleOp, function: FuncOp) -> Generated:
+    translation = translate(module, function)
+    llvm, interface = translation.llvm, translation.interface
+    failures = tuple(failure_of(failure.op, failure.message) for failure in translation.failures)
+    constants = [constant.array for constant in translation.constants]
+    return Generated(
+        llvm, constants, lambda: MachineCode(machine.object_code(llvm), interface, failures)
     )

@@ -14,6 +14,7 @@ from torch.fx import Graph, Node
 from torch.utils import _pytree as pytree
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, i64
 
+from torchsmelt.dialects.core import convention
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.frontend.pytorch import graphs, guards
 from torchsmelt.frontend.pytorch.calls import location, op_name
@@ -82,7 +83,7 @@ def import_program(exported: ExportedProgram, keep_undefined: bool = False) -> M
         aliases = [n for n, result in enumerate(visible) if _is_alias(result, contents)]
         result_attributes |= {n: {ALIAS: argument} for n in aliases if node not in state}
     description = _nesting(exported, [fixed.get(node, node) for node in arguments], returned)
-    attributes = {nesting.ATTRIBUTE: StringAttr(description)} if description else {}
+    attributes = {convention.NESTING: StringAttr(description)} if description else {}
     ranges = exported.range_constraints
     return translate(graph, ranges, argument_attributes, result_attributes, attributes)
 

@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from torchsmelt.dialects import loop, memory
-from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core import convention, sizes
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import scalar_type
 from torchsmelt.dialects.core.sizes import Truth
@@ -81,7 +81,7 @@ class _Lowering:
         for value, marks in zip(old.args, arguments, strict=True):
             entry.insert_arg(self.boundaries.type_of(value), len(entry.args))
             if not isinstance(self.analysis.facts[value], TensorFact):
-                marks[host.SCALAR] = UnitAttr()
+                marks[convention.SCALAR] = UnitAttr()
         self.boundaries.receive(old.args, lambda: entry.args, is_trusted=False)
         self._block(old)
         results = self._return(return_of(function), entry.args, arguments)
@@ -209,11 +209,11 @@ class _Lowering:
             if updated is not None:
                 updates[buffers[updated]] = node = self.boundaries.send(value)
                 self._require_same_type(node, buffers[updated], updated)
-                arguments[updated][host.MUTATED] = UnitAttr()
+                arguments[updated][convention.MUTATED] = UnitAttr()
                 continue
             results.append(self.boundaries.send(value) if aliased is None else buffers[aliased])
             if not isinstance(self.analysis.facts[value], TensorFact):
-                marks[host.SCALAR] = UnitAttr()
+                marks[convention.SCALAR] = UnitAttr()
             kept.append(marks)
 
         def emit(place: Place) -> None:

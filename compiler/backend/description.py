@@ -1,0 +1,176 @@
+"""Reading a planned function into the plain data that the runtime needs, for any back end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from torchsmelt.dialects.core import convention
+from torchsmelt.dialects.core.arrays import Array
+from torchsmelt.dialects.core.sizes import (
+    as_symbol,
+    stride,
+    symbols,
+    total,
+)
+from torchsmelt.dialects.diagnostics import Diagnostic, error_at
+from torchsmelt.dialects.loop import BoundedOp, CheckOp, LaunchOp
+from torchsmelt.dialects.memory import SharingOp, buffer_type, literal_array
+from torchsmelt.dialects.torch.literals import TensorLiteral
+from torchsmelt.passes.general.functions import (
+    argument_attributes,
+    result_attributes,
+    return_of,
+)
+from torchsmelt.passes.memory import host
+from torchsmelt.passes.memory.accesses import root_of
+from torchsmelt.passes.memory.plan import live_steps, static_blocks
+from torchsmelt.runtime.executable import Body, Failure, Launch
+from torchsmelt.runtime.nesting import Nesting
+from torchsmelt.runtime.signature import Binding, Check, Intermediate, Parameter, Result, Signature
+
+
+class Generated(NamedTuple):
+    """What a back end makes of a planned function."""
+
+    text: str
+    constants: Sequence[Array]
+
+    finish: Callable[[], Body]
+    """Compiles the text. The driver calls it on another thread, while it stores the weights."""
+
+
+def signature_of(function: FuncOp) -> Signature:
+    attributes = argument_attributes(function)
+    parameters, state = _parameters(function)
+    return Signature(
+        parameters,
+        state,
+        tuple(_results(function)),
+        tuple(_bindings(function, parameters)),
+        tuple(
+            Check(check.margins.data, located(check, check.message.data))
+            for check in host.leading_checks(function)
+        ),
+        next((slot for slot, marks in enumerate(attributes) if convention.ARENA in marks), None),
+        tuple(static_blocks(function).values()),
+        tuple(
+            Intermediate(slot, buffer_type(function.args[slot]).nbytes, *steps)
+            for slot, marks in enumerate(attributes)
+            if (steps := live_steps(marks))
+        ),
+        _nesting(function),
+    )
+
+
+def launches_of(function: FuncOp) -> tuple[Launch, ...]:
+    """In the order of the text, which is also that of a profile's timers."""
+    return tuple(
+        Launch(
+            op.kernel.string_value(),
+            op.sources,
+            op.flops,
+            total(buffer_type(buffer).nbytes for buffer in op.buffers),
+        )
+        for op in function.walk()
+        if isinstance(op, LaunchOp)
+    )
+
+
+def failure_of(op: Operation, message: str) -> Failure:
+    names = tuple(s.name for s in symbols(*op.margins.data)) if isinstance(op, CheckOp) else ()
+    return Failure(located(op, message), isinstance(op, BoundedOp), names)
+
+
+def initial_state(function: FuncOp) -> Iterator[Array]:
+    """A splat gives one element, so that a large empty cache is not kept a second time."""
+    for argument, marks in zip(function.args, argument_attributes(function), strict=True):
+        if (literal := marks.get(convention.STATE)) is not None:
+            array = literal_array(function, literal, buffer_type(argument))
+            yield (
+                array.flat[:1] if isinstance(literal, TensorLiteral) and literal.is_splat else array
+            )
+
+
+def located(op: Operation, message: str) -> str:
+    position = Diagnostic(message, op.location).position
+    return f"{position}: {message}" if position else message
+
+
+def _nesting(function: FuncOp) -> Nesting | None:
+    attribute = function.attributes.get(convention.NESTING)
+    try:
+        return Nesting(attribute.data) if isinstance(attribute, StringAttr) else None
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise error_at(function, f"the attribute {convention.NESTING} is malformed") from None
+
+
+def _parameters(function: FuncOp) -> tuple[tuple[Parameter, ...], tuple[Parameter, ...]]:
+    parameters: list[Parameter] = []
+    state: list[Parameter] = []
+    for argument, marks in zip(function.args, argument_attributes(function), strict=True):
+        if not marks.keys().isdisjoint(convention.PLANNED):
+            continue
+        type, given = buffer_type(argument), marks.get(convention.STATE_NAME)
+        name = given.data if isinstance(given, StringAttr) else None
+        if convention.STATE in marks:
+            name = name or str(len(state))
+            if any(other.name == name for other in state):
+                raise error_at(function, f"two pieces of state are named {name!r}")
+        elif state:
+            raise error_at(function, "state must come after every other argument")
+        is_scalar, is_mutated = (
+            convention.SCALAR in marks and not type.shape,
+            convention.MUTATED in marks,
+        )
+        parameter = Parameter(*type.data, name, is_scalar, is_mutated, _alignment(argument))
+        (state if convention.STATE in marks else parameters).append(parameter)
+    return tuple(parameters), tuple(state)
+
+
+def _alignment(argument: BlockArgument) -> int:
+    sharing: list[SSAValue] = [argument]
+    widest = 1
+    while sharing:
+        value = sharing.pop()
+        widest = max(widest, buffer_type(value).dtype.itemsize)
+        sharing += [u.operation.result for u in value.uses if isinstance(u.operation, SharingOp)]
+    return widest
+
+
+def _results(function: FuncOp) -> Iterator[Result]:
+    returned = return_of(function).operands
+    for value, marks in zip(returned, result_attributes(function), strict=True):
+        type, root, alias = (
+            buffer_type(value),
+            root_of(value),
+            host.integer(marks, convention.ALIAS),
+        )
+        slot = root.index if isinstance(root, BlockArgument) and alias is None else None
+        yield Result(*type.data, convention.SCALAR in marks and not type.shape, alias, slot)
+
+
+def _bindings(function: FuncOp, parameters: Sequence[Parameter]) -> Iterator[Binding]:
+    """Bare symbols first, then those in sizes such as `2 * s0 + s1`, where one is left unknown."""
+    sizes = [
+        (argument, dimension, size)
+        for argument, parameter in enumerate(parameters)
+        for dimension, size in enumerate(parameter.shape)
+        if not isinstance(size, int)
+    ]
+    sizes.sort(key=lambda entry: as_symbol(entry[2]) is None)
+    unbound = set(symbols(*(size for _, _, size in sizes)))
+    while unbound:
+        count = len(unbound)
+        for argument, dimension, size in sizes:
+            match list(symbols(size) & unbound):
+                case [symbol] if isinstance(stride(size, symbol), int):
+                    unbound.remove(symbol)
+                    yield Binding(symbol, argument, dimension)
+        if len(unbound) == count:
+            names = ", ".join(sorted(symbol.name for symbol in unbound))
+            raise error_at(function, f"the sizes of the arguments do not determine {names}")
