@@ -1,8 +1,10 @@
-"""Imports point one way: tools, compiler, passes, dialects."""
+"""The shape of the source: imports point one way, and a search for a class finds one."""
 
 import ast
 import subprocess
 import sys
+from functools import cache
+from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -10,12 +12,24 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ["dialects", "passes", "compiler", "tools"]
+SOURCES = [path for layer in LAYERS for path in sorted((ROOT / layer).rglob("*.py"))]
+
+
+def module_name(path):
+    layer, *parts = path.relative_to(ROOT).with_suffix("").parts
+    parts = parts if layer == "compiler" else [layer, *parts]
+    return ".".join(["torchsmelt", *parts]).removesuffix(".__init__")
+
+
+@cache
+def nodes_of(path):
+    return list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
 
 
 def imported_names(path):
-    folders = path.relative_to(ROOT).parent.parts
-    package = ".".join(["torchsmelt", *(folders[1:] if folders[0] == "compiler" else folders)])
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    """Imports inside functions, and those for the type checker alone, count too."""
+    package = module_name(path.with_name("__init__.py"))
+    for node in nodes_of(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -38,6 +52,20 @@ def height(name):
 def test_no_layer_imports_a_higher_one(layer):
     own = [(path, name) for path, name in imports_in(layer) if name.startswith("torchsmelt")]
     assert [(path, name) for path, name in own if height(name) > LAYERS.index(layer)] == []
+
+
+def test_no_modules_import_each_other():
+    modules = {module_name(path): path for path in SOURCES}
+    graph = {
+        module: {
+            name if name in modules else name.rpartition(".")[0] for name in imported_names(path)
+        }
+        for module, path in modules.items()
+    }
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        pytest.fail(" imports ".join(reversed(error.args[1])))
 
 
 @pytest.mark.parametrize("layer", LAYERS)
