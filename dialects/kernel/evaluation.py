@@ -12,7 +12,9 @@ from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.scalars import Array
 from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.kernel.expressions import (
+    After,
     Apply,
+    Assertion,
     Bounded,
     Constant,
     Element,
@@ -37,7 +39,7 @@ _SIZE_OPERATIONS: dict[str, Any] = {
 
 
 class OutOfRange(Exception):
-    """A `Bounded` value was not, or a store missed its tensor."""
+    """A check in the stage failed, or a store missed its tensor."""
 
 
 def run_stage(stage: Stage, tensors: Mapping[Tensor, Array], workers: Executor) -> None:
@@ -100,6 +102,13 @@ class _Box:
                 if np.any((value < 0) | (value >= node.bound)):
                     raise OutOfRange
                 return value
+            case Assertion():
+                if not np.all(self._value(node.condition)):
+                    raise OutOfRange
+                return np.array(True)
+            case After():
+                self._value(node.effect)
+                return self._value(node.value)
         assert isinstance(node, Element)
         if (window := self._window(node)) is not None:
             return window

@@ -193,6 +193,58 @@ class Bounded(Expression):
         return Bounded(self.dtype, operands[0], size(self.bound), self.message, self.location)
 
 
+@dataclass(frozen=True, eq=False)
+class Assertion(Expression):
+    """A bool that must be true, or the call fails with the message."""
+
+    condition: Expression
+    message: str
+    location: LocationAttr
+
+    @property
+    def operands(self) -> tuple[Expression, ...]:
+        return (self.condition,)
+
+    def rebuilt(self, operands: Sequence[Expression], size: Callable[[Size], Size]) -> Expression:
+        return Assertion(self.dtype, operands[0], self.message, self.location)
+
+
+@dataclass(frozen=True, eq=False)
+class Prefetch(Expression):
+    """A request for a cache line, with no value. Only scheduling adds one, so it has no text."""
+
+    tensor: Tensor
+    offset: Size
+
+    @property
+    def sizes(self) -> tuple[Size, ...]:
+        return (self.offset,)
+
+    def rebuilt(self, operands: Sequence[Expression], size: Callable[[Size], Size]) -> Expression:
+        return Prefetch(self.dtype, self.tensor, size(self.offset))
+
+
+@dataclass(frozen=True, eq=False)
+class After(Expression):
+    """`value`. Wherever it is computed, so is `effect`: a check or a prefetch."""
+
+    effect: Expression
+    value: Expression
+
+    @property
+    def operands(self) -> tuple[Expression, ...]:
+        return (self.effect, self.value)
+
+    def rebuilt(self, operands: Sequence[Expression], size: Callable[[Size], Size]) -> Expression:
+        return After(self.dtype, *operands)
+
+
+def with_effects(value: Expression, *effects: Expression) -> Expression:
+    for effect in reversed(effects):
+        value = After(value.dtype, effect, value)
+    return value
+
+
 def constant(number: float, dtype: DType) -> Expression:
     stored = scalars.convert(np.asarray(number), dtype)
     return Constant(dtype, repr(float(stored) if dtype.is_floating_point else int(stored)))
@@ -274,8 +326,9 @@ def protection(guard: Iterable[Size]) -> Callable[[Expression], Expression]:
     def protect(node: Expression) -> Expression:
         if guard and isinstance(node, Element):
             return element(node.tensor, node.indices, node.displacement, (*node.guard, *guard))
-        if guard and isinstance(node, Bounded):
-            value = apply("where", holds(guard), node.value, index_value(0))
+        if guard and isinstance(node, Bounded | Assertion):
+            harmless = constant(isinstance(node, Assertion), node.dtype)
+            value = apply("where", holds(guard), node.operands[0], harmless)
             return node.rebuilt([value], lambda size: size)
         return node
 

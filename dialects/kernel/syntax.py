@@ -9,11 +9,9 @@ for i0 < 8, i1 < 16 over k0 < 4 {
 import math
 from collections import Counter
 from collections.abc import Iterator
-from io import StringIO
 
-from xdsl.dialects.builtin import UnknownLoc
+from xdsl.dialects.builtin import StringAttr, UnknownLoc
 from xdsl.parser import AttrParser
-from xdsl.printer import Printer
 
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DTYPE_BY_SPELLING, DType
@@ -26,7 +24,9 @@ from torchsmelt.dialects.core.size_syntax import (
 )
 from torchsmelt.dialects.core.sizes import Size, Symbol, format_sizes, index_below
 from torchsmelt.dialects.kernel.expressions import (
+    After,
     Apply,
+    Assertion,
     Bounded,
     Constant,
     Element,
@@ -95,9 +95,11 @@ def _format_node(node: Expression, operands: list[str]) -> str:
         case Reduce():
             return f"reduce {node.combiner}({operands[0]})"
         case Bounded():
-            message = StringIO()
-            Printer(message).print_string_literal(node.message)
-            return f"bounded({operands[0]}, {node.bound}, {message.getvalue()})"
+            return f"bounded({operands[0]}, {node.bound}, {StringAttr(node.message)})"
+        case Assertion():
+            return f"assert({operands[0]}, {StringAttr(node.message)})"
+        case After():
+            return f"after({', '.join(operands)})"
     assert isinstance(node, Element) and isinstance(node.tensor, Slot)
     displacement = f" + ({operands[0]})" if operands else ""
     guard = f" if {format_sizes(node.guard)}" if node.guard else ""
@@ -236,8 +238,18 @@ class BodyParser:
         if name == "bounded":
             with parser.in_parens():
                 value, _ = self._expression(), parser.parse_punctuation(",")
-                bound, _ = parse_size(parser), parser.parse_punctuation(",")
+                self._require(value.dtype is DType.int64, "a bounded value must be si64")
+                bound = sizes.substitute(parse_size(parser), self.axes)
+                parser.parse_punctuation(",")
                 return Bounded(value.dtype, value, bound, parser.parse_str_literal(), UnknownLoc())
+        if name == "assert":
+            with parser.in_parens():
+                value, _ = self._expression(), parser.parse_punctuation(",")
+                self._require(value.dtype is DType.bool, "an asserted value must be i1")
+                return Assertion(value.dtype, value, parser.parse_str_literal(), UnknownLoc())
+        if name == "after":
+            effect, value = self._operands(2)
+            return After(value.dtype, effect, value)
         self._require(name in SCALAR_FUNCTIONS, f"{name} is no tensor, value or function")
         operands = self._operands(SCALAR_FUNCTIONS[name].arity)
         dtypes = {operand.dtype for operand in operands[name == "where" :]}

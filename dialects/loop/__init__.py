@@ -8,7 +8,7 @@ A list of sizes after `if` is a guard: it holds when none of them is negative.
 from xdsl.ir import Dialect
 
 from torchsmelt.dialects.loop.access import AccessOp, Address, LoadOp, PrefetchOp, StoreOp
-from torchsmelt.dialects.loop.control import CheckOp, ForOp, IfOp, LaunchOp, YieldOp
+from torchsmelt.dialects.loop.control import AssertOp, CheckOp, ForOp, IfOp, LaunchOp, YieldOp
 from torchsmelt.dialects.loop.marks import Mark, MarkAttr, Parallel, Serial, Unrolled, Vector, While
 from torchsmelt.dialects.loop.values import (
     CASTS,
@@ -25,6 +25,7 @@ __all__ = [
     "AccessOp",
     "Address",
     "ApplyOp",
+    "AssertOp",
     "BoundedOp",
     "CheckOp",
     "ConstantOp",
@@ -52,7 +53,7 @@ Loop = Dialect(
     "loop",
     [
         *(ForOp, IfOp, YieldOp, LaunchOp),
-        *(ConstantOp, ApplyOp, IndexOp, LetOp, CheckOp, BoundedOp, DrawOp),
+        *(ConstantOp, ApplyOp, IndexOp, LetOp, CheckOp, AssertOp, BoundedOp, DrawOp),
         *(LoadOp, StoreOp, PrefetchOp),
     ],
     [MarkAttr],

@@ -140,7 +140,7 @@ class ForOp(IRDLOperation):
 
 @irdl_op_definition
 class IfOp(IRDLOperation):
-    """A branch between launches; inside a kernel, guards and `where` choose."""
+    """Run one of two regions. Inside a vector or unrolled loop, guards and `where` choose."""
 
     name = "loop.if"
     condition = operand_def()
@@ -225,6 +225,27 @@ class LaunchOp(IRDLOperation):
     def print(self, printer: Printer) -> None:
         print_parts(printer, " ", self.kernel, self.inputs, " into ", self.outputs)
         printer.print_op_attributes(self.attributes)
+
+
+@irdl_op_definition
+class AssertOp(IRDLOperation):
+    """`loop.assert %ok, "..."`: unless the i1 is true, the call fails once the kernel has ended."""
+
+    name = "loop.assert"
+    condition = operand_def()
+    message = prop_def(StringAttr)
+
+    @classmethod
+    def of(cls, condition: SSAValue, message: str) -> Self:
+        return cls.create(operands=[condition], properties={"message": StringAttr(message)})
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        condition, _ = parser.parse_operand(), parser.parse_punctuation(",")
+        return cls.of(condition, parser.parse_str_literal())
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, " ", self.condition, ", ", self.message)
 
 
 @irdl_op_definition

@@ -25,10 +25,10 @@ _LANES = (1, 2, 4, 8, 16, 32, 64)
 
 _ANYWHERE = (
     *(loop.LetOp, loop.ForOp, loop.ConstantOp, loop.ApplyOp, loop.IndexOp, loop.BoundedOp),
-    loop.AccessOp,
+    *(loop.IfOp, loop.AssertOp, loop.AccessOp),
 )
 _IN_HOSTS = (
-    *(loop.LaunchOp, loop.IfOp, loop.CheckOp, loop.DrawOp),
+    *(loop.LaunchOp, loop.CheckOp, loop.DrawOp),
     *(memory.AllocOp, memory.FreeOp, memory.ConstantOp, memory.CopyOp, memory.SharingOp),
 )
 _ONE_SIZE = ("bound", "expression", "offset")
@@ -127,6 +127,11 @@ class _Verifier:
         for name in _ONE_SIZE:
             if isinstance(value := op.properties.get(name), SizesAttr) and len(value.data) != 1:
                 raise error_at(op, f"expected the {name} to be one size")
+        if place.side_by_side and isinstance(op, loop.LetOp | loop.IfOp):
+            raise error_at(op, "cannot stand in a vector or unrolled loop")
+        if in_kernel:
+            for result in op.results:
+                _scalar(op, result)
         place.use(op, symbols_of(op))
         match op:
             case loop.ApplyOp():
@@ -139,9 +144,9 @@ class _Verifier:
                 for value_used in (*op.operands, *op.results):
                     _expect(op, value_used, DType.int64)
                 if isinstance(op, loop.LetOp):
-                    if place.side_by_side:
-                        raise error_at(op, "cannot stand in a vector or unrolled loop")
                     place.bind(op, op.symbol.name)
+            case loop.AssertOp():
+                _expect(op, op.condition, DType.bool)
             case loop.ForOp():
                 self._for(op, place)
             case loop.IfOp():
@@ -167,9 +172,6 @@ class _Verifier:
             raise error_at(op, f"the extent depends on the vector or unrolled index {min(varying)}")
         inner.bind(op, op.index.name)
         _verify_mark(op, inner)
-        if place.callers is not None:
-            for argument in body.args:
-                _scalar(op, argument)
         _verify_handover(op, op.initial, body.args)
         inner.receive(op, body.args)
         _verify_handover(op, self.block(op, body, inner), body.args)

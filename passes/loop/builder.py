@@ -18,12 +18,15 @@ from torchsmelt.dialects.core.scalar_types import scalar_type
 from torchsmelt.dialects.core.sizes import Size, Symbol, index_below
 from torchsmelt.dialects.core.target import Target
 from torchsmelt.dialects.kernel.expressions import (
+    After,
     Apply,
+    Assertion,
     Bounded,
     Constant,
     Element,
     Expression,
     Index,
+    Prefetch,
     Slot,
     Tensor,
     element,
@@ -33,7 +36,6 @@ from torchsmelt.dialects.kernel.expressions import (
 from torchsmelt.dialects.kernel.stages import Stage
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.passes.kernel.axes import at_most, round_up
-from torchsmelt.passes.loop.prefetching import PREFETCHING
 
 TASKS_PER_WORKER = 16
 """Enough that a worker who falls behind can be relieved."""
@@ -41,6 +43,7 @@ _CYCLES_PER_TASK = 4000
 """Less work than this does not repay handing it to another thread."""
 
 SERIAL = loop.Serial()
+_NOWHERE = UnknownLoc()
 
 
 class LoopBuilder:
@@ -65,8 +68,8 @@ class LoopBuilder:
         self._workers = 1
         self._worker: Size = 0
 
-    def add(self, op: Operation) -> Operation:
-        op.location = self._location
+    def add(self, op: Operation, location: LocationAttr = _NOWHERE) -> Operation:
+        op.location = self._location if location == _NOWHERE else location
         self._block.add_op(op)
         return op
 
@@ -94,6 +97,16 @@ class LoopBuilder:
     def over_all(self, extents: Sequence[Size]) -> Iterator[list[Size]]:
         with ExitStack() as stack:
             yield [stack.enter_context(self.over(extent)) for extent in extents]
+
+    def branch(
+        self, condition: Expression, then: Callable[[], None], otherwise: Callable[[], None]
+    ) -> None:
+        truth, blocks = self.value(condition), (Block(), Block())
+        for block, emit in zip(blocks, (then, otherwise), strict=True):
+            with self._inside(block):
+                emit()
+                self.add(loop.YieldOp.of())
+        self.add(loop.IfOp.of(truth, Region(blocks[0]), Region(blocks[1]), ()))
 
     def fold(
         self,
@@ -185,19 +198,22 @@ class LoopBuilder:
                 op = self.add(loop.ConstantOp.of(node.number, node.dtype))
             case Index():
                 op = self.add(loop.IndexOp.of(node.size))
-            case Apply(arguments=(value, Element() as first, offset)) if (
-                node.function == PREFETCHING
-            ):
-                if isinstance(offset, Index):
-                    self.prefetch(first.tensor, offset.size)
-                return self.value(value)
+            case After(effect=Prefetch(tensor=tensor, offset=offset)):
+                self.prefetch(tensor, offset)
+                return self.value(node.value)
+            case After():
+                self.value(node.effect)
+                return self.value(node.value)
             case Apply():
                 arguments = [self.value(argument) for argument in node.arguments]
                 op = self.add(loop.ApplyOp.of(node.function, arguments, scalar_type(node.dtype)))
             case Bounded():
-                op = self.add(loop.BoundedOp.of(self.value(node.value), node.bound, node.message))
-                if not isinstance(node.location, UnknownLoc):
-                    op.location = node.location
+                checked = loop.BoundedOp.of(self.value(node.value), node.bound, node.message)
+                op = self.add(checked, node.location)
+            case Assertion():
+                self.define(node, condition := self.value(node.condition))
+                self.add(loop.AssertOp.of(condition, node.message), node.location)
+                return condition
             case _:
                 assert isinstance(node, Element)
                 op = self.add(loop.LoadOp.of(self.address(node)))

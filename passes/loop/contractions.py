@@ -22,6 +22,7 @@ from torchsmelt.dialects.kernel.expressions import (
     constant,
     flat_offset,
     guarded,
+    index_value,
     substitute,
     type_of,
     unflatten,
@@ -52,10 +53,8 @@ def schedule_contraction(builder: LoopBuilder, product: Contraction, tile: Tile)
         general.emit()
         return
     # Decoding passes one row to a program that takes any number, and a full tile would waste most.
-    with builder.over(sizes.minimum(rows, 2 - rows)):
-        _Schedule(builder, merged, Tile(1, tile.columns)).emit()
-    with builder.over(sizes.minimum(rows - 1, 1)):
-        general.emit()
+    single = _Schedule(builder, merged, Tile(1, tile.columns))
+    builder.branch(apply("eq", index_value(rows), index_value(1)), single.emit, general.emit)
 
 
 @dataclass(frozen=True)

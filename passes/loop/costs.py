@@ -3,9 +3,9 @@
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.core.target import Target
-from torchsmelt.dialects.kernel.expressions import Apply, Constant, walk
+from torchsmelt.dialects.kernel.expressions import Apply, Constant, Expression, Prefetch, walk
 from torchsmelt.dialects.kernel.stages import Stage
-from torchsmelt.passes.kernel.building.pointwise import cost_of
+from torchsmelt.passes.kernel.building.pointwise import COSTLY, cost_of
 
 
 def lanes_of(stage: Stage, target: Target) -> int:
@@ -16,11 +16,14 @@ def lanes_of(stage: Stage, target: Target) -> int:
 
 def instructions(stage: Stage, innermost: bool = False) -> int:
     """About how many instructions one point takes; `innermost` omits what follows a reduction."""
-    return sum(
-        cost_of(node.function) if isinstance(node, Apply) else 1
-        for node in (walk(stage.reduction) if innermost and stage.reduction else stage.nodes)
-        if not isinstance(node, Constant)
-    )
+    nodes = walk(stage.reduction) if innermost and stage.reduction else stage.nodes
+    return sum(_cost(node) for node in nodes if not isinstance(node, Constant))
+
+
+def _cost(node: Expression) -> int:
+    if isinstance(node, Prefetch):
+        return COSTLY + 1  # A loop that waits for memory gains nothing from more copies.
+    return cost_of(node.function) if isinstance(node, Apply) else 1
 
 
 def cycles(stage: Stage, target: Target) -> Size:

@@ -1,22 +1,13 @@
-"""Keeping main memory busy while a kernel of several stages works in its scratch."""
+"""Prefetching the next block of rows, while a kernel of several stages works on this one."""
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from torchsmelt.dialects.core.target import Target
-from torchsmelt.dialects.kernel.expressions import (
-    Apply,
-    Expression,
-    element,
-    flat_offset,
-    index_value,
-)
+from torchsmelt.dialects.kernel.expressions import Prefetch, flat_offset, with_effects
 from torchsmelt.dialects.kernel.stages import Body, Stage, indices_of, shape_of
 from torchsmelt.passes.kernel.axes import estimate, widest
 from torchsmelt.passes.loop.costs import instructions
-
-PREFETCHING = "prefetching"
-"""A function of a value, a tensor's first element and an offset, which it prefetches."""
 
 _PARTS = 16
 
@@ -28,8 +19,8 @@ def with_prefetches(body: Body, block_rows: int, target: Target) -> Sequence[Sta
     shape = max(shapes, key=len)
     if len(shape) != body.shared + 1 or any(stage.tile for stage in stages):
         return stages
-    firsts = [
-        element(slot, [0] * len(shape))
+    large = [
+        slot
         for slot in body.inputs
         if slot.type.shape == shape and estimate(slot.type.nbytes) > 8 * target.l2_bytes
     ]
@@ -40,11 +31,9 @@ def with_prefetches(body: Body, block_rows: int, target: Target) -> Sequence[Sta
         stage = stages[position]
         *row, column = indices_of(axes := (*stage.axes, *stage.reduced))
         within = (shape[-1] * start + column * (end - start)) // _PARTS
-        offset = index_value(flat_offset((*row, within), shape) + block_rows * shape[-1])
+        offset = flat_offset((*row, within), shape) + block_rows * shape[-1]
         # The prefetches ride on the load that varies most, and so land in the innermost loop.
         if load := widest(stage.loads, axes):
-            riding: Expression = load
-            for first in firsts:
-                riding = Apply(load.dtype, PREFETCHING, (riding, first, offset))
-            stages[position] = stage.replacing(load, riding)
+            prefetches = (Prefetch(slot.type.dtype, slot, offset) for slot in reversed(large))
+            stages[position] = stage.replacing(load, with_effects(load, *prefetches))
     return stages

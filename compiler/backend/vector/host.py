@@ -86,13 +86,11 @@ class Host(Vectoriser):
                 self._fail_if(least.compare("slt", 0), op, op.message.data, least)
             case loop.DrawOp():
                 self[op.result] = self._draw()
-            case loop.IfOp():
-                self._if(op)
             case loop.ForOp():
                 self._loop(op)
             case _:
                 super().emit(op)
-                if isinstance(op, loop.BoundedOp):
+                if isinstance(op, loop.BoundedOp | loop.AssertOp):
                     self._leave_if_failed()
 
     def _slot(self, slot: Slot, element: str) -> Value:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache, reduce
 from typing import NamedTuple
 
@@ -84,11 +84,15 @@ class Indices:
         self._calls: dict[tuple[object, ...], Value | int] = {}
 
     @contextmanager
-    def meaning(self, name: str, size: Size) -> Iterator[None]:
+    def keeping_meanings(self, added: Mapping[Symbol, Size] | None = None) -> Iterator[None]:
+        """Forget at the end what is added here, or learnt inside."""
         outer = self._meanings, self._refined
-        self._meanings, self._refined = {**self._meanings, named(name): size}, {}
+        self._meanings, self._refined = {**self._meanings, **(added or {})}, {}
         yield
         self._meanings, self._refined = outer
+
+    def meaning(self, name: str, size: Size) -> AbstractContextManager[None]:
+        return self.keeping_meanings({named(name): size})
 
     def learn(self, symbol: Symbol) -> None:
         """Give a name bounds, until the end of the innermost `meaning`."""

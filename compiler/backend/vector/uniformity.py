@@ -29,6 +29,8 @@ def _visit(block: Block, open_indices: frozenset[str], found: Dependences) -> bo
     grew = False
     for op in block.ops:
         if not isinstance(op, loop.ForOp):
+            for branch in op.regions:
+                grew |= _visit(branch.block, open_indices, found)
             if open_indices:
                 indices = union(*op.operands) | (open_indices & symbols_of(op))
                 found.update(dict.fromkeys((op, *op.results), indices))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import groupby, product
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -96,6 +97,10 @@ class Vectoriser:
                 self[op.result] = self._lane_values(op.size)
             case loop.BoundedOp():
                 self[op.result] = self._bounded(op)
+            case loop.AssertOp():
+                self._fail_where(~self[op.condition], op, self.builder.constant(0))
+            case loop.IfOp():
+                self._if(op)
             case loop.LetOp():
                 self._let(op)
             case loop.ForOp():
@@ -197,13 +202,16 @@ class Vectoriser:
     def _bounded(self, op: loop.BoundedOp) -> Value:
         value = self[op.value]
         outside = value.compare("uge", self._lane_values(sizes.maximum(op.bound.data[0], 0)))
-        active = self._active_lanes() if outside.lanes else None
-        failing = outside & active if active else outside
+        self._fail_where(outside, op, value)
+        return outside.select(0, value)
+
+    def _fail_where(self, wrong: Value, op: loop.BoundedOp | loop.AssertOp, value: Value) -> None:
+        active = self._active_lanes() if wrong.lanes else None
+        failing = wrong & active if active else wrong
         self.builder.branch(
             failing.across("or").intrinsic("expect", 0),
             lambda: self.report(op, op.message.data, failing.select(value, 0).across("umax")),
         )
-        return outside.select(0, value)
 
     def _access(self, op: loop.AccessOp) -> Access:
         address, refine = self.unit.address(op), self.indices.refine
@@ -242,6 +250,16 @@ class Vectoriser:
             if is_strided and split(access.offset, across).stride == 1:
                 return None if _follows_store(op) else across
         return None
+
+    def _if(self, op: loop.IfOp) -> None:
+        def emit_branch(block: Block) -> list[Value]:
+            with self.indices.scope({}), self.indices.keeping_meanings():
+                return [self[value] for value in self.emit_block(block)]
+
+        branches = (partial(emit_branch, region.block) for region in op.regions)
+        chosen = self.builder.branch(self[op.condition], *branches)
+        for result, value in zip(op.chosen, chosen, strict=True):
+            self[result] = value
 
     def _for(self, op: loop.ForOp) -> None:
         name, extent, mark = op.index.name, self.indices.refine(op.extent), op.mark

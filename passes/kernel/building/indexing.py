@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from itertools import accumulate
 
 from xdsl.ir import SSAValue
@@ -44,8 +44,15 @@ def index(graph: Graph, shape: Shape, x: Node, indices: Sequence[Node], wrap: bo
     if any(edge.access is Access.GUARDED for edge in x.views()):
         x = graph.copy(x)
     lookup = _Lookup(graph, x, indices, shape, wrap)
+
+    def define(read: Reader, index: Indices) -> Expression:
+        found, positions = lookup.element(read, index)
+        # A position in a dim of size one, or in a broadcast one, must still be checked.
+        used = set(ex.walk(found))
+        return ex.with_effects(found, *(p for p in positions if p not in used))
+
     edges = [Edge(x, Access.FROM_MEMORY), *lookup.edges]
-    return graph.add(Role.MAP, shape, x.dtype, edges, lookup.element, cost=pointwise.COSTLY)
+    return graph.add(Role.MAP, shape, x.dtype, edges, define, cost=pointwise.COSTLY)
 
 
 def scatter(
@@ -67,13 +74,12 @@ def scatter(
     def store(node: Node) -> None:
         read = Reader(node)
         axes, at = read.axes(values.shape)
-        old = lookup.element(read, at)
+        old, positions = lookup.element(read, at)
         assert isinstance(old, Element) and isinstance(old.tensor, SSAValue)
         target = element(Slot("result", ex.type_of(old.tensor)), old.indices, old.displacement)
         value = apply(combiner, target, read(values, at)) if combiner else read(values, at)
         # A bad index is reported only once the kernel has ended, and must change nothing.
-        positions = [node for node in ex.walk(old) if isinstance(node, ex.Bounded)]
-        for position in positions:
+        for position in (node for node in ex.walk(*positions) if isinstance(node, ex.Bounded)):
             value = apply("where", apply("eq", position, position.value), value, target)
         ordered = frozenset(axes) & sizes.symbols(*at[: lookup.rank])
         stage, _ = split_divided_axes(Stage(axes, (Store(target, value),), ordered=ordered))
@@ -106,15 +112,15 @@ class _Lookup:
         )
         graph.check(is_safe, "an indexed dim is empty")
 
-    def element(self, read: Reader, index: Indices) -> Expression:
+    def element(self, read: Reader, index: Indices) -> tuple[Expression, list[Expression]]:
+        """The element at an index of the result, and its checked position in each indexed dim."""
         values = {
             read.symbol(size): self._position(read(node, index[: self.rank]), size)
             for node, size in zip(self.indices, self.x.shape, strict=False)
         }
         found = read(self.x, (*(symbol.size for symbol in values), *index[self.rank :]))
         found = ex.rewrite([found], partial(_with_values, values=values))[0]
-        unused = [value for value in values.values() if value not in set(ex.walk(found))]
-        return reduce(_after, unused, found)
+        return found, list(values.values())
 
     def _position(self, index: Expression, size: Size) -> Expression:
         if self.wrap:
@@ -122,15 +128,6 @@ class _Lookup:
             index = apply("where", apply("lt", index, ex.index_value(0)), wrapped, index)
         complaint = f"an index is out of range for a dim of size {size}"
         return pointwise.bounded(self.place, index, size, complaint)
-
-
-def _after(value: Expression, position: Expression) -> Expression:
-    """`value`, made to depend on a position that it does not need, so that this is checked."""
-    zero = apply("mul", position, ex.index_value(0))
-    if isinstance(value, Element):
-        displacement = apply("add", value.displacement, zero) if value.displacement else zero
-        return element(value.tensor, value.indices, displacement)
-    return apply("where", apply("eq", zero, ex.index_value(0)), value, value)
 
 
 def _with_values(node: Expression, values: Mapping[Symbol, Expression]) -> Expression:

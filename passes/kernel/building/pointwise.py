@@ -125,9 +125,10 @@ def elementwise(graph: Graph, function: str, shape: Shape, *operands: Node) -> N
         *values, last = (read(operand, index) for operand in operands)
         may_be_zero = not isinstance(last, ex.Constant) or last.number == 0
         if function in _INTEGER_DIVISIONS and last.dtype.is_integer and may_be_zero:
-            is_zero = ex.convert(apply("eq", last, ex.constant(0, last.dtype)), DType.int64)
-            zero = bounded(place, is_zero, 1, "integer division by zero")
-            last = apply("add", last, ex.convert(zero, last.dtype))
+            message = f"{source_name(place.op)}: integer division by zero"
+            divides = apply("ne", last, ex.constant(0, last.dtype))
+            check = ex.Assertion(DType.bool, divides, message, place.op.location)
+            last = ex.with_effects(last, check)
         return apply(function, *values, last)
 
     dtype = SCALAR_FUNCTIONS[function].result_dtype(operands[-1].dtype)

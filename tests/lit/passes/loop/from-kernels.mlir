@@ -148,9 +148,9 @@ func.func @fetching_weights_is_work_to_share(%x: !memory.buffer<[512], f32>, %w:
 // -----
 
 // CHECK-LABEL: func.func @a_dynamic_product_has_a_tile_for_a_single_row
-// CHECK:         loop.for {{.*}} < min(-s0 + 2, s0) serial
+// CHECK:         loop.if
 // CHECK-NOT:       unrolled
-// CHECK:         loop.for {{.*}} < min(1, s0 - 1) serial
+// CHECK:         } else {
 // CHECK:           loop.for {{.*}} < 6 unrolled
 func.func @a_dynamic_product_has_a_tile_for_a_single_row(%x: !memory.buffer<[s0, 512], f32>, %w: !memory.buffer<[2, 512, 64], f32>) -> !memory.buffer<[s0, 128], f32> {
   %y = kernel.compute(%x, %w) <
