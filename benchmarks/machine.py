@@ -16,7 +16,7 @@ from torchsmelt.backend.vector.machine import host_target
 from torchsmelt.dialects.core.arrays import aligned_empty
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.target import TARGETS
-from torchsmelt.options import thread_count
+from torchsmelt.runtime.processors import thread_count
 
 THREADS = thread_count(None)
 _LANES = TARGETS[host_target()].lanes(DType.float32)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
@@ -16,12 +15,14 @@ import numpy as np
 from torchsmelt import dialects, passes
 from torchsmelt.backend.vector import machine
 from torchsmelt.dialects.core.arrays import Array, bytes_of, snapshot
+from torchsmelt.dialects.core.threads import TaskThreads
 from torchsmelt.dialects.text import to_text
-from torchsmelt.options import Options, thread_count
+from torchsmelt.options import Options
 from torchsmelt.passes.manager.execution import Hooks
 from torchsmelt.passes.manager.plugin import Plugin
 from torchsmelt.pipeline import Level, Lowering
 from torchsmelt.runtime.executable import Code, Executable
+from torchsmelt.runtime.processors import thread_count
 from torchsmelt.storage.cache import Cache, default_folder
 from torchsmelt.storage.sources import ModuleSource, Source
 
@@ -60,7 +61,7 @@ def build(recipe: Recipe, hooks: Sequence[Hooks] = ()) -> Executable:
     """
     folder = default_folder() if recipe.cache_dir is True else recipe.cache_dir
     lowering = recipe.lowering(hooks=hooks)
-    with ThreadPoolExecutor(2) as workers:
+    with TaskThreads(2) as workers:
         if folder:
             key, digest = _key(recipe.source, lowering), workers.submit(recipe.source.digest)
             if found := Cache(folder).fetch(key, digest.result):

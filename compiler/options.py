@@ -3,14 +3,9 @@
 from __future__ import annotations
 
 import operator
-import os
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from pathlib import Path
 from typing import Any
-
-from torchsmelt.dialects.core.limits import MAX_THREADS
 
 
 def _option(default: Any, convert: Callable[[Any], Any], expected: str = "", **flag: Any) -> Any:
@@ -93,16 +88,3 @@ class Options:
         """As `from_keywords`, with the mappings as rows, which is how JSON and flags have them."""
         sizes = {(argument, dim): size for argument, dim, size in values["dimensions"]}
         return cls.from_keywords({**values, "dimensions": sizes, "donate": dict(values["donate"])})
-
-
-def thread_count(threads: int | None) -> int:
-    """By default, the CPUs that this process may use, within its container's quota."""
-    if threads is not None:
-        if not 1 <= operator.index(threads) <= MAX_THREADS:
-            raise ValueError(f"threads must be between 1 and {MAX_THREADS}, got {threads}")
-        return operator.index(threads)
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        count = min(count or 1, quota // period)
-    return min(count or 1, MAX_THREADS)

@@ -103,7 +103,7 @@ def _option_flags(command: Callable[..., None]) -> Callable[..., None]:
 )
 @_option_flags
 @click.option(
-    "--threads", type=click.IntRange(1, MAX_THREADS), help="By default, one for each CPU."
+    "--threads", type=click.IntRange(1, MAX_THREADS), help="By default, one for each usable CPU."
 )
 @click.option("--cache-dir", type=click.Path(path_type=Path), help="Instead of the user's cache.")
 @click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")

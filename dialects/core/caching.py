@@ -1,15 +1,19 @@
 """Making immutable objects cheap to use: lazy fields, and pausing the garbage collector."""
 
 import gc
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
+_pauses: set[object] = set()
+"""A token for each block that has turned the collector off, and will turn it on again."""
+
 
 class lazy(Generic[T]):
-    """`functools.cached_property` without the lock that Python 3.11 takes on each first use."""
+    """`functools.cached_property` without Python 3.11's lock, which a fork can leave held."""
 
     def __init__(self, compute: Callable[[Any], T]) -> None:
         self._compute = compute
@@ -24,10 +28,24 @@ class lazy(Generic[T]):
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """For work that makes many objects and little garbage. Each search walks the whole heap."""
-    was_collecting = gc.isenabled()
-    gc.disable()
+    if not gc.isenabled():
+        yield
+        return
+    _pauses.add(token := object())
     try:
+        gc.disable()
         yield
     finally:
-        if was_collecting:
-            gc.enable()
+        gc.enable()
+        _pauses.discard(token)
+
+
+def _resume_collector() -> None:
+    """The thread that paused it may not be among a forked child's."""
+    if _pauses:
+        _pauses.clear()
+        gc.enable()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_resume_collector)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from enum import Enum
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
+
+from torchsmelt.dialects.core.caching import lazy
 
 if TYPE_CHECKING:
     import numpy as np
@@ -60,7 +61,7 @@ class DType(Enum):
     def __str__(self) -> str:
         return self.spelling
 
-    @cached_property
+    @lazy
     def numpy(self) -> np.dtype[Any]:
         """The numpy dtype that stores this one."""
         import numpy as np

@@ -6,9 +6,11 @@ import ast
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any
+
+from torchsmelt.dialects.core.caching import lazy
 
 _ALIAS = re.compile(r"\(([a-z*][a-z|*]*)(!?)( -> [^)]*)?\)")
 _LENGTH = re.compile(r"\[(\d+)\]")
@@ -79,11 +81,11 @@ class Schema:
     def is_random(self) -> bool:
         return "nondeterministic_seeded" in self.tags
 
-    @cached_property
+    @lazy
     def is_mutating(self) -> bool:
         return any(argument.is_written for argument in self.arguments)
 
-    @cached_property
+    @lazy
     def is_view(self) -> bool:
         """Whether a result may share memory with an argument, and nothing is written."""
         return not self.is_mutating and any(result.alias for result in self.results)

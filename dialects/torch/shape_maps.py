@@ -8,13 +8,14 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 from xdsl.ir import BuiltinAttribute
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineExpr, AffineMap
 
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.caching import lazy
 from torchsmelt.dialects.core.limits import MAX_NESTING
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.torch.types import PlainAttribute
@@ -70,7 +71,7 @@ class ShapeMap(PlainAttribute, BuiltinAttribute):
 
         return tuple(map(evaluate, self.formulas))
 
-    @cached_property
+    @lazy
     def text(self) -> str:
         return _spell_map(0, self.symbol_count, self.formulas)
 

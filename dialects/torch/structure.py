@@ -7,8 +7,8 @@ and `MutableTensor` where only one kind of tensor will do.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
+from torchsmelt.dialects.core.caching import lazy
 from torchsmelt.dialects.torch.syntax import Syntax, compile_syntax
 
 DEFAULT_SYNTAX = "{ operands}{attributes} :{ types}{ -> results}"
@@ -31,11 +31,11 @@ class Structure:
     has_effects: bool = False
     """Whether the op matters even if its results are unused. One with no results always does."""
 
-    @cached_property
+    @lazy
     def format(self) -> Syntax:
         return compile_syntax(self.syntax or "")
 
-    @cached_property
+    @lazy
     def property_kinds(self) -> dict[str, str]:
         return self.format.properties | dict(entry.split("=") for entry in self.properties)
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute, ParametrizedAttribute, TypeAttribute
 
+from torchsmelt.dialects.core.caching import lazy
 from torchsmelt.dialects.core.dtypes import DTYPE_BY_SPELLING, DType
 from torchsmelt.dialects.core.limits import MAX_RANK
 from torchsmelt.dialects.torch.strings import quoted
@@ -28,7 +28,7 @@ _DTYPE = re.compile(r"complex\s*<\s*\w+\s*>|[!\w.]+")
 class PlainAttribute(ParametrizedAttribute):
     """An attribute whose fields are Python values. To xDSL it has one parameter, its `text`."""
 
-    @cached_property
+    @lazy
     def text(self) -> str:
         """What follows the attribute's name."""
         return ""
@@ -70,7 +70,7 @@ class SparseEncoding(PlainAttribute):
     name = "sparse_tensor.encoding"
     fields: str
 
-    @cached_property
+    @lazy
     def text(self) -> str:
         return f"<{{ {self.fields} }}>"
 
@@ -90,7 +90,7 @@ class TensorType(TorchType):
     dtype: DType | None = None
     encoding: SparseEncoding | None = None
 
-    @cached_property
+    @lazy
     def text(self) -> str:
         if self.shape is None and self.dtype is None and self.encoding is None:
             return ""
@@ -145,7 +145,7 @@ class ContainerType(TorchType):
     def element(self) -> Attribute:
         return self.elements[-1]
 
-    @cached_property
+    @lazy
     def text(self) -> str:
         return f"<{', '.join(str(element).removeprefix('!torch.') for element in self.elements)}>"
 
@@ -185,7 +185,7 @@ class NnModuleType(TorchType):
     name = "torch.nn.Module"
     class_name: str
 
-    @cached_property
+    @lazy
     def text(self) -> str:
         return f"<{quoted(self.class_name)}>"
 

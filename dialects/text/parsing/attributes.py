@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, cast
 
 from xdsl.context import Context
@@ -26,6 +25,7 @@ from xdsl.parser import Parser, ParserState
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
+from torchsmelt.dialects.core.caching import lazy
 from torchsmelt.dialects.core.limits import MAX_ALIAS_GROWTH, MAX_NESTING
 from torchsmelt.dialects.diagnostics import file_location
 from torchsmelt.dialects.text.parsing.lexer import STRING, SUFFIX, Lexer, LightToken
@@ -226,7 +226,7 @@ class AttributeParser(Parser):
         self._consume_token()
         return alias.value
 
-    @cached_property
+    @lazy
     def _location_aliases(self) -> dict[str, int]:
         """Where each is defined, which may be after its uses."""
         return {found[1]: found.start(1) for found in _LOCATION_ALIAS.finditer(self.text)}

@@ -6,11 +6,11 @@ import hashlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from xdsl.ir import BuiltinAttribute
 
+from torchsmelt.dialects.core.caching import lazy
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.torch.literals.dense import spell_elements
 from torchsmelt.dialects.torch.types import PlainAttribute, ValueTensorType
@@ -56,7 +56,7 @@ class TensorLiteral(PlainAttribute, BuiltinAttribute):
     def size(self) -> int:
         return math.prod(self.shape)
 
-    @cached_property
+    @lazy
     def is_splat(self) -> bool:
         """Whether there are elements, and all have the same bits."""
         if self.array is None or not self.size:
@@ -67,7 +67,7 @@ class TensorLiteral(PlainAttribute, BuiltinAttribute):
             return False
         return all(bytes(chunk) == first * (len(chunk) // len(first)) for chunk in _chunks(stored))
 
-    @cached_property
+    @lazy
     def digest(self) -> bytes:
         """A digest of the type and contents. Missing contents count as their key."""
         digest = hashlib.sha256(f"{self.shape}{self.dtype}{self.is_splat}".encode())
@@ -77,7 +77,7 @@ class TensorLiteral(PlainAttribute, BuiltinAttribute):
             digest.update(chunk)
         return digest.digest()
 
-    @cached_property
+    @lazy
     def text(self) -> str:
         return self.digest.hex()
 
@@ -117,7 +117,7 @@ class TensorLiteral(PlainAttribute, BuiltinAttribute):
     def __repr__(self) -> str:
         return f"TensorLiteral({self.type_text}, key={self.key!r})"
 
-    @cached_property
+    @lazy
     def _sample(self) -> bytes:
         return b"" if self.array is None else self.array.flat[:_SAMPLE].tobytes()
 

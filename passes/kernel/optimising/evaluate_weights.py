@@ -1,7 +1,7 @@
 """The `kernel-evaluate-weights` pass."""
 
 import os
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -12,6 +12,7 @@ from torchsmelt.dialects import memory
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.arrays import aligned_empty
 from torchsmelt.dialects.core.scalars import Array
+from torchsmelt.dialects.core.threads import TaskThreads
 from torchsmelt.dialects.kernel.evaluation import OutOfRange, run_stage
 from torchsmelt.dialects.kernel.expressions import Tensor
 from torchsmelt.dialects.kernel.ops import ComputeOp
@@ -35,7 +36,7 @@ class EvaluateWeightsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         # numpy lets go of the interpreter's lock, and most of the time goes to fresh pages.
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as workers:
+        with TaskThreads(min(os.cpu_count() or 1, _MOST_THREADS)) as workers:
             for kernel in [kernel for kernel in op.walk() if isinstance(kernel, ComputeOp)]:
                 if all(map(is_weight, kernel.inputs)) and _is_affordable(kernel):
                     _evaluate(kernel, workers)

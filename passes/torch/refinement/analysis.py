@@ -7,13 +7,14 @@ sizes that pass through any number of scalars, lists and tiny tensors need no se
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any, cast
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.caching import lazy
 from torchsmelt.dialects.diagnostics import CompileError, diagnostic_at
 from torchsmelt.dialects.semantics.definitions import NO_OPERATORS, Definition
 from torchsmelt.dialects.semantics.facts import UNKNOWN, Fact, TensorFact, exact_key
@@ -208,14 +209,14 @@ class Analysis:
         """What stays true of mutable tensors."""
         return fact_of_type(kind, self._symbols) if self._changes_shapes else without_contents(fact)
 
-    @cached_property
+    @lazy
     def _changes_lists(self) -> bool:
         return any(
             op_name(op) in _CALLS or ((schema := schema_of(op)) and schema.is_mutating)
             for op in self._function.walk()
         )
 
-    @cached_property
+    @lazy
     def _changes_shapes(self) -> bool:
         """Whether an op such as `t_`, or one with an `out`, may give a tensor other sizes."""
         return any(map(_may_change_shape, self._function.walk()))
