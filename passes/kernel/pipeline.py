@@ -27,15 +27,17 @@ class KernelsPipeline(Pipeline, TargetedPass):
     """Join ops into larger kernels."""
 
     def passes(self) -> Sequence[ModulePass]:
+        in_blocks = self.fuse and not self.cpu.is_scalar
         return (
             TorchToKernelsPass(self.fuse),
             EvaluateWeightsPass(),
-            *([FoldScalesPass(), WinogradPass(self.target)] if self.fuse else []),
+            *([FoldScalesPass()] if self.fuse else []),
+            *([WinogradPass(self.target)] if in_blocks else []),
             EvaluateWeightsPass(),
             TileContractionsPass(self.target),
             EvaluateWeightsPass(),
             SplitReductionsPass(),
-            *([FuseRowsPass(self.target)] if self.fuse else []),
+            *([FuseRowsPass(self.target)] if in_blocks else []),
         )
 
 

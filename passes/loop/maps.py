@@ -26,11 +26,12 @@ _CHUNK = 2048
 def schedule_map(builder: LoopBuilder, stage: Stage) -> None:
     stage = coalesce(stage, stage.reduced)
     lanes = lanes_of(stage, builder.target)
-    along_reduction = _is_reduced_in_rows(stage, lanes)
+    is_scalar = builder.target.is_scalar
+    along_reduction = bool(stage.reduced) if is_scalar else _is_reduced_in_rows(stage, lanes)
     if _has_few_terms(stage) and not along_reduction:
         stage = written_out(stage)
     stage = coalesce(stage, stage.axes)
-    vector = None if along_reduction else _vector_axis(stage)
+    vector = None if along_reduction or is_scalar else _vector_axis(stage)
     across = _transposed_axis(stage, vector, lanes) if vector else None
     with ExitStack() as loops:
         if vector and across:

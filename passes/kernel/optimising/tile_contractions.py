@@ -47,7 +47,8 @@ class TileContractionsPass(TargetedPass):
 
     The right operand is packed into panels as wide as the tile, and a padded left operand is
     stored with its padding. A product of few rows that would have to transpose its right operand
-    at run time stays a plain reduction.
+    at run time stays a plain reduction. For the scalar target every product does, and its
+    weights are laid out in the order in which it reads them.
     """
 
     name = "kernel-tile-contractions"
@@ -55,7 +56,9 @@ class TileContractionsPass(TargetedPass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel, stage in reductions(op):
             found = Contraction.of(stage)
-            if found and (found := Contraction.of(_with_one_column_axis(found))):
+            if found and self.cpu.is_scalar:
+                _as_dot_products(kernel, found)
+            elif found and (found := Contraction.of(_with_one_column_axis(found))):
                 self._tile(kernel, found)
             elif pair := factors(stage.reduction):
                 _align_weights(kernel, stage, *pair)
@@ -75,6 +78,14 @@ class TileContractionsPass(TargetedPass):
             return
         stage = product.with_factors(_unguarded(op, product.left), right)
         replace_stage(op, replace(stage, tile=tile))
+
+
+def _as_dot_products(op: ComputeOp, product: Contraction) -> None:
+    stage, right = product.stage, product.right
+    if is_weight_only(right):
+        axes = tuple(axis for axis in (*stage.axes, *stage.reduced) if axis in right.symbols)
+        right = precompute(op, axes, right, "packing")
+    replace_stage(op, product.with_factors(_unguarded(op, product.left), right))
 
 
 def _align_weights(op: ComputeOp, stage: Stage, data: Expression, weights: Expression) -> None:
