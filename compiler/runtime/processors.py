@@ -6,7 +6,7 @@ import ctypes
 import operator
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from torchsmelt.dialects.core.limits import MAX_THREADS
@@ -18,14 +18,14 @@ _CGROUP_MOUNT = re.compile(r"^(?:\S+ ){3}(\S+) (\S+) .*- (cgroup2?) \S+ (\S+)$",
 _PROCESS = Path("/proc/self")
 
 
-def thread_count(threads: int | None) -> int:
+def thread_count(threads: int | None, variables: Sequence[str] = _COUNT_VARIABLES) -> int:
     """`threads`, or else the least that the CPUs, the container and the environment allow."""
     if threads is not None:
         if not 1 <= operator.index(threads) <= MAX_THREADS:
             raise ValueError(f"threads must be between 1 and {MAX_THREADS}, got {threads}")
         return operator.index(threads)
     cpus = len(usable_cpus() or ()) or os.cpu_count() or 1
-    return min(cpus, *_requested_counts(), *_quotas(), MAX_THREADS)
+    return min(cpus, *_requested_counts(variables), *_quotas(), MAX_THREADS)
 
 
 def usable_cpus() -> set[int] | None:
@@ -50,9 +50,9 @@ def _openmp_places() -> Iterator[int]:
                 yield from cpus
 
 
-def _requested_counts() -> Iterator[int]:
+def _requested_counts(variables: Sequence[str]) -> Iterator[int]:
     """OpenMP takes a count for each level of nesting, and ignores a value that it cannot read."""
-    for name in _COUNT_VARIABLES:
+    for name in variables:
         if found := re.match(r"\s*\+?0*([1-9][0-9]{0,8})\s*(,|$)", os.environ.get(name, "")):
             yield int(found[1])
 

@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, i64
 
 from torchsmelt.dialects.core import convention
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
-from torchsmelt.frontend.pytorch import graphs, guards
+from torchsmelt.frontend.pytorch import ambient, graphs, guards
 from torchsmelt.frontend.pytorch.calls import location, op_name
 from torchsmelt.frontend.pytorch.decomposition import decompose, objections
 from torchsmelt.frontend.pytorch.graphs import example
@@ -45,7 +45,14 @@ def import_program(exported: ExportedProgram, keep_undefined: bool = False) -> M
     One `CompileError` lists every op that cannot be compiled. With `keep_undefined`, whatever the
     dialect can spell stays in the module, for a plug-in or another tool to deal with.
     """
-    graph, signature = graphs.editable_copy(exported.graph_module), exported.graph_signature
+    with ambient.kept_out():
+        graph = graphs.editable_copy(exported.graph_module)
+        with ambient.default_dtype(ambient.traced_default_dtype(graph)):
+            return _imported(exported, graph, keep_undefined)
+
+
+def _imported(exported: ExportedProgram, graph: Graph, keep_undefined: bool) -> ModuleOp:
+    signature = exported.graph_signature
     specs = dict(zip(graphs.placeholders(graph), signature.input_specs, strict=True))
     arguments = [node for node, spec in specs.items() if spec.kind is InputKind.USER_INPUT]
     fixed = {n: s.arg.value for n, s in specs.items() if isinstance(s.arg, ConstantArgument)}
@@ -53,6 +60,7 @@ def import_program(exported: ExportedProgram, keep_undefined: bool = False) -> M
     held = _merge_tied_weights(exported, named)
 
     with guards.guarded(graph, exported, arguments):
+        ambient.spell_out_autocast(graph)
         updates, returned = functionalize(graph), []
         for result, spec in zip(graphs.results(graph), signature.output_specs, strict=True):
             if spec.kind in _UPDATES:

@@ -72,6 +72,12 @@ def subgraphs(graph: Graph) -> list[Node]:
     return [node for node in graph.find_nodes(op="get_attr") if "graph" in node.meta]
 
 
+def all_nodes(graph: Graph) -> Iterator[Node]:
+    """The nodes of a graph, and those of its subgraphs."""
+    for node in graph.nodes:
+        yield from all_nodes(node.meta["graph"]) if "graph" in node.meta else [node]
+
+
 def call(graph: Graph, target: Callable[..., Any], arguments: Iterable[Any], value: Any) -> Node:
     node = graph.call_function(target, tuple(arguments))
     node.meta["val"] = value
@@ -130,7 +136,8 @@ def rewire(node: Node, substitute: Callable[[Node], Any]) -> None:
 def drop_unused(graph: Graph) -> None:
     """Erase unused nodes of a graph without mutation. One with no result is an assertion."""
     for node in reversed(graph.nodes):
-        computes = node.op == "call_function" and example(node) is not None
+        returns = overload(node) and overload(node)._schema.returns
+        computes = node.op == "call_function" and (returns or example(node) is not None)
         if not node.users and (computes or node.op == "get_attr"):
             graph.erase_node(node)
 
@@ -167,3 +174,10 @@ def trace(function: Callable[[dict[Node, Any]], Any], operands: Sequence[Node]) 
         graph = editable_copy(make_fx(functional)(*examples))
     drop_unused(graph)
     return graph
+
+
+def retrace(node: Node) -> None:
+    """Replace a node by the ops that PyTorch runs for it under the present settings."""
+    operands = node.all_input_nodes
+    body = trace(lambda values: evaluate(node, values.__getitem__), operands)
+    replace(node, inline(body, operands, before=node))

@@ -21,6 +21,8 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.scalar_types import scalar_type
 from torchsmelt.dialects.torch import (
     Device,
     ShapeMap,
@@ -39,6 +41,7 @@ from torchsmelt.frontend.pytorch.arithmetic import NUMBER_OPS, SAME
 from torchsmelt.frontend.pytorch.calls import is_number, location, scalar_overload, schema_name
 from torchsmelt.frontend.pytorch.graphs import aten, example, overload
 from torchsmelt.frontend.pytorch.values import ANY_TENSOR, array_of, dtype_of, size_of, type_of
+from torchsmelt.passes.torch.refinement.attributes import DEFAULT_DTYPE
 
 Attributes = Mapping[int, Mapping[str, Attribute]]
 """The attributes of some arguments or results, by position."""
@@ -72,7 +75,10 @@ def translate(
     result_attributes: Attributes = _NOTHING,
     function_attributes: Mapping[str, Attribute] = _NOTHING,
 ) -> ModuleOp:
-    """A module whose function `main` is `graph`. `ranges` has the bounds of its symbols."""
+    """A module whose function `main` is `graph`. `ranges` has the bounds of its symbols.
+
+    PyTorch's default dtype must be the one under which the graph was traced.
+    """
     inputs = graphs.placeholders(graph)
     block = Block(arg_types=[type_of(example(node)) for node in inputs])
     body = _Body(block, {})
@@ -87,6 +93,8 @@ def translate(
         res_attrs=_by_position(result_attributes, len(results)),
     )
     function.attributes.update(function_attributes)
+    if (default := dtype_of(torch.get_default_dtype())) and default is not DType.float32:
+        function.attributes[DEFAULT_DTYPE] = scalar_type(default)
     function.attributes["torch.assume_strict_symbolic_shapes"] = UnitAttr()
     return ModuleOp([function])
 

@@ -1,0 +1,59 @@
+"""Giving a program's contiguous results the strides for which PyTorch traced what follows."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch.fx.experimental.symbolic_shapes import optimization_hint
+
+_TYPICAL_SIZE = 64
+"""Stands for a size that depends on data."""
+
+
+def is_dense(example: torch.Tensor) -> bool:
+    """Whether the tensor is some permutation of a contiguous one, and starts its storage."""
+    if example.layout != torch.strided or example.is_nested:
+        return False
+    shape, strides = _hints(example.shape), _hints(example.stride())
+    has_gaps = not _is_alike(shape, strides, _dense_strides(shape, _memory_order(example)))
+    return 0 in shape or not (has_gaps or optimization_hint(example.storage_offset(), 1))
+
+
+def restrider(example: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
+    """A function that lays a contiguous tensor out like the example, without any gaps it has."""
+    order = _memory_order(example)
+    is_static = all(isinstance(size, int) for size in (*example.shape, *example.stride()))
+    fixed = example.stride() if is_static and is_dense(example) else None
+    contiguous = tuple(_dense_strides(_hints(example.shape), sorted(order)))
+    if fixed == contiguous or (fixed is None and order == sorted(order)):
+        return lambda tensor: tensor
+
+    def restride(tensor: torch.Tensor) -> torch.Tensor:
+        shape, strides = tensor.shape, fixed or _dense_strides(tensor.shape, order)
+        if _is_alike(shape, tensor.stride(), strides):
+            return tensor.as_strided_(shape, strides)
+        return tensor.new_empty_strided(shape, strides).copy_(tensor)
+
+    return restride
+
+
+def _hints(sizes: Sequence[int | torch.SymInt]) -> list[int]:
+    """Comparing the symbolic sizes themselves would add guards to the compiled function."""
+    return [optimization_hint(size, _TYPICAL_SIZE) for size in sizes]
+
+
+def _memory_order(example: torch.Tensor) -> list[int]:
+    """The dims from the outermost in. One of size 1 lies inside another that has its stride."""
+    shape, strides = _hints(example.shape), _hints(example.stride())
+    return sorted(range(len(shape)), key=lambda dim: (-strides[dim], shape[dim] <= 1))
+
+
+def _dense_strides(shape: Sequence[int], order: Sequence[int]) -> list[int]:
+    strides, step = [0] * len(shape), 1
+    for dim in reversed(order):
+        strides[dim] = step
+        step *= max(shape[dim], 1)
+    return strides
+
+
+def _is_alike(shape: Sequence[int], strides: Sequence[int], others: Sequence[int]) -> bool:
+    return all(size == 1 or a == b for size, a, b in zip(shape, strides, others, strict=True))
