@@ -5,14 +5,14 @@ takes 16-bit floats. Integers wrap, and no function traps: an integer division b
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.dtypes import DType, computation_dtype
 
 Array = NDArray[Any]
 
@@ -135,6 +135,31 @@ COMBINERS: dict[str, np.ufunc] = {
     "minimum": np.minimum,
 }
 """The scalar functions by which a reduction, a scan or a scatter may combine values."""
+
+
+CASTS = ("convert", "bitcast")
+"""These are applied as scalar functions are, and the result's dtype is their target."""
+
+
+def misuse(name: str, operands: Sequence[DType], result: DType) -> str | None:
+    """What is wrong with applying a scalar function or a cast with these dtypes, if anything."""
+    function = SCALAR_FUNCTIONS.get(name)
+    if function is None and name not in CASTS:
+        return f"there is no scalar function {name}"
+    if len(operands) != (arity := function.arity if function else 1):
+        return f"{name} takes {arity} operands, got {len(operands)}"
+    dtype, is_choice = operands[-1], name == "where"
+    if function is None:
+        fits = name == "convert" or dtype.bits == result.bits
+        return None if fits else f"cannot bitcast {dtype} to {result}, whose width differs"
+    if (
+        dtype.kind not in function.kinds
+        or not (is_choice or computation_dtype(dtype) is dtype)
+        or list(operands) != [DType.bool if is_choice else dtype, *[dtype] * (arity - 1)]
+    ):
+        return f"{name} cannot take {', '.join(map(str, operands))}"
+    given = function.result_dtype(dtype)
+    return None if given is result else f"{name} gives {given}, not {result}"
 
 
 def evaluate(function: str, *operands: Array) -> Array:

@@ -22,8 +22,10 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.sizes import Size, symbols
 from torchsmelt.dialects.kernel.expressions import Slot, Tensor, type_of
-from torchsmelt.dialects.kernel.stages import Body, Stage
+from torchsmelt.dialects.kernel.rules import verify_body
+from torchsmelt.dialects.kernel.stages import Body, Stage, shape_of
 from torchsmelt.dialects.kernel.syntax import BodyParser, format_body
 from torchsmelt.dialects.memory import BufferType, buffer_type
 
@@ -110,7 +112,18 @@ class ComputeOp(IRDLOperation):
         stages = self.body.stages
         return stages[0].with_tensors(self.values) if len(stages) == 1 else None
 
+    @property
+    def used_sizes(self) -> list[Size]:
+        """The sizes in its body, with the axes left out: the rest must be in scope."""
+        found = [size for slot in self.body.scratch for size in slot.type.shape]
+        for stage in self.body.stages:
+            axes = (*stage.axes, *stage.reduced)
+            used = symbols(*shape_of(axes), *stage.index_arithmetic).difference(axes)
+            found += (symbol.size for symbol in used)
+        return found
+
     def verify_(self) -> None:
+        verify_body(self.body)
         slots = (*self.body.inputs, *self.body.outputs)
         if (*self.operand_types, *self.result_types) != tuple(slot.type for slot in slots):
             raise VerifyException("its operands and results differ from those its body declares")

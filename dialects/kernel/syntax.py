@@ -15,7 +15,7 @@ from xdsl.parser import AttrParser
 
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DTYPE_BY_SPELLING, DType
-from torchsmelt.dialects.core.scalars import COMBINERS, SCALAR_FUNCTIONS
+from torchsmelt.dialects.core.scalars import CASTS, COMBINERS, SCALAR_FUNCTIONS
 from torchsmelt.dialects.core.size_syntax import (
     named,
     parse_dtype,
@@ -34,14 +34,12 @@ from torchsmelt.dialects.kernel.expressions import (
     Index,
     Reduce,
     Slot,
-    Tensor,
     apply,
     constant,
     element,
     index_value,
 )
 from torchsmelt.dialects.kernel.stages import Axes, Body, Stage, Store, Tile
-from torchsmelt.dialects.loop import CASTS
 from torchsmelt.dialects.memory import BufferType
 
 _LONGEST_INLINE_TEXT = 70
@@ -107,7 +105,7 @@ def _format_node(node: Expression, operands: list[str]) -> str:
 
 
 class BodyParser:
-    """Reads a body, and refuses one whose types or ranks do not agree."""
+    """Reads a body. Whether its types and ranks agree is for `rules.verify_body`."""
 
     def __init__(self, parser: AttrParser) -> None:
         self.parser = parser
@@ -129,13 +127,6 @@ class BodyParser:
             tuple(slot for slot in self.slots.values() if slot.name.startswith(role))
             for role in ("in", "out", "tmp")
         )
-        written: set[Tensor] = {tensor for stage in stages for tensor in stage.written}
-        self._require(written == {*outputs, *scratch}, "stages must write every out and tmp, only")
-        self._require(
-            0 <= shared <= min(len(stage.axes) for stage in stages)
-            and len({stage.axes[:shared] for stage in stages}) == 1,
-            f"the stages do not share their first {shared} axes",
-        )
         return Body(inputs, outputs, scratch, tuple(stages), tuple(self.initial), shared)
 
     def _require(self, holds: bool, message: str) -> None:
@@ -151,8 +142,6 @@ class BodyParser:
         slot = Slot(name, BufferType.of(parse_sizes(self.parser), dtype))
         if self.parser.parse_optional_punctuation("="):
             source = self.slots[self.parser.parse_keyword_in(self.slots)]
-            fits = name.startswith("out") and source.name.startswith("in")
-            self._require(fits and source.type == slot.type, f"{name} cannot be {source.name}")
             self.initial.append((slot, source))
         self.slots[name] = slot
 
@@ -169,7 +158,6 @@ class BodyParser:
             if parser.parse_optional_keyword("tile"):
                 rows, _ = parser.parse_integer(), parser.parse_keyword("by")
                 tile = Tile(rows, parser.parse_integer())
-                self._require(min(tile) > 0, "a tile cannot be empty")
             parser.parse_punctuation("{")
         stores = []
         while not parser.parse_optional_punctuation("}"):
@@ -178,13 +166,8 @@ class BodyParser:
             parser.parse_punctuation("=")
             self.values[name] = value = self._expression()
             if target:
-                self._require(target.dtype is value.dtype, f"{name} cannot hold {value.dtype}")
                 stores.append(Store(target, value))
-        stage = Stage(axes, tuple(stores), reduced, frozenset(self.ordered), tile)
-        reductions = sum(isinstance(node, Reduce) for node in stage.nodes)
-        self._require(bool(stores), "a stage must store something")
-        self._require(reductions == bool(reduced), "a stage has one reduce if it has axes `over`")
-        return stage
+        return Stage(axes, tuple(stores), reduced, frozenset(self.ordered), tile)
 
     def _axes(self) -> Axes:
         name = self.parser.parse_identifier()
@@ -207,12 +190,9 @@ class BodyParser:
         return operands
 
     def _element(self, slot: Slot) -> Element:
-        indices, rank = self._sizes(), len(slot.type.shape)
-        self._require(len(indices) == rank, f"{slot.name} needs {rank} indices")
-        displacement = None
+        indices, displacement = self._sizes(), None
         if self.parser.parse_optional_punctuation("+"):
             (displacement,) = self._operands(1)
-            self._require(displacement.dtype is DType.int64, "a displacement must be si64")
         guard = self._sizes() if self.parser.parse_optional_keyword("if") else ()
         return element(slot, indices, displacement, guard)
 
@@ -238,24 +218,18 @@ class BodyParser:
         if name == "bounded":
             with parser.in_parens():
                 value, _ = self._expression(), parser.parse_punctuation(",")
-                self._require(value.dtype is DType.int64, "a bounded value must be si64")
                 bound = sizes.substitute(parse_size(parser), self.axes)
                 parser.parse_punctuation(",")
                 return Bounded(value.dtype, value, bound, parser.parse_str_literal(), UnknownLoc())
         if name == "assert":
             with parser.in_parens():
                 value, _ = self._expression(), parser.parse_punctuation(",")
-                self._require(value.dtype is DType.bool, "an asserted value must be i1")
                 return Assertion(value.dtype, value, parser.parse_str_literal(), UnknownLoc())
         if name == "after":
             effect, value = self._operands(2)
             return After(value.dtype, effect, value)
         self._require(name in SCALAR_FUNCTIONS, f"{name} is no tensor, value or function")
-        operands = self._operands(SCALAR_FUNCTIONS[name].arity)
-        dtypes = {operand.dtype for operand in operands[name == "where" :]}
-        takes = len(dtypes) == 1 and operands[-1].dtype.kind in SCALAR_FUNCTIONS[name].kinds
-        self._require(takes, f"{name} cannot take {', '.join(str(x.dtype) for x in operands)}")
-        return apply(name, *operands)
+        return apply(name, *self._operands(SCALAR_FUNCTIONS[name].arity))
 
     def _constant(self, dtype: DType) -> Expression:
         text = self.parser.parse_str_literal()

@@ -11,7 +11,6 @@ from torchsmelt.dialects.loop.access import AccessOp, Address, LoadOp, PrefetchO
 from torchsmelt.dialects.loop.control import AssertOp, CheckOp, ForOp, IfOp, LaunchOp, YieldOp
 from torchsmelt.dialects.loop.marks import Mark, MarkAttr, Parallel, Serial, Unrolled, Vector, While
 from torchsmelt.dialects.loop.values import (
-    CASTS,
     ApplyOp,
     BoundedOp,
     ConstantOp,
@@ -21,7 +20,6 @@ from torchsmelt.dialects.loop.values import (
 )
 
 __all__ = [
-    "CASTS",
     "AccessOp",
     "Address",
     "ApplyOp",

@@ -27,7 +27,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import dtype_of, scalar_type
-from torchsmelt.dialects.core.scalars import SCALAR_FUNCTIONS
+from torchsmelt.dialects.core.scalars import CASTS, SCALAR_FUNCTIONS
 from torchsmelt.dialects.core.size_syntax import (
     SizesAttr,
     named,
@@ -38,9 +38,6 @@ from torchsmelt.dialects.loop.syntax import (
     parse_operands,
     print_parts,
 )
-
-CASTS = ("convert", "bitcast")
-"""What `loop.apply` takes besides the scalar functions. The result's type is the target."""
 
 
 @irdl_op_definition

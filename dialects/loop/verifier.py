@@ -1,4 +1,4 @@
-"""The rules of the loop IR that span more than one op: scopes, types, marks and launches."""
+"""The rules below the torch level that span more than one op: scopes, types, marks, launches."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -15,7 +15,7 @@ from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType, computation_dtype
 from torchsmelt.dialects.core.limits import MAX_COPIES
 from torchsmelt.dialects.core.scalar_types import dtype_of
-from torchsmelt.dialects.core.scalars import COMBINERS, SCALAR_FUNCTIONS
+from torchsmelt.dialects.core.scalars import COMBINERS, misuse
 from torchsmelt.dialects.core.size_syntax import SizesAttr
 from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.diagnostics import error_at
@@ -34,7 +34,7 @@ _IN_HOSTS = (
 _ONE_SIZE = ("bound", "expression", "offset")
 
 
-class Kernel(NamedTuple):
+class LaunchedKernel(NamedTuple):
     function: FuncOp
     symbols: tuple[str, ...]
     """Those that it takes from its caller."""
@@ -44,7 +44,7 @@ class Kernel(NamedTuple):
 def symbols_of(op: Operation) -> set[str]:
     """The symbols that an op's own properties mention."""
     lists = (value.data for value in op.properties.values() if isinstance(value, SizesAttr))
-    return _names(size for listed in lists for size in listed)
+    return _names(size for listed in (*lists, getattr(op, "used_sizes", ())) for size in listed)
 
 
 def argument_symbols(function: FuncOp) -> tuple[str, ...]:
@@ -52,20 +52,27 @@ def argument_symbols(function: FuncOp) -> tuple[str, ...]:
     return tuple(sorted(_names(size for shape in shapes for size in shape)))
 
 
-def verify_program(module: ModuleOp, function: FuncOp) -> dict[str, Kernel]:
+def verify_program(module: ModuleOp, function: FuncOp) -> dict[str, LaunchedKernel]:
     """Check a host function and the kernels that it launches, and give those by name."""
-    functions = {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
-    verifier = _Verifier(functions)
-    body = _body(function)
-    returned = verifier.block(function, body, _Place({*argument_symbols(function)}))
-    if not all(isinstance(value.type, BufferType) for value in returned):
-        raise error_at(function, "expected every result to be a buffer")
+    verifier = _LoopVerifier(module, needs_bodies=True)
+    verifier.host(function)
     return verifier.kernels
 
 
+def verify_functions(module: ModuleOp, functions: Iterable[FuncOp]) -> None:
+    """Check functions below the torch level. A private one that can be a kernel is taken as one."""
+    verifier = _LoopVerifier(module, needs_bodies=False)
+    for function in functions:
+        is_public = function.sym_visibility in (None, StringAttr("public"))
+        if is_public or function.function_type.outputs or any(map(_is_for_hosts, function.walk())):
+            verifier.host(function)
+        else:
+            verifier.kernel(function)
+
+
 @dataclass
-class _Place:
-    """What surrounds an op."""
+class _Surroundings:
+    """The symbols, values and loops that are around an op."""
 
     symbols: set[str]
     values: set[SSAValue] = field(default_factory=set)
@@ -95,17 +102,35 @@ class _Place:
         self.symbols.update(symbol.name for symbol in bare if symbol)
         self.use(op, _names(size for shape in shapes for size in shape))
 
-    def inner(self, counts: Mapping[str, int] | None) -> _Place:
+    def inner(self, counts: Mapping[str, int] | None) -> _Surroundings:
         known = None if counts is None or self.counts is None else {**self.counts, **counts}
         return replace(self, symbols=set(self.symbols), counts=known)
 
 
-@dataclass
-class _Verifier:
-    functions: dict[str, FuncOp]
-    kernels: dict[str, Kernel] = field(default_factory=dict)
+class _LoopVerifier:
+    def __init__(self, module: ModuleOp, needs_bodies: bool) -> None:
+        self.needs_bodies = needs_bodies
+        self.functions = {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp)}
+        self.kernels: dict[str, LaunchedKernel] = {}
 
-    def block(self, owner: Operation, block: Block, place: _Place) -> Sequence[SSAValue]:
+    def host(self, function: FuncOp) -> None:
+        returned = self.block(
+            function, _body(function), _Surroundings({*argument_symbols(function)})
+        )
+        if not all(isinstance(value.type, BufferType) for value in returned):
+            raise error_at(function, "expected every result to be a buffer")
+
+    def kernel(self, function: FuncOp) -> LaunchedKernel:
+        if (name := function.sym_name.data) not in self.kernels:
+            body, callers = _body(function), set[str]()
+            if self.block(function, body, _Surroundings(set(), callers=callers)):
+                raise error_at(function, "a kernel returns nothing")
+            users = (use.operation for argument in body.args for use in argument.uses)
+            written = frozenset(op.address.buffer for op in users if isinstance(op, loop.StoreOp))
+            self.kernels[name] = LaunchedKernel(function, tuple(sorted(callers)), written)
+        return self.kernels[name]
+
+    def block(self, owner: Operation, block: Block, place: _Surroundings) -> Sequence[SSAValue]:
         """Check a block, and give what it yields or returns."""
         terminator = ReturnOp if isinstance(owner, FuncOp) else loop.YieldOp
         if not isinstance(block.last_op, terminator):
@@ -120,9 +145,9 @@ class _Verifier:
         place.values.difference_update(block.args, *(op.results for op in block.ops))
         return block.last_op.operands
 
-    def _op(self, op: Operation, place: _Place) -> None:
+    def _op(self, op: Operation, place: _Surroundings) -> None:
         in_kernel = place.callers is not None
-        if not isinstance(op, _ANYWHERE) and (in_kernel or not isinstance(op, _IN_HOSTS)):
+        if not isinstance(op, _ANYWHERE) and (in_kernel or not _is_for_hosts(op)):
             raise error_at(op, f"cannot stand in a {'kernel' if in_kernel else 'host function'}")
         for name in _ONE_SIZE:
             if isinstance(value := op.properties.get(name), SizesAttr) and len(value.data) != 1:
@@ -135,7 +160,9 @@ class _Verifier:
         place.use(op, symbols_of(op))
         match op:
             case loop.ApplyOp():
-                _verify_apply(op)
+                *operands, result = (_scalar(op, value) for value in (*op.operands, op.result))
+                if fault := misuse(op.function.data, operands, result):
+                    raise error_at(op, fault)
             case loop.AccessOp():
                 _verify_access(op, place)
             case loop.ConstantOp():
@@ -164,7 +191,7 @@ class _Verifier:
                     _verify_lengths(op, buffer_type(op.source), buffer_type(op.target))
                     _verify_writable(op, op.target)
 
-    def _for(self, op: loop.ForOp, place: _Place) -> None:
+    def _for(self, op: loop.ForOp, place: _Surroundings) -> None:
         body, extent = op.body.block, op.extent
         is_sure = isinstance(extent, int) and extent > 0 and op.mark != loop.While()
         inner = place.inner({op.index.name: int(extent)} if is_sure else None)
@@ -178,13 +205,13 @@ class _Verifier:
         _verify_handover(op, body.args, op.results)
         place.receive(op, op.results)
 
-    def _launch(self, op: loop.LaunchOp, place: _Place) -> None:
+    def _launch(self, op: loop.LaunchOp, place: _Surroundings) -> None:
         name = op.kernel.root_reference.data
         if name not in self.functions:
             raise error_at(op, f"there is no function @{name}")
-        if name not in self.kernels:
-            self.kernels[name] = self._kernel(self.functions[name])
-        kernel = self.kernels[name]
+        if self.functions[name].is_declaration and not self.needs_bodies:
+            return
+        kernel = self.kernel(self.functions[name])
         if missing := set(kernel.symbols) - place.symbols:
             raise error_at(op, f"@{name} uses the symbol {min(missing)}, which is not in scope")
         arguments = kernel.function.body.block.args
@@ -200,17 +227,9 @@ class _Verifier:
                     raise error_at(op, f"@{name} stores to buffer {position}, which is an input")
                 _verify_writable(op, buffer)
 
-    def _kernel(self, function: FuncOp) -> Kernel:
-        body, callers = _body(function), set[str]()
-        if self.block(function, body, _Place(set(), callers=callers)):
-            raise error_at(function, "a kernel returns nothing")
-        stores = (use for argument in body.args for use in argument.uses)
-        written = [use.operation.operands[use.index] for use in stores if _is_store(use.operation)]
-        return Kernel(function, tuple(sorted(callers)), frozenset(written))
 
-
-def _is_store(op: Operation) -> bool:
-    return isinstance(op, loop.StoreOp)
+def _is_for_hosts(op: Operation) -> bool:
+    return isinstance(op, _IN_HOSTS) or op.dialect_name() == "kernel"
 
 
 def _names(listed: Iterable[Size]) -> set[str]:
@@ -275,41 +294,21 @@ def _verify_reach(op: Operation, address: loop.Address, counts: Mapping[str, int
             raise error_at(op, f"the offset reaches element {end} of a buffer of {length}")
 
 
-def _verify_access(op: loop.AccessOp, place: _Place) -> None:
+def _verify_access(op: loop.AccessOp, place: _Surroundings) -> None:
     address = op.address
     is_plain = not (address.guard or address.displacement or isinstance(op, loop.PrefetchOp))
     if is_plain and place.counts is not None:
         _verify_reach(op, address, place.counts)
     if address.displacement:
         _expect(op, address.displacement, DType.int64)
-    is_store = _is_store(op)
+    is_store = isinstance(op, loop.StoreOp)
     for value in op.operands[:1] if is_store else op.results:
         _expect(op, value, buffer_type(address.buffer).dtype)
     if is_store:
         _verify_writable(op, address.buffer)
 
 
-def _verify_apply(op: loop.ApplyOp) -> None:
-    name, result = op.function.data, _scalar(op, op.result)
-    function = SCALAR_FUNCTIONS.get(name)
-    if function is None and name not in loop.CASTS:
-        raise error_at(op, f"there is no scalar function {name}")
-    arity = function.arity if function else 1
-    if len(op.operands) != arity:
-        raise error_at(op, f"{name} takes {arity} operands, got {len(op.operands)}")
-    dtype = _scalar(op, op.operands[-1])
-    if function is None:
-        if name == "bitcast" and dtype.bits != result.bits:
-            raise error_at(op, f"cannot bitcast {dtype} to {result}, whose width differs")
-        return
-    if dtype.kind not in function.kinds or (name != "where" and computation_dtype(dtype) != dtype):
-        raise error_at(op, f"{name} does not take operands of type {dtype}")
-    for position, operand in enumerate(op.operands):
-        _expect(op, operand, DType.bool if name == "where" and position == 0 else dtype)
-    _expect(op, op.result, function.result_dtype(dtype))
-
-
-def _verify_mark(op: loop.ForOp, inner: _Place) -> None:
+def _verify_mark(op: loop.ForOp, inner: _Surroundings) -> None:
     """Check that the mark may stand here, and record it in the place inside the loop."""
 
     def require(condition: object, message: str) -> None:

@@ -29,6 +29,7 @@ class _ModuleVerifier:
         self._visible: set[SSAValue] = set()
         self._terminators: dict[type[Operation], bool] = {}
         self._symbol_users: list[Operation] = []
+        self._hold_low_ops: set[Operation | None] = set()
 
     def verify(self, op: Operation) -> None:
         if not self._visible.issuperset(op._operands):
@@ -43,6 +44,8 @@ class _ModuleVerifier:
                 self._verify_regions(op)
             if not rule:
                 _verify_with_xdsl(op)
+                if op.dialect_name() in ("kernel", "loop", "memory"):
+                    self._hold_low_ops.add(op.parent_op())
         except VerifyException as error:
             raise error_at(op, *map(str, error.args or ["is not well formed"])) from None
 
@@ -58,6 +61,11 @@ class _ModuleVerifier:
             symbols = SymbolTable(op)
             for user in self._symbol_users:
                 SYMBOL_RULES[user.name](user, symbols)
+            if self._hold_low_ops:
+                from torchsmelt.dialects.loop.verifier import verify_functions
+
+                functions = (inner for inner in op.ops if isinstance(inner, FuncOp))
+                verify_functions(op, filter(self._hold_low_ops.__contains__, functions))
         self._visible, self._symbol_users = outer_values, outer_users
 
     def _verify_region(self, owner: Operation, region: Region) -> None:

@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.core import convention
 from torchsmelt.dialects.diagnostics import error_at
-from torchsmelt.dialects.memory import AllocOp, ConstantOp, CopyOp, FreeOp, buffer_type
+from torchsmelt.dialects.memory import AllocOp, CopyOp, FreeOp, buffer_type
 from torchsmelt.passes.general.builder import erase, insert
 from torchsmelt.passes.general.functions import (
     argument_attributes,
@@ -66,8 +66,6 @@ def _mark_writes(function: FuncOp) -> None:
     attributes = argument_attributes(function)
     for op in function.walk():
         for root in (root_of(op.operands[i]) for i, e in effects(op) if e is Effect.WRITE):
-            if isinstance(root.owner, ConstantOp):
-                raise error_at(op, "cannot write to a memory.constant")
             if isinstance(root, BlockArgument) and root.owner is function.body.block:
                 attributes[root.index][convention.MUTATED] = UnitAttr()
     update_signature(function, attributes)

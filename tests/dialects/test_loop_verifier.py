@@ -3,7 +3,6 @@
 import pytest
 
 from torchsmelt.dialects.diagnostics import CompileError
-from torchsmelt.dialects.loop.verifier import verify_program
 from torchsmelt.dialects.text import parse
 
 BUFFER = "!memory.buffer<[8], f32>"
@@ -26,20 +25,19 @@ def refusal(host="", kernel=""):
       func.return
     }}"""
     with pytest.raises(CompileError) as raised:
-        module = parse(text, filename="loops.mlir")
-        verify_program(module, module.body.block.first_op)
+        parse(text, filename="loops.mlir")
     return str(raised.value).splitlines()[0]
 
 
 @pytest.mark.parametrize(
     ("kernel", "message"),
     [
-        ("%r = loop.apply add(%f, %n) : f32", "expected a value of type si64, got f32"),
+        ("%r = loop.apply add(%f, %n) : f32", "add cannot take f32, si64"),
         ("%r = loop.apply add(%f) : f32", "add takes 2 operands, got 1"),
-        ("%r = loop.apply lt(%f, %f) : f32", "expected a value of type i1, got f32"),
-        ("%r = loop.apply exp(%n) : si64", "exp does not take operands of type si64"),
-        ("%r = loop.apply neg(%h) : f16", "neg does not take operands of type f16"),
-        ("%r = loop.apply where(%f, %f, %f) : f32", "expected a value of type i1"),
+        ("%r = loop.apply lt(%f, %f) : f32", "lt gives i1, not f32"),
+        ("%r = loop.apply exp(%n) : si64", "exp cannot take si64"),
+        ("%r = loop.apply neg(%h) : f16", "neg cannot take f16"),
+        ("%r = loop.apply where(%f, %f, %f) : f32", "where cannot take f32, f32, f32"),
         ("%r = loop.apply bitcast(%f) : si64", "whose width differs"),
         ("%r = loop.apply convert(%x) : f32", "expected a scalar"),
         ("%r = loop.constant 1 : i32", "expected a scalar"),

@@ -9,12 +9,12 @@ from torchsmelt.dialects.memory import BufferType, ViewOp
 
 def test_changing_an_operands_dtype_changes_the_views():
     module = torchsmelt.parse("""
-        func.func @main(%out: !memory.buffer<[8], ui8>) {
+        func.func @main() {
           %storage = memory.alloc : !memory.buffer<[8], f32>
           %square = memory.view %storage shape [2, 2]
           %shifted = memory.view %square offset [0]
           %rebased = memory.ensure_zero_offset %shifted
-          memory.copy %rebased to %out
+          memory.copy %rebased to %rebased
           return
         }""")
     storage = module.body.block.first_op.body.block.first_op.result

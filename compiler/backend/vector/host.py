@@ -19,7 +19,7 @@ from torchsmelt.dialects import loop, memory
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES
 from torchsmelt.dialects.core.sizes import Size
-from torchsmelt.dialects.loop.verifier import Kernel
+from torchsmelt.dialects.loop.verifier import LaunchedKernel
 from torchsmelt.dialects.memory import BufferType, buffer_type
 
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
@@ -34,7 +34,7 @@ class Host(Vectoriser):
     """Writes the entry point, and each kernel when it is first launched."""
 
     def __init__(
-        self, unit: Unit, frame: Value, function: FuncOp, kernels: Mapping[str, Kernel]
+        self, unit: Unit, frame: Value, function: FuncOp, kernels: Mapping[str, LaunchedKernel]
     ) -> None:
         super().__init__(unit, frame, function.body.block)
         self.constants: list[memory.ConstantOp] = []
@@ -126,7 +126,7 @@ class Host(Vectoriser):
         if can_fail:
             self._leave_if_failed()
 
-    def _emit_kernel(self, kernel: Kernel) -> _Emitted:
+    def _emit_kernel(self, kernel: LaunchedKernel) -> _Emitted:
         name, body = f"kernel{len(self._emitted)}", kernel.function.body.block
         failures = len(self.unit.failures)
         elements = ["ptr", "i64"] + ["ptr"] * len(body.args) + ["i64"] * len(kernel.symbols)

@@ -68,7 +68,7 @@ func.func @offsets_add_up_to_a_misalignment(%x: !memory.buffer<[64], ui8>) {
 // -----
 
 func.func @unequal_copy(%x: !memory.buffer<[4], f32>, %y: !memory.buffer<[4], f64>) {
-  // expected-error @below {{cannot copy 16 bytes to a buffer of 32 bytes}}
+  // expected-error @below {{differ in length}}
   memory.copy %x to %y
   return
 }

@@ -47,7 +47,7 @@ func.func @an_earlier_plan_is_undone(%x: !four, %out: !four {memory.result = 0 :
 
 func.func @constants_are_read_only(%x: !memory.buffer<[2], f32>) {
   %c = memory.constant(dense<[1.0, 2.0]> : tensor<2xf32>) : !memory.buffer<[2], f32>
-  // expected-error @below {{memory.copy: cannot write to a memory.constant}}
+  // expected-error @below {{memory.copy: cannot write to a constant}}
   memory.copy %x to %c
   return
 }

@@ -1,0 +1,81 @@
+"""What a kernel's body must satisfy, whether it was parsed or made by a pass."""
+
+from collections.abc import Container
+
+from xdsl.utils.exceptions import VerifyException
+
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.scalars import misuse
+from torchsmelt.dialects.kernel.expressions import (
+    Apply,
+    Assertion,
+    Bounded,
+    Element,
+    Expression,
+    Reduce,
+    Slot,
+    Tensor,
+)
+from torchsmelt.dialects.kernel.stages import Body, Stage
+
+
+def verify_body(body: Body) -> None:
+    written = {tensor for stage in body.stages for tensor in stage.written}
+    _require(body.stages, "a body needs a stage")
+    _require(written == {*body.outputs, *body.scratch}, "stages must write every out and tmp, only")
+    _require(
+        0 <= body.shared <= min(len(stage.axes) for stage in body.stages)
+        and len({stage.axes[: body.shared] for stage in body.stages}) == 1,
+        f"the stages do not share their first {body.shared} axes",
+    )
+    for output, source in body.initial:
+        fits = output in body.outputs and source in body.inputs and source.type == output.type
+        _require(fits, f"{output.name} cannot be {source.name}")
+    for stage in body.stages:
+        _verify_stage(stage, {*body.inputs, *written})
+
+
+def _verify_stage(stage: Stage, declared: Container[Tensor]) -> None:
+    reductions = sum(isinstance(node, Reduce) for node in stage.nodes)
+    _require(stage.stores, "a stage must store something")
+    _require(reductions == bool(stage.reduced), "a stage has one reduce if it has axes `over`")
+    _require(not stage.tile or min(stage.tile) > 0, "a tile cannot be empty")
+    for node in stage.nodes:
+        _verify_node(node, declared)
+    for target, value in stage.stores:
+        _require(
+            target.dtype is value.dtype, f"a tensor of {target.dtype} cannot hold {value.dtype}"
+        )
+    outside = [part for store in stage.stores for part in store]
+    seen = {stage.reduction, *outside}
+    while stage.reduced and outside:
+        if (node := outside.pop()) is not stage.reduction:
+            is_clear = sizes.symbols(*node.sizes).isdisjoint(stage.reduced)
+            _require(is_clear, "an axis `over` is used outside the reduce")
+            outside += set(node.operands) - seen
+            seen.update(node.operands)
+
+
+def _verify_node(node: Expression, declared: Container[Tensor]) -> None:
+    dtypes = [operand.dtype for operand in node.operands]
+    match node:
+        case Apply():
+            if fault := misuse(node.function, dtypes, node.dtype):
+                raise VerifyException(fault)
+        case Bounded():
+            _require(dtypes == [DType.int64], "a bounded value must be si64")
+        case Assertion():
+            _require(dtypes == [DType.bool], "an asserted value must be i1")
+        case Element(tensor=Slot(name=name, type=type)) if node.tensor in declared:
+            _require(
+                len(node.indices) == len(type.shape), f"{name} needs {len(type.shape)} indices"
+            )
+            _require(dtypes in ([], [DType.int64]), "a displacement must be si64")
+        case Element():
+            raise VerifyException("the body uses a tensor that it does not declare")
+
+
+def _require(holds: object, message: str) -> None:
+    if not holds:
+        raise VerifyException(message)
