@@ -17,9 +17,18 @@ from torchsmelt.tools.progress import Progress
 if TYPE_CHECKING:
     from torch.export import ExportedProgram
 
+# Not a docstring, which python -OO would discard.
+_HELP = """Write ARCHIVE, a .pt2 file from torch.export.save, in the torch dialect.
+
+PyTorch reads the archive, and may unpickle parts of it: import only files that you trust.
+"""
+
 
 @click.command(
-    "smelt-import", cls=Command, context_settings={"help_option_names": ["-h", "--help"]}
+    "smelt-import",
+    help=_HELP,
+    cls=Command,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.argument("archive", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option(
@@ -39,10 +48,6 @@ if TYPE_CHECKING:
 )
 @click.version_option(package_name="torchsmelt")
 def main(archive: Path, output: str, weights: Path | None, mlir_print_debuginfo: bool) -> None:
-    """Write ARCHIVE, a .pt2 file from torch.export.save, in the torch dialect.
-
-    PyTorch reads the archive, and may unpickle parts of it: import only files that you trust.
-    """
     from torchsmelt.dialects.text import save_weights, write_text
 
     with Progress(f"reading {archive}") as progress:

@@ -15,8 +15,19 @@ _FILE = click.Path(path_type=Path, readable=False)
 _COUNT = click.IntRange(min=0)
 _switch = partial(click.option, is_flag=True)
 
+# Not a docstring, which python -OO would discard.
+_HELP = """Run passes on a torch-mlir file, or on standard input, and print the result.
 
-@click.command("smelt-opt", cls=PassCommand, context_settings={"max_content_width": 100})
+Flags take one dash or two. Every pass is a flag too, and passes run in the order given:
+
+\b
+  smelt-opt model.mlir --inline --torch-decompose-complex-ops=legal-ops=aten.t
+"""
+
+
+@click.command(
+    "smelt-opt", help=_HELP, cls=PassCommand, context_settings={"max_content_width": 100}
+)
 @click.argument("source", metavar="[FILE]", default="-")
 @click.option("-o", "--output", default="-", metavar="FILE", help="Where to write the result.")
 @click.option(
@@ -118,13 +129,6 @@ _switch = partial(click.option, is_flag=True)
 @click.help_option("-h", "--help")
 @click.pass_context
 def main(context: click.Context, /, **flags: Any) -> None:
-    """Run passes on a torch-mlir file, or on standard input, and print the result.
-
-    Flags take one dash or two. Every pass is a flag too, and passes run in the order given:
-
-    \b
-      smelt-opt model.mlir --inline --torch-decompose-complex-ops=legal-ops=aten.t
-    """
     with collector_paused():
         from torchsmelt.tools.opt_session import Session
 

@@ -46,7 +46,17 @@ def _option_flags(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-@click.command("smelt-run", cls=Command, context_settings={"help_option_names": ["-h", "--help"]})
+# Not a docstring, which python -OO would discard.
+_HELP = """Compile FILE and run it. FILE is IR at any level, a saved program, or - for standard
+input.
+
+Prints a summary of each result, and which results are arguments.
+"""
+
+
+@click.command(
+    "smelt-run", help=_HELP, cls=Command, context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
 @click.option(
     "--input",
@@ -109,10 +119,6 @@ def _option_flags(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
 @click.version_option(package_name="torchsmelt")
 def main(**flags: Any) -> None:
-    """Compile FILE and run it. FILE is IR at any level, a saved program, or - for standard input.
-
-    Prints a summary of each result, and which results are arguments.
-    """
     from torchsmelt.tools.running import RunRequest
 
     options = Options.from_rows({option.name: flags.pop(option.name) for option in fields(Options)})

@@ -104,32 +104,6 @@ def range_length(start: Size, end: Size, step: Size) -> Size:
     return sizes.maximum(-as_size(_floordiv(number(start - end), number(step))), 0)
 
 
-@composite("aten._assert_scalar", "runtime.assert")
-def assertion(condition: Number, message: str) -> None:
-    if as_truth(condition) is False:
-        fail_at_run_time(message)
-    else:
-        require(as_truth(condition), message)
-
-
-@composite("prim.RaiseException")
-def raise_exception(message: object, *_: object) -> None:
-    fail_at_run_time(message if isinstance(message, str) else "the program raised an exception")
-
-
-@composite("aten.sym_constrain_range")
-def constrain_range(value: Number, low: int | None = None, high: int | None = None) -> None:
-    if low is not None:
-        assertion(value >= low, f"expected a value of at least {low}")
-    if high is not None:
-        assertion(value <= high, f"expected a value of at most {high}")
-
-
-@composite("aten.sym_constrain_range_for_size")
-def constrain_size(value: Number, low: int | None = None, high: int | None = None) -> None:
-    constrain_range(value, low or 0, high)
-
-
 def _any(*values: Number) -> Truth:
     return sizes.any_of(*map(as_truth, values))
 

@@ -15,6 +15,7 @@ from torchsmelt.dialects.semantics import (
     composite,
     is_constant,
     number,
+    require,
     require_float,
     require_same_dtype,
     uniform,
@@ -136,11 +137,12 @@ def flash_attention_backward(
     value: Tensor,
     result: Tensor,
     log_total: Tensor,
-    dropout: object,
+    dropout: float,
     is_causal: bool,
     mask: Tensor | None = None,
     scale: Number | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
+    require(dropout == 0, "this attention has no gradient with dropout")
     dtype, wide, heads = query.dtype, computation_dtype(query.dtype), key.size(-3)
     grad, query = grad.to(wide), query.to(wide)
     key, value = (_for_each_head(x.to(wide), query) for x in (key, value))

@@ -42,15 +42,18 @@ def bare_max_pool(
     stride: list[int],
     padding: list[int],
     dilation: list[int],
-    *_: object,
+    ceil_mode: bool,
 ) -> Tensor:
+    require(not ceil_mode, f"an op marked smelt.{BARE} must not have ceil_mode")
     return bare_pool("maximum", x, window, stride, padding, dilation)
 
 
 @composite(f"aten.avg_pool2d.{BARE}")
 def bare_sum_pool(
-    x: Tensor, window: list[int], stride: list[int], padding: list[int], *_: object
+    x: Tensor, window: list[int], stride: list[int], padding: list[int], *options: int
 ) -> Tensor:
+    message = f"an op marked smelt.{BARE} must have no ceil_mode, count its padding and divide by 1"
+    require(options == (False, True, 1), message)
     return bare_pool("add", x, window, stride, padding, [1, 1])
 
 

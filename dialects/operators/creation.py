@@ -5,10 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
 
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.operators.conversion import require_strided
 from torchsmelt.dialects.operators.joining import diagonal_offsets, stack
 from torchsmelt.dialects.semantics import (
     DType,
@@ -33,18 +31,13 @@ from torchsmelt.dialects.semantics.promotion import promote_types
 
 
 @composite("aten.full")
-def full_of(
-    shape: list[Size], value: Number, dtype: DType | None = None, layout: int | None = None, *_: Any
-) -> Tensor:
-    require_strided(layout)
+def full_of(shape: list[Size], value: Number, dtype: DType | None = None, *_: object) -> Tensor:
     return full(shape, value, dtype)
 
 
 @composite("aten.full_like")
-def full_like(
-    x: Tensor, value: Number, dtype: DType | None = None, layout: int | None = None, *_: object
-) -> Tensor:
-    return full_of(list(x.shape), value, dtype or x.dtype, layout)
+def full_like(x: Tensor, value: Number, dtype: DType | None = None, *_: object) -> Tensor:
+    return full_of(list(x.shape), value, dtype or x.dtype)
 
 
 @composite("aten.new_full")
@@ -54,16 +47,12 @@ def new_full(
     return full(shape, value, dtype or x.dtype)
 
 
-def _filled(
-    value: float, shape: list[Size], dtype: DType | None = None, layout: int | None = None, *_: Any
-) -> Tensor:
-    return full_of(shape, value, dtype, layout)
+def _filled(value: float, shape: list[Size], dtype: DType | None = None, *_: object) -> Tensor:
+    return full_of(shape, value, dtype)
 
 
-def _filled_like(
-    value: float, x: Tensor, dtype: DType | None = None, layout: int | None = None, *_: object
-) -> Tensor:
-    return full_like(x, value, dtype, layout)
+def _filled_like(value: float, x: Tensor, dtype: DType | None = None, *_: object) -> Tensor:
+    return full_like(x, value, dtype)
 
 
 def _new_filled(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from torchsmelt.dialects.operators.scatter import require_dense
 from torchsmelt.dialects.operators.selection import run_numbers
 from torchsmelt.dialects.operators.statistics import p_norm
 from torchsmelt.dialects.semantics import (
@@ -31,8 +32,14 @@ def embedding(weight: Tensor, indices: Tensor, *_: object) -> Tensor:
 
 @composite("aten.embedding_dense_backward", "aten.embedding_backward")
 def embedding_backward(
-    grad: Tensor, indices: Tensor, rows: Size, padding: Size, scale_by_frequency: bool, *_: object
+    grad: Tensor,
+    indices: Tensor,
+    rows: Size,
+    padding: Size,
+    scale_by_frequency: bool,
+    sparse: bool = False,
 ) -> Tensor:
+    require_dense(sparse)
     if scale_by_frequency:
         grad = grad / full((rows,), 0).scatter([indices], 1, "add").index([indices]).unsqueeze(-1)
     grad = where((indices != padding).unsqueeze(-1), grad, 0)
@@ -147,6 +154,7 @@ def embedding_bag_backward(
     sample_weights: Tensor | None,
     padding: Size,
 ) -> Tensor:
+    require_dense(sparse)
     forward = indices, run_numbers(offsets, indices.shape[0]), lengths, sources
     options = scale_by_frequency, mode, sample_weights, padding
     return embedding_bag_dense_backward(grad, *forward, rows, *options)

@@ -125,8 +125,13 @@ def tile(x: Tensor, counts: list[Size]) -> Tensor:
 
 
 @composite("aten.repeat_interleave.self_int")
-def repeat_each(x: Tensor, count: Size, dim: int | None = None, *_: object) -> Tensor:
+def repeat_each(
+    x: Tensor, count: Size, dim: int | None = None, output_size: Size | None = None
+) -> Tensor:
     x, dim = (x.flatten(), 0) if dim is None or x.ndim == 0 else (x, normalize_dim(dim, x.ndim))
+    if output_size is not None:
+        total = x.shape[dim] * count
+        require(sizes.equal(total, output_size), f"output_size must be {total}, got {output_size}")
     repeated = x.unsqueeze(dim + 1).expand((*x.shape[: dim + 1], count, *x.shape[dim + 1 :]))
     return repeated.flatten(dim, dim + 1)
 

@@ -8,7 +8,7 @@ from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import SIGNIFICANT_BITS
 from torchsmelt.dialects.core.sizes import format_sizes
 from torchsmelt.dialects.operators.resampling import widened
-from torchsmelt.dialects.operators.statistics import other_dims
+from torchsmelt.dialects.operators.statistics import centre, other_dims
 from torchsmelt.dialects.semantics import (
     DType,
     Number,
@@ -20,6 +20,7 @@ from torchsmelt.dialects.semantics import (
     require_float,
     same_size,
 )
+from torchsmelt.dialects.semantics.tracing import Rejected
 
 Triple = tuple[Tensor, Tensor, Tensor]
 
@@ -35,7 +36,7 @@ def _statistics_dtype(x: Tensor, *parameters: Tensor | None) -> DType:
 
 def _moments(x: Tensor, dims: Iterable[int]) -> tuple[Tensor, Tensor]:
     dims = list(dims)
-    mean = x.mean(dims, keepdim=True)
+    mean = centre(x, dims)
     return mean, ((x - mean) * (x - mean)).mean(dims, keepdim=True)
 
 
@@ -87,8 +88,8 @@ def batch_norm_functional(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None]:
     wide, dtype = _wide(x), _statistics_dtype(x, weight, running_mean)
     if not training:
-        require(running_mean is not None and running_var is not None, "expected running statistics")
-        assert running_mean is not None and running_var is not None
+        if running_mean is None or running_var is None:
+            raise Rejected("expected running statistics")
         rstd = 1 / (_per_channel(running_var, wide) + eps).sqrt()
         result = _rescaled(wide, _per_channel(running_mean, wide), rstd, weight, bias)
         nothing = full([0], 0, dtype)

@@ -24,6 +24,7 @@ from torchsmelt.dialects.semantics import (
     full,
     require,
     require_same_dtype,
+    unsupported,
     where,
 )
 
@@ -166,8 +167,14 @@ def index_select_backward(grad: Tensor, shape: list[Size], dim: int, index: Tens
     return index_add(full(shape, 0, grad.dtype), dim, index, grad)
 
 
+def require_dense(is_sparse: bool) -> None:
+    if is_sparse:
+        unsupported("a sparse gradient cannot be compiled")
+
+
 @composite("aten.gather_backward")
-def gather_backward(grad: Tensor, x: Tensor, dim: int, index: Tensor, *_: object) -> Tensor:
+def gather_backward(grad: Tensor, x: Tensor, dim: int, index: Tensor, sparse: bool) -> Tensor:
+    require_dense(sparse)
     return scatter_add(full(x.shape, 0, grad.dtype), dim, index, grad)
 
 

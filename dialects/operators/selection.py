@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.operators.checks import assert_async
 from torchsmelt.dialects.semantics import (
     DType,
     Size,
@@ -15,6 +16,7 @@ from torchsmelt.dialects.semantics import (
     iota,
     normalize_dim,
     require,
+    same_size,
     where,
 )
 
@@ -74,7 +76,10 @@ def run_numbers(starts: Tensor, count: Size) -> Tensor:
 @composite("aten.repeat_interleave.Tensor")
 def repeated_positions(repeats: Tensor, output_size: Size | None) -> Tensor:
     require(repeats.ndim == 1, f"expected a vector of repeats, got rank {repeats.ndim}")
-    count = as_size(repeats.sum().item()) if output_size is None else output_size
+    assert_async((repeats >= 0).all(), "repeats must not be negative")
+    count = as_size(repeats.sum().item())
+    if output_size is not None:
+        count = same_size(output_size, count, "output_size is not the sum of the repeats")
     return run_numbers(repeats.scan("add", 0) - repeats, count).to(repeats.dtype)
 
 

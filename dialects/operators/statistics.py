@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -33,6 +33,25 @@ Moments = Callable[[Tensor, Tensor], Any]
 """What an op returns, given the variance and the mean."""
 
 
+def centre(x: Tensor, dims: Sequence[int]) -> Tensor:
+    """The mean, with `dims` kept. That of equal values is exact, where their sum would round.
+
+    It is measured from the median of the first value, the last and zero. Unlike the first value
+    alone, that costs no accuracy if one of them is an outlier.
+    """
+    if 0 in x.shape:
+        return x.mean(dims, keepdim=True)
+    first = last = x
+    for dim in dims:
+        count, after = sizes.minimum(x.shape[dim], 1), [0] * (x.ndim - dim - 1)
+        # A dim whose size is dynamic may be empty, and then a zero stands in.
+        padding = [0, *after], [1 - count, *after]
+        first = first.narrow(dim, 0, count).pad(*padding)
+        last = last.narrow(dim, x.shape[dim] - count, count).pad(*padding)
+    origin = first.clamp(last.minimum(0), last.maximum(0))
+    return origin + (x - origin).mean(dims, keepdim=True)
+
+
 def _corrected(
     finish: Moments, x: Tensor, dims: list[int] | None, correction: Number | None, keepdim: bool
 ) -> Any:
@@ -43,11 +62,11 @@ def _corrected(
     if isinstance(freedom, int | float):
         freedom = max(freedom, 0)
     else:
-        freedom = as_tensor(freedom, DType.float64).maximum(0)
-    deviations = x - x.mean(reduced, keepdim=True)
-    return finish(
-        (deviations * deviations).sum(reduced, keepdim) / freedom, x.mean(reduced, keepdim)
-    )
+        freedom = as_tensor(freedom, widened(x).dtype).maximum(0)
+    mean = centre(x, reduced)
+    variance = ((x - mean) * (x - mean)).sum(reduced, keepdim) / freedom
+    variance = variance.to(x.dtype)
+    return finish(variance, mean.reshape(variance.shape))
 
 
 def _along(

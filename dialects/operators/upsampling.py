@@ -1,12 +1,18 @@
-"""Resizing the last one, two or three dims by interpolation."""
+"""Resizing the last one, two or three dims by interpolation.
+
+Some of eager's kernels ignore the scale factor along a side that keeps or doubles its length. Which
+ones do depends on the mode and the direction, so a gradient is not always the exact transpose.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
+
+import numpy as np
 
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.indexing import take_from
@@ -15,6 +21,7 @@ from torchsmelt.dialects.semantics import (
     DType,
     Size,
     Tensor,
+    Truth,
     as_size,
     as_tensor,
     composite,
@@ -27,6 +34,11 @@ from torchsmelt.dialects.semantics import (
 from torchsmelt.dialects.semantics.definitions import Definition
 
 _EXACT_DENOMINATOR = 1024
+_SMALL_IMAGE = 128
+"""Up to this height plus width, eager's nearest modes use their kernel for channels last."""
+
+KernelRule = Callable[[Sequence[Size], Sequence[Size]], Truth]
+"""From the old and the new lengths, whether eager uses the kernel that has special cases."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +50,17 @@ class Axis:
     factor: float | None
     align_corners: bool
     dtype: DType
+    has_special_cases: Truth
+
+    def is_scaled_by(self, times: int) -> Truth:
+        return sizes.all_of(self.has_special_cases, sizes.equal(self.size * times, self.count))
 
     def step(self) -> Tensor:
         """The distance between outputs, in inputs."""
         if self.align_corners:
             span = as_tensor(self.size - 1, self.dtype) / sizes.maximum(self.count - 1, 1)
             return span * sizes.minimum(self.count - 1, 1)
-        if self.factor:
+        if self.factor and self.factor > 0:
             return as_tensor(1 / self.factor, self.dtype)
         return as_tensor(self.size, self.dtype) / self.count
 
@@ -69,20 +85,54 @@ def cubic(distance: Tensor, slope: float = -0.75) -> Tensor:
     return where(d < 1, near, far)
 
 
-def _nearest(offset: float, axis: Axis) -> Taps:
-    return Taps(axis.clamped(axis.scaled(offset)))
+def _either(truth: Truth, special: Tensor, general: Tensor) -> Tensor:
+    if isinstance(truth, bool):
+        return special if truth else general
+    return where(as_tensor(truth), special, general)
+
+
+def _unless_kept(axis: Axis, taps: Taps) -> Taps | None:
+    """A side that keeps its length is copied."""
+    is_kept = axis.is_scaled_by(1)
+    if isinstance(is_kept, bool):
+        return None if is_kept else taps
+    is_first = iota(taps.positions.shape[0], 0, 2) == 0
+    return Taps(
+        _either(is_kept, axis.clamped(iota(axis.count, 1, 2)), taps.positions),
+        None if taps.weights is None else _either(is_kept, is_first, taps.weights),
+        None if taps.counts is None else _either(is_kept, is_first, taps.counts),
+    )
+
+
+def _nearest_positions(axis: Axis, offset: float) -> Tensor:
+    """The kernel that has special cases works in f32, and the other rounds to it at the end."""
+    positions = axis.scaled(offset).to(DType.float32)
+    if axis.dtype is not DType.float32:
+        narrow = replace(axis, dtype=DType.float32).scaled(offset)
+        positions = _either(axis.has_special_cases, narrow, positions)
+    return axis.clamped(positions)
+
+
+def _nearest(axis: Axis) -> Taps:
+    positions = _nearest_positions(axis, 0.0)
+    for times in (1, 2) if axis.factor else ():
+        positions = _either(axis.is_scaled_by(times), iota(axis.count, 1, 2) // times, positions)
+    return Taps(positions)
+
+
+def _nearest_exact(axis: Axis) -> Taps:
+    return Taps(_nearest_positions(axis, 0.5))
 
 
 def _linear(axis: Axis) -> Taps | None:
     centres = axis.centres().maximum(0)
     positions = centres.floor() + iota(2, 0, 2)
-    taps = Taps(axis.clamped(positions), triangle(positions - centres))
-    return None if axis.size == axis.count else taps
+    return _unless_kept(axis, Taps(axis.clamped(positions), triangle(positions - centres)))
 
 
-def _cubic(axis: Axis) -> Taps:
+def _cubic(axis: Axis) -> Taps | None:
     positions = axis.centres().floor() + (iota(4, 0, 2) - 1)
-    return Taps(axis.clamped(positions), cubic(positions - axis.centres()))
+    return _unless_kept(axis, Taps(axis.clamped(positions), cubic(positions - axis.centres())))
 
 
 def _antialiased(kernel: Callable[[Tensor], Tensor], radius: int, axis: Axis) -> Taps | None:
@@ -94,34 +144,41 @@ def _antialiased(kernel: Callable[[Tensor], Tensor], radius: int, axis: Axis) ->
     counts = positions < (centres + width * radius + 0.5).floor().minimum(axis.size)
     weights = where(counts, kernel((positions - centres + 0.5) / width), 0)
     taps = Taps(axis.clamped(positions), weights / weights.sum(0, keepdim=True), counts)
-    return None if axis.size == axis.count else taps
+    return _unless_kept(axis, taps)
 
 
 @dataclass(frozen=True)
 class Method:
     taps: Callable[[Axis], Taps | None]
+    forward_rule: KernelRule
+    backward_rule: KernelRule
     interpolates: bool = True
     """If not, it copies one input to each output, and its ops have no `align_corners`."""
 
     def axes(
-        self, x: Tensor, shape: Sequence[Size], counts: Sequence[Size], options: Sequence[Any]
+        self,
+        rule: KernelRule,
+        x: Tensor,
+        shape: Sequence[Size],
+        counts: Sequence[Size],
+        options: Sequence[Any],
     ) -> list[Axis]:
         require(len(shape) == len(counts) + 2, f"expected rank {len(counts) + 2}, got {len(shape)}")
         require(sizes.minimum(*shape[2:], *counts) >= 1, "expected positive input and output sizes")
         align_corners, *factors = options if self.interpolates else (False, *options)
         dtype = DType.float64 if x.dtype is DType.float64 else DType.float32
         rows = zip(shape[2:], counts, factors, strict=True)
-        return [Axis(*row, align_corners, dtype) for row in rows]
+        return [Axis(*row, align_corners, dtype, rule(shape[2:], counts)) for row in rows]
 
     def forward(self, x: Tensor, counts: list[Size], *options: float | None) -> Tensor:
-        axes = self.axes(x, x.shape, counts, options)
+        axes = self.axes(self.forward_rule, x, x.shape, counts, options)
         if self.interpolates:
             if not x.dtype.is_floating_point:
                 unsupported(f"tensors of {x.dtype} cannot be interpolated")
             return resample(x, [self.taps(axis) for axis in axes])
         for dim, axis in enumerate(axes, 2):
             copies = sizes.exact_quotient(axis.count, axis.size)
-            if isinstance(copies, int) and axis.factor in (None, copies):
+            if isinstance(copies, int) and axis.factor in (None, copies) and _steps_evenly(copies):
                 spread = (*x.shape[: dim + 1], copies, *x.shape[dim + 1 :])
                 x = x.unsqueeze(dim + 1).expand(spread).flatten(dim, dim + 1)
             elif taps := self.taps(axis):
@@ -131,7 +188,9 @@ class Method:
     def backward(
         self, grad: Tensor, counts: list[Size], shape: list[Size], *options: float | None
     ) -> Tensor:
-        maps = [self.taps(axis) for axis in self.axes(grad, shape, counts, options)]
+        maps = [
+            self.taps(axis) for axis in self.axes(self.backward_rule, grad, shape, counts, options)
+        ]
         return resample_backward(grad, maps, shape)
 
     def by_size_or_factor(
@@ -141,8 +200,13 @@ class Method:
         require((counts is None) != (factors is None), "expected either sizes or scale factors")
         if isinstance(factors, list):
             counts = [_scaled_size(*pair) for pair in zip(x.shape[2:], factors, strict=True)]
-        assert counts is not None
+        counts = cast(list[Size], counts)
         return self.forward(x, counts, *align_corners, *(factors or [None] * len(counts)))
+
+
+def _steps_evenly(copies: int) -> bool:
+    """Whether that many steps reach the next input. In f32, 41 steps of 1/41 fall short."""
+    return copies > 0 and float(np.float32(1 / copies)) * copies > 1 - 2.0**-25
 
 
 def _scaled_size(size: Size, factor: float) -> Size:
@@ -154,15 +218,39 @@ def _scaled_size(size: Size, factor: float) -> Size:
     return as_size((as_tensor(number(size), DType.float64) * factor).to(DType.int64).item())
 
 
+def _always(old: Sequence[Size], new: Sequence[Size]) -> Truth:
+    return True
+
+
+def _never(old: Sequence[Size], new: Sequence[Size]) -> Truth:
+    return False
+
+
+def _if_small_image(old: Sequence[Size], new: Sequence[Size]) -> Truth:
+    return len(new) == 2 and sizes.total(new) <= _SMALL_IMAGE
+
+
+def _if_all_kept(old: Sequence[Size], new: Sequence[Size]) -> Truth:
+    return sizes.all_of(*map(sizes.equal, old, new))
+
+
 _METHODS = {
-    **{f"upsample_nearest{n}d": Method(partial(_nearest, 0.0), False) for n in (1, 2, 3)},
-    **{f"_upsample_nearest_exact{n}d": Method(partial(_nearest, 0.5), False) for n in (1, 2, 3)},
-    "upsample_linear1d": Method(_linear),
-    "upsample_bilinear2d": Method(_linear),
-    "upsample_trilinear3d": Method(_linear),
-    "upsample_bicubic2d": Method(_cubic),
-    "_upsample_bilinear2d_aa": Method(partial(_antialiased, triangle, 1)),
-    "_upsample_bicubic2d_aa": Method(partial(_antialiased, partial(cubic, slope=-0.5), 2)),
+    **{
+        name.format(rank): Method(taps, _if_small_image, _always, interpolates=False)
+        for name, taps in (
+            ("upsample_nearest{}d", _nearest),
+            ("_upsample_nearest_exact{}d", _nearest_exact),
+        )
+        for rank in (1, 2, 3)
+    },
+    "upsample_linear1d": Method(_linear, _always, _always),
+    "upsample_bilinear2d": Method(_linear, _always, _always),
+    "upsample_trilinear3d": Method(_linear, _always, _always),
+    "upsample_bicubic2d": Method(_cubic, _never, _if_all_kept),
+    "_upsample_bilinear2d_aa": Method(partial(_antialiased, triangle, 1), _always, _never),
+    "_upsample_bicubic2d_aa": Method(
+        partial(_antialiased, partial(cubic, slope=-0.5), 2), _always, _never
+    ),
 }
 
 

@@ -140,6 +140,8 @@ def operator_mismatch(op: Operation) -> str | None:
     """How a `torch.operator` breaks the schema of the op that it names. torch-mlir lets it."""
     if (schema := find_schema(_held_name(op))) is None:
         return None
+    if extra := [key for key in op.attributes if not key.startswith("smelt.")]:
+        return f"its schema has no parameter for the attribute `{extra[0]}`"
     return mismatch(schema, tuple(op.operand_types), tuple(op.result_types), True)
 
 

@@ -17,6 +17,7 @@ from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.passes.general.builder import erase, insert, ops_in, replace
 from torchsmelt.passes.general.functions import functions_in, is_private
 from torchsmelt.passes.general.symbol_dce import SymbolDcePass
+from torchsmelt.passes.torch.refinement.attributes import DEFAULT_DTYPE, default_float_at
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class InlinePass(ModulePass):
             graph.check_growth(pending)
             while pending:
                 call = pending.pop()
+                if default_float_at(call) is not default_float_at(graph.callee(call)):
+                    raise error_at(call, f"the callee has another {DEFAULT_DTYPE} than its caller")
                 copies, results = copy_block(graph.callee(call).body.block, call, call.operands)
                 replace(call, results)
                 pending += [inner for copy in copies for inner in graph.calls_in(copy)]

@@ -7,7 +7,7 @@ import dataclasses
 import inspect
 import textwrap
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.passes import ModulePass
 
@@ -35,22 +35,24 @@ def describe(pass_class: type[ModulePass]) -> PassDescription:
     texts: dict[str, str] = {}
     for base in reversed(pass_class.__mro__):
         if issubclass(base, ModulePass):
-            texts |= _field_docstrings(base)
+            texts |= _docstrings(base)
     options = []
     for name, field in option_fields(pass_class).items():
         default = option_default(field)
         spelled = None if default is dataclasses.MISSING else option_text(default)
         options.append(OptionDescription(name, spelled, texts.get(field.name, "")))
-    return PassDescription(pass_class.name, inspect.getdoc(pass_class) or "", options)
+    return PassDescription(
+        pass_class.name, texts.get("__doc__") or inspect.getdoc(pass_class) or "", options
+    )
 
 
-def _field_docstrings(pass_class: type[ModulePass]) -> dict[str, str]:
-    """Python discards the string under a field, so it is read from the source."""
+def _docstrings(pass_class: type[ModulePass]) -> dict[str, str]:
+    """Read from the source, for Python discards those of fields, and with -OO the class's too."""
     try:
         definition = ast.parse(textwrap.dedent(inspect.getsource(pass_class))).body[0]
     except (OSError, TypeError, SyntaxError):
         return {}
-    texts = {}
+    texts = {"__doc__": ast.get_docstring(cast(ast.ClassDef, definition)) or ""}
     for pair in pairwise(ast.iter_child_nodes(definition)):
         match pair:
             case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):

@@ -47,3 +47,14 @@ def test_a_default_that_is_no_float_is_refused():
     module = torchsmelt.parse("func.func @f() attributes {smelt.default_dtype = si32} { return }")
     with pytest.raises(torchsmelt.CompileError, match="must be f16, bf16, f32 or f64"):
         torchsmelt.PassManager("torch-refine-types").run(module)
+
+
+def test_a_callee_with_another_default_is_not_inlined():
+    module = torchsmelt.parse("""
+      func.func private @inner() attributes {smelt.default_dtype = f64} { return }
+      func.func @outer() {
+        func.call @inner() : () -> ()
+        return
+      }""")
+    with pytest.raises(torchsmelt.CompileError, match="the callee has another"):
+        torchsmelt.PassManager("inline").run(module)

@@ -99,6 +99,27 @@ test_upsampling = against_eager(
     upsample_backward("_upsample_bilinear2d_aa", IMAGE, [3, 4], False),
 )
 
+
+def by_factors(name, x, factors, *options):
+    """Both directions of an op whose scale factors are not the ratios of its sizes."""
+    size = [int(length * factor) for length, factor in zip(x.shape[2:], factors, strict=True)]
+    return Case(name, x, size, *options, *factors), upsample_backward(
+        name, x, size, *options, *factors
+    )
+
+
+test_sides_that_keep_or_double_their_length = against_eager(
+    *by_factors("upsample_nearest1d", LINE, [2.1]),
+    *by_factors("upsample_nearest2d", IMAGE, [1.1, 2.1]),
+    *by_factors("upsample_nearest2d", floats(1, 1, 9, 70), [1.1, 2.01]),
+    *by_factors("_upsample_nearest_exact2d", IMAGE, [1.1, 2.1]),
+    *by_factors("upsample_bilinear2d", IMAGE, [1.1, 2.1], False),
+    *by_factors("upsample_bicubic2d", IMAGE, [1.1, 1.1], False),
+    *by_factors("upsample_bicubic2d", IMAGE, [1.1, 2.1], False),
+    *by_factors("_upsample_bilinear2d_aa", IMAGE, [1.1, 0.6], False),
+    Case("upsample_nearest1d", floats(1, 1, 2), [82]),
+)
+
 POINTS, POINTS_3D = (
     floats(2, 4, 3, 2, low=-1.9, high=1.9),
     floats(1, 2, 3, 2, 3, low=-1.4, high=1.4),

@@ -1,9 +1,9 @@
-"""The attributes that bear on what an op means: its own, and those of its function."""
+"""What bears on an op's meaning besides its definition: its attributes and its function's."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from xdsl.dialects import builtin
@@ -16,12 +16,22 @@ from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.operators.bare_primitives import BARE
 from torchsmelt.dialects.semantics.definitions import Definition, WithAttributes, find_definition
 from torchsmelt.dialects.semantics.promotion import DEFAULT_FLOAT
-from torchsmelt.dialects.torch import TensorLiteral, op_name
+from torchsmelt.dialects.semantics.tracing import unsupported
+from torchsmelt.dialects.torch import (
+    NOT_CONSTANT,
+    TensorLiteral,
+    constant_value,
+    find_schema,
+    op_name,
+)
+from torchsmelt.dialects.torch.types import GENERATOR
 
 DEFAULT_DTYPE = "smelt.default_dtype"
 """On a function: the float type that `torch.get_default_dtype()` gave when it was captured."""
 
 BARE_ATTRIBUTE = f"smelt.{BARE}"
+
+_STRIDED = 0
 
 
 def default_float_at(place: Operation | Block | None) -> DType:
@@ -39,12 +49,14 @@ def definition_of(op: Operation, operators: Mapping[str, Definition]) -> Definit
     """An op's definition. That of a `torch.operator` gets the op's attributes as keywords."""
     name = f"{op_name(op)}.{BARE}" if BARE_ATTRIBUTE in op.attributes else op_name(op)
     definition = find_definition(name, operators)
-    if definition is None or not (given := operator_attributes(op)):
+    if definition and (obstacle := _unsupported_option(op)):
+        return lambda *_: unsupported(obstacle)
+    if definition is None or not (given := _operator_attributes(op)):
         return definition
     return WithAttributes(definition, {key: _python_value(op, key, x) for key, x in given.items()})
 
 
-def operator_attributes(op: Operation) -> dict[str, Attribute]:
+def _operator_attributes(op: Operation) -> dict[str, Attribute]:
     """The attributes of a `torch.operator`, but for its name and the compiler's own marks."""
     if op.name != "torch.operator":
         return {}
@@ -59,6 +71,25 @@ def implicit_operands(op: Operation) -> tuple[str | int, ...]:
         return (dtype.code,) if dtype else ()
     message = op.properties.get("message") if op.name == "torch.runtime.assert" else None
     return (message.data,) if isinstance(message, builtin.StringAttr) else ()
+
+
+def _unsupported_option(op: Operation) -> str | None:
+    """Definitions ignore a layout and a generator, which is right only for the default ones."""
+    for position, kind in _option_positions(op_name(op)):
+        operand = op.operands[position]
+        if kind == "Layout" and constant_value(operand) not in (None, _STRIDED, NOT_CONSTANT):
+            return "sparse tensors cannot be compiled"
+        if kind == "Generator" and operand.type == GENERATOR:
+            return "a generator of its own cannot be compiled"
+    return None
+
+
+@cache
+def _option_positions(name: str) -> list[tuple[int, str]]:
+    kinds = (
+        [argument.base for argument in schema.arguments] if (schema := find_schema(name)) else []
+    )
+    return [pair for pair in enumerate(kinds) if pair[1] in ("Layout", "Generator")]
 
 
 def _python_value(op: Operation, key: str, attribute: Attribute) -> Any:

@@ -9,7 +9,7 @@ from xdsl.ir import OpResult, SSAValue
 
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Expr, Undecided, symbol
-from torchsmelt.dialects.semantics.definitions import find_definition
+from torchsmelt.dialects.semantics.definitions import Definition, find_definition
 from torchsmelt.dialects.semantics.evaluation import evaluate
 from torchsmelt.dialects.semantics.facts import (
     RUN_TIME_FLOAT,
@@ -47,10 +47,12 @@ class LocalFacts:
         return all(map(is_frozen, self._lists))
 
     def infer(
-        self, name: str, operands: Sequence[SSAValue], used: tuple[bool, ...] = (True,)
+        self,
+        definition: Definition | None,
+        operands: Sequence[SSAValue],
+        used: tuple[bool, ...] = (True,),
     ) -> Inference | None:
         """None if the op has no definition, or eager would raise."""
-        definition = find_definition(name)
         facts = tuple(map(self.fact, operands))
         assumptions = Assumptions(default_float_at(operands[0].owner if operands else None))
         try:
@@ -98,7 +100,7 @@ class LocalFacts:
         if looks_back and name in _INTEGER_ARITHMETIC and isinstance(value, OpResult):
             for operand in value.op.operands:
                 self.fact(operand, False)
-            if inference := self.infer(name, value.op.operands):
+            if inference := self.infer(find_definition(name), value.op.operands):
                 return inference.results[0]
         return self._symbol(0 if name in _SIZE_QUERIES else float("-inf"))
 
@@ -112,7 +114,7 @@ def result_dtypes(name: str, operands: Sequence[SSAValue], count: int) -> list[D
     facts = LocalFacts()
     tensors = [fact for fact in map(facts.fact, operands) if isinstance(fact, TensorFact)]
     is_typed = all(fact.dtype and fact.shape is not None for fact in tensors)
-    inference = facts.infer(name, operands, (True,) * count) if is_typed else None
+    inference = facts.infer(find_definition(name), operands, (True,) * count) if is_typed else None
     results = inference.results if inference and facts.is_sound else (UNKNOWN,) * count
     return [fact.dtype if isinstance(fact, TensorFact) else None for fact in results]
 

@@ -14,7 +14,7 @@ from torchsmelt.dialects.core.sizes import Condition, Expr
 from torchsmelt.dialects.semantics.facts import MAX_CONTENTS, TensorFact
 from torchsmelt.dialects.semantics.numerics import evaluate_primitive
 from torchsmelt.dialects.semantics.tracing import Step, Variable
-from torchsmelt.dialects.torch import Device, TensorLiteral, literal_of, op_name
+from torchsmelt.dialects.torch import Device, TensorLiteral, literal_of
 from torchsmelt.dialects.torch.types import (
     DEVICE,
     FLOAT,
@@ -27,7 +27,7 @@ from torchsmelt.dialects.torch.types import (
 from torchsmelt.passes.general.builder import Operand, producer
 from torchsmelt.passes.general.rewriter import Rewriter
 from torchsmelt.passes.torch.mutation.aliasing import is_plain_view
-from torchsmelt.passes.torch.refinement.attributes import operator_attributes
+from torchsmelt.passes.torch.refinement.attributes import definition_of
 from torchsmelt.passes.torch.refinement.local_inference import LocalFacts
 
 _MOVEMENTS = ("reshape", "permute", "broadcast", "slice", "flip")
@@ -39,10 +39,10 @@ class _NotFolded(Exception):
 
 def evaluate_op(op: Operation, rewriter: Rewriter) -> Sequence[Operand] | None:
     """Replace an op whose results are constants, tiny or uniform tensors, or its own operands."""
-    if not _is_promising(op) or operator_attributes(op):
+    if not _is_promising(op):
         return None
     facts = LocalFacts()
-    inference = facts.infer(op_name(op), op.operands, (True,) * len(op.results))
+    inference = facts.infer(definition_of(op, {}), op.operands, (True,) * len(op.results))
     trace = inference.trace if inference and not inference.has_guessed else None
     if trace is None or any(step.checks or step.primitive == "uniform" for step in trace.steps):
         return None
