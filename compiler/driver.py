@@ -14,7 +14,7 @@ import numpy as np
 
 from torchsmelt import dialects, passes
 from torchsmelt.backend.vector import machine
-from torchsmelt.dialects.core.arrays import Array, bytes_of, snapshot
+from torchsmelt.dialects.core.arrays import Array, aligned, aligned_copy, bytes_of
 from torchsmelt.dialects.core.threads import TaskThreads
 from torchsmelt.dialects.text import to_text
 from torchsmelt.options import Options
@@ -50,7 +50,7 @@ class Recipe:
             return self
         self.lowering(plugins, hooks).run(module, Level.TORCH)
         options = replace(self.options, dimensions=())
-        return replace(self, source=ModuleSource(module), options=options)
+        return replace(self, source=ModuleSource(module, borrows_weights=True), options=options)
 
 
 def build(recipe: Recipe, hooks: Sequence[Hooks] = ()) -> Executable:
@@ -61,14 +61,14 @@ def build(recipe: Recipe, hooks: Sequence[Hooks] = ()) -> Executable:
     """
     folder = default_folder() if recipe.cache_dir is True else recipe.cache_dir
     lowering = recipe.lowering(hooks=hooks)
-    with TaskThreads(2) as workers:
+    with recipe.source.taking_weights(), TaskThreads(2) as workers:
         if folder:
             key, digest = _key(recipe.source, lowering), workers.submit(recipe.source.digest)
             if found := Cache(folder).fetch(key, digest.result):
                 return Executable(*found)
         _, finish, arrays = translated(recipe.source, lowering)
         code = workers.submit(finish)
-        data = _aligned_bytes(arrays)
+        data = _own_bytes(arrays, recipe.source)
         if folder:
             Cache(folder).store(key, data, lambda: (digest.result(), code.result()))
         return Executable(code.result(), data)
@@ -102,9 +102,12 @@ def _key(source: Source, lowering: Lowering) -> str:
     return hashlib.sha256(ascii((program, compiler)).encode()).hexdigest()
 
 
-def _aligned_bytes(arrays: Sequence[Array]) -> list[Array]:
-    distinct = {id(array): array for array in arrays}
-    stored = {key: bytes_of(snapshot(array)) for key, array in distinct.items()}
+def _own_bytes(arrays: Sequence[Array], source: Source) -> list[Array]:
+    """The bytes of each array, on a cache line and in memory that is the program's alone."""
+    stored = {
+        key: bytes_of(aligned_copy(array) if source.is_borrowed(array) else aligned(array))
+        for key, array in {id(array): array for array in arrays}.items()
+    }
     return [stored[id(array)] for array in arrays]
 
 

@@ -18,7 +18,7 @@ import numpy as np
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.text.output_files import atomic_output
-from torchsmelt.dialects.text.weights import map_weights, write_weights
+from torchsmelt.dialects.text.weights import read_weights, write_weights
 from torchsmelt.dialects.torch.literals import TensorLiteral
 from torchsmelt.runtime.signature import Parameter
 from torchsmelt.storage.saved import blob_array
@@ -62,7 +62,8 @@ def _read(path: Path) -> dict[str, Array]:
         start = file.read(9)
         file.seek(0)
         if _SAFETENSORS_FILE.match(start):
-            return {name: blob_array(blob).copy() for name, blob in map_weights(path).items()}
+            blobs = read_weights(file.read(), path)
+            return {name: blob_array(blob).copy() for name, blob in blobs.items()}
         if not _NUMPY_FILE.match(start):
             kind = "; pickles are refused, as they can run code" * start.startswith(b"\x80")
             raise click.ClickException(f"{path} is not an .npz, .npy or .safetensors file{kind}")

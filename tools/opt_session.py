@@ -19,7 +19,7 @@ from xdsl.dialects.builtin import ModuleOp
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, SourceName
 from torchsmelt.dialects.text import parse, parse_file, read_text, to_text, write_text
 from torchsmelt.dialects.text.output_files import atomic_output
-from torchsmelt.dialects.text.source import STANDARD_INPUT
+from torchsmelt.dialects.text.source import reported_name
 from torchsmelt.passes.manager.execution import Hooks, Statistics, verify_after
 from torchsmelt.passes.manager.pass_manager import PassManager
 from torchsmelt.passes.manager.pipeline_text import require_pass
@@ -140,7 +140,7 @@ class Session:
         is_file = self.source != "-" and Path(self.source).is_file()
         if is_file and not self.split_marker and not self.verify_diagnostics:
             return [None]
-        name, text = STANDARD_INPUT if self.source == "-" else self.source, read_text(self.source)
+        name, text = reported_name(self.source), read_text(self.source)
         texts = re.split(f"{re.escape(self.split_marker)}-*", text) if self.split_marker else [text]
         parts, line = [SourceName(name) for _ in texts], 1
         for part, text in zip(parts, texts, strict=True):

@@ -7,7 +7,6 @@ and checks the record. It is written under another name and renamed, so nobody s
 from __future__ import annotations
 
 import hashlib
-import mmap
 import os
 import pickle
 import re
@@ -22,15 +21,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from torchsmelt.dialects.core.arrays import CACHE_LINE, Array, aligned
+from torchsmelt.dialects.core.arrays import CACHE_LINE, Array, aligned_empty
 from torchsmelt.dialects.core.limits import MAX_CACHE_BYTES
 
 _TRAILER = struct.Struct("<Q32s")
 _OUR_FILE = re.compile(r"[0-9a-f]{64}\.(entry|[0-9a-f]{16}\.draft)")
 _ABANDONED_SECONDS = 600
-
-_LEAST_MAPPED_BYTES = 1 << 20
-"""A map holds a file descriptor, and a process may load thousands of small programs."""
 
 _UNITS = 16384
 """Sizes are counted in this many parts of the capacity, which also bounds the count of entries."""
@@ -60,7 +56,7 @@ class Cache:
         path = self.folder / f"{key}.entry"
         try:
             contents = _read(path)
-        except (OSError, ValueError):
+        except OSError:
             return None
         if len(contents) < _TRAILER.size:
             return None
@@ -134,13 +130,13 @@ def _open_private(path: str, flags: int) -> int:
 
 
 def _read(path: Path) -> Array:
+    """A map would change with the file, and kill the process if the file were cut short."""
     with path.open("rb") as file:
         status = os.fstat(file.fileno())
         if hasattr(os, "geteuid") and status.st_uid not in (0, os.geteuid()):
             raise PermissionError("an entry holds code, and this one is another user's")
-        if status.st_size < _LEAST_MAPPED_BYTES:
-            return aligned(np.frombuffer(file.read(), np.uint8))
-        return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+        contents = aligned_empty([status.st_size], np.uint8)
+        return contents[: file.readinto(contents.data)]
 
 
 def _write_arrays(file: BinaryIO, arrays: Sequence[Array]) -> tuple[list[tuple[int, int]], int]:

@@ -14,10 +14,11 @@ import numpy as np
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.text import parse
-from torchsmelt.dialects.text.weights import map_weights, write_weights
+from torchsmelt.dialects.text.weights import read_weights, write_weights
 from torchsmelt.dialects.torch.literals import TensorLiteral
 from torchsmelt.dialects.torch.literals.parsing import Blob
 from torchsmelt.options import Options
+from torchsmelt.storage.private_copies import copy_of_file
 from torchsmelt.storage.sources import ModuleSource, Source, text_and_weights
 
 VERSION = 1
@@ -54,7 +55,7 @@ def is_saved(path: object) -> bool:
 
 
 def read(path: str | os.PathLike[str]) -> tuple[ModuleSource, Options, dict[str, Array]]:
-    blobs = map_weights(Path(path))
+    blobs = read_weights(copy_of_file(Path(path)), path)
     try:
         manifest = json.loads(bytes(blobs.pop(_MANIFEST).data))
         if manifest["version"] != VERSION:

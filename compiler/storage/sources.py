@@ -3,46 +3,68 @@
 from __future__ import annotations
 
 import hashlib
+import mmap
 import os
+import re
 import sys
-import weakref
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
+from xdsl.ir import Attribute
 
 from torchsmelt.dialects.core.arrays import Array, bytes_of
-from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
-from torchsmelt.dialects.text import parse, parse_file, verify
+from torchsmelt.dialects.core.threads import TaskThreads
+from torchsmelt.dialects.diagnostics import Diagnostic
+from torchsmelt.dialects.text import parse, parse_contents, verify
 from torchsmelt.dialects.text.printing.printer import ModulePrinter, PrintOptions
+from torchsmelt.dialects.text.source import Contents, as_utf8, release_pages, reported_name
+from torchsmelt.dialects.text.weights import read_weights
 from torchsmelt.dialects.torch.literals import TensorLiteral
-from torchsmelt.dialects.torch.literals.parsing import Blob
+from torchsmelt.dialects.torch.literals.parsing import Blob, Blobs
 from torchsmelt.passes.manager.module_hash import ModuleHasher, module_hash
+from torchsmelt.storage.private_copies import copies_of_arrays, copy_of_file
 
 Source: TypeAlias = "ModuleSource | FileSource"
 
-_LEAST_FILE_BYTES = 4 << 20
 _SAMPLES, _SAMPLE_BYTES = 64, 1024
 _CHUNK_BYTES = 8 << 20
 
+_FOLDER_OF_LOCATION = re.compile(r'"(?=/|\\\\|[A-Za-z]:)(?=[^"]*":\d+:\d)[^"]*(?:/|\\\\)')
+"""In `"FOLDER/FILE":LINE:COLUMN`, the quote and a folder that is absolute on POSIX or Windows."""
 
-@dataclass(frozen=True)
+
 class ModuleSource:
-    """A module that nothing changes. Its copies share its weights."""
+    """A module that nothing else changes. Its copies share its weights."""
 
-    original: ModuleOp
-
-    borrowed: Sequence[tuple[str, Any, int]] = ()
-    """The torch tensors that its weights are views of, each with its name and its version then."""
+    def __init__(self, module: ModuleOp, borrows_weights: bool = False) -> None:
+        """With `borrows_weights`, its arrays are the caller's until `taking_weights` has ended."""
+        self.original = module
+        self._borrowed: dict[int, Array] = {}
+        if borrows_weights:
+            # A literal remembers its digest, and the array may have changed since then.
+            _replace_arrays(module, lambda array: self._borrowed.setdefault(id(array), array))
+        self._lenders = {id(_memory_owner(array)) for array in self._borrowed.values()}
 
     def module(self) -> ModuleOp:
-        for name, tensor, version in self.borrowed:
-            if tensor._version != version:
-                message = f"the weight {name} has been written to since it was compiled"
-                raise CompileError(Diagnostic(f"{message}; compile the model again"))
         return self.original.clone()
+
+    def is_borrowed(self, array: Array) -> bool:
+        """Whether it is a view of memory that the caller may later change or free."""
+        return id(_memory_owner(array)) in self._lenders
+
+    @contextmanager
+    def taking_weights(self) -> Iterator[None]:
+        """Copy the borrowed weights while the block compiles them, and keep only the copies."""
+        with TaskThreads(1) as background:
+            copying = background.submit(copies_of_arrays, list(self._borrowed.values()))
+            yield
+        if copies := dict(zip(self._borrowed, copying.result(), strict=True)):
+            _replace_arrays(self.original, lambda array: copies[id(array)])
+        self._borrowed, self._lenders = {}, set()
 
     def sample(self) -> str:
         """Quick to find, and equal for equal sources. Places count, since errors quote them."""
@@ -57,28 +79,26 @@ class ModuleSource:
         return _reduced(self.module())
 
 
+@dataclass(frozen=True)
 class FileSource:
-    """A large file. It is read again when needed, so only packed weights stay in memory."""
+    """A private copy of a large file, parsed when needed so that no decoded weights are kept."""
 
-    def __init__(self, path: str) -> None:
-        self._path = path
-        # An open file outlives its name, which may be a temporary one.
-        self._descriptor = os.open(path, os.O_RDONLY)
-        weakref.finalize(self, os.close, self._descriptor)
-        self._status = os.fstat(self._descriptor)
+    name: str
+    contents: Contents
 
     def module(self) -> ModuleOp:
-        self._require_unchanged()
-        try:
-            has_its_name = os.path.samestat(Path(self._path).stat(), self._status)
-        except OSError:
-            has_its_name = False
-        module = parse_file(self._path if has_its_name else f"/dev/fd/{self._descriptor}")
-        self._require_unchanged()
+        module = parse_contents(as_utf8(self.contents, self.name), self.name, Blobs())
+        release_pages(self.contents, 0, len(self.contents))
         return module
 
+    def is_borrowed(self, array: Array) -> bool:
+        return False
+
+    def taking_weights(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
     def sample(self) -> str:
-        return f"{self._path} {self._digest(self._status.st_size // _SAMPLES, _SAMPLE_BYTES)}"
+        return f"{self.name} {self._digest(len(self.contents) // _SAMPLES, _SAMPLE_BYTES)}"
 
     def digest(self) -> str:
         return self._digest(_CHUNK_BYTES, _CHUNK_BYTES)
@@ -88,15 +108,10 @@ class FileSource:
 
     def _digest(self, step: int, length: int) -> str:
         digest = hashlib.sha256()
-        for start in range(0, self._status.st_size, step):
-            digest.update(os.pread(self._descriptor, length, start))
-        self._require_unchanged()
+        for start in range(0, len(self.contents), step):
+            digest.update(memoryview(self.contents)[start : start + length])
+            release_pages(self.contents, start, start + step)
         return digest.hexdigest()
-
-    def _require_unchanged(self) -> None:
-        now, then = os.fstat(self._descriptor), self._status
-        if (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
-            raise CompileError(Diagnostic(f"{self._path} has been overwritten since it was opened"))
 
 
 def source_of(
@@ -108,15 +123,12 @@ def source_of(
         raise TypeError("weights= goes with the path of a file")
     if isinstance(given, ModuleOp):
         verify(given)
-        return ModuleSource(given.clone())
+        return ModuleSource(given.clone(), borrows_weights=True)
     export = sys.modules.get("torch.export")
     if export and isinstance(given, export.ExportedProgram):
         from torchsmelt.frontend.pytorch.exported import import_program
 
-        module = import_program(given, keep_undefined=has_plugins)
-        parameters = given.named_parameters()
-        borrowed = [(name, w, w._version) for name, w in parameters if not w.is_inference()]
-        return ModuleSource(module, borrowed)
+        return ModuleSource(import_program(given, keep_undefined=has_plugins), borrows_weights=True)
     raise TypeError(
         f"expected a path, a ModuleOp or an ExportedProgram, got {type(given).__name__}"
         + ("; capture it with torch.export.export first" if callable(given) else "")
@@ -124,18 +136,48 @@ def source_of(
 
 
 def text_and_weights(module: ModuleOp) -> tuple[str, dict[str, TensorLiteral]]:
-    """The module's text, with its places, and the resources that the text only names."""
+    """The module's text, and the resources that it only names. No location is an absolute path."""
     printer = ModulePrinter(module, PrintOptions(debuginfo=True, resources=False))
-    return "".join(printer.render()), printer.resources
+    return _FOLDER_OF_LOCATION.sub('"', "".join(printer.render())), printer.resources
 
 
-def _file_source(path: str, weights: str | Path | None) -> Source:
+def _file_source(path: str, weights: Path | None) -> Source:
     if "\n" in path and "func.func" in path:
         raise TypeError("expected a path, got the text of a module; pass it to parse first")
-    is_large = Path(path).is_file() and Path(path).stat().st_size >= _LEAST_FILE_BYTES
-    if is_large and not weights:
-        return FileSource(path)
-    return ModuleSource(parse_file(path, weights=weights))
+    contents, name = copy_of_file(path), reported_name(path)
+    if weights is None and isinstance(contents, mmap.mmap):
+        return FileSource(name, contents)
+    text, blobs = as_utf8(contents, name), Blobs()
+    if weights is not None:
+        blobs = Blobs(read_weights(copy_of_file(weights), weights), weights_file=str(weights))
+    return ModuleSource(parse_contents(text, name, blobs))
+
+
+def _replace_arrays(module: ModuleOp, substitute: Callable[[Array], Array]) -> None:
+    """Make each literal anew, around the array that `substitute` gives for its own."""
+    made: dict[int, tuple[TensorLiteral, TensorLiteral]] = {}
+
+    def replaced(attribute: Attribute) -> Attribute:
+        match attribute:
+            case TensorLiteral() if attribute.array is not None:
+                if id(attribute) not in made:
+                    new = replace(attribute, array=substitute(attribute.array))
+                    made[id(attribute)] = attribute, new  # An id is unique only while it lives.
+                return made[id(attribute)][1]
+            case ArrayAttr():
+                return ArrayAttr(map(replaced, attribute.data))
+            case DictionaryAttr():
+                return DictionaryAttr({key: replaced(a) for key, a in attribute.data.items()})
+        return attribute
+
+    for op in module.walk():
+        for entries in (op.properties, op.attributes):
+            entries.update({name: replaced(attribute) for name, attribute in entries.items()})
+
+
+def _memory_owner(view: object) -> object:
+    base = view.obj if isinstance(view, memoryview) else getattr(view, "base", None)
+    return view if base is None else _memory_owner(base)
 
 
 def _reduced(module: ModuleOp) -> tuple[Any, ...]:

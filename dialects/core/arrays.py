@@ -38,14 +38,6 @@ def aligned(array: Array) -> Array:
     return aligned_copy(array)
 
 
-def snapshot(array: Array) -> Array:
-    """`aligned`, and a copy too if the memory is a torch tensor's, which training may change."""
-    owner: object = array
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
-    return aligned_copy(array) if hasattr(owner, "data_ptr") else aligned(array)
-
-
 def aligned_copy(array: Array) -> Array:
     copy = aligned_empty(array.shape, array.dtype.newbyteorder("="))
     copy[...] = array

@@ -12,9 +12,16 @@ from torchsmelt.dialects.core.caching import collector_paused
 from torchsmelt.dialects.text.context import new_context
 from torchsmelt.dialects.text.parsing.modules import ModuleParser
 from torchsmelt.dialects.text.printing.printer import ModulePrinter, PrintOptions
-from torchsmelt.dialects.text.source import Contents, read_contents, read_text, split_hex
+from torchsmelt.dialects.text.source import (
+    Contents,
+    as_utf8,
+    map_file,
+    read_text,
+    reported_name,
+    split_hex,
+)
 from torchsmelt.dialects.text.verifier import verify
-from torchsmelt.dialects.text.weights import map_weights, write_weights
+from torchsmelt.dialects.text.weights import read_weights, write_weights
 from torchsmelt.dialects.torch.literals.parsing import Blob, Blobs
 
 __all__ = [
@@ -42,14 +49,15 @@ def parse(
     `weights` holds the resources that the text leaves out, or names a .safetensors file of them.
     """
     contents = text.encode(errors="surrogateescape")
-    return _parse(contents, filename, allow_unregistered, first_line, weights)
+    return parse_contents(contents, filename, _blobs(weights), allow_unregistered, first_line)
 
 
 def parse_file(
     path: str | Path, *, allow_unregistered: bool = False, weights: str | Path | None = None
 ) -> ModuleOp:
     """As `parse`, without ever holding the text of the weights. "-" is standard input."""
-    return _parse(*read_contents(path), allow_unregistered, 1, weights)
+    name = reported_name(path)
+    return parse_contents(as_utf8(map_file(path), name), name, _blobs(weights), allow_unregistered)
 
 
 def to_text(
@@ -88,18 +96,21 @@ def save_weights(module: Operation, path: str | Path) -> None:
     write_weights(printer.resources, path)
 
 
-def _parse(
+def _blobs(weights: str | Path | dict[str, Blob] | None) -> Blobs:
+    if weights is None or isinstance(weights, dict):
+        return Blobs(dict(weights or {}))
+    return Blobs(read_weights(map_file(Path(weights)), weights), weights_file=str(weights))
+
+
+def parse_contents(
     contents: Contents,
     filename: str,
-    allow_unregistered: bool,
-    first_line: int,
-    weights: str | Path | dict[str, Blob] | None,
+    blobs: Blobs,
+    allow_unregistered: bool = False,
+    first_line: int = 1,
 ) -> ModuleOp:
-    text, strings = split_hex(contents)
-    if weights is None or isinstance(weights, dict):
-        blobs = Blobs(dict(weights or {}), strings)
-    else:
-        blobs = Blobs(map_weights(weights), strings, str(weights))
+    """As `parse`, for the bytes of UTF-8 text. `blobs` gains the data that they hold."""
+    text, blobs.strings = split_hex(contents)
     parser = ModuleParser(new_context(allow_unregistered), text, blobs, filename, first_line)
     with collector_paused():
         module = parser.read_module()

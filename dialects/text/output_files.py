@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import os
+import platform
 import shutil
 import sys
+import time
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+try:
+    import fcntl
+except ImportError:
+    fcntl = None  # type: ignore[assignment]
+
 _CHARACTERS_AT_A_TIME = 1 << 22
+
+_DRAFT = ".smelt-"
+_ABANDONED_SECONDS = 3600
 
 
 @contextmanager
@@ -26,13 +37,15 @@ def atomic_output(path: str | Path) -> Iterator[BinaryIO]:
             yield device
         return
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".smelt-{os.urandom(8).hex()}")
+    _remove_abandoned_drafts(target.parent)
+    draft = target.with_name(f"{_DRAFT}{_host()}{os.urandom(4).hex()}")
     try:
-        with draft.open("xb") as file:
-            yield file
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+        with _locked(draft):
+            with draft.open("wb") as file:
+                yield file
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
     except OSError as error:
         if error.errno is not None and error.filename in (None, str(draft)):
             error.filename = str(path)
@@ -47,6 +60,42 @@ def write_text(path: str | Path, text: str) -> None:
     with atomic_output(path) as file:
         for start in range(0, len(text), _CHARACTERS_AT_A_TIME):
             file.write(text[start : start + _CHARACTERS_AT_A_TIME].encode(errors="surrogateescape"))
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """Remove what killed writers left. Another host's lock may not show, so its age decides."""
+    with suppress(OSError):  # A folder that cannot be listed may still be written to.
+        for draft in folder.glob(_DRAFT + "[0-9a-f]" * 16):
+            with suppress(OSError):
+                is_old = draft.stat().st_mtime < time.time() - _ABANDONED_SECONDS
+                if is_old or (fcntl and draft.name.startswith(_DRAFT + _host())):
+                    _remove_unless_locked(draft)
+
+
+def _remove_unless_locked(draft: Path) -> None:
+    if not fcntl:
+        draft.unlink()  # Windows refuses while the writer has it open.
+        return
+    with draft.open("r+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        draft.unlink()
+
+
+@contextmanager
+def _locked(draft: Path) -> Iterator[None]:
+    """Hold a lock on a new draft, which the system drops if this process is killed."""
+    while fcntl:
+        with draft.open("xb") as file:
+            with suppress(OSError):  # Where locks fail, nobody can take one to remove the draft.
+                fcntl.flock(file, fcntl.LOCK_EX)
+            if draft.exists():  # Until it was locked, it looked abandoned.
+                yield
+                return
+    yield
+
+
+def _host() -> str:
+    return f"{zlib.crc32(os.fsencode(platform.node())):08x}"
 
 
 def _is_stream(path: Path) -> bool:

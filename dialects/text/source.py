@@ -1,4 +1,4 @@
-"""From a file as people have it to clean text, with its long hex strings decoded."""
+"""Reading an MLIR file: its encoding, line ends and colour codes, and its long hex strings."""
 
 from __future__ import annotations
 
@@ -46,22 +46,24 @@ _OTHER_FORMATS = {
 }
 
 
-def read_contents(path: str | Path) -> tuple[Contents, str]:
-    """The UTF-8 bytes of a file, or of standard input for "-", and the name to report."""
+def map_file(path: str | Path) -> Contents:
+    """The bytes of a file, which are read as they are touched, or of standard input for "-"."""
     if path == "-":
-        return _as_utf8(sys.stdin.buffer.read(), STANDARD_INPUT), STANDARD_INPUT
+        return sys.stdin.buffer.read()
     with Path(path).open("rb") as file:
-        contents: Contents
         try:
-            contents = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         except (OSError, ValueError):  # A pipe, or an empty file.
-            contents = file.read()
-    return _as_utf8(contents, str(path)), str(path)
+            return file.read()
+
+
+def reported_name(path: str | Path) -> str:
+    return STANDARD_INPUT if path == "-" else str(path)
 
 
 def read_text(path: str | Path) -> str:
     """The text of a file, or of standard input for "-", whatever its encoding and line ends."""
-    return _decode(read_contents(path)[0][:]).removeprefix("\ufeff")
+    return _decode(as_utf8(map_file(path), reported_name(path))[:]).removeprefix("\ufeff")
 
 
 def split_hex(contents: Contents) -> tuple[str, dict[int, memoryview]]:
@@ -85,7 +87,7 @@ def split_hex(contents: Contents) -> tuple[str, dict[int, memoryview]]:
         pieces += [_decode(contents[taken:start]), _decode(contents[start:digits])]
         strings[length + len(pieces[-2])] = data
         length += len(pieces[-2]) + len(pieces[-1])
-        _release(contents, taken, end)
+        release_pages(contents, taken, end)
         taken = end
     pieces.append(_decode(contents[taken:]))
     return "".join(pieces), strings
@@ -122,14 +124,15 @@ def _decode(data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def _release(contents: Contents, start: int, end: int) -> None:
+def release_pages(contents: Contents, start: int, end: int) -> None:
     """Keep the pages that have been read from counting towards the process's memory."""
     if isinstance(contents, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
         start -= start % mmap.PAGESIZE
         contents.madvise(mmap.MADV_DONTNEED, start, end - start)
 
 
-def _as_utf8(contents: Contents, name: str) -> Contents:
+def as_utf8(contents: Contents, name: str) -> Contents:
+    """The text of a file as UTF-8. A file that is not text is refused by its kind."""
     head = contents[:_PROBE]
     for pattern, description in _OTHER_FORMATS.items():
         if re.match(pattern, head, re.DOTALL):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import math
-import mmap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.text.output_files import atomic_output
+from torchsmelt.dialects.text.source import Contents
 from torchsmelt.dialects.torch.literals import TensorLiteral
 from torchsmelt.dialects.torch.literals.parsing import Blob
 
@@ -32,20 +32,19 @@ _DTYPES = {
 _DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 
 
-def map_weights(path: str | Path) -> dict[str, Blob]:
-    """The file's tensors, mapped and not read. The safetensors package would copy them."""
-    with Path(path).open("rb") as file:
-        try:
-            contents = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-            start = _LENGTH_BYTES + int.from_bytes(contents[:_LENGTH_BYTES], "little")
-            if start > len(contents):
-                raise ValueError("its header is longer than the file")
-            header = json.loads(bytes(contents[_LENGTH_BYTES:start]))
-            entries = {key: entry for key, entry in header.items() if key != _METADATA}
-            return {key: _blob(key, entry, contents[start:]) for key, entry in entries.items()}
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            cause = error if type(error) is ValueError else "its header is malformed"
-            raise CompileError(Diagnostic(f"{path} is not a safetensors file: {cause}")) from None
+def read_weights(contents: Contents, name: object) -> dict[str, Blob]:
+    """The tensors of the safetensors file `name`, as views of its contents."""
+    data = memoryview(contents)
+    try:
+        start = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES], "little")
+        if start > len(data):
+            raise ValueError("its header is longer than the file")
+        header = json.loads(bytes(data[_LENGTH_BYTES:start]))
+        entries = {key: entry for key, entry in header.items() if key != _METADATA}
+        return {key: _blob(key, entry, data[start:]) for key, entry in entries.items()}
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        cause = error if type(error) is ValueError else "its header is malformed"
+        raise CompileError(Diagnostic(f"{name} is not a safetensors file: {cause}")) from None
 
 
 def write_weights(weights: Mapping[str, TensorLiteral], path: str | Path) -> None:

@@ -141,14 +141,13 @@ def test_the_size_is_bounded_and_what_is_used_stays(tmp_path):
     assert not abandoned.exists()
 
 
-def test_large_weights_are_mapped_and_outlive_their_entry(tmp_path):
+def test_weights_are_stored_once_and_outlive_their_entry(tmp_path):
     store, weight = Cache(tmp_path), np.arange(1 << 18).view(np.uint8)
     store.store("0" * 64, [weight[:5], weight, weight], lambda: ("digest", None))
     (entry,) = tmp_path.glob("*.entry")
     assert entry.stat().st_size < 1.1 * weight.nbytes
     _, (_, first, second) = store.fetch("0" * 64, lambda: "digest")
-    entry.unlink()
-    assert not first.flags.writeable
+    entry.write_bytes(b"")
     assert first.ctypes.data == second.ctypes.data
     assert first.ctypes.data % 64 == 0
     np.testing.assert_array_equal(first, weight)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
-from buffer_programs import ACCUMULATE, compiled, weighted
+from buffer_programs import ACCUMULATE, compiled
 
 import torchsmelt
 from torchsmelt import CompileError
@@ -101,34 +101,9 @@ def test_compile_points_to_load(saved):
         torchsmelt.compile(saved)
 
 
-def test_a_large_source_may_be_deleted_but_not_overwritten(tmp_path):
-    weight, source = np.arange(400_000).view(np.uint8), tmp_path / "large.mlir"
-    source.write_text(weighted(weight))
-    program = torchsmelt.compile(source)
-    source.unlink()
-    program.save(tmp_path / "large.smelt")
-    np.testing.assert_array_equal(torchsmelt.load(tmp_path / "large.smelt")(), weight)
-
-    source.write_text(weighted(weight))
-    program = torchsmelt.compile(source)
-    source.write_text("something else")
-    np.testing.assert_array_equal(program(), weight)
-    with pytest.raises(CompileError, match="has been overwritten"):
-        program.save(tmp_path / "large.smelt")
-
-
 def test_buffers_are_saved_as_they_were_compiled():
     norm, x = torch.nn.BatchNorm1d(32).eval(), torch.linspace(0, 9, 64).view(2, 32)
     program = torchsmelt.compile(torch.export.export(norm, (x,)))
     expected = norm(x)
     norm.train()(x)
     torch.testing.assert_close(pickle.loads(pickle.dumps(program))(x), expected)
-
-
-def test_weights_that_have_changed_are_not_saved_as_the_programs(tmp_path):
-    layer = torch.nn.Linear(4, 4)
-    program = torchsmelt.compile(torch.export.export(layer, (torch.ones(1, 4),)))
-    torch.nn.init.zeros_(layer.weight)
-    for store in (lambda: program.save(tmp_path / "layer.smelt"), lambda: pickle.dumps(program)):
-        with pytest.raises(CompileError, match="the weight weight has been written to"):
-            store()
