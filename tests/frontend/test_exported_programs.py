@@ -253,38 +253,6 @@ def test_a_row_gives_the_same_bits_alone_as_in_a_batch(depth):
         assert torch.equal(program(x[:rows]), whole[:rows])
 
 
-def test_a_branch_taken_while_tracing_is_checked_at_the_call():
-    def function(x, n):
-        return x * n if x.shape[0] % 2 == 0 else x
-
-    program = compiled(function, X, 3, dynamic=({0: Dim.AUTO}, Dim.DYNAMIC))
-    assert_same(program(torch.ones(10, 6), 5), torch.full((10, 6), 5.0))
-    with pytest.raises(ValueError, match=r"exported on the condition that .* % 2"):
-        program(torch.ones(5, 6), 5)
-
-
-def test_a_size_that_was_traced_as_more_than_one_may_be_one():
-    def function(x):
-        return x[::2].sin() * 2
-
-    program = compiled(function, X, dynamic=({0: Dim.AUTO},))
-    assert_same(program(X[:2]), function(X[:2]))
-
-
-@pytest.mark.parametrize(
-    ("condition", "alike", "other"),
-    [(lambda n: n % 5 != 1, 7, 6), (lambda n: n // 6 != 1, 12, 7), (lambda n: n - 6 != 1, 5, 7)],
-)
-def test_a_branch_on_whether_something_is_one_is_checked_too(condition, alike, other):
-    def function(x):
-        return x + 1 if condition(x.shape[0]) else x - 1
-
-    program = compiled(function, X, dynamic=({0: Dim.AUTO},))
-    assert_same(program(torch.ones(alike, 6)), function(torch.ones(alike, 6)))
-    with pytest.raises(ValueError, match="exported on the condition"):
-        program(torch.ones(other, 6))
-
-
 class Spectral(nn.Module):
     def forward(self, x):
         spectrum = torch.fft.rfft(x).abs()

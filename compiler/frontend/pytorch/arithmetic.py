@@ -20,11 +20,29 @@ class Spelling(NamedTuple):
 
 SAME = "the operand itself"
 
+ELEMENTARY_FUNCTIONS = {
+    name: getattr(torch, f"_sym_{name}")
+    for name in (
+        "sqrt",
+        "log2",
+        "sin",
+        "cos",
+        "tan",
+        "sinh",
+        "cosh",
+        "tanh",
+        "asin",
+        "acos",
+        "atan",
+    )
+}
+
 NUMBER_OPS: dict[Any, Spelling] = {
     **{
         getattr(operator, name): Spelling(None, f"aten.{name}.int", f"aten.{name}.float")
         for name in ("add", "sub", "mul", "neg", "floordiv", "eq", "ne", "lt", "le", "gt", "ge")
     },
+    **{f: Spelling(None, None, f"aten.{name}") for name, f in ELEMENTARY_FUNCTIONS.items()},
     operator.truediv: Spelling(None, "aten.div.int", "aten.div.float"),
     operator.mod: Spelling(None, "aten.remainder.int", "aten.remainder.float"),
     operator.pow: Spelling(None, "aten.pow.Tensor_Tensor", "aten.pow.float"),
@@ -41,7 +59,7 @@ NUMBER_OPS: dict[Any, Spelling] = {
     torch.sym_max: Spelling(None, "prim.max.int", "aten.maximum"),
     torch.sym_float: Spelling(None, None, SAME),
     torch.sym_int: Spelling(None, SAME, "aten.Int.float"),
-    torch._sym_sqrt: Spelling(None, None, "aten.sqrt.float"),  # type: ignore[attr-defined]
+    ELEMENTARY_FUNCTIONS["sqrt"]: Spelling(None, None, "aten.sqrt.float"),
     math.trunc: Spelling(None, SAME, "aten.Int.float"),
     math.floor: Spelling(None, SAME, "aten.floor.float"),
     math.ceil: Spelling(None, SAME, "aten.ceil.float"),
