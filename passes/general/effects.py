@@ -14,7 +14,7 @@ from torchsmelt.dialects.torch.types import ContainerType, NonValueTensorType
 from torchsmelt.passes.general.builder import erase, ops_in
 
 _CONSTRUCTORS = ("prim.ListConstruct", "prim.DictConstruct")
-_CONTROL = ("prim.If", "prim.Loop", "prim.If.yield", "prim.Loop.condition")
+CONTROL = ("prim.If", "prim.Loop", "prim.If.yield", "prim.Loop.condition")
 _OWN_PRIMITIVES = "smelt."
 _READERS = ("func.return", "prim.ListUnpack", "prim.Print", "aten.format")
 
@@ -26,8 +26,8 @@ def is_dead(op: Operation, pure_names: Container[str] = ()) -> bool:
             return False
     if not op.regions:
         return bool(op.results) and _is_inert(op, pure_names)
-    return op_name(op) in _CONTROL[:2] and all(
-        op_name(inner) in _CONTROL or _is_inert(inner, pure_names) for inner in ops_in(op)
+    return op_name(op) in CONTROL[:2] and all(
+        op_name(inner) in CONTROL or _is_inert(inner, pure_names) for inner in ops_in(op)
     )
 
 

@@ -23,7 +23,7 @@ from torchsmelt.dialects.torch.types import (
     NonValueTensorType,
     TensorType,
 )
-from torchsmelt.passes.general.effects import holds_mutable_tensor
+from torchsmelt.passes.general.effects import CONTROL, holds_mutable_tensor
 from torchsmelt.passes.general.functions import functions_in
 from torchsmelt.passes.manager.plugin import plugin_of
 from torchsmelt.passes.torch.decomposition.decompose import is_primitive, legal_names
@@ -117,6 +117,8 @@ class _Checker:
     def _fault_of_op(self, op: Operation) -> str | None:
         if self.explains_mutability and _touches_mutable_tensor(op):
             return None
+        if _only_feeds_control(op):
+            return None
         if self.decompose and op.name == "torch.symbolic_int" and self._is_unbound(op):
             return "the symbol is used as a value, but no argument's shape gives it"
         obstacle, trace = self.analysis.obstacles.get(op), self.analysis.traces.get(op)
@@ -154,6 +156,13 @@ def _is_known(op: Operation) -> bool:
     """Whether some back end could take the op as it stands."""
     is_named = op.name != "torch.operator" or schema_of(op) is not None
     return is_named and not _touches_mutable_tensor(op)
+
+
+def _only_feeds_control(op: Operation) -> bool:
+    """Whether the op is a cast to the type of a branch or a loop, which answers for that type."""
+    if op.name != "torch.tensor_static_info_cast" or op.results[0].first_use is None:
+        return False
+    return all(op_name(use.operation) in CONTROL for use in op.results[0].uses)
 
 
 def _touches_mutable_tensor(op: Operation) -> bool:

@@ -103,6 +103,17 @@ def has_value_semantics(op: Operation) -> bool:
     return all(plain) and not schema.more_results
 
 
+def is_never_written(tensor: SSAValue) -> bool:
+    """Whether a tensor surely keeps its shape and contents: it has one name, which is only read."""
+    if not holds_mutable_tensor(tensor.type):
+        return True
+    touching = [use.operation for use in tensor.uses]
+    if isinstance(tensor, OpResult):
+        touching.append(tensor.op)
+    harmless = ("copy.to_tensor", "copy.to_vtensor", "func.return")
+    return all(has_value_semantics(op) or op_name(op) in harmless for op in touching)
+
+
 def is_plain_view(op: Operation) -> bool:
     """Whether the op shares its first operand's memory, whatever that operand's strides."""
     name = op_name(op)

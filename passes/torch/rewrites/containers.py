@@ -7,12 +7,12 @@ from typing import Any
 
 from xdsl.ir import Operation, SSAValue
 
-from torchsmelt.dialects.torch import NOT_CONSTANT, constant_value, op_name, schema_of
+from torchsmelt.dialects.torch import NOT_CONSTANT, constant_value, op_name
 from torchsmelt.dialects.torch.types import INT, TupleType
 from torchsmelt.passes.general.builder import Operand, producer
 from torchsmelt.passes.general.effects import is_frozen
 from torchsmelt.passes.general.rewriter import Rewrite, Rewriter
-from torchsmelt.passes.torch.mutation.aliasing import CASTS
+from torchsmelt.passes.torch.mutation.aliasing import CASTS, is_never_written
 
 _SELECTIONS = (
     *("aten.__getitem__.t", "aten.slice.t", "aten.add.t", "aten.mul.left_t", "aten.list.t"),
@@ -56,7 +56,7 @@ def _query_instead(op: Operation, rewriter: Rewriter) -> Sequence[SSAValue] | No
     if query is None or shape is None or not is_frozen(op.operands[0]):
         return None
     tensor = shape.operands[0]
-    if any((schema := schema_of(use.operation)) and schema.is_mutating for use in tensor.uses):
+    if not is_never_written(tensor):
         return None
     return [rewriter.emit(query, tensor, *op.operands[1:], to=INT)]
 

@@ -18,7 +18,7 @@ from torchsmelt.dialects.torch.types import (
 )
 from torchsmelt.passes.general.builder import Operand, producer
 from torchsmelt.passes.general.rewriter import Rewrite, Rewriter
-from torchsmelt.passes.torch.mutation.aliasing import SAME_TENSOR
+from torchsmelt.passes.torch.mutation.aliasing import SAME_TENSOR, is_never_written
 
 _WITH_ITSELF = {"eq": True, "le": True, "ge": True, "ne": False, "lt": False, "gt": False}
 _TRUE_OF_NAN = ("lt", "gt")
@@ -57,7 +57,7 @@ def compare_with_none(op: Operation, rewriter: Rewriter) -> Sequence[Operand] | 
 def unwrap_number(op: Operation, rewriter: Rewriter) -> Sequence[SSAValue] | None:
     wrapping = producer(op.operands[0], "prim.NumToTensor.Scalar")
     fits = wrapping and is_subtype(wrapping.operands[0].type, op.results[0].type)
-    return wrapping.operands if wrapping and fits else None
+    return wrapping.operands if wrapping and fits and is_never_written(op.operands[0]) else None
 
 
 def keep_operand(op: Operation, rewriter: Rewriter) -> Sequence[SSAValue] | None:

@@ -66,3 +66,24 @@ func.func @a_dict_gives_its_latest_entry(%a: !torch.float, %b: !torch.float) -> 
   %value = torch.aten.__getitem__.Dict_str %dict, %key : !torch.dict<str, float>, !torch.str -> !torch.float
   return %value : !torch.float
 }
+
+// CHECK-LABEL: func.func @a_shape_is_read_before_a_reshape_under_another_name
+// CHECK:         %[[SHAPE:.*]] = torch.aten.size %arg0
+// CHECK:         torch.aten.unsqueeze_
+// CHECK-NEXT:    torch.aten.len.t %[[SHAPE]]
+func.func @a_shape_is_read_before_a_reshape_under_another_name(%x: !torch.tensor, %dim: !torch.int) -> !torch.int {
+  %same = torch.aten.contiguous %x, %dim : !torch.tensor, !torch.int -> !torch.tensor
+  %shape = torch.aten.size %x : !torch.tensor -> !torch.list<int>
+  %taller = torch.aten.unsqueeze_ %same, %dim : !torch.tensor, !torch.int -> !torch.tensor
+  %rank = torch.aten.len.t %shape : !torch.list<int> -> !torch.int
+  return %rank : !torch.int
+}
+
+// CHECK-LABEL: func.func @an_index_past_the_end_is_left_to_raise
+// CHECK:         torch.aten.__getitem__.t
+func.func @an_index_past_the_end_is_left_to_raise(%n: !torch.int) -> !torch.int {
+  %one = torch.constant.int 1
+  %list = torch.prim.ListConstruct %n : (!torch.int) -> !torch.list<int>
+  %second = torch.aten.__getitem__.t %list, %one : !torch.list<int>, !torch.int -> !torch.int
+  return %second : !torch.int
+}

@@ -61,3 +61,27 @@ func.func @a_loop_that_never_runs(%f: !torch.float) -> !torch.float {
   } : (!torch.int, !torch.bool, !torch.float) -> !torch.float
   return %result : !torch.float
 }
+
+// CHECK-LABEL: func.func @only_a_true_assertion_goes
+// CHECK-NOT:     "holds"
+// CHECK:         torch.runtime.assert %false, "fails"
+// CHECK-NEXT:    torch.runtime.assert %arg0, "open"
+func.func @only_a_true_assertion_goes(%open: !torch.bool) {
+  %true = torch.constant.bool true
+  %false = torch.constant.bool false
+  torch.runtime.assert %true, "holds"
+  torch.runtime.assert %false, "fails"
+  torch.runtime.assert %open, "open"
+  return
+}
+
+// CHECK-LABEL: func.func @values_that_trade_places_are_both_carried
+// CHECK:         torch.prim.Loop %arg0, %true, init(%arg1, %arg2)
+func.func @values_that_trade_places_are_both_carried(%trips: !torch.int, %a: !torch.int, %b: !torch.int) -> !torch.int {
+  %true = torch.constant.bool true
+  %last:2 = torch.prim.Loop %trips, %true, init(%a, %b) {
+  ^bb0(%index: !torch.int, %left: !torch.int, %right: !torch.int):
+    torch.prim.Loop.condition %true, iter(%right, %left : !torch.int, !torch.int)
+  } : (!torch.int, !torch.bool, !torch.int, !torch.int) -> (!torch.int, !torch.int)
+  return %last#0 : !torch.int
+}

@@ -36,3 +36,34 @@ func.func @a_conversion_with_no_layout(%x: !torch.vtensor, %dtype: !torch.int, %
       : !torch.vtensor, !torch.int, !torch.none, !torch.none, !torch.none, !torch.bool, !torch.bool, !torch.none -> !torch.vtensor
   return %y : !torch.vtensor
 }
+
+// CHECK-LABEL: func.func @a_boxed_number_that_is_written_to_is_read_again
+// CHECK:         torch.aten.neg_
+// CHECK-NEXT:    %[[NOW:.*]] = torch.aten.Int.Tensor
+// CHECK-NEXT:    return %[[NOW]]
+func.func @a_boxed_number_that_is_written_to_is_read_again(%n: !torch.int) -> !torch.int {
+  %boxed = torch.prim.NumToTensor.Scalar %n : !torch.int -> !torch.tensor
+  %same = torch.aten.neg_ %boxed : !torch.tensor -> !torch.tensor
+  %now = torch.aten.Int.Tensor %boxed : !torch.tensor -> !torch.int
+  return %now : !torch.int
+}
+
+// CHECK-LABEL: func.func @a_float_may_be_nan_and_so_unequal_to_itself
+// CHECK:         %[[SAME:.*]] = torch.aten.eq.float %arg0, %arg0
+// CHECK-NEXT:    return %[[SAME]], %false
+func.func @a_float_may_be_nan_and_so_unequal_to_itself(%f: !torch.float) -> (!torch.bool, !torch.bool) {
+  %same = torch.aten.eq.float %f, %f : !torch.float, !torch.float -> !torch.bool
+  %below = torch.aten.lt.float %f, %f : !torch.float, !torch.float -> !torch.bool
+  return %same, %below : !torch.bool, !torch.bool
+}
+
+// CHECK-LABEL: func.func @constant_factors_merge
+// CHECK:         %[[PRODUCT:.*]] = torch.aten.mul.int %arg0, %int6
+// CHECK-NEXT:    return %[[PRODUCT]]
+func.func @constant_factors_merge(%n: !torch.int) -> !torch.int {
+  %two = torch.constant.int 2
+  %three = torch.constant.int 3
+  %twice = torch.aten.mul.int %n, %two : !torch.int, !torch.int -> !torch.int
+  %product = torch.aten.mul.int %twice, %three : !torch.int, !torch.int -> !torch.int
+  return %product : !torch.int
+}
