@@ -77,3 +77,33 @@ func.func @merges_only_with_what_dominates(%x: !row, %flag: !torch.bool) -> !row
   }
   return %y : !row
 }
+
+// CHECK-LABEL: func.func @tells_attributes_apart
+// CHECK-COUNT-2: torch.aten.neg
+func.func @tells_attributes_apart(%x: !row) -> (!row, !row) {
+  %plain = torch.aten.neg %x : !row -> !row
+  %tagged = torch.aten.neg %x {user.tag} : !row -> !row
+  return %plain, %tagged : !row, !row
+}
+
+// CHECK-LABEL: func.func @keeps_ops_that_it_does_not_know
+// CHECK-COUNT-2: torch.operator "mylib.next"
+func.func @keeps_ops_that_it_does_not_know() -> (!row, !row) {
+  %first = torch.operator "mylib.next"() : () -> !row
+  %second = torch.operator "mylib.next"() : () -> !row
+  return %first, %second : !row, !row
+}
+
+// CHECK-LABEL: func.func @keeps_buffers_and_their_loads
+// CHECK-COUNT-2: memory.alloc
+// CHECK:         loop.load %arg0
+// CHECK-NEXT:    memory.copy
+// CHECK-NEXT:    loop.load %arg0
+func.func @keeps_buffers_and_their_loads(%x: !memory.buffer<[], f32>) -> (f32, f32, !memory.buffer<[], f32>) {
+  %a = memory.alloc : !memory.buffer<[], f32>
+  %b = memory.alloc : !memory.buffer<[], f32>
+  %before = loop.load %x[0]
+  memory.copy %a to %x
+  %after = loop.load %x[0]
+  return %before, %after, %b : f32, f32, !memory.buffer<[], f32>
+}

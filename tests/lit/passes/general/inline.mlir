@@ -52,3 +52,28 @@ func.func private @pong() {
   call @ping() : () -> ()
   return
 }
+
+// -----
+
+// CHECK-LABEL: func.func @a_public_callee_stays
+// CHECK:       func.func @its_caller
+// CHECK-NEXT:    return %arg0
+func.func @a_public_callee_stays(%n: !torch.int) -> !torch.int {
+  return %n : !torch.int
+}
+func.func @its_caller(%n: !torch.int) -> !torch.int {
+  %same = call @a_public_callee_stays(%n) : (!torch.int) -> !torch.int
+  return %same : !torch.int
+}
+
+// -----
+
+// CHECK-LABEL: func.func @recursion_that_nothing_reaches_is_dropped
+// CHECK-NOT:   @forever
+func.func @recursion_that_nothing_reaches_is_dropped() {
+  return
+}
+func.func private @forever() {
+  call @forever() : () -> ()
+  return
+}

@@ -20,3 +20,10 @@ func.func @main() -> !torch.int {
   %n = call @reached() : () -> !torch.int
   return %n : !torch.int
 }
+
+// CHECK:        func.func private @named_by_an_attribute
+// CHECK-NEXT:   func.func @public_and_uncalled
+func.func private @named_by_an_attribute()
+func.func @public_and_uncalled() attributes {user.hooks = {before = [@named_by_an_attribute]}} {
+  return
+}

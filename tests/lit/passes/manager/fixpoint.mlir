@@ -1,30 +1,45 @@
-// Refinement does not look inside a dict, so it learns the size only once canonicalize has folded
-// the lookup. Round 2 then changes one type and nothing else, and that must count as a change.
+// Rounds go on for as long as any pass changes the module, and one more finds that none does.
+// RUN: smelt-opt %s --split-input-file --fixpoint=pipeline=canonicalize,cse,inline --trace-fixpoint -o %t 2>&1 | filecheck %s --check-prefix=ROUNDS
+// RUN: filecheck %s < %t
 
-// RUN: smelt-opt %s --torch-backend-cleanup-pipeline --trace-fixpoint 2>&1 | filecheck %s --check-prefixes=ROUNDS,SETTLED
-// RUN: smelt-opt %s --fixpoint=pipeline=torch-refine-types,canonicalize --trace-fixpoint 2>&1 | filecheck %s --check-prefixes=ROUNDS,SETTLED
-// ROUNDS:      round 1: hash {{[0-9a-f]+}}: changed by canonicalize
-// ROUNDS-NEXT: round 2: hash [[HASH:[0-9a-f]+]]: changed by torch-refine-types{{$}}
+// Merging the sums lets the next round decide the comparison.
+// ROUNDS:      round 1: {{.*}} changed by cse{{$}}
+// ROUNDS-NEXT: round 2: hash [[HASH:[0-9a-f]+]]: changed by canonicalize{{$}}
 // ROUNDS-NEXT: round 3: hash [[HASH]]: no change
-// SETTLED:     torch.aten.repeat {{.*}} -> !torch.vtensor<[6],f32>
+// CHECK-LABEL: func.func @one_pass_opens_the_way_for_an_earlier_one
+// CHECK-NEXT:    torch.constant.bool true
+// CHECK-NEXT:    return %true
+func.func @one_pass_opens_the_way_for_an_earlier_one(%word: !torch.str) -> !torch.bool {
+  %a = torch.aten.add.str %word, %word : !torch.str, !torch.str -> !torch.str
+  %b = torch.aten.add.str %word, %word : !torch.str, !torch.str -> !torch.str
+  %same = torch.aten.eq.str %a, %b : !torch.str, !torch.str -> !torch.bool
+  return %same : !torch.bool
+}
 
-// RUN: smelt-opt %s --torch-refine-types --canonicalize -o %t.once
-// RUN: smelt-opt %s --torch-backend-cleanup-pipeline -o %t.settled
-// RUN: filecheck %s --check-prefix=ONCE < %t.once
-// RUN: sed 's/\[?\]/[6]/' %t.once | diff - %t.settled
-// ONCE: torch.aten.repeat {{.*}} -> !torch.vtensor<[?],f32>
+// -----
 
-// RUN: not smelt-opt %s --torch-backend-cleanup-pipeline=max-iterations=2 2>&1 | filecheck %s --check-prefix=LIMIT
-// LIMIT: error: torch-backend-cleanup-pipeline: no fixpoint within max-iterations=2; still changing the module: torch-refine-types{{$}}
+// ROUNDS-NEXT: round 1: {{.*}} no change
+// CHECK-LABEL: func.func @a_settled_module_takes_one_round
+// CHECK-NEXT:    torch.aten.neg %arg0
+func.func @a_settled_module_takes_one_round(%x: !torch.vtensor) -> !torch.vtensor {
+  %y = torch.aten.neg %x : !torch.vtensor -> !torch.vtensor
+  return %y : !torch.vtensor
+}
 
-func.func @size_from_a_dict(%x: !torch.vtensor<[2],f32>) -> !torch.vtensor<[],f32> {
-  %none = torch.constant.none
-  %key = torch.constant.str "copies"
-  %three = torch.constant.int 3
-  %settings = torch.prim.DictConstruct keys(%key : !torch.str) values(%three : !torch.int) -> !torch.dict<str, int>
-  %copies = torch.aten.__getitem__.Dict_str %settings, %key : !torch.dict<str, int>, !torch.str -> !torch.int
-  %repeats = torch.prim.ListConstruct %copies : (!torch.int) -> !torch.list<int>
-  %long = torch.aten.repeat %x, %repeats : !torch.vtensor<[2],f32>, !torch.list<int> -> !torch.vtensor<[?],f32>
-  %total = torch.aten.sum %long, %none : !torch.vtensor<[?],f32>, !torch.none -> !torch.vtensor<[],f32>
-  return %total : !torch.vtensor<[],f32>
+// -----
+
+// ROUNDS-NEXT: round 1: {{.*}} changed by inline{{$}}
+// ROUNDS-NEXT: round 2: {{.*}} changed by canonicalize{{$}}
+// ROUNDS-NEXT: round 3: {{.*}} no change
+// CHECK-LABEL: func.func @a_constant_crosses_a_call
+// CHECK-NEXT:    torch.constant.int 49
+// CHECK-NOT:   func.func
+func.func @a_constant_crosses_a_call() -> !torch.int {
+  %seven = torch.constant.int 7
+  %result = call @square(%seven) : (!torch.int) -> !torch.int
+  return %result : !torch.int
+}
+func.func private @square(%n: !torch.int) -> !torch.int {
+  %result = torch.aten.mul.int %n, %n : !torch.int, !torch.int -> !torch.int
+  return %result : !torch.int
 }

@@ -42,3 +42,33 @@ func.func @updated_already(%x: !four, %y: !four {smelt.mutated}) -> !four {
   // expected-error @below {{the function updates that argument}}
   return %new : !four
 }
+
+// -----
+
+!four = !memory.buffer<[4], f32>
+
+// CHECK-LABEL: func.func private @a_kernel_is_left_alone(%arg0: !memory.buffer<[4], f32>, %arg1: !memory.buffer<[4], f32>)
+// CHECK-NEXT:    return %arg0
+func.func private @a_kernel_is_left_alone(%x: !four, %y: !four) -> !four {
+  return %x : !four
+}
+
+// -----
+
+!four = !memory.buffer<[4], f32>
+
+func.func @too_few_arguments(%x: !four) -> !four {
+  %new = memory.alloc : !four
+  // expected-error @below {{result 0 cannot take over argument 1: the function has no argument 1}}
+  return %new : !four
+}
+
+// -----
+
+!number = !memory.buffer<[], si64>
+
+func.func @python_scalars(%x: !number, %y: !number {smelt.scalar}) -> !number {
+  %new = memory.alloc : !number
+  // expected-error @below {{a Python scalar has no memory to share}}
+  return %new : !number
+}

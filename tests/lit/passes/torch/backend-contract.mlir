@@ -35,3 +35,29 @@ func.func @a_mutable_tensor(%x: !torch.vtensor<[4],f32>) -> !torch.vtensor<[4],f
   %y = torch.copy.to_vtensor %mutable : !torch.vtensor<[4],f32>
   return %y : !torch.vtensor<[4],f32>
 }
+
+// -----
+
+// expected-error @below {{torch.global_slot: module state remains that could not be made a constant}}
+torch.global_slot "private" @steps : !torch.int
+
+// -----
+
+// expected-error @below {{argument 0 of @an_object is an object}}
+// expected-note @below {{its type is !torch.nn.Module<"Net">}}
+func.func @an_object(%self: !torch.nn.Module<"Net">) {
+  return
+}
+
+// -----
+
+func.func @a_fault_inside_a_loop(%x: !torch.vtensor<[4],f32>, %trips: !torch.int) {
+  %true = torch.constant.bool true
+  torch.prim.Loop %trips, %true, init() {
+  ^bb0(%index: !torch.int):
+    // expected-error @below {{torch.aten.neg: the result is a tensor of unknown rank}}
+    %y = torch.aten.neg %x : !torch.vtensor<[4],f32> -> !torch.vtensor
+    torch.prim.Loop.condition %true, iter()
+  } : (!torch.int, !torch.bool) -> ()
+  return
+}

@@ -40,3 +40,18 @@ func.func @and_so_are_their_calls(%n: !torch.int, %f: !torch.float) -> !nested {
 func.func @contradicting_bound(%x: !torch.tensor<[2],f32> {torch.type_bound = !torch.vtensor<[3],f32>}) {
   return
 }
+
+// -----
+
+// CHECK-LABEL: func.func @other_containers_are_passed_whole
+// CHECK-SAME:    (%arg0: !torch.tuple<int, int>, %arg1: !torch.list<int>, %arg2: !torch.optional<int>) -> (!torch.list<int>, !torch.optional<int>)
+func.func @other_containers_are_passed_whole(%pair: !torch.tuple<int, int>, %list: !torch.list<int>, %maybe: !torch.optional<int>) -> (!torch.list<int>, !torch.optional<int>) {
+  return %list, %maybe : !torch.list<int>, !torch.optional<int>
+}
+
+// -----
+
+// expected-error @below {{the type bound !torch.vtensor<[],si64> does not suit an argument of !torch.int}}
+func.func @a_bound_on_a_number(%n: !torch.int {torch.type_bound = !torch.vtensor<[],si64>}) {
+  return
+}

@@ -64,3 +64,53 @@ func.func @a_stored_view_would_see_a_later_write(%x: !torch.tensor) {
   %same = torch.aten.neg_ %x : !torch.tensor -> !torch.tensor
   return
 }
+
+// -----
+
+// CHECK-LABEL: func.func @a_number_that_is_only_read_is_a_constant()
+// CHECK-NEXT:    torch.constant.int 12
+// CHECK-NEXT:    return %int12
+torch.global_slot "private" @heads : !torch.int
+torch.global_slot.module_initializer {
+  %twelve = torch.constant.int 12
+  torch.initialize.global_slots [
+    @heads(%twelve : !torch.int)
+  ]
+}
+func.func @a_number_that_is_only_read_is_a_constant() -> !torch.int {
+  %heads = torch.global_slot.get @heads : !torch.int
+  return %heads : !torch.int
+}
+
+// -----
+
+torch.global_slot "private" @unset : !torch.int
+func.func @no_initializer() -> !torch.int {
+  // expected-error @below {{the slot @unset has no first value}}
+  %n = torch.global_slot.get @unset : !torch.int
+  return %n : !torch.int
+}
+
+// -----
+
+torch.global_slot "private" @shared : !torch.int
+func.func private @calls_are_not_inlined_yet() -> !torch.int {
+  // expected-error @below {{a slot may be used only by a function that nothing calls}}
+  %n = torch.global_slot.get @shared : !torch.int
+  return %n : !torch.int
+}
+
+// -----
+
+torch.global_slot "private" @mode : !torch.str
+torch.global_slot.module_initializer {
+  %train = torch.constant.str "train"
+  torch.initialize.global_slots [
+    @mode(%train : !torch.str)
+  ]
+}
+func.func @a_string_cannot_be_state(%mode: !torch.str) {
+  // expected-error @below {{the slot @mode is assigned, so it must start as a tensor or number}}
+  torch.global_slot.set @mode = %mode : !torch.str
+  return
+}

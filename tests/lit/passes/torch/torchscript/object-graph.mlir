@@ -54,3 +54,46 @@ func.func private @Leaky.forward(%self: !torch.nn.Module<"Leaky">) -> !torch.nn.
   return %self : !torch.nn.Module<"Leaky">
 }
 %root = torch.nn_module {} : !torch.nn.Module<"Leaky">
+
+// -----
+
+// CHECK:      torch.global_slot @count : !torch.int
+// CHECK-NEXT: func.func @reset(%arg0: !torch.int)
+// CHECK-NEXT:   torch.global_slot.set @count = %arg0
+torch.class_type @Counter {
+  torch.attr "count" : !torch.int
+  torch.method "reset", @Counter.reset
+}
+func.func private @Counter.reset(%self: !torch.nn.Module<"Counter">, %n: !torch.int) {
+  torch.prim.SetAttr %self["count"] = %n : !torch.nn.Module<"Counter">, !torch.int
+  return
+}
+%zero = torch.constant.int 0
+%root = torch.nn_module { torch.slot "count", %zero : !torch.int } : !torch.nn.Module<"Counter">
+
+// -----
+
+// CHECK:      module {
+// CHECK-NEXT:   func.func @without_objects_nothing_changes
+func.func @without_objects_nothing_changes() {
+  return
+}
+
+// -----
+
+torch.class_type @Empty {}
+%first = torch.nn_module {} : !torch.nn.Module<"Empty">
+// expected-error @below {{expected one root module, but there are 2}}
+%second = torch.nn_module {} : !torch.nn.Module<"Empty">
+
+// -----
+
+torch.class_type @Bare {
+  torch.method "forward", @Bare.forward
+}
+func.func private @Bare.forward(%self: !torch.nn.Module<"Bare">) -> !torch.int {
+  // expected-error @below {{the module has no attribute "width"}}
+  %width = torch.prim.GetAttr %self["width"] : !torch.nn.Module<"Bare"> -> !torch.int
+  return %width : !torch.int
+}
+%root = torch.nn_module {} : !torch.nn.Module<"Bare">

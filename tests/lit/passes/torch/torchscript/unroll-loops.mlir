@@ -57,3 +57,17 @@ func.func @a_loop_past_the_limit_stays() -> !torch.list<int> {
   } : (!torch.int, !torch.bool) -> ()
   return %list : !torch.list<int>
 }
+
+// CHECK-LABEL: func.func @a_loop_that_may_stop_early_stays
+// CHECK:         torch.prim.Loop
+func.func @a_loop_that_may_stop_early_stays(%goes_on: !torch.bool) -> !torch.list<int> {
+  %true = torch.constant.bool true
+  %trips = torch.constant.int 3
+  %list = torch.prim.ListConstruct : () -> !torch.list<int>
+  torch.prim.Loop %trips, %true, init() {
+  ^bb0(%index: !torch.int):
+    %same = torch.aten.append.t %list, %index : !torch.list<int>, !torch.int -> !torch.list<int>
+    torch.prim.Loop.condition %goes_on, iter()
+  } : (!torch.int, !torch.bool) -> ()
+  return %list : !torch.list<int>
+}
