@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import re
 import warnings
 import zipfile
 import zlib
@@ -17,14 +16,13 @@ import numpy as np
 
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.text.file_kinds import FileKind, kind_of
 from torchsmelt.dialects.text.output_files import atomic_output
-from torchsmelt.dialects.text.weights import read_weights, write_weights
+from torchsmelt.dialects.text.source import map_file
+from torchsmelt.dialects.text.weights import as_arrays, read_weights, write_weights
 from torchsmelt.dialects.torch.literals import TensorLiteral
 from torchsmelt.runtime.signature import Parameter
-from torchsmelt.storage.saved import blob_array
 
-_NUMPY_FILE = re.compile(rb"\x93NUMPY|PK\x03\x04|PK\x05\x06")
-_SAFETENSORS_FILE = re.compile(rb".{4}\0{4}\{", re.DOTALL)
 _DAMAGE = (ValueError, EOFError, RuntimeError, SyntaxError, TypeError, OverflowError, TokenError)
 
 
@@ -57,28 +55,27 @@ def write_results(path: Path, results: Sequence[Any]) -> None:
 
 
 def _read(path: Path) -> dict[str, Array]:
-    with path.open("rb") as opened:
-        file = opened if opened.seekable() else io.BytesIO(opened.read())
-        start = file.read(9)
-        file.seek(0)
-        if _SAFETENSORS_FILE.match(start):
-            blobs = read_weights(file.read(), path)
-            return {name: blob_array(blob).copy() for name, blob in blobs.items()}
-        if not _NUMPY_FILE.match(start):
-            kind = "; pickles are refused, as they can run code" * start.startswith(b"\x80")
-            raise click.ClickException(f"{path} is not an .npz, .npy or .safetensors file{kind}")
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                stored = np.load(file, allow_pickle=False)
-                arrays = {"arr_0": stored} if isinstance(stored, np.ndarray) else dict(stored)
-        except (*_DAMAGE, zipfile.BadZipFile, zlib.error) as error:
-            if "pickle" in str(error):
-                message = "holds pickled objects, which are refused, as they can run code"
-                raise click.ClickException(f"{path} {message}; save plain arrays") from None
-            raise click.ClickException(f"{path} is damaged or cut short: {error}") from None
+    contents = map_file(path)
+    kind = kind_of(contents)
+    if kind is FileKind.SAFETENSORS:
+        return {name: a.copy() for name, a in as_arrays(read_weights(contents, path)).items()}
+    if kind not in (FileKind.NPY, FileKind.NPZ, FileKind.ZIP):
+        message = f"{path} is not an .npz, .npy or .safetensors file"
+        if kind in (FileKind.PICKLE, FileKind.CHECKPOINT):
+            message += "; pickles are refused, as they can run code: use numpy.savez or safetensors"
+        raise click.ClickException(message)
+    file = io.BytesIO(contents) if isinstance(contents, bytes) else path.open("rb")
+    try:
+        with file, warnings.catch_warnings(action="ignore"):
+            stored = np.load(file, allow_pickle=False)
+            arrays = {"arr_0": stored} if isinstance(stored, np.ndarray) else dict(stored)
+    except (*_DAMAGE, zipfile.BadZipFile, zlib.error) as error:
+        if "pickle" in str(error):
+            message = "holds pickled objects, which are refused, as they can run code"
+            raise click.ClickException(f"{path} {message}; save plain arrays") from None
+        raise click.ClickException(f"{path} is damaged or cut short: {error}") from None
     if not all(isinstance(array, np.ndarray) for array in arrays.values()):
-        advice = "if torch.save wrote it, use numpy.savez or safetensors instead"
-        raise click.ClickException(f"{path} is a zip archive, but not one of arrays; {advice}")
+        raise click.ClickException(f"{path} is a zip archive, but not one of arrays")
     return arrays
 
 

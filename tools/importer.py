@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import logging
-import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
+from torchsmelt.dialects.text.file_kinds import FileKind, kind_of
 from torchsmelt.dialects.text.output_files import atomic_output
+from torchsmelt.dialects.text.source import map_file
 from torchsmelt.tools.command import Command
 from torchsmelt.tools.progress import Progress
 
@@ -70,7 +71,7 @@ def _load(archive: Path) -> ExportedProgram:
         raise CompileError(Diagnostic(message, notes=["install torchsmelt[torch]"])) from None
 
     advice = "write one with torch.export.save(torch.export.export(model, inputs), path)"
-    if not _is_archive(archive):
+    if kind_of(map_file(archive)) is not FileKind.EXPORT:
         raise CompileError(Diagnostic(f"{archive} is not a torch.export archive", notes=[advice]))
     logging.getLogger("torch.export").setLevel(logging.ERROR)  # It logs a failure's traceback.
     try:
@@ -79,11 +80,3 @@ def _load(archive: Path) -> ExportedProgram:
     except Exception as error:
         cause = str(error.__context__ or error).strip().partition("\n")[0]
         raise CompileError(Diagnostic(f"PyTorch cannot read {archive}", notes=[cause])) from error
-
-
-def _is_archive(path: Path) -> bool:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return any(name.endswith(".json") for name in archive.namelist())
-    except zipfile.BadZipFile:
-        return False

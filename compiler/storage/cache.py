@@ -11,7 +11,6 @@ import os
 import pickle
 import re
 import struct
-import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -20,6 +19,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from platformdirs import user_cache_path
 
 from torchsmelt.dialects.core.arrays import CACHE_LINE, Array, aligned_empty
 from torchsmelt.dialects.core.limits import MAX_CACHE_BYTES
@@ -37,12 +37,8 @@ _SLACK_UNITS = _UNITS // 16
 
 def default_folder() -> Path | None:
     """Where the platform keeps a user's caches. None if the user has no home."""
-    convention = os.environ.get("LOCALAPPDATA" if os.name == "nt" else "XDG_CACHE_HOME", "")
-    if Path(convention).is_absolute():
-        return Path(convention, "torchsmelt")
     with suppress(RuntimeError):
-        caches = "Library/Caches" if sys.platform == "darwin" else ".cache"
-        return Path.home() / caches / "torchsmelt"
+        return user_cache_path("torchsmelt", appauthor=False)
     return None
 
 

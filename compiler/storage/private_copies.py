@@ -17,7 +17,8 @@ from pathlib import Path
 import numpy as np
 
 from torchsmelt.dialects.core.arrays import CACHE_LINE, Array
-from torchsmelt.dialects.text.source import Contents, map_file
+from torchsmelt.dialects.text.file_kinds import Contents
+from torchsmelt.dialects.text.source import map_file
 from torchsmelt.dialects.torch.literals import TensorLiteral
 
 _LEAST_MAPPED_BYTES = 4 << 20

@@ -14,7 +14,9 @@ import numpy as np
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.text import parse
-from torchsmelt.dialects.text.weights import read_weights, write_weights
+from torchsmelt.dialects.text.file_kinds import MANIFEST, FileKind, kind_of
+from torchsmelt.dialects.text.source import map_file
+from torchsmelt.dialects.text.weights import as_arrays, read_weights, write_weights
 from torchsmelt.dialects.torch.literals import TensorLiteral
 from torchsmelt.dialects.torch.literals.parsing import Blob
 from torchsmelt.options import Options
@@ -23,7 +25,6 @@ from torchsmelt.storage.sources import ModuleSource, Source, text_and_weights
 
 VERSION = 1
 
-_MANIFEST = "torchsmelt/manifest"
 _IR = "torchsmelt/ir"
 _STATE = "state/"
 _WEIGHT = "weight/"
@@ -40,7 +41,7 @@ def save(
     }
     checksums = {name: _checksum(tensor.chunks()) for name, tensor in tensors.items()}
     manifest = {"version": VERSION, "options": asdict(options), "crc32": checksums}
-    write_weights({_MANIFEST: _bytes_literal(json.dumps(manifest)), **tensors}, Path(path))
+    write_weights({MANIFEST: _bytes_literal(json.dumps(manifest)), **tensors}, Path(path))
 
 
 def is_saved(path: object) -> bool:
@@ -48,16 +49,13 @@ def is_saved(path: object) -> bool:
     # Path.is_file raises if the name is too long.
     if not (isinstance(path, str | os.PathLike) and os.path.isfile(path)):  # noqa: PTH113
         return False
-    with Path(path).open("rb") as file:
-        start = file.read(9)
-        length = int.from_bytes(start[:4], "little")
-        return start[4:] == b"\0\0\0\0{" and f'"{_MANIFEST}"'.encode() in file.read(length)
+    return kind_of(map_file(Path(path))) is FileKind.SAVED
 
 
 def read(path: str | os.PathLike[str]) -> tuple[ModuleSource, Options, dict[str, Array]]:
     blobs = read_weights(copy_of_file(Path(path)), path)
     try:
-        manifest = json.loads(bytes(blobs.pop(_MANIFEST).data))
+        manifest = json.loads(bytes(blobs.pop(MANIFEST).data))
         if manifest["version"] != VERSION:
             versions = f"version {manifest['version']}, and this torchsmelt reads version {VERSION}"
             raise CompileError(Diagnostic(f"{path} is saved in {versions}"))
@@ -70,7 +68,7 @@ def read(path: str | os.PathLike[str]) -> tuple[ModuleSource, Options, dict[str,
     except (ValueError, LookupError, TypeError, RecursionError):
         raise CompileError(Diagnostic(f"{path} is damaged: its manifest is malformed")) from None
     module = parse(text, str(path), weights=_under(_WEIGHT, blobs))
-    state = {name: blob_array(blob) for name, blob in _under(_STATE, blobs).items()}
+    state = as_arrays(_under(_STATE, blobs))
     return ModuleSource(module), options, state
 
 
@@ -87,8 +85,3 @@ def _checksum(chunks: Iterable[memoryview]) -> int:
 
 def _under(prefix: str, blobs: Mapping[str, Blob]) -> dict[str, Blob]:
     return {key.removeprefix(prefix): blob for key, blob in blobs.items() if key.startswith(prefix)}
-
-
-def blob_array(blob: Blob) -> Array:
-    assert blob.dtype is not None and blob.shape is not None
-    return np.frombuffer(blob.data, blob.dtype.numpy).reshape(blob.shape)

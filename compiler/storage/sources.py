@@ -20,8 +20,9 @@ from torchsmelt.dialects.core.arrays import Array, bytes_of
 from torchsmelt.dialects.core.threads import TaskThreads
 from torchsmelt.dialects.diagnostics import Diagnostic
 from torchsmelt.dialects.text import parse, parse_contents, verify
+from torchsmelt.dialects.text.file_kinds import Contents
 from torchsmelt.dialects.text.printing.printer import ModulePrinter, PrintOptions
-from torchsmelt.dialects.text.source import Contents, as_utf8, release_pages, reported_name
+from torchsmelt.dialects.text.source import as_utf8, release_pages, reported_name
 from torchsmelt.dialects.text.weights import read_weights
 from torchsmelt.dialects.torch.literals import TensorLiteral
 from torchsmelt.dialects.torch.literals.parsing import Blob, Blobs

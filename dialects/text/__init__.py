@@ -10,10 +10,10 @@ from xdsl.ir import Operation
 
 from torchsmelt.dialects.core.caching import collector_paused
 from torchsmelt.dialects.text.context import new_context
+from torchsmelt.dialects.text.file_kinds import Contents
 from torchsmelt.dialects.text.parsing.modules import ModuleParser
 from torchsmelt.dialects.text.printing.printer import ModulePrinter, PrintOptions
 from torchsmelt.dialects.text.source import (
-    Contents,
     as_utf8,
     map_file,
     read_text,

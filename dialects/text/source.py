@@ -7,11 +7,9 @@ import mmap
 import re
 import sys
 from pathlib import Path
-from typing import TypeAlias
 
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
-
-Contents: TypeAlias = bytes | mmap.mmap
+from torchsmelt.dialects.text.file_kinds import Contents, kind_of
 
 STANDARD_INPUT = "<stdin>"
 RESOURCE_HEADER_DIGITS = 8
@@ -29,20 +27,6 @@ _WIDE_MARKS = {
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
-}
-_EXPORT = "export the model with torch.export, and pass the saved archive to smelt-import"
-_OTHER_FORMATS = {
-    rb"ML\xefR": "MLIR bytecode; turn it into text with `torch-mlir-opt FILE -o FILE.mlir`",
-    rb"PK\x03\x04.*(archive_format|\.pt2|models/|serialized_exported_program)": "a torch.export "
-    "archive; turn it into text with `smelt-import FILE -o FILE.mlir`",
-    rb"PK\x03\x04.*\.npy": "an .npz archive of arrays; pass it to smelt-run as --input",
-    rb"PK\x03\x04.*\.pkl|\x80[\x02-\x05]": f"a PyTorch .pt file or another pickle; {_EXPORT}",
-    rb"PK\x03\x04": f"a zip archive; if it holds a PyTorch model, {_EXPORT}",
-    rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]": f"an ONNX model; {_EXPORT}",
-    rb"\x93NUMPY": "a numpy array; pass it to smelt-run as --input",
-    rb".{4}\0{4}\{": "a safetensors file; pass it as --weights, beside the .mlir file",
-    rb"\x1f\x8b": "compressed with gzip; unpack it first",
-    rb"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
 }
 
 
@@ -134,9 +118,8 @@ def release_pages(contents: Contents, start: int, end: int) -> None:
 def as_utf8(contents: Contents, name: str) -> Contents:
     """The text of a file as UTF-8. A file that is not text is refused by its kind."""
     head = contents[:_PROBE]
-    for pattern, description in _OTHER_FORMATS.items():
-        if re.match(pattern, head, re.DOTALL):
-            raise CompileError(Diagnostic(f"{name} is not MLIR text: it is {description}"))
+    if kind := kind_of(contents):
+        raise CompileError(Diagnostic(f"{name} is not MLIR text: it is {kind.description}"))
     encoding = next((wide for mark, wide in _WIDE_MARKS.items() if head.startswith(mark)), None)
     if encoding is None and b"\0" in head:
         if re.match(rb"([\t-~]\0){4}", head):

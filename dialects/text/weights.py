@@ -1,4 +1,7 @@
-"""Weights that lie beside a text, in a .safetensors file, under the names of its resources."""
+"""Reading and writing .safetensors files: weights beside a text, saved programs and arguments."""
+
+# The safetensors package copies each tensor out of its map: a file of 128 MiB took 256 MiB to read
+# with version 0.8. Here a tensor is a view, which takes no memory until it is touched.
 
 from __future__ import annotations
 
@@ -6,14 +9,18 @@ import json
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
+from torchsmelt.dialects.text.file_kinds import Contents
 from torchsmelt.dialects.text.output_files import atomic_output
-from torchsmelt.dialects.text.source import Contents
 from torchsmelt.dialects.torch.literals import TensorLiteral
+from torchsmelt.dialects.torch.literals.dense import view_bytes
 from torchsmelt.dialects.torch.literals.parsing import Blob
+
+if TYPE_CHECKING:
+    from torchsmelt.dialects.core.arrays import Array
 
 _LENGTH_BYTES = 8
 _ALIGNMENT = 64
@@ -45,6 +52,14 @@ def read_weights(contents: Contents, name: object) -> dict[str, Blob]:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         cause = error if type(error) is ValueError else "its header is malformed"
         raise CompileError(Diagnostic(f"{name} is not a safetensors file: {cause}")) from None
+
+
+def as_arrays(blobs: Mapping[str, Blob]) -> dict[str, Array]:
+    """What `read_weights` gave, as read-only arrays."""
+    return {
+        name: view_bytes(blob.data, blob.shape or (), cast(DType, blob.dtype), splat=False)
+        for name, blob in blobs.items()
+    }
 
 
 def write_weights(weights: Mapping[str, TensorLiteral], path: str | Path) -> None:
