@@ -35,6 +35,7 @@ def compile(
     donate: Mapping[int, int] | None = None,
     pre_alloc: bool = True,
     fuse: bool = True,
+    winograd: bool = True,
     threads: int | None = None,
     cache_dir: str | os.PathLike[str] | bool | None = None,
     plugins: Iterable[Plugin] = (),
@@ -51,6 +52,7 @@ def compile(
         donate: For a result, the argument whose memory it takes over.
         pre_alloc: Keep an arena for intermediates, instead of allocating them in each call.
         fuse: Join ops into kernels. Turning it off helps to find the op that is at fault.
+        winograd: Allow Winograd's method for 3x3 convolutions, which rounds differently from eager.
         threads: The most threads that a call uses. By default, one for each available CPU.
         cache_dir: The cache's folder: by default the user's own, and none if it is False.
         plugins: Extra ops and rewrites.

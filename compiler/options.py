@@ -68,6 +68,8 @@ class Options:
     )
     """A result, and the argument whose memory it takes over."""
 
+    winograd: bool = switch("Compute 3x3 convolutions directly, never by Winograd's method.")
+
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Options:
         """Check those of the keywords that are options."""

@@ -63,7 +63,8 @@ class Lowering:
                 raise error_at(function, "dimensions can be marked only in the torch dialect")
             if start is Level.LOOP:
                 verify_program(module, function)
-        shared = f"target={self.target} fuse={str(self.options.fuse).lower()}"
+        fuse, winograd = self.options.fuse, self.options.winograd
+        shared = f"target={self.target} fuse={fuse} winograd={winograd}".lower()
         if start < stop is Level.KERNEL:
             self._apply(module, f"torch-backend-to-kernels-pipeline{{{shared}}}")
         elif start < stop:

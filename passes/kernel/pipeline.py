@@ -1,7 +1,7 @@
 """The pipelines from the backend contract down to kernels, and on to loops."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from xdsl.passes import ModulePass
 
@@ -26,13 +26,16 @@ class KernelsPipeline(Pipeline, TargetedPass):
     fuse: bool = True
     """Join ops into larger kernels."""
 
+    winograd: bool = field(default=True, kw_only=True)
+    """With `fuse`, compute 3x3 convolutions by Winograd's method where that is faster and safe."""
+
     def passes(self) -> Sequence[ModulePass]:
         in_blocks = self.fuse and not self.cpu.is_scalar
         return (
             TorchToKernelsPass(self.fuse),
             EvaluateWeightsPass(),
             *([FoldScalesPass()] if self.fuse else []),
-            *([WinogradPass(self.target)] if in_blocks else []),
+            *([WinogradPass(self.target)] if in_blocks and self.winograd else []),
             EvaluateWeightsPass(),
             TileContractionsPass(self.target),
             EvaluateWeightsPass(),

@@ -6,7 +6,7 @@ along both dimensions, an m x m tile takes (m + 2)^2 products in place of 9 m^2.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import product as pairs
 
 import numpy as np
@@ -52,10 +52,14 @@ from torchsmelt.passes.kernel.editing import (
     reductions,
     replace_stage,
 )
+from torchsmelt.passes.kernel.optimising.exactness import Need, is_hand_made, needs_of_reductions
 
 _TAPS = 3
 _POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 2, -2)}
 """For each tile size, the finite points at which the filter is evaluated; infinity is the last."""
+
+_TILES = {Need.CLOSE: (1, 2, 4), Need.ZEROS: (1, 2), Need.EXACT: (1,)}
+"""In a 2x2 tile each result depends on its own window alone. A tile of one is the direct form."""
 
 _CYCLES_PER_WEIGHT_BYTE = 0.2
 _CYCLES_PER_TRANSFORMED_ELEMENT = 0.45
@@ -67,17 +71,21 @@ class WinogradPass(TargetedPass):
 
     It applies to f32 with constant weights. The method trades products for larger weights and two
     transforms, so a cost model picks 4x4 tiles, 2x2 tiles or the direct form.
+
+    It rounds where eager may be exact, so it leaves alone hand-made filters and results that are
+    compared, rounded or sorted. Without a bias, tiles are 2x2, which keep a window of zeros zero.
     """
 
     name = "kernel-winograd"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        lanes, needs = self.cpu.lanes(DType.float32), None
         for kernel, stage in reductions(op):
             found = Contraction.of(stage)
             if found and (convolution := _Convolution.of(found)):
-                lanes = self.cpu.lanes(DType.float32)
-                tile = min((1, *_POINTS), key=lambda m: convolution.cycles(m, lanes))
-                if tile > 1:
+                needs = needs or needs_of_reductions(op)
+                tile = min(_TILES[needs[kernel]], key=partial(convolution.cycles, lanes=lanes))
+                if tile > 1 and not is_hand_made(found):
                     convolution.rewrite(kernel, tile)
 
 
