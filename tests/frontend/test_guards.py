@@ -64,11 +64,6 @@ class Nested(torch.nn.Module):
         return Mask + 1 if all(len_ % 2 == 0 for len_ in (x.shape[0] for x in tensors)) else Mask
 
 
-class Keywords(torch.nn.Module):
-    def forward(self, **keywords):
-        return keywords["x"] + (1 if keywords["x"].shape[0] % 2 == 0 else 2)
-
-
 def nested_arguments(*sizes):
     first, second, high, mask = map(torch.ones, sizes)
     batch = {"A b": [torch.ones(3), first], "a_b": [torch.ones(3), second]}
@@ -87,16 +82,6 @@ def test_conditions_on_nested_and_keyword_arguments(strict):
         arguments, keywords = nested_arguments(*(2 + (n == odd) for n in range(4)))
         with pytest.raises(torchsmelt.ArgumentError, match=REFUSAL):
             program(*arguments, **keywords)
-
-
-def test_a_condition_on_one_of_any_keywords():
-    exported = torch.export.export(
-        Keywords(), (), {"x": torch.ones(4)}, dynamic_shapes={"keywords": {"x": ROWS}}
-    )
-    program = torchsmelt.compile(exported, cache_dir=False)
-    assert_same(program(x=torch.ones(6)), torch.full((6,), 2.0))
-    with pytest.raises(torchsmelt.ArgumentError, match=REFUSAL):
-        program(x=torch.ones(5))
 
 
 @pytest.mark.parametrize("prepare", [lambda exported: exported, reloaded])

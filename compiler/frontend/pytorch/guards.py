@@ -197,9 +197,7 @@ class _GuardReader:
         return self._argument(expression)
 
     def _argument(self, expression: ast.expr) -> Node:
-        keys = _keys(expression)
-        # The first key may be the name of `**keywords`, which is no part of any argument's path.
-        if node := self._arguments.get("_".join(keys), self._arguments.get("_".join(keys[1:]))):
+        if node := self._arguments.get("_".join(_keys(expression))):
             return node
         raise NotImplementedError(ast.unparse(expression))
 
