@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -31,9 +31,8 @@ from torchsmelt.dialects.core.size_syntax import (
     SizesAttr,
     named,
     parse_size,
-    parse_sizes,
 )
-from torchsmelt.dialects.core.sizes import Size, Symbol, format_sizes
+from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.loop.marks import Mark, MarkAttr, parse_mark
 from torchsmelt.dialects.loop.syntax import (
     parse_operands,
@@ -42,28 +41,19 @@ from torchsmelt.dialects.loop.syntax import (
     print_result_types,
 )
 from torchsmelt.dialects.memory import BufferType
+from torchsmelt.dialects.syntax import FormattedOp, Syntax
 
 
 @irdl_op_definition
-class YieldOp(IRDLOperation):
+class YieldOp(FormattedOp):
     name = "loop.yield"
     values = var_operand_def()
     traits = traits_def(IsTerminator())
+    SYNTAX: ClassVar = Syntax("{ values}{attributes}")
 
     @classmethod
     def of(cls, *values: SSAValue) -> Self:
         return cls.create(operands=values)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        values = parser.parse_optional_undelimited_comma_separated_list(
-            parser.parse_optional_operand, parser.parse_operand
-        )
-        return cls.of(*values or ())
-
-    def print(self, printer: Printer) -> None:
-        for position, value in enumerate(self.values):
-            print_parts(printer, ", " if position else " ", value)
 
 
 @irdl_op_definition
@@ -139,7 +129,7 @@ class ForOp(IRDLOperation):
 
 
 @irdl_op_definition
-class IfOp(IRDLOperation):
+class IfOp(FormattedOp):
     """Run one of two regions. Inside a vector or unrolled loop, guards and `where` choose."""
 
     name = "loop.if"
@@ -147,26 +137,13 @@ class IfOp(IRDLOperation):
     chosen = var_result_def()
     then = region_def("single_block")
     otherwise = region_def("single_block")
+    SYNTAX: ClassVar = Syntax(" {value}{ -> result_list} {region} else {region}{attributes}")
 
     @classmethod
     def of(
         cls, condition: SSAValue, then: Region, otherwise: Region, types: Sequence[Attribute]
     ) -> Self:
         return cls.create(operands=[condition], regions=[then, otherwise], result_types=types)
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        condition, types = parser.parse_operand(), parse_result_types(parser)
-        then = parser.parse_region()
-        parser.parse_keyword("else")
-        return cls.of(condition, then, parser.parse_region(), types)
-
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.condition)
-        print_result_types(printer, self.result_types)
-        for text, region in ((" ", self.then), (" else ", self.otherwise)):
-            print_parts(printer, text)
-            printer.print_region(region)
 
 
 @irdl_op_definition
@@ -228,45 +205,30 @@ class LaunchOp(IRDLOperation):
 
 
 @irdl_op_definition
-class AssertOp(IRDLOperation):
+class AssertOp(FormattedOp):
     """`loop.assert %ok, "..."`: unless the i1 is true, the call fails once the kernel has ended."""
 
     name = "loop.assert"
     condition = operand_def()
     message = prop_def(StringAttr)
+    SYNTAX: ClassVar = Syntax(" {value}, {message=string}{attributes}")
 
     @classmethod
     def of(cls, condition: SSAValue, message: str) -> Self:
         return cls.create(operands=[condition], properties={"message": StringAttr(message)})
 
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        condition, _ = parser.parse_operand(), parser.parse_punctuation(",")
-        return cls.of(condition, parser.parse_str_literal())
-
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.condition, ", ", self.message)
-
 
 @irdl_op_definition
-class CheckOp(IRDLOperation):
+class CheckOp(FormattedOp):
     """`loop.check [s0 - 1], "..."`: outside kernels, fail the call unless the guard holds."""
 
     name = "loop.check"
     margins = prop_def(SizesAttr)
     message = prop_def(StringAttr)
+    SYNTAX: ClassVar = Syntax(" {margins=sizes}, {message=string}{attributes}")
 
     @classmethod
     def of(cls, guard: Sequence[Size], message: str) -> Self:
         return cls.create(
             properties={"margins": SizesAttr.of(*guard), "message": StringAttr(message)}
         )
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        guard = parse_sizes(parser)
-        parser.parse_punctuation(",")
-        return cls.of(guard, parser.parse_str_literal())
-
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, f" {format_sizes(self.margins.data)}, ", self.message)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self, cast
 
 from xdsl.dialects.builtin import (
     FloatAttr,
@@ -20,34 +20,28 @@ from xdsl.irdl import (
     traits_def,
     var_operand_def,
 )
-from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import dtype_of, scalar_type
-from torchsmelt.dialects.core.scalars import CASTS, SCALAR_FUNCTIONS
 from torchsmelt.dialects.core.size_syntax import (
     SizesAttr,
     named,
-    parse_size,
 )
-from torchsmelt.dialects.core.sizes import Size, Symbol, format_sizes
-from torchsmelt.dialects.loop.syntax import (
-    parse_operands,
-    print_parts,
-)
+from torchsmelt.dialects.core.sizes import Size, Symbol
+from torchsmelt.dialects.syntax import FormattedOp, Parts, Syntax
 
 
 @irdl_op_definition
-class ConstantOp(IRDLOperation):
+class ConstantOp(FormattedOp):
     """`loop.constant 5.0e-01 : f32`. A bool is 0 or 1."""
 
     name = "loop.constant"
     value = prop_def(Attribute)
     result = result_def()
     traits = traits_def(Pure())
+    SYNTAX: ClassVar = Syntax(" {value=scalar}{attributes}")
 
     @classmethod
     def of(cls, number: float, dtype: DType) -> Self:
@@ -68,14 +62,8 @@ class ConstantOp(IRDLOperation):
         return int(bool(number)) if dtype_of(self.result.type) is DType.bool else number
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        value = parser.parse_attribute()
-        if not isinstance(value, IntegerAttr | FloatAttr):
-            parser.raise_error("expected a number with its type")
-        return cls.create(properties={"value": value}, result_types=[value.type])
-
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.value)
+    def result_types_of(cls, parts: Parts) -> list[Attribute]:
+        return [cast("IntegerAttr[Any]", parts.properties["value"]).type]
 
     def verify_(self) -> None:
         if not isinstance(self.value, IntegerAttr | FloatAttr):
@@ -83,7 +71,7 @@ class ConstantOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ApplyOp(IRDLOperation):
+class ApplyOp(FormattedOp):
     """`loop.apply add(%x, %y) : f32`, for a scalar function or a cast."""
 
     name = "loop.apply"
@@ -91,31 +79,23 @@ class ApplyOp(IRDLOperation):
     function = prop_def(StringAttr)
     result = result_def()
     traits = traits_def(Pure())
+    SYNTAX: ClassVar = Syntax(" {function=word}({values}) : {results}{attributes}")
 
     @classmethod
     def of(cls, function: str, arguments: Sequence[SSAValue], type: Attribute) -> Self:
         properties = {"function": StringAttr(function)}
         return cls.create(operands=arguments, properties=properties, result_types=[type])
 
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        function = parser.parse_keyword_in([*SCALAR_FUNCTIONS, *CASTS])
-        arguments = parse_operands(parser)
-        parser.parse_punctuation(":")
-        return cls.of(function, arguments, parser.parse_type())
-
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, f" {self.function.data}", self.arguments, " : ", self.result.type)
-
 
 @irdl_op_definition
-class IndexOp(IRDLOperation):
+class IndexOp(FormattedOp):
     """`loop.index [i * 2 + 1]`: a size as an si64 value."""
 
     name = "loop.index"
     expression = prop_def(SizesAttr)
     result = result_def()
     traits = traits_def(Pure())
+    SYNTAX: ClassVar = Syntax(" {expression=size}{attributes}")
 
     @classmethod
     def of(cls, size: Size) -> Self:
@@ -127,21 +107,18 @@ class IndexOp(IRDLOperation):
         return self.expression.data[0]
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        with parser.in_square_brackets():
-            return cls.of(parse_size(parser))
-
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, f" [{self.size}]")
+    def result_types_of(cls, parts: Parts) -> list[Attribute]:
+        return [scalar_type(DType.int64)]
 
 
 @irdl_op_definition
-class LetOp(IRDLOperation):
+class LetOp(FormattedOp):
     """`loop.let u0 = %count`: name an si64 value, alike in all lanes, for the rest of the block."""
 
     name = "loop.let"
     value = operand_def()
     symbol_name = prop_def(StringAttr)
+    SYNTAX: ClassVar = Syntax(" {symbol_name=word} = {value}{attributes}")
 
     @classmethod
     def of(cls, name: str, value: SSAValue) -> Self:
@@ -151,18 +128,9 @@ class LetOp(IRDLOperation):
     def symbol(self) -> Symbol:
         return named(self.symbol_name.data)
 
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        name = parser.parse_identifier()
-        parser.parse_punctuation("=")
-        return cls.of(name, parser.parse_operand())
-
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, f" {self.symbol.name} = ", self.value)
-
 
 @irdl_op_definition
-class BoundedOp(IRDLOperation):
+class BoundedOp(FormattedOp):
     """`loop.bounded %index < [512], "..."`: the si64 operand, if it is in range.
 
     Otherwise it gives zero, and the call fails with the message once the kernel has ended.
@@ -173,6 +141,7 @@ class BoundedOp(IRDLOperation):
     bound = prop_def(SizesAttr)
     message = prop_def(StringAttr)
     result = result_def()
+    SYNTAX: ClassVar = Syntax(" {value} < {bound=size}, {message=string}{attributes}")
 
     @classmethod
     def of(cls, value: SSAValue, bound: Size, message: str) -> Self:
@@ -183,16 +152,8 @@ class BoundedOp(IRDLOperation):
         return cls.create(operands=[value], properties=properties, result_types=[value.type])
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        value = parser.parse_operand()
-        parser.parse_punctuation("<")
-        with parser.in_square_brackets():
-            bound = parse_size(parser)
-        parser.parse_punctuation(",")
-        return cls.of(value, bound, parser.parse_str_literal())
-
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.value, f" < {format_sizes(self.bound.data)}, ", self.message)
+    def result_types_of(cls, parts: Parts) -> list[Attribute]:
+        return [parts.values[0].type]
 
 
 @irdl_op_definition

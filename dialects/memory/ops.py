@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
@@ -31,6 +31,7 @@ from torchsmelt.dialects.core.size_syntax import (
 from torchsmelt.dialects.core.sizes import Size, format_sizes
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory.types import BufferType
+from torchsmelt.dialects.syntax import FormattedOp, Parts, Syntax
 from torchsmelt.dialects.torch.literals import TensorLiteral
 
 if TYPE_CHECKING:
@@ -64,13 +65,6 @@ def literal_array(op: Operation, literal: Attribute, type: BufferType) -> Array:
     return literal.array
 
 
-def _parse_buffer(parser: Parser) -> SSAValue:
-    value = parser.parse_operand()
-    if not isinstance(value.type, BufferType):
-        parser.raise_error(f"expected a buffer, got {value.type}")
-    return value
-
-
 @irdl_op_definition
 class AllocOp(IRDLOperation):
     """A fresh buffer, with undefined contents."""
@@ -85,23 +79,16 @@ class AllocOp(IRDLOperation):
 
 
 @irdl_op_definition
-class FreeOp(IRDLOperation):
+class FreeOp(FormattedOp):
     """Release the storage of an alloc, or of a buffer that a branch or a loop handed on."""
 
     name = "memory.free"
     buffer = operand_def(BufferType)
+    SYNTAX: ClassVar = Syntax(" {value}{attributes}")
 
     @classmethod
     def of(cls, buffer: SSAValue) -> Self:
         return cls.create(operands=[buffer])
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        return cls.of(_parse_buffer(parser))
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_operand(self.buffer)
 
 
 @irdl_op_definition
@@ -126,29 +113,20 @@ class ConstantOp(IRDLOperation):
 
 
 @irdl_op_definition
-class CopyOp(IRDLOperation):
+class CopyOp(FormattedOp):
     """Give `target` the bytes of `source`. They have the same length, and may overlap."""
 
     name = "memory.copy"
     source = operand_def(BufferType)
     target = operand_def(BufferType)
+    SYNTAX: ClassVar = Syntax(" {value} to {value}{attributes}")
 
     @classmethod
     def of(cls, source: SSAValue, target: SSAValue) -> Self:
         return cls.create(operands=[source, target])
 
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        source = _parse_buffer(parser)
-        parser.parse_keyword("to")
-        return cls.of(source, _parse_buffer(parser))
 
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_list(self.operands, printer.print_operand, " to ")
-
-
-class SharingOp(IRDLOperation):
+class SharingOp(FormattedOp):
     """An op whose result shares the storage and the lifetime of its operand."""
 
     source = operand_def(BufferType)
@@ -207,7 +185,9 @@ class ViewOp(SharingOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        source = _parse_buffer(parser)
+        source = parser.parse_operand()
+        if not isinstance(source.type, BufferType):
+            parser.raise_error(f"expected a buffer, got {source.type}")
         shape = parse_sizes(parser) if parser.parse_optional_keyword("shape") else None
         dtype = parse_dtype(parser) if parser.parse_optional_keyword("dtype") else None
         offset = None
@@ -235,15 +215,12 @@ class EnsureZeroOffsetOp(SharingOp):
     """The operand's data, with offset zero. On a CPU this moves the pointer and copies nothing."""
 
     name = "memory.ensure_zero_offset"
+    SYNTAX: ClassVar = Syntax(" {value}{attributes}")
 
     @classmethod
     def of(cls, source: SSAValue) -> Self:
         return cls.create(operands=[source], result_types=[buffer_type(source)])
 
     @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        return cls.of(_parse_buffer(parser))
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_operand(self.source)
+    def result_types_of(cls, parts: Parts) -> list[Attribute]:
+        return [parts.values[0].type]

@@ -23,10 +23,10 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from torchsmelt.dialects.torch.syntax import compile_syntax
+from torchsmelt.dialects.syntax import Syntax
 
 _Entry = tuple[Attribute, dict[str, Attribute]]
-_RETURN = compile_syntax("{attributes}{ operands}{ : types}")
+_RETURN = Syntax("{attributes}{ operands}{ : types}")
 
 
 @irdl_op_definition
@@ -108,11 +108,6 @@ def _parse_function(parser: Parser) -> Operation:
     return FuncOp.create(properties=properties, attributes=others, regions=regions)
 
 
-def _parse_return(parser: Parser) -> Operation:
-    parts = _RETURN.parse(parser)
-    return ReturnOp.create(operands=parts.values, attributes=parts.attributes)
-
-
 def _print_module(printer: Printer, op: ModuleOp) -> None:
     if op.sym_name is not None:
         printer.print_string(" ")
@@ -156,7 +151,7 @@ def _print_function(printer: Printer, op: FuncOp) -> None:
 
 PARSERS: dict[str, Callable[[Parser], Operation]] = {
     "func.func": _parse_function,
-    "func.return": _parse_return,
+    "func.return": lambda parser: _RETURN.parse(parser).create(ReturnOp),
 }
 PRINTERS: dict[str, Callable[[Printer, Any], None]] = {
     "builtin.module": _print_module,

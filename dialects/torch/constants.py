@@ -10,11 +10,11 @@ from xdsl.dialects.builtin import FloatAttr, IntegerAttr, LocationAttr, StringAt
 from xdsl.ir import Attribute, OpResult, SSAValue
 
 from torchsmelt.dialects.core.sizes import Symbol
+from torchsmelt.dialects.syntax import int_attribute
 from torchsmelt.dialects.torch import types
 from torchsmelt.dialects.torch.literals import TensorLiteral
 from torchsmelt.dialects.torch.ops import TorchOp, build
 from torchsmelt.dialects.torch.shape_maps import ShapeMap
-from torchsmelt.dialects.torch.syntax import int_attribute
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

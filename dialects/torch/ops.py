@@ -32,10 +32,11 @@ from xdsl.traits import (
     SymbolOpInterface,
 )
 
+from torchsmelt.dialects.syntax import Syntax
 from torchsmelt.dialects.torch import types
 from torchsmelt.dialects.torch.schemas import Schema, find_schema, parse_schema, schema_names
 from torchsmelt.dialects.torch.structure import DEFAULT_SYNTAX, STRUCTURES, Structure
-from torchsmelt.dialects.torch.syntax import Syntax, compile_syntax
+from torchsmelt.dialects.torch.syntax import torch_syntax
 from torchsmelt.dialects.torch.verification import SIMPLE_TYPES, mismatch, verify_op
 
 _OTHER_DIALECTS = ("arith.", "builtin.", "cf.", "func.", "kernel.", "loop.", "memory.", "scf.")
@@ -94,13 +95,7 @@ class TorchOp(Operation):
                 parts.result_types = [SIMPLE_TYPES[r.type] for r in cls.signature.results]
             if "{body}" in cls.structure.syntax:
                 _end_implicitly(parts.regions[0], cls.structure.terminators[0])
-        return cls.create(
-            operands=parts.values,
-            result_types=parts.result_types,
-            properties=parts.properties,
-            attributes=parts.attributes,
-            regions=parts.regions,
-        )
+        return parts.create(cls)
 
     def print(self, printer: Printer) -> None:
         self.syntax.print(printer, self)
@@ -212,7 +207,7 @@ def _op_class(name: str) -> type[TorchOp]:
     traits: list[OpTrait] = [_Effects()]
     members: dict[str, object] = {"name": f"torch.{name}", "short_name": name}
     members |= {"schema": schema, "structure": structure, "signature": schema}
-    members["syntax"] = structure.format if structure else compile_syntax(DEFAULT_SYNTAX)
+    members["syntax"] = structure.format if structure else torch_syntax(DEFAULT_SYNTAX)
     if structure:
         members["signature"] = parse_schema(name, structure.signature)
         if structure.syntax is None:

@@ -1,7 +1,7 @@
 """The ops that have a syntax of their own: constants, containers, control flow and objects.
 
-`syntax.py` explains the format strings. Signatures are written like PyTorch's, with `ValueTensor`
-and `MutableTensor` where only one kind of tensor will do.
+`dialects/syntax.py` explains the format strings. Signatures are written like PyTorch's, with
+`ValueTensor` and `MutableTensor` where only one kind of tensor will do.
 """
 
 from __future__ import annotations
@@ -9,7 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from torchsmelt.dialects.core.caching import lazy
-from torchsmelt.dialects.torch.syntax import Syntax, compile_syntax
+from torchsmelt.dialects.syntax import PropertyKind, Syntax
+from torchsmelt.dialects.torch.syntax import torch_syntax
 
 DEFAULT_SYNTAX = "{ operands}{attributes} :{ types}{ -> results}"
 _YIELD = "{attributes}{ operands}{ : types}"
@@ -26,18 +27,18 @@ class Structure:
     terminators: tuple[str, ...] = ()
     """The op that ends each region."""
     parent: str | None = None
-    properties: tuple[str, ...] = ()
-    """Those, written "name=kind", that the syntax does not show."""
+    properties: str = ""
+    """Those, written "{name=kind}", that the syntax does not show."""
     has_effects: bool = False
     """Whether the op matters even if its results are unused. One with no results always does."""
 
     @lazy
     def format(self) -> Syntax:
-        return compile_syntax(self.syntax or "")
+        return torch_syntax(self.syntax or "")
 
     @lazy
-    def property_kinds(self) -> dict[str, str]:
-        return self.format.properties | dict(entry.split("=") for entry in self.properties)
+    def property_kinds(self) -> dict[str, PropertyKind]:
+        return self.format.properties | torch_syntax(self.properties).properties
 
 
 def _calculation(kind: str) -> dict[str, Structure]:
@@ -56,7 +57,7 @@ STRUCTURES = {
     "constant.float": Structure("() -> float", " {value=float}{attributes}"),
     "constant.int": Structure("() -> int", " {value=int}{attributes}"),
     "constant.none": Structure("() -> NoneType", "{attributes}"),
-    "constant.number": Structure("() -> Scalar", None, properties=("value=number",)),
+    "constant.number": Structure("() -> Scalar", None, properties="{value=number}"),
     "constant.str": Structure("() -> str", " {value=string}{attributes}"),
     "tensor.literal": Structure("() -> MutableTensor", _LITERAL),
     "vtensor.literal": Structure("() -> ValueTensor", _LITERAL),
@@ -192,6 +193,6 @@ STRUCTURES = {
         "(...) -> ()",
         "{attributes} [{slots}]",
         parent="global_slot.module_initializer",
-        properties=("slotSymNames=symbols",),
+        properties="{slotSymNames=symbols}",
     ),
 }

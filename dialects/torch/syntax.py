@@ -1,182 +1,24 @@
-"""One parser and one printer for all torch ops, driven by a format string.
-
-Text outside braces stands for itself, and a doubled brace for one. In braces is a field of
-`_FIELDS`, or a property written `name=kind`. Spaces and punctuation before a field's name are
-left out, along with it, if it is empty.
-"""
+"""The pieces of syntax that only torch ops have: literals, shape maps and lists of slots."""
 
 from __future__ import annotations
 
-import re
-import struct
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cache, lru_cache, partial
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    FloatAttr,
-    IntegerAttr,
-    StringAttr,
-    SymbolRefAttr,
-    UnitAttr,
-    f64,
-    i1,
-    i64,
-)
-from xdsl.ir import Attribute, Operation, Region, SSAValue, TypeAttribute
-from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.dialects.builtin import ArrayAttr, SymbolRefAttr, UnitAttr
+from xdsl.ir import Attribute
+from xdsl.parser import Parser
 from xdsl.printer import Printer
 
+from torchsmelt.dialects.syntax import Field, Parts, PropertyKind, Syntax, is_a
 from torchsmelt.dialects.torch.literals import TensorLiteral
 from torchsmelt.dialects.torch.literals.parsing import parse_literal
 from torchsmelt.dialects.torch.shape_maps import ShapeMap
 
-_PIECE = re.compile(r"\{(?!\{)([ :>-]*)(\w+)(?:=(\w+))?\}|((?:\{\{|\}\}|[^{}])+)")
-_TOKEN = re.compile(r"\w+|->|\S")
-
-
-@dataclass
-class Parts:
-    """What has been read of an op so far."""
-
-    operands: list[SSAValue | UnresolvedOperand] = field(default_factory=list)
-    result_types: list[Attribute] = field(default_factory=list)
-    properties: dict[str, Attribute] = field(default_factory=dict)
-    attributes: dict[str, Attribute] = field(default_factory=dict)
-    regions: list[Region] = field(default_factory=list)
-
-    @property
-    def values(self) -> list[SSAValue]:
-        return [operand for operand in self.operands if not isinstance(operand, UnresolvedOperand)]
-
-
-class _Unprinted:
-    """What remains to be printed of an op."""
-
-    def __init__(self, op: Operation) -> None:
-        self.op = op
-        self.operands = list(op._operands)
-        self.types: list[Attribute] = []
-        self.regions = list(op.regions)
-
-    def take(self, count: int | None = None, *, typed: bool = True) -> list[SSAValue]:
-        taken = _take(self.operands, count)
-        if typed:
-            self.types += [value.type for value in taken]
-        return taken
-
-
-class _Field(NamedTuple):
-    parse: Callable[[Parser, Parts], object]
-    select: Callable[[_Unprinted], Sequence[Any]]
-    print: Callable[[Printer, Any], object]
-    """Prints one of the selected items."""
-
-
-class PropertyKind(NamedTuple):
-    description: str
-    accepts: Callable[[Attribute | None], bool]
-    parse: Callable[[Parser], Attribute | None] = Parser.parse_attribute
-    print: Callable[[Printer, Any], object] = lambda printer, value: printer.print_attribute(value)
-
-
-class Syntax:
-    def __init__(self, text: str) -> None:
-        self.properties: dict[str, str] = {}
-        self.optional_properties: set[str] = set()
-        self._pieces: list[tuple[str, list[str], _Field | None]] = []
-        for prefix, name, kind, literal in _PIECE.findall(text):
-            if kind:
-                self.properties[name] = kind
-                self.optional_properties |= {name} if prefix else set()
-            slot = _property(name, kind, bool(prefix)) if kind else _FIELDS.get(name)
-            before = prefix or literal.replace("{{", "{").replace("}}", "}")
-            self._pieces.append((before, _TOKEN.findall(before), slot))
-
-    def parse(self, parser: Parser) -> Parts:
-        parts = Parts()
-        for _, tokens, slot in self._pieces:
-            if slot is None:
-                for token in tokens:
-                    parser.parse_characters(token)
-            elif not tokens or parser.parse_optional_characters(tokens[0]):
-                slot.parse(parser, parts)
-        if any(isinstance(operand, UnresolvedOperand) for operand in parts.operands):
-            parser.raise_error("expected ':' and the types of the operands")
-        return parts
-
-    def print(self, printer: Printer, op: Operation) -> None:
-        progress = _Unprinted(op)
-        for before, _, slot in self._pieces:
-            if slot is None:
-                printer.print_string(before)
-                continue
-            for item in slot.select(progress):
-                printer.print_string(before)
-                slot.print(printer, item)
-                before = ", "
-
 
 @cache
-def compile_syntax(text: str) -> Syntax:
-    return Syntax(text)
-
-
-@lru_cache(maxsize=4096)
-def int_attribute(value: int) -> Attribute:
-    return IntegerAttr(value, i64)
-
-
-def _take(items: list[Any], count: int | None) -> list[Any]:
-    taken = items[:count]
-    del items[:count]
-    return taken
-
-
-def _parse_operand(parser: Parser, parts: Parts) -> None:
-    parts.operands.append(parser.parse_unresolved_operand())
-
-
-def _parse_operands(parser: Parser, parts: Parts, parse_one: Any = _parse_operand) -> None:
-    if parser._current_token.text.startswith("%"):
-        parser.parse_list(parser.Delimiter.NONE, lambda: parse_one(parser, parts))
-
-
-def _parse_value(parser: Parser, parts: Parts) -> None:
-    operand = parser.parse_unresolved_operand()
-    values = parser.ssa_values.get(operand.operand_name, ())
-    if operand.index >= len(values):
-        parser.raise_error(f"{operand.span.text} is not defined here", operand.span)
-    parts.operands.append(values[operand.index])
-
-
-def _resolve(parser: Parser, parts: Parts, types: Sequence[Attribute], every: bool = True) -> None:
-    """Give `types` to the first operands that have none."""
-    waiting = [(i, o) for i, o in enumerate(parts.operands) if isinstance(o, UnresolvedOperand)]
-    if every and len(waiting) != len(types):
-        message = f"there are {len(waiting)} operands, but types for {len(types)}"
-        parser.raise_error(message, waiting[0][1].span if waiting else None)
-    for (position, operand), kind in zip(waiting, types, strict=False):
-        parts.operands[position] = parser.resolve_operand(operand, kind)
-
-
-def _parse_types(parser: Parser) -> list[TypeAttribute]:
-    optional, required = parser.parse_optional_type, parser.parse_type
-    return parser.parse_optional_undelimited_comma_separated_list(optional, required) or []
-
-
-def _parse_signature(parser: Parser, parts: Parts) -> None:
-    _resolve(parser, parts, parser.parse_list(parser.Delimiter.PAREN, parser.parse_type))
-    parser.parse_characters("->")
-    listed = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
-    parts.result_types += [parser.parse_type()] if listed is None else listed
-
-
-def _parse_regions(parser: Parser, parts: Parts) -> None:
-    if parser._current_token.text == "{":
-        parts.regions += parser.parse_list(parser.Delimiter.NONE, parser.parse_region)
+def torch_syntax(text: str) -> Syntax:
+    return Syntax(text, _FIELDS, _PROPERTY_KINDS)
 
 
 def _parse_slots(parser: Parser, parts: Parts) -> None:
@@ -201,107 +43,6 @@ def _print_slots(printer: Printer, op: Any) -> None:
     printer.print_string("\n")
 
 
-def _print_value(printer: Printer, value: SSAValue) -> None:
-    printer.print_ssa_value(value)
-
-
-def _print_type(printer: Printer, kind: Attribute) -> None:
-    printer.print_attribute(kind)
-
-
-def _region_field(print_terminator: bool) -> _Field:
-    return _Field(
-        lambda parser, parts: parts.regions.append(parser.parse_region()),
-        lambda progress: _take(progress.regions, 1),
-        lambda printer, region: printer.print_region(region, True, False, print_terminator),
-    )
-
-
-_FIELDS = {
-    # Operands whose types come later, in the same order.
-    "operand": _Field(_parse_operand, lambda progress: progress.take(1), _print_value),
-    "operands": _Field(_parse_operands, _Unprinted.take, _print_value),
-    "first_half": _Field(_parse_operands, lambda p: p.take(len(p.operands) // 2), _print_value),
-    # Operands whose types are not written.
-    "value": _Field(_parse_value, lambda progress: progress.take(1, typed=False), _print_value),
-    "values": _Field(
-        partial(_parse_operands, parse_one=_parse_value),
-        lambda progress: progress.take(typed=False),
-        _print_value,
-    ),
-    "type": _Field(
-        lambda parser, parts: _resolve(parser, parts, [parser.parse_type()], every=False),
-        lambda progress: _take(progress.types, 1),
-        _print_type,
-    ),
-    "types": _Field(
-        lambda parser, parts: _resolve(parser, parts, _parse_types(parser)),
-        lambda progress: _take(progress.types, None),
-        _print_type,
-    ),
-    "results": _Field(
-        lambda parser, parts: parts.result_types.extend(_parse_types(parser)),
-        lambda progress: progress.op.result_types,
-        _print_type,
-    ),
-    "signature": _Field(
-        _parse_signature,
-        lambda progress: [progress],
-        lambda printer, p: printer.print_function_type(p.types, p.op.result_types),
-    ),
-    "attributes": _Field(
-        lambda parser, parts: parts.attributes.update(parser.parse_optional_attr_dict()),
-        lambda progress: [progress.op.attributes] if progress.op.attributes else (),
-        lambda printer, attributes: printer.print_op_attributes(attributes),
-    ),
-    "region": _region_field(print_terminator=True),
-    "body": _region_field(print_terminator=False),
-    "regions": _region_field(True)._replace(parse=_parse_regions, select=lambda p: p.regions),
-    "slots": _Field(_parse_slots, lambda progress: [progress.op], _print_slots),
-}
-
-
-def _property(name: str, kind_name: str, optional: bool) -> _Field:
-    kind = PROPERTY_KINDS[kind_name]
-
-    def parse(parser: Parser, parts: Parts) -> None:
-        position = parser.pos
-        if (value := kind.parse(parser)) is not None and kind.accepts(value):
-            parts.properties[name] = value
-        elif not optional:
-            parser.raise_error(f"expected {kind.description}", position)
-
-    def select(progress: _Unprinted) -> Sequence[Attribute]:
-        return [progress.op.properties[name]] if name in progress.op.properties else ()
-
-    return _Field(parse, select, kind.print)
-
-
-def _parse_bool(parser: Parser) -> Attribute | None:
-    value = parser.parse_optional_integer()
-    return IntegerAttr(value, i1) if value in (0, 1) else None
-
-
-def _parse_int(parser: Parser) -> Attribute | None:
-    value = parser.parse_optional_integer(allow_boolean=False)
-    return int_attribute(value) if value is not None and -(2**63) <= value < 2**63 else None
-
-
-def _parse_float(parser: Parser) -> Attribute | None:
-    is_bits = parser._current_token.text.startswith("0x")
-    value = parser.parse_optional_number()
-    if isinstance(value, int):
-        if not is_bits or value >= 2**64:
-            return None
-        (value,) = struct.unpack("<d", value.to_bytes(8, "little"))
-    return None if value is None else FloatAttr(value, f64)
-
-
-def _parse_string(parser: Parser) -> Attribute | None:
-    string = parser.parse_optional_str_literal()
-    return None if string is None else StringAttr(string)
-
-
 def _parse_map(parser: Parser) -> Attribute | None:
     if parser.parse_optional_keyword("affine_map"):
         return ShapeMap.parse(parser)
@@ -312,59 +53,21 @@ def _parse_literal(parser: Parser) -> Attribute | None:
     return parse_literal(parser) or parser.parse_optional_attribute()
 
 
-def _is_number(value: Attribute | None, *types: Attribute) -> bool:
-    return isinstance(value, IntegerAttr | FloatAttr) and value.type in types
-
-
-def _is_symbol(value: Attribute | None) -> bool:
-    return isinstance(value, SymbolRefAttr) and not value.nested_references.data
-
-
-def _is(kind: type[Attribute]) -> Callable[[Attribute | None], bool]:
-    return lambda value: isinstance(value, kind)
-
-
-PROPERTY_KINDS = {
-    "bool": PropertyKind("true or false", lambda value: _is_number(value, i1), _parse_bool),
+_FIELDS = {"slots": Field(_parse_slots, lambda progress: [progress.op], _print_slots)}
+_PROPERTY_KINDS = {
     "flag": PropertyKind(
         "a unit",
-        _is(UnitAttr),
+        is_a(UnitAttr),
         lambda parser: UnitAttr() if parser.parse_optional_keyword("private") else None,
         lambda printer, _: printer.print_string("private"),
     ),
-    "float": PropertyKind(
-        "a float with a point, such as 1.0",
-        lambda value: _is_number(value, f64),
-        _parse_float,
-        lambda printer, value: printer.print_float(value.value.data, f64),
-    ),
-    "int": PropertyKind(
-        "a 64-bit integer",
-        lambda value: _is_number(value, i64),
-        _parse_int,
-        lambda printer, value: printer.print_string(str(value.value.data)),
-    ),
     "literal": PropertyKind(
-        "a dense or dense_resource tensor of a torch dtype", _is(TensorLiteral), _parse_literal
+        "a dense or dense_resource tensor of a torch dtype", is_a(TensorLiteral), _parse_literal
     ),
     "map": PropertyKind(
         "an affine_map over symbols",
-        _is(ShapeMap),
+        is_a(ShapeMap),
         _parse_map,
         lambda printer, value: value.print_builtin(printer),
     ),
-    "name": PropertyKind(
-        "a symbol name",
-        _is(StringAttr),
-        lambda parser: parser.parse_optional_symbol_name(),
-        lambda printer, value: printer.print_symbol_name(value),
-    ),
-    "number": PropertyKind("an i64 or an f64", lambda value: _is_number(value, i64, f64)),
-    "string": PropertyKind("a string", _is(StringAttr), _parse_string),
-    "symbol": PropertyKind("a symbol", _is_symbol, lambda p: p._parse_optional_symref_attr()),
-    "symbols": PropertyKind(
-        "an array of symbols",
-        lambda value: isinstance(value, ArrayAttr) and all(map(_is_symbol, value.data)),
-    ),
-    "type": PropertyKind("a type", _is(TypeAttribute), lambda parser: parser.parse_optional_type()),
 }

@@ -12,7 +12,6 @@ from xdsl.utils.exceptions import VerifyException
 from torchsmelt.dialects.torch import types
 from torchsmelt.dialects.torch.schemas import Argument, Schema
 from torchsmelt.dialects.torch.structure import Structure
-from torchsmelt.dialects.torch.syntax import PROPERTY_KINDS
 from torchsmelt.dialects.torch.types import TensorType, are_compatible, is_subtype
 
 SIMPLE_TYPES: dict[str, Attribute] = {
@@ -99,8 +98,8 @@ def _verify_structure(op: Operation, structure: Structure) -> None:
         value = op.properties.get(name)
         if value is None and name in structure.format.optional_properties:
             continue
-        if not PROPERTY_KINDS[kind].accepts(value):
-            raise VerifyException(f"'{name}' must be {PROPERTY_KINDS[kind].description}")
+        if not kind.accepts(value):
+            raise VerifyException(f"'{name}' must be {kind.description}")
     if structure.parent and not (
         (parent := op.parent_op()) and parent.name == f"torch.{structure.parent}"
     ):
