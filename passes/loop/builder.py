@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Callable, Container, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import count
 
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
@@ -185,6 +185,10 @@ class LoopBuilder:
         self._block, self._values = block, self._values.new_child()
         yield
         self._block, self._values = outer
+
+    def own_values(self) -> AbstractContextManager[None]:
+        """What is loaded within this is not reused after it, when the memory may have changed."""
+        return self._inside(self._block)
 
     def define(self, node: Expression, value: SSAValue) -> None:
         self._values[node] = value

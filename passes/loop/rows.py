@@ -59,7 +59,9 @@ def schedule_body(builder: LoopBuilder, body: Body) -> None:
         with builder.on_one_thread():
             for stage in stages:
                 local = _in_scratch(stage, scratch, body.shared, row.size)
-                _schedule_stage(builder, local.reindexed(at, (row, *stage.axes[body.shared :])))
+                axes = (row, *stage.axes[body.shared :])
+                with builder.own_values():  # A later stage may overwrite the same scratch.
+                    _schedule_stage(builder, local.reindexed(at, axes))
 
 
 def _schedule_stage(builder: LoopBuilder, stage: Stage) -> None:

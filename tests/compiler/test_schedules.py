@@ -251,6 +251,16 @@ def test_a_transposed_convolution_is_a_tiled_product():
     assert " by 64 {" in torchsmelt.to_text(module, resources=False)
 
 
+@pytest.mark.parametrize("keys", [2, 3, 4])
+def test_a_stage_reads_what_an_earlier_one_wrote_over_its_operand(keys):
+    """One query and few keys leave no loop between the loads and the stores of the scratch."""
+    torch.manual_seed(0)
+    inputs = (torch.randn(2, 8, 1, 8), *torch.randn(2, 2, 8, keys, 8), torch.randn(2, 8, 1, keys))
+    exported = torch.export.export(Function(F.scaled_dot_product_attention), inputs)
+    expected = F.scaled_dot_product_attention(*inputs)
+    torch.testing.assert_close(torchsmelt.compile(exported)(*inputs), expected)
+
+
 def test_attention_needs_memory_linear_in_length():
     def arena_bytes(length):
         inputs = tuple(torch.randn(3, 1, 2, length, 16))
