@@ -1,23 +1,25 @@
-"""A seeded slice of PyTorch's own operator test database, compiled through torch.export."""
+"""A seeded slice of OpInfo, the operator test database, through export and torch.compile."""
 
 import random
+from itertools import islice
 
 import pytest
 import torch
+from compiling import SEED, judge_all, seeded_slice
 from exporting import Function, copies
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 
 import torchsmelt
 
-SEED = 0
 ENTRIES = {torch.float32: 30, torch.int64: 8, torch.bool: 4, torch.bfloat16: 8, torch.float64: 4}
 TOLERANCES = {torch.bfloat16: 5e-2, torch.float16: 1e-2, torch.float32: 1e-4, torch.float64: 1e-7}
+ENTRIES_WITH_GRADIENTS = 40
 LEAST_SHARE_COMPILED = 0.7
 
 
-def captured(info, sample):
-    """The exported sample, its inputs and eager's results; None if it has no one fixed answer."""
+def as_function(info, sample):
+    """The sample as a function of its tensors, and those tensors."""
     leaves, layout = pytree.tree_flatten(((sample.input, *sample.args), sample.kwargs))
     inputs = tuple(leaf.detach() for leaf in leaves if torch.is_tensor(leaf))
 
@@ -27,6 +29,12 @@ def captured(info, sample):
         args, kwargs = layout.unflatten(filled)
         return [x for x in pytree.tree_leaves(info.op(*args, **kwargs)) if torch.is_tensor(x)]
 
+    return function, inputs
+
+
+def captured(info, sample):
+    """The exported sample, its inputs and eager's results; None if it has no one fixed answer."""
+    function, inputs = as_function(info, sample)
     try:
         expected = function(*copies(inputs))
         exported = torch.export.export(Function(function), copies(inputs))
@@ -37,24 +45,33 @@ def captured(info, sample):
     return (exported, inputs, expected) if is_judged else None
 
 
+def entries(dtype):
+    fixed = (i for i in op_db if not i.has_nondeterministic_output and "empty" not in i.name)
+    return [info for info in fixed if dtype in info.supported_dtypes("cpu")]
+
+
+def one_sample_each(infos, dtype, choose):
+    for info in infos:
+        torch.manual_seed(SEED)
+        if candidates := list(info.sample_inputs("cpu", dtype)):
+            yield info, choose.choice(candidates)
+
+
 def samples(dtype):
     choose = random.Random(f"{SEED} {dtype}")
-    for info in choose.sample(op_db, len(op_db)):
-        is_fixed = not info.has_nondeterministic_output and "empty" not in info.name
-        if is_fixed and dtype in info.supported_dtypes("cpu"):
-            torch.manual_seed(SEED)
-            candidates = list(info.sample_inputs("cpu", dtype))
-            if candidates and (sample := captured(info, choose.choice(candidates))):
-                yield info.full_name, *sample
+    infos = entries(dtype)
+    for info, sample in one_sample_each(choose.sample(infos, len(infos)), dtype, choose):
+        if found := captured(info, sample):
+            yield info.full_name, *found
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("dtype", ENTRIES, ids=str)
-def test_a_sample_is_right_or_refused(dtype):
-    refused = []
-    for _, (name, exported, inputs, expected) in zip(
-        range(ENTRIES[dtype]), samples(dtype), strict=False
-    ):
+def test_a_sample_is_right_or_refused(pytestconfig, dtype):
+    judged, refused = 0, []
+    count = None if pytestconfig.getoption("--whole") else ENTRIES[dtype]
+    for name, exported, inputs, expected in islice(samples(dtype), count):
+        judged += 1
         try:
             program = torchsmelt.compile(exported, cache_dir=False)
         except torchsmelt.CompileError:
@@ -70,4 +87,18 @@ def test_a_sample_is_right_or_refused(dtype):
                 equal_nan=True,
                 msg=f"{name}: {{}}".format,
             )
-    assert len(refused) <= (1 - LEAST_SHARE_COMPILED) * ENTRIES[dtype], refused
+    assert judged >= ENTRIES[dtype]
+    assert len(refused) <= (1 - LEAST_SHARE_COMPILED) * judged, refused
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_sample_and_its_gradients_are_right_through_torch_compile(pytestconfig):
+    choose = random.Random(SEED)
+    infos = seeded_slice(pytestconfig, entries(torch.float32), ENTRIES_WITH_GRADIENTS, choose)
+
+    def cases():
+        for info, sample in one_sample_each(infos, torch.float32, choose):
+            function, inputs = as_function(info, sample)
+            yield info.full_name, Function(function), inputs
+
+    judge_all(cases(), LEAST_SHARE_COMPILED)
