@@ -17,11 +17,12 @@ from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.memory.placement import arena_bytes, peak_live_bytes
 from torchsmelt.driver import Recipe, build
 from torchsmelt.passes.manager.execution import Hooks
-from torchsmelt.runtime.arguments import Borrowed, as_tensor
-from torchsmelt.runtime.errors import ArgumentError
+from torchsmelt.runtime.arguments import Borrowed
+from torchsmelt.runtime.errors import ArgumentError, RunError
 from torchsmelt.runtime.profile import Profile
 from torchsmelt.runtime.runner import Runner
 from torchsmelt.runtime.state import Instance, State
+from torchsmelt.runtime.tensors import as_tensor
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Program:
 
         Raises:
             ArgumentError: The arguments do not fit, and nothing has been written.
-            RunError: The program failed on these values.
+            RunError: The program failed on these values, or ran out of memory.
         """
         if self._is_plain and not keywords and len(arguments) == len(self._dtypes):
             for position, dtype in enumerate(self._dtypes):
@@ -69,7 +70,10 @@ class Program:
                 if not array.flags.carray:
                     break
             else:
-                results = self._runner.run(arguments, self._instance)
+                try:
+                    results = self._runner.run(arguments, self._instance)
+                except MemoryError as error:
+                    raise _out_of_memory(error) from None
                 return results[0] if len(results) == 1 else tuple(results)
         results = self._call_flat(self._flatten(arguments, keywords))
         if self._signature.nesting:
@@ -141,6 +145,12 @@ class Program:
         return arguments
 
     def _call_flat(self, arguments: Sequence[Any], timers: Array | None = None) -> list[Any]:
+        try:
+            return self._call_borrowing(arguments, timers)
+        except MemoryError as error:
+            raise _out_of_memory(error) from None
+
+    def _call_borrowing(self, arguments: Sequence[Any], timers: Array | None) -> list[Any]:
         signature, instance, count = self._signature, self._instance, len(self._dtypes)
         if len(arguments) != count:
             expected = f"{count} argument{'s' * (count != 1)}"
@@ -158,7 +168,7 @@ class Program:
                 results[number] = arguments[result.alias]
             elif result.is_scalar:
                 results[number] = results[number].item()
-            elif borrowed.has_tensors:
+            elif borrowed.has_tensors and type(results[number]) is np.ndarray:
                 results[number] = as_tensor(results[number])
         return results
 
@@ -175,6 +185,10 @@ class Program:
 
 
 _NO_TURNS = nullcontext()
+
+
+def _out_of_memory(error: MemoryError) -> RunError:
+    return RunError(f"out of memory: {error}")
 
 
 def instantiate(

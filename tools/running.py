@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import signal
 import statistics
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from threading import current_thread, main_thread
 from typing import Any
 
 import click
@@ -96,8 +93,7 @@ class RunRequest:
             shapes = {argument: tuple(shape) for argument, *shape in self.shapes}
             arguments = random_arguments(program._signature, shapes, self.seed)
         program.seed(self.seed)
-        with _interruptible():
-            results = program._call_flat(arguments)
+        results = program._call_flat(arguments)
         if self.output:
             write_results(self.output, results)
         # With the results on standard output, the words for people go beside them.
@@ -109,9 +105,8 @@ class RunRequest:
         is_profiled = self.profile or self.report
         if not (self.benchmark or is_profiled):
             return None
-        with _interruptible():
-            times = _call_times(program, arguments)
-            profile = program._profile_flat(arguments, len(times)) if is_profiled else None
+        times = _call_times(program, arguments)
+        profile = program._profile_flat(arguments, len(times)) if is_profiled else None
         if self.benchmark:
             click.echo(f"compile: {compile_seconds:.2f} s", err=aside)
             spread = (
@@ -132,17 +127,3 @@ def _call_times(program: Program, arguments: Sequence[Any]) -> list[float]:
         call(*arguments)
         times.append(time.perf_counter() - start)
     return times
-
-
-@contextmanager
-def _interruptible() -> Iterator[None]:
-    """Python would notice Ctrl-C only when the machine code returns, which a loop may never do."""
-    previous = signal.getsignal(signal.SIGINT)
-    is_ours = previous is signal.default_int_handler and current_thread() is main_thread()
-    if is_ours:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-    try:
-        yield
-    finally:
-        if is_ours:
-            signal.signal(signal.SIGINT, previous)

@@ -1,4 +1,4 @@
-"""Between what a caller passes and the dense, aligned arrays that kernels take."""
+"""Checking a call's arguments, and making them the dense, aligned arrays that kernels take."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from torchsmelt.dialects.core.arrays import Array, address_of, aligned_copy
-from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.runtime.errors import ArgumentError
 from torchsmelt.runtime.signature import Parameter, Signature, describe
+from torchsmelt.runtime.tensors import array_of, is_tensor
 
 _OVERLAP_EFFORT = 1 << 16
 
@@ -71,15 +71,12 @@ class Borrowed:
             self.arrays[read[0]] = aligned_copy(self._given[read[0]])
 
 
-def is_tensor(value: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.Tensor)
-
-
 def as_array(value: Any, parameter: Parameter) -> Array:
     """The value as an array of the parameter's dtype, in any layout, sharing its memory."""
     if is_tensor(value):
-        array = _tensor_as_array(value, parameter)
+        if (array := array_of(value)) is None:
+            found = f"a {value.layout} tensor of {value.dtype} on {value.device}"
+            raise ArgumentError(f"expected {parameter} in the CPU's memory, got {found}")
     elif hasattr(value, "__array__"):
         array = np.asarray(value)
     elif isinstance(value, int | float) and not parameter.shape:
@@ -94,35 +91,13 @@ def as_array(value: Any, parameter: Parameter) -> Array:
     return array
 
 
-def as_tensor(array: Array) -> Any:
-    torch = sys.modules["torch"]
-    if array.dtype.kind == "V":
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
-
-
-def _tensor_as_array(tensor: Any, parameter: Parameter) -> Array:
-    torch = sys.modules["torch"]
-    if tensor.requires_grad or tensor.is_neg():
-        tensor = tensor.detach().resolve_neg()
-    try:
-        if tensor.dtype is torch.bfloat16:
-            bits: Array = tensor.view(torch.int16).numpy()
-            return bits.view(DType.bfloat16.numpy)
-        array: Array = tensor.numpy()
-    except (TypeError, RuntimeError):
-        found = f"a {tensor.layout} tensor of {tensor.dtype} on {tensor.device}"
-        raise ArgumentError(f"expected {parameter} in the CPU's memory, got {found}") from None
-    return array
-
-
 def _number_as_array(number: object, parameter: Parameter) -> Array:
     dtype = parameter.dtype
     kind = numbers.Real if dtype.is_floating_point else int if dtype.is_integer else bool
     if not isinstance(number, kind):
         raise ArgumentError(f"expected {parameter}, got {type(number).__name__}")
     try:
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             return np.array(number, dtype.numpy)
     except OverflowError:
         raise ArgumentError(f"the number does not fit in {dtype.name}") from None

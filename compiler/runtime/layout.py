@@ -32,6 +32,7 @@ class Layout:
     """The dynamic intermediates, and then the static ones."""
 
     arena_bytes: int
+    result_bytes: int
 
     @classmethod
     def of(cls, signature: Signature, shapes: Sequence[Shape]) -> Layout:
@@ -40,7 +41,7 @@ class Layout:
             if any((margin := evaluate(size, values)) is None or margin < 0 for size in margins):
                 used = {symbol.name for symbol in symbols(*margins)}
                 raise ArgumentError(explained(message, signature, values, used))
-        result_shapes = {}
+        result_shapes, result_bytes = {}, 0
         for result in signature.results:
             if result.slot is not None:
                 shape = tuple(_extent(size, values) for size in result.shape)
@@ -48,12 +49,13 @@ class Layout:
                 if nbytes > (MAX_BUFFER_BYTES if all(shape) else 2**63 - 1):
                     raise _past_limit(f"a result of {describe(result.dtype.name, shape)}", nbytes)
                 result_shapes[result.slot] = shape
+                result_bytes += nbytes if all(shape) else 0
         sizes = {size: _extent(size, values) for size in {i.nbytes for i in signature.dynamic}}
         unplaced = [Block(i.first, i.last, sizes[i.nbytes]) for i in signature.dynamic]
         blocks = place([*unplaced, *signature.static], _TOLERANCE) if unplaced else signature.static
         if (nbytes := arena_bytes(blocks)) > MAX_BUFFER_BYTES:
             raise _past_limit("the arena", nbytes)
-        return cls(values, result_shapes, blocks, nbytes)
+        return cls(values, result_shapes, blocks, nbytes, result_bytes)
 
 
 def evaluate(size: Size, values: Mapping[Symbol, int]) -> int | None:

@@ -35,8 +35,11 @@ def usable_cpus() -> set[int] | None:
     """
     if not hasattr(os, "sched_getaffinity"):
         return None
-    is_bound = any(name in os.environ for name in _BINDING_VARIABLES)
-    return os.sched_getaffinity(0).union(_openmp_places() if is_bound else ())
+    return os.sched_getaffinity(0).union(_openmp_places() if is_openmp_bound() else ())
+
+
+def is_openmp_bound() -> bool:
+    return any(name in os.environ for name in _BINDING_VARIABLES)
 
 
 def _openmp_places() -> Iterator[int]:

@@ -23,7 +23,7 @@ class State(Mapping[str, Array]):
         self._parameters = dict(zip(names, parameters, strict=True))
         self._initial = dict(zip(names, initial, strict=True))
         self._arrays = {name: aligned_copy(array) for name, array in self._initial.items()}
-        self._locks: dict[int, threading.Lock] = {}
+        self._locks: dict[int, threading.RLock] = {}
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._arrays)
@@ -60,13 +60,17 @@ class State(Mapping[str, Array]):
             for name, array in chosen.items():
                 self._arrays[name][...] = array
 
-    def _turn(self) -> threading.Lock:
-        """This process's lock: one that is inherited through a fork may never be released."""
+    def _turn(self) -> threading.RLock:
+        """This process's lock: one that is inherited through a fork may never be released.
+
+        It is re-entrant, because a signal's handler may use the state in the middle of a call.
+        """
         process = os.getpid()
         if process not in self._locks:
-            if any(lock.locked() for owner, lock in self._locks.copy().items() if owner != process):
+            inherited = [lock for owner, lock in self._locks.copy().items() if owner != process]
+            if any(repr(lock).startswith("<locked") for lock in inherited):  # `locked` is in 3.14.
                 raise RunError("this process forked while a thread was changing the state")
-            self._locks.setdefault(process, threading.Lock())
+            self._locks.setdefault(process, threading.RLock())
         return self._locks[process]
 
 

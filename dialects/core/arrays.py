@@ -54,6 +54,14 @@ def bytes_of(array: Array) -> Array:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
+def advise_huge_pages(address: int, nbytes: int) -> None:
+    """Ask for huge pages under memory that another library has allocated, as numpy does."""
+    start, end = -(-address // HUGE_PAGE) * HUGE_PAGE, (address + nbytes) // HUGE_PAGE * HUGE_PAGE
+    if start < end and hasattr(mmap, "MADV_HUGEPAGE"):
+        span = ctypes.c_void_p(start), ctypes.c_size_t(end - start)
+        ctypes.CDLL(None).madvise(*span, mmap.MADV_HUGEPAGE)
+
+
 def _on_huge_pages(nbytes: int) -> Array:
     # A short tail stays on small pages, so that rounding up wastes at most half a huge one.
     huge_bytes = (nbytes + HUGE_PAGE // 2) // HUGE_PAGE * HUGE_PAGE

@@ -16,7 +16,7 @@ import torchsmelt
 from torchsmelt.frontend.pytorch.exported import import_program
 from torchsmelt.frontend.pytorch.values import array_of
 from torchsmelt.passes.torch.interpreter import interpret
-from torchsmelt.runtime.arguments import as_tensor
+from torchsmelt.runtime.tensors import as_tensor
 
 DTYPES = [torch.bool, torch.uint8, torch.int8, torch.int32, torch.int64]
 DTYPES += [torch.float16, torch.bfloat16, torch.float32, torch.float32, torch.float64]

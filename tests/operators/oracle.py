@@ -26,7 +26,7 @@ from torchsmelt.dialects.torch import op_name, types
 from torchsmelt.frontend.pytorch import graphs
 from torchsmelt.frontend.pytorch.translation import plain, translate
 from torchsmelt.frontend.pytorch.values import array_of
-from torchsmelt.runtime.arguments import as_tensor
+from torchsmelt.runtime.tensors import as_tensor
 
 FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 NUMBERS = (*FLOATS, torch.int64, torch.int32, torch.uint8)

@@ -194,14 +194,12 @@ def test_ctrl_c_stops_machine_code_that_never_returns(run):
           return
         }""")
     script = (
-        "import os, signal, threading, time\n"
-        "def interrupt():\n"
-        "    while signal.getsignal(signal.SIGINT) is not signal.SIG_DFL: time.sleep(0.05)\n"
-        "    os.kill(os.getpid(), signal.SIGINT)\n"
-        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "threading.Thread(target=interrupt, daemon=True).start()\n"
+        "import signal\n"
+        "from torchsmelt import Program\n"
+        "signal.signal(signal.SIGALRM, signal.default_int_handler)\n"
+        "Program.seed = lambda *_: signal.setitimer(signal.ITIMER_REAL, 0.05)\n"
         "from torchsmelt.tools.run import main\n"
         "main(['main.mlir'])"
     )
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
-    assert (ended.returncode, ended.stderr) == (-signal.SIGINT, b"")
+    assert (ended.returncode, ended.stderr) == (128 + signal.SIGINT, b"")

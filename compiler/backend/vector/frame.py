@@ -25,7 +25,7 @@ HEAP_HEADER = 64
 
 class Slot(IntEnum):
     ERROR = 0
-    """Zero going in. Coming out, one more than the failure's position, if there was one."""
+    """Zero going in. Coming out, one more than the failure's position, or `INTERRUPTED`."""
     VALUE = 1
     """The index, margin or byte count that failed."""
     POOL = 2

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from torchsmelt.backend.vector import polling
 from torchsmelt.backend.vector.builder import Value
 from torchsmelt.backend.vector.frame import Slot
 from torchsmelt.backend.vector.support import ROUTINES
@@ -40,6 +41,7 @@ class Host(Vectoriser):
         self.constants: list[memory.ConstantOp] = []
         self.launches: list[loop.LaunchOp] = []
         self._kernels = kernels
+        self._unpolled_work = 0
         self._emitted: dict[str, _Emitted] = {}
         # Numbers go by the order of the text, also for ops in loops that never run.
         self._numbers: dict[Operation, int] = {}
@@ -92,6 +94,13 @@ class Host(Vectoriser):
                 super().emit(op)
                 if isinstance(op, loop.BoundedOp | loop.AssertOp):
                     self._leave_if_failed()
+        self._unpolled_work += polling.most_work_of([op], self._kernels)
+        if self._unpolled_work >= polling.WORK_BETWEEN_POLLS:
+            self._unpolled_work = 0
+            polling.poll(self.frame)
+
+    def work_of(self, body: Block) -> int:
+        return polling.most_work_of(body.ops, self._kernels)
 
     def _slot(self, slot: Slot, element: str) -> Value:
         place = self.frame.offset("i64", slot)
@@ -128,7 +137,7 @@ class Host(Vectoriser):
 
     def _emit_kernel(self, kernel: LaunchedKernel) -> _Emitted:
         name, body = f"kernel{len(self._emitted)}", kernel.function.body.block
-        failures = len(self.unit.failures)
+        exits = len(self.unit.failures) + self.unit.polls
         elements = ["ptr", "i64"] + ["ptr"] * len(body.args) + ["i64"] * len(kernel.symbols)
         with self.builder.function(name, elements) as (frame, launch, *parameters):
             writer = Vectoriser(self.unit, frame, body, set(body.args) - kernel.written)
@@ -139,7 +148,7 @@ class Host(Vectoriser):
             self.builder.call(self._routine("time_launch"), frame, launch, launch.like(0))
             writer.emit_block(body)
             self.builder.call("time_launch", frame, launch, launch.like(1))
-        return _Emitted(name, len(self.unit.failures) > failures)
+        return _Emitted(name, len(self.unit.failures) + self.unit.polls > exits)
 
     def _allocate(self, op: memory.AllocOp) -> Value:
         builder, type = self.builder, buffer_type(op.result)

@@ -9,6 +9,7 @@ that holds a claim reads the job.
 
 from collections.abc import Callable, Sequence
 
+from torchsmelt.backend.vector import polling
 from torchsmelt.backend.vector.builder import Builder, Value
 from torchsmelt.backend.vector.cpu import Cpu
 from torchsmelt.backend.vector.frame import Slot
@@ -16,8 +17,9 @@ from torchsmelt.backend.vector.frame import Slot
 LAUNCH = "smelt_launch"
 SEATS = 256
 SEAT_BYTES = 256
-POOL_BYTES = SEAT_BYTES * (SEATS + 1)
-"""A header, whose first word is the address of `LAUNCH`, and then the seats."""
+AFFINITY, AFFINITY_BYTES = SEAT_BYTES * (SEATS + 1), 128
+POOL_BYTES = AFFINITY + AFFINITY_BYTES
+"""A header, whose first word is the address of `LAUNCH`, the seats, and a `cpu_set_t`."""
 
 _CHUNKS_PER_SEAT = 32
 _IDLE_SPINS = 1 << 10
@@ -28,8 +30,9 @@ _CALLER_SPINS = 1 << 14
 
 # Byte offsets. What different threads write lies on different cache lines.
 _BUSY, _THREADS = 8, 16
-_PENDING, _TASK, _CONTEXT, _COUNT, _GRAIN = 128, 136, 144, 152, 160
+_PENDING, _TASK, _CONTEXT, _COUNT, _GRAIN, _FLOAT_MODE = 128, 136, 144, 152, 160, 168
 _SHARE, _SLEEPING, _POOL, _NUMBER, _MUTEX, _CONDITION = 0, 8, 16, 24, 128, 192
+_X86_EXCEPTION_FLAGS = 0x3F
 _FIELD_BITS = 16
 _FIELD = (1 << _FIELD_BITS) - 1
 
@@ -42,6 +45,7 @@ declare i32 @pthread_cond_init(ptr, ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
 declare i32 @pthread_cond_signal(ptr)
 declare i32 @sched_yield()
+declare i32 @sched_setaffinity(i32, i64, ptr)
 """
 
 _Step = tuple[Value, Sequence[Value]]
@@ -57,9 +61,8 @@ def run_in_parallel(
         builder.store(value, context.offset("i64", slot))
     if "parallel" not in builder.definitions:
         _define_dispatch(builder)
-    pool = builder.load(_at(frame, 8 * Slot.POOL), "ptr")
     seats = builder.constant(min(workers, SEATS))
-    builder.call("parallel", pool, Value(builder, f"@{task}", "ptr"), context, count, seats)
+    builder.call("parallel", frame, Value(builder, f"@{task}", "ptr"), context, count, seats)
 
 
 def launcher_source(cpu: Cpu) -> str:
@@ -76,18 +79,23 @@ def launcher_source(cpu: Cpu) -> str:
 
 def _define_dispatch(builder: Builder) -> None:
     with builder.function("parallel", ["ptr", "ptr", "ptr", "i64", "i64"]) as arguments:
-        pool, task, context, count, workers = arguments
+        frame, task, context, count, workers = arguments
+        pool = _pool_of(frame)
         builder.branch(count.compare("sle", 0), builder.leave)
         workers = workers.intrinsic("umin", count)
         builder.branch(
             pool.cast("ptrtoint", "i64").compare("ne", 0) & workers.compare("ugt", 1),
-            lambda: _call(builder.load(pool, "ptr"), pool, task, context, count, workers),
+            lambda: _call(builder.load(pool, "ptr"), frame, task, context, count, workers),
             lambda: _run_alone(task, context, count),
         )
 
 
 def _at(pointer: Value, offset: int) -> Value:
     return pointer.offset("i8", offset)
+
+
+def _pool_of(frame: Value) -> Value:
+    return frame.builder.load(_at(frame, 8 * Slot.POOL), "ptr")
 
 
 def _seat(pool: Value, number: Value) -> Value:
@@ -126,18 +134,42 @@ def _is_empty(seat: Value) -> Value:
     return first.compare("eq", end)
 
 
-def _spin(builder: Builder, is_waiting: Callable[[], Value], period: int, rounds: int) -> Value:
+def _float_mode(builder: Builder) -> Value:
+    """The thread's register that says how floats are rounded, and whether denormals are flushed."""
+    if not builder.cpu.is_x86:
+        return builder.here("call i64 @llvm.aarch64.get.fpcr()", "i64")
+    builder.call("llvm.x86.sse.stmxcsr", place := builder.stack(4, "mode"))
+    return builder.load(place, "i32").resize("i64") & ~_X86_EXCEPTION_FLAGS
+
+
+def _set_float_mode(mode: Value) -> None:
+    builder = mode.builder
+    if builder.cpu.is_x86:
+        builder.store(mode.resize("i32"), place := builder.stack(4, "mode"))
+        builder.call("llvm.x86.sse.ldmxcsr", place)
+    else:
+        builder.call("llvm.aarch64.set.fpcr", mode)
+
+
+def _spin(
+    builder: Builder,
+    is_waiting: Callable[[], Value],
+    period: int,
+    rounds: int,
+    frame: Value | None = None,
+) -> Value:
     """Wait actively, for ever if `rounds` is zero, and tell whether the wait is unfinished."""
-    pause = "x86.sse2.pause()" if builder.cpu.is_x86 else "donothing()"
-    if builder.cpu.triple.startswith(("aarch64", "arm64")):
-        pause = "aarch64.isb(i32 15)"
+    pause = "x86.sse2.pause()" if builder.cpu.is_x86 else "aarch64.isb(i32 15)"
+
+    def rest() -> None:
+        _system(builder, "sched_yield")
+        if frame:  # The threads that it waits for stop only if it notices Ctrl-C for them.
+            polling.is_interrupted(frame)
 
     def step(carried: list[Value]) -> _Step:
         spins = carried[0] + 1
         builder.do(f"call void @llvm.{pause}")
-        builder.branch(
-            (spins & period - 1).compare("eq", 0), lambda: _system(builder, "sched_yield")
-        )
+        builder.branch((spins & period - 1).compare("eq", 0), rest)
         waiting = is_waiting()
         return waiting & spins.compare("ne", period * rounds), [spins, waiting]
 
@@ -153,6 +185,8 @@ def _work(pool: Value, me: Value) -> None:
     def run(chunk: Value) -> None:
         task, context = (builder.load(_at(pool, field), "ptr") for field in (_TASK, _CONTEXT))
         count, grain = (builder.load(_at(pool, field), "i64") for field in (_COUNT, _GRAIN))
+        mode = builder.load(_at(pool, _FLOAT_MODE), "i64")
+        builder.branch(mode.compare("ne", _float_mode(builder)), lambda: _set_float_mode(mode))
         _call(task, context, chunk * grain, (chunk * grain + grain).intrinsic("umin", count), me)
 
     def step(carried: list[Value]) -> _Step:
@@ -215,6 +249,8 @@ def _serve(seat: Value) -> None:
         )
         return builder.constant(1, "i1"), []
 
+    if "linux" in builder.cpu.triple:  # An empty set is refused, and leaves the inherited one.
+        _system(builder, "sched_setaffinity", "i32 0", f"i64 {AFFINITY_BYTES}", _at(pool, AFFINITY))
     builder.repeat([], step)
 
 
@@ -226,8 +262,8 @@ def _each(start: Value, stop: Value, body: Callable[[Value], None]) -> None:
     start.builder.repeat([start], step)
 
 
-def _launch(pool: Value, task: Value, context: Value, count: Value, workers: Value) -> None:
-    builder, zero = pool.builder, count.like(0)
+def _launch(frame: Value, task: Value, context: Value, count: Value, workers: Value) -> None:
+    builder, pool, zero = frame.builder, _pool_of(frame), count.like(0)
 
     def run_alone() -> None:
         _run_alone(task, context, count)
@@ -264,8 +300,9 @@ def _launch(pool: Value, task: Value, context: Value, count: Value, workers: Val
     chunks = (count - 1).binary("udiv", grain) + 1
     for field, value in ((_TASK, task), (_CONTEXT, context), (_COUNT, count), (_GRAIN, grain)):
         builder.store(value, _at(pool, field))
+    builder.store(_float_mode(builder), _at(pool, _FLOAT_MODE))
     _update("add", _at(pool, _PENDING), chunks)
     _each(zero, workers, deal)
     builder.call("work", pool, zero)
-    _spin(builder, lambda: _read(_at(pool, _PENDING)).compare("ne", 0), _CALLER_SPINS, 0)
+    _spin(builder, lambda: _read(_at(pool, _PENDING)).compare("ne", 0), _CALLER_SPINS, 0, frame)
     builder.do(f"store atomic i64 0, {_at(pool, _BUSY)} release, align 8")

@@ -6,7 +6,14 @@ from functools import cache
 
 from torchsmelt.backend.vector import machine
 from torchsmelt.backend.vector.frame import libc
-from torchsmelt.backend.vector.launcher import LAUNCH, POOL_BYTES, launcher_source
+from torchsmelt.backend.vector.launcher import (
+    AFFINITY,
+    AFFINITY_BYTES,
+    LAUNCH,
+    POOL_BYTES,
+    launcher_source,
+)
+from torchsmelt.runtime.processors import is_openmp_bound, usable_cpus
 
 _LINE = 128
 
@@ -23,9 +30,15 @@ def _create_pool() -> int:
     engine.detach()
     pool = int(-(-libc().calloc(POOL_BYTES + _LINE, 1) // _LINE) * _LINE)
 
+    # OpenMP may pin the thread that starts ours, now or when torch is imported later.
+    cpus = (is_openmp_bound() and usable_cpus()) or ()
+    mask = sum(1 << cpu for cpu in cpus if cpu < 8 * AFFINITY_BYTES)
+    affinity = mask.to_bytes(AFFINITY_BYTES, "little")
+
     def reset() -> None:
         ctypes.memset(pool, 0, POOL_BYTES)
         ctypes.c_void_p.from_address(pool).value = launch
+        ctypes.memmove(pool + AFFINITY, affinity, AFFINITY_BYTES)
 
     reset()
     os.register_at_fork(after_in_child=reset)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,24 +11,20 @@ from torchsmelt.backend.vector import machine
 from torchsmelt.backend.vector.frame import Interface, Slot, take_results
 from torchsmelt.backend.vector.pool import pool_address
 from torchsmelt.dialects.core.arrays import Array, address_of, aligned_empty
-from torchsmelt.dialects.memory.placement import arena_bytes
-from torchsmelt.runtime.errors import RunError
 from torchsmelt.runtime.executable import Executable, Failure
 from torchsmelt.runtime.layout import Layout, Shape
-from torchsmelt.runtime.recycling import LEAST_RECYCLED_BYTES, Recycler
+from torchsmelt.runtime.recycling import Recycler
 from torchsmelt.runtime.runner import Runner
+from torchsmelt.runtime.signals import INTERRUPTED, raise_interruption
 from torchsmelt.runtime.state import Instance
 
 # Looking up a member of an enum would be a tenth of a small call's time.
 _ARGUMENTS, _ERROR, _HEAP = int(Slot.ARGUMENTS), int(Slot.ERROR), int(Slot.HEAP)
 
 
-class _Output(NamedTuple):
-    result: int
-    word: int
-    empty: Callable[[Shape, np.dtype[Any]], Array]
-    shape: Shape
-    dtype: np.dtype[Any]
+_OVERSIZE, _LEAST_EXCESS_BYTES, _PATIENCE = 4, 4 << 20, 16
+"""Memory is given back after this many calls in a row have each needed much less of it."""
+_NO_ARENA: Array = np.empty(0, np.uint8)
 
 
 class _Workspace:
@@ -39,11 +34,23 @@ class _Workspace:
         self.frame = np.zeros(slots, np.int64)
         self.words = self.frame.data
         self.address = address_of(self.frame)
-        self.arena: Array = np.empty(0, np.uint8)
+        self.arena = _NO_ARENA
         self.shapes: list[Shape] | None = None
+        self.wants_tensors = False
+        self.peak_bytes: int | None = None
+        """The runner's, when this was set up. None has the next call set it up, and be counted."""
         self.layout: Layout
-        self.outputs: list[_Output] = []
+        self.outputs: list[tuple[int, int, Callable[[], Any]]] = []
+        """For each result in a slot: its number, its word of the frame, and what allocates it."""
         self.generator: Array | None = None
+
+    def grow(self, nbytes: int) -> None:
+        # With room to spare, sizes that grow call by call do not fault in an arena each.
+        roomy, self.arena = max(nbytes, self.arena.nbytes * 5 // 4), _NO_ARENA
+        try:
+            self.arena = aligned_empty([roomy], np.uint8)
+        except MemoryError:
+            self.arena = aligned_empty([nbytes], np.uint8)
 
 
 class MachineCode(NamedTuple):
@@ -62,7 +69,8 @@ class FrameRunner(Runner):
         self._entry = machine.load(body.object_code)
         self._constants = np.array(list(map(address_of, executable.constants)), np.int64)
         self._blank: list[Any] = [None] * len(self.signature.results)
-        self._recyclers = [Recycler() for _ in self.signature.results]
+        self._recyclers = self._new_recyclers()
+        self._peak_bytes = self._small_calls = 0
         # Taking from a list and giving back are atomic, so there is no lock for a fork to strand.
         self._idle = [self._new_workspace()]
 
@@ -85,22 +93,24 @@ class FrameRunner(Runner):
                 shapes.append(array.shape)
                 words[word] = address_of(array)
                 word += 1
-            if shapes != workspace.shapes:
-                self._lay_out(workspace, shapes)
+            if (
+                shapes != workspace.shapes
+                or wants_tensors is not workspace.wants_tensors
+                or workspace.peak_bytes != self._peak_bytes
+            ):
+                self._lay_out(workspace, shapes, wants_tensors)
             if instance.generator is not workspace.generator:
                 self._attach(workspace, instance)
             results = self._blank.copy()
-            for result, word, empty, shape, dtype in workspace.outputs:
-                results[result] = array = empty(shape, dtype)
-                words[word] = address_of(array)
+            for result, word, allocate in workspace.outputs:
+                results[result] = array = allocate()
+                words[word] = array.data_ptr() if wants_tensors else address_of(array)
             if timers is not None:
                 words[Slot.TIMERS] = address_of(timers)
             self._entry(workspace.address)
             if words[_HEAP] or words[_ERROR]:
                 self._finish(workspace, results)
             return results
-        except MemoryError as error:
-            raise RunError(f"out of memory: {error}") from None
         finally:
             words[_ERROR] = 0
             if timers is not None:
@@ -114,17 +124,15 @@ class FrameRunner(Runner):
         workers = self._body.interface.workers
         workspace.words[Slot.POOL] = pool_address(workers) if workers > 1 else 0
         workspace.words[Slot.CONSTANTS] = address_of(self._constants)
-        workspace.arena = aligned_empty([arena_bytes(self.signature.static)], np.uint8)
         return workspace
 
-    def _lay_out(self, workspace: _Workspace, shapes: list[Shape]) -> None:
+    def _lay_out(self, workspace: _Workspace, shapes: list[Shape], wants_tensors: bool) -> None:
         signature, interface, words = self.signature, self._body.interface, workspace.words
         workspace.shapes = None
         layout = workspace.layout = self.layout(shapes)
+        self._give_back_excess(workspace, layout.arena_bytes + layout.result_bytes)
         if layout.arena_bytes > workspace.arena.nbytes:
-            # With room to spare, sizes that grow call by call do not fault in an arena each.
-            nbytes = max(layout.arena_bytes, workspace.arena.nbytes * 5 // 4)
-            workspace.arena = aligned_empty([nbytes], np.uint8)
+            workspace.grow(layout.arena_bytes)
         arena = address_of(workspace.arena)
         if signature.arena_slot is not None:
             words[_ARGUMENTS + signature.arena_slot] = arena
@@ -134,20 +142,26 @@ class FrameRunner(Runner):
         for word, name in enumerate(interface.symbols, _ARGUMENTS + interface.argument_count):
             words[word] = values[name]
         workspace.outputs = [
-            self._output(number, result.slot, layout.result_shapes[result.slot])
-            for number, result in enumerate(signature.results)
-            if result.slot is not None
+            (number, _ARGUMENTS + slot, recycler.maker(layout.result_shapes[slot], wants_tensors))
+            for number, recycler in enumerate(self._recyclers)
+            if (slot := signature.results[number].slot) is not None
         ]
-        workspace.shapes = shapes
+        workspace.shapes, workspace.wants_tensors = shapes, wants_tensors
 
-    def _output(self, result: int, slot: int, shape: Shape) -> _Output:
-        dtype = self.signature.results[result].dtype.numpy
-        empty: Callable[[Shape, np.dtype[Any]], Array] = np.empty
-        if math.prod(shape) * dtype.itemsize >= LEAST_RECYCLED_BYTES:
-            empty = (
-                self._recyclers[result].empty if self.executable.code.pre_alloc else aligned_empty
-            )
-        return _Output(result, _ARGUMENTS + slot, empty, shape, dtype)
+    def _give_back_excess(self, workspace: _Workspace, nbytes: int) -> None:
+        """Threads may miscount one another's calls, which only changes when this happens."""
+        self._peak_bytes = max(self._peak_bytes, nbytes)
+        is_small = self._peak_bytes > _OVERSIZE * nbytes + _LEAST_EXCESS_BYTES
+        self._small_calls = self._small_calls + 1 if is_small else 0
+        workspace.peak_bytes = None if is_small else self._peak_bytes
+        if self._small_calls > _PATIENCE:
+            self._peak_bytes, self._small_calls = nbytes, 0
+            self._idle.clear()
+            workspace.arena, self._recyclers = _NO_ARENA, self._new_recyclers()
+
+    def _new_recyclers(self) -> list[Recycler]:
+        is_on = self.executable.code.pre_alloc
+        return [Recycler(result.dtype, is_on) for result in self.signature.results]
 
     def _attach(self, workspace: _Workspace, instance: Instance) -> None:
         workspace.generator = None
@@ -161,7 +175,9 @@ class FrameRunner(Runner):
             for number, array in enumerate(take_results(workspace.frame, self._body.interface)):
                 if array is not None:
                     results[number] = array
-        if error := workspace.words[_ERROR]:
+        if (error := workspace.words[_ERROR]) == INTERRUPTED:
+            raise_interruption()
+        if error:
             raise self.error(
                 self._body.failures[error - 1], workspace.words[Slot.VALUE], workspace.layout
             )

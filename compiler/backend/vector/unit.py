@@ -1,4 +1,4 @@
-"""What the functions of one translation share."""
+"""State shared while one LLVM module is written: its builder, and its table of run-time errors."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -20,6 +20,7 @@ class Failure(NamedTuple):
 class Unit:
     builder: Builder
     workers: int = 1
+    polls: int = 0
     failures: dict[Failure, int] = field(default_factory=dict)
     _addresses: dict[Operation, loop.Address] = field(default_factory=dict)
 

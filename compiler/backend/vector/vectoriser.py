@@ -6,6 +6,7 @@ that it depends on, and a loop inside them is written once and carries all the c
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -13,7 +14,7 @@ from itertools import groupby, product
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from torchsmelt.backend.vector import casts
+from torchsmelt.backend.vector import casts, polling
 from torchsmelt.backend.vector.access import Access
 from torchsmelt.backend.vector.builder import Value
 from torchsmelt.backend.vector.frame import Slot
@@ -28,9 +29,12 @@ from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import dtype_of
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.memory import buffer_type
+from torchsmelt.runtime.signals import INTERRUPTED
 
 _Copy = tuple[SSAValue, tuple[Value | int, ...]]
 _Carried = dict[_Copy, Value]
+
+_MOST_SPILLED = 8
 
 
 def scalar_dtype(value: SSAValue) -> DType:
@@ -129,6 +133,7 @@ class Vectoriser:
             position, *values = carried
             with self.indices.scope({index.name: position}):
                 after = body(values)
+                self._poll(op, position, extent, len(values))
             again = (position + 1).compare("ne", self.indices.value(extent))
             return again & after[0] if is_while else again, [position + 1, *after]
 
@@ -145,6 +150,17 @@ class Vectoriser:
         conditions = [*([] if starts is True else [starts]), *initial[:is_while]]
         condition = conjunction(c for c in conditions if isinstance(c, Value))
         return self.builder.branch(condition, run, lambda: initial) if condition else run()
+
+    def work_of(self, body: Block) -> Value | int:
+        """The work of one trip of a loop, with all the copies and lanes that run side by side."""
+        copies = math.prod(self._axes.values()) * (self._lanes.width if self._lanes else 1)
+        return polling.work_of(body, self.indices) * copies
+
+    def _poll(self, op: loop.ForOp, position: Value, trips: Size, carried: int) -> None:
+        # A call would spill a register tile, whose loop ends as soon as its operands are read.
+        if carried <= _MOST_SPILLED or not self._axes or op.mark != loop.Serial():
+            work = self.work_of(op.body.block)
+            self.unit.polls += polling.poll_in_loop(self.frame, position, trips, work)
 
     def _holds_tile(self, op: loop.ForOp) -> bool:
         """Whether a loop inside this one carries copies, which may want every register."""
@@ -358,7 +374,7 @@ class Vectoriser:
         outer = {self._copy(v): self[v] for v in used if not op.is_ancestor(v.owner)}
         shared = [self.frame, *outer.values(), *indices.bindings.values()]
         captured = [v for v in dict.fromkeys(shared) if isinstance(v, Value) and v.number is None]
-        task = builder.fresh_name("task")
+        task, polls = builder.fresh_name("task"), self.unit.polls
         with builder.function(task, ["ptr", "i64", "i64", "i64"]) as (context, start, stop, worker):
             inner = {
                 value: builder.load(context.offset("i64", slot), value.element)
@@ -375,6 +391,7 @@ class Vectoriser:
                 (position,) = carried
                 with indices.scope({**bindings, name: position, mark.worker: worker}):
                     self._iterate(op, sizes.index_below(name, extent).size, {})
+                    self._poll(op, position, extent, 0)
                 return (position + 1).compare("ne", stop), [position + 1]
 
             with indices.meaning(mark.worker, Symbol(mark.worker, 0, mark.workers - 1).size):
@@ -383,6 +400,10 @@ class Vectoriser:
         self._values.update(outer)
         self.unit.workers = max(self.unit.workers, mark.workers)
         run_in_parallel(frame, task, captured, indices.value(extent), mark.workers)
+        if self.unit.polls > polls:
+            # What follows must not read what an interrupted loop has left unwritten.
+            error = builder.load(frame.offset("i64", Slot.ERROR), "i64")
+            builder.branch(error.compare("eq", INTERRUPTED), builder.leave)
 
 
 def _follows_store(load: loop.LoadOp) -> bool:

@@ -19,8 +19,8 @@ from torchsmelt.frontend.pytorch.graphs import example, overload
 from torchsmelt.frontend.pytorch.translation import translate
 from torchsmelt.passes.manager.plugin import Plugin
 from torchsmelt.program import Program
-from torchsmelt.runtime.arguments import as_tensor
 from torchsmelt.runtime.processors import thread_count
+from torchsmelt.runtime.tensors import as_tensor
 
 Values = dict[Any, Any]
 """The live values of one call by node, and under `_GENERATOR` the state of its random ops."""
