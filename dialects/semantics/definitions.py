@@ -89,7 +89,7 @@ def call(definition: Definition, operands: Sequence[Any], result_count: int) -> 
     """Run a definition under the active tracer, from a trace's operands to its results."""
     attributes: Mapping[str, Any] = {}
     if isinstance(definition, WithAttributes):
-        definition, attributes = definition.definition, definition.attributes
+        attributes, definition = definition.attributes, definition.definition
     named, rest, by_keyword = _parameters(definition)
     require(
         len(operands) <= len(named) or rest is not None,

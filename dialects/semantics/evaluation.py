@@ -12,7 +12,7 @@ from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.semantics.definitions import Definition
 from torchsmelt.dialects.semantics.facts import UNKNOWN, Fact, TensorFact
 from torchsmelt.dialects.semantics.inference import infer
-from torchsmelt.dialects.semantics.numerics import evaluate_primitive
+from torchsmelt.dialects.semantics.primitive_record import Nature
 from torchsmelt.dialects.semantics.promotion import DEFAULT_FLOAT, as_element
 from torchsmelt.dialects.semantics.tracing import Assumptions, Rejected, Step, Unsupported
 
@@ -48,12 +48,11 @@ def evaluate(
         for check in step.checks:
             if not concrete(check.condition):
                 raise Rejected(check.message)
-        if step.primitive == "uniform":
+        if step.primitive.nature is Nature.RANDOM:
             if random is None:
                 raise Unsupported("the op is random")
-            shape, dtype = concrete(arguments)
-            return np.asarray(random.random(shape, dtype.numpy))
-        result = evaluate_primitive(step.primitive, *concrete(arguments))
+            arguments += (random,)
+        result = step.primitive.evaluate(*concrete(arguments))
         if isinstance(step.result.fact, sizes.Expr):
             values.update(dict.fromkeys(step.result.fact.symbols, result))
         return np.asarray(result) if isinstance(step.result.fact, TensorFact) else result

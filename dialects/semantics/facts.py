@@ -11,6 +11,8 @@ from collections.abc import Hashable
 from enum import Enum
 from typing import TypeAlias
 
+import numpy as np
+
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.limits import MAX_SIZE_LENGTH
@@ -67,6 +69,8 @@ def exact_key(value: object) -> Hashable:
     """A key that tells 1 from 1.0 and True, and 0.0 from -0.0, and under which NaN is NaN."""
     if type(value) is tuple:
         return tuple([exact_key(element) for element in value])
+    if type(value) is np.ndarray:
+        return "array", id(value)
     return repr(value) if type(value) in (bool, float, str) else value
 
 

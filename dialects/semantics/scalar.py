@@ -88,8 +88,8 @@ def read(x: Variable) -> Number:
 
 def computed_at_run_time(size: Size) -> Size:
     """A new symbol for the value of `size`, which hides its expression."""
-    arguments, fact = ((), size, DType.int64), TensorFact((), DType.int64)
-    return as_size(read(active_tracer().record("full", arguments, fact)))
+    arguments, fact = (size, DType.int64), TensorFact((), DType.int64)
+    return as_size(read(active_tracer().record(primitives.full, arguments, fact)))
 
 
 def is_constant(value: object, constant: float) -> bool:

@@ -13,6 +13,7 @@ from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.limits import MAX_TRACE_STEPS
 from torchsmelt.dialects.core.sizes import Expr, Truth, Undecided
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, Fact, TensorFact, exact_key
+from torchsmelt.dialects.semantics.primitive_record import Nature, Primitive, primitive
 from torchsmelt.dialects.semantics.promotion import DEFAULT_FLOAT
 
 
@@ -46,9 +47,9 @@ class Variable:
 
 @dataclass(eq=False)
 class Step:
-    """One use of a primitive, after its checks. The primitive "check" does nothing else."""
+    """One use of a primitive, after its checks."""
 
-    primitive: str
+    primitive: Primitive[..., Any]
     arguments: tuple[Any, ...]
     result: Variable
     checks: tuple[Check, ...] = ()
@@ -69,7 +70,7 @@ class Trace:
         sequence for each list of them. An unused result, whose steps are left out, is None.
         """
         values: dict[Variable, Any] = {}
-        _bind(self.operands, operands, values)
+        bind(self.operands, operands, values)
         for step in self.steps:
             values[step.result] = apply(step, *_filled(step.arguments, values))
         return _filled(self.results, values)
@@ -129,17 +130,14 @@ class Tracer:
 
     def record(
         self,
-        primitive: str,
+        primitive: Primitive[..., Any],
         arguments: tuple[Any, ...],
         fact: Fact,
         checks: Sequence[Check] = (),
     ) -> Variable:
         """Add a step, unless an equal one has been taken."""
-        key = (
-            exact_key((primitive, arguments, *checks))
-            if primitive not in NEVER_MERGED
-            else object()
-        )
+        is_random = primitive.nature is Nature.RANDOM
+        key = object() if is_random else exact_key((primitive, arguments, *checks))
         if key not in self._results:
             if len(self.steps) >= MAX_TRACE_STEPS:
                 unsupported(f"it takes more than the limit of {MAX_TRACE_STEPS} primitives")
@@ -159,7 +157,6 @@ class Tracer:
         return tuple(reversed(kept))
 
 
-NEVER_MERGED = ("literal", "uniform")
 _ACTIVE: ContextVar[Tracer] = ContextVar("tracer")
 
 
@@ -181,15 +178,21 @@ def checks_for(condition: Truth, message: str) -> list[Check]:
     return []
 
 
+@primitive(lambda: None, lambda: None)
+def check(*checks: Check) -> None:
+    """A step that does nothing but make its checks."""
+    active_tracer().record(check, (), None, checks)
+
+
 def require(condition: Truth, message: str) -> None:
     """State what an op needs. If the sizes do not decide it, it is checked at run time."""
     if checks := checks_for(condition, message):
-        active_tracer().record("check", (), None, checks)
+        check(*checks)
 
 
 def fail_at_run_time(message: str) -> None:
     """Fail only if the op is reached, for it may stand in a branch that never runs."""
-    active_tracer().record("check", (), None, [Check(False, message)])
+    check(Check(False, message))
 
 
 def unsupported(message: str) -> NoReturn:
@@ -239,12 +242,13 @@ def _is_decimal(text: str) -> bool:
     return text.isascii() and text.isdigit()
 
 
-def _bind(held: tuple[Any, ...], given: Sequence[Any], values: dict[Variable, Any]) -> None:
+def bind(held: tuple[Any, ...], given: Sequence[Any], values: dict[Variable, Any]) -> None:
+    """Note in `values` what `given` has in the place of each variable of `held`."""
     for operand, value in zip(held, given, strict=False):
         if type(operand) is Variable:
             values[operand] = value
         elif type(operand) is tuple and any(variables_in(operand)):
-            _bind(operand, value, values)
+            bind(operand, value, values)
 
 
 def _filled(held: tuple[Any, ...], values: dict[Variable, Any]) -> tuple[Any, ...]:

@@ -18,8 +18,7 @@ from torchsmelt.dialects.memory import BufferType
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, Fact, TensorFact
 from torchsmelt.passes.general.builder import producer
 from torchsmelt.passes.kernel.building import pointwise
-from torchsmelt.passes.kernel.building.graph import Graph, Node, Place
-from torchsmelt.passes.kernel.building.steps import plain
+from torchsmelt.passes.kernel.building.graph import Graph, Node, Place, plain
 
 
 def truth_value(place: Place, truth: Truth) -> SSAValue:

@@ -19,8 +19,10 @@ from torchsmelt.dialects.core.scalar_types import scalar_type
 from torchsmelt.dialects.core.sizes import Truth
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory import buffer_type
+from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, TensorFact, exact_key
-from torchsmelt.dialects.semantics.tracing import NEVER_MERGED, Step
+from torchsmelt.dialects.semantics.primitive_record import PRIMITIVES, Nature
+from torchsmelt.dialects.semantics.tracing import Step, check
 from torchsmelt.dialects.torch import literal_of, op_name
 from torchsmelt.passes.general.builder import erase, insert
 from torchsmelt.passes.general.functions import (
@@ -30,12 +32,11 @@ from torchsmelt.passes.general.functions import (
     return_of,
     update_signature,
 )
-from torchsmelt.passes.kernel.building import pointwise
+from torchsmelt.passes.kernel.building import indexing, pointwise, reducing  # noqa: F401 (kernels)
 from torchsmelt.passes.kernel.building.boundaries import Boundaries, truth_value
-from torchsmelt.passes.kernel.building.graph import Graph, Node, Place
+from torchsmelt.passes.kernel.building.graph import Graph, Node, Place, plain
 from torchsmelt.passes.kernel.building.inlining import nodes_to_store
 from torchsmelt.passes.kernel.building.layout import store
-from torchsmelt.passes.kernel.building.steps import plain, tensor_step
 from torchsmelt.passes.manager.plugin import plugin_of
 from torchsmelt.passes.memory import host
 from torchsmelt.passes.memory.accesses import root_of
@@ -112,23 +113,31 @@ class _Lowering:
                 raise error_at(op, f"cannot be lowered: {self.analysis.obstacles[op]}")
 
     def _step(self, step: Step, *arguments: Any) -> Any:
-        for check in step.checks:
-            self.graph.check(check.condition, check.message)
-        if step.primitive == "check":
-            return None
-        if step.primitive == "item":
-            if step.result.fact is not RUN_TIME_FLOAT:
-                self.boundaries.name_value(arguments[0], step.result.fact)
-            return arguments[0]
-        is_unique = step.primitive in NEVER_MERGED
-        key = (
-            object()
-            if is_unique
-            else (self.graph.place.block, step.primitive, exact_key(arguments))
+        for each in step.checks:
+            self.graph.check(each.condition, each.message)
+        is_merged = (
+            isinstance(step.result.fact, TensorFact) and step.primitive.nature is not Nature.RANDOM
         )
-        if key not in self.steps:
-            self.steps[key] = tensor_step(self.graph, step, plain(arguments))
+        key = (self.graph.place.block, step.primitive, exact_key(arguments)) if is_merged else step
+        if not is_merged or key not in self.steps:
+            self.steps[key] = cast(Any, step.primitive.kernel)(self, step, *plain(arguments))
         return self.steps[key]
+
+    def elementwise(self, step: Step, function: str, *operands: Any) -> Node:
+        held = step.arguments[1:]
+        nodes = (
+            x
+            if primitives.is_tensor(variable)
+            else pointwise.number(self.graph, x, primitives.operand_dtype(held))
+            for x, variable in zip(operands, held, strict=True)
+        )
+        shape = plain(primitives.shape_of(step.result))
+        return pointwise.elementwise(self.graph, function, shape, *nodes)
+
+    def item(self, step: Step, x: Node) -> Node:
+        if step.result.fact is not RUN_TIME_FLOAT:
+            self.boundaries.name_value(x, step.result.fact)
+        return x
 
     @contextmanager
     def _inside(self, block: Block) -> Iterator[None]:
@@ -238,6 +247,15 @@ class _Lowering:
         if update.dtype is not type.dtype or len(update.shape) != len(type.shape):
             raise error_at(self.graph.place.op, complaint)
         self.graph.check(sizes.all_of(*map(sizes.equal, update.shape, type.shape)), complaint)
+
+
+# These kernels need more of a step than `kernel_of` passes on.
+check.kernel = lambda lowering, step: None
+primitives.elementwise.kernel = _Lowering.elementwise
+primitives.item.kernel = _Lowering.item
+
+if _without_kernel := [primitive for primitive in PRIMITIVES if primitive.kernel is None]:
+    raise ImportError(f"these primitives need a function marked `kernel_of`: {_without_kernel}")
 
 
 def _hoist_checks(function: func.FuncOp) -> None:

@@ -6,13 +6,22 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.sizes import Size, Symbol, Truth, index_below, margin, nonnegative
+from torchsmelt.dialects.core.size_syntax import without_bounds
+from torchsmelt.dialects.core.sizes import (
+    Expr,
+    Size,
+    Symbol,
+    Truth,
+    index_below,
+    margin,
+    nonnegative,
+)
 from torchsmelt.dialects.diagnostics import source_name
 from torchsmelt.dialects.kernel.expressions import (
     Expression,
@@ -25,10 +34,14 @@ from torchsmelt.dialects.kernel.ops import ComputeOp, set_sources
 from torchsmelt.dialects.kernel.stages import Axes, Stage
 from torchsmelt.dialects.loop import CheckOp
 from torchsmelt.dialects.memory import BufferType
+from torchsmelt.dialects.semantics.primitive_record import Primitive
+from torchsmelt.dialects.semantics.primitives import shape_of
+from torchsmelt.dialects.semantics.tracing import Step
 
 Shape = tuple[Size, ...]
 Indices = tuple[Size, ...]
 Definition = Callable[["Reader", Indices], Expression]
+Kernel = TypeVar("Kernel", bound=Callable[..., "Node"])
 
 
 class Role(Enum):
@@ -175,6 +188,32 @@ class Graph:
     def fresh_name(self) -> str:
         """A name for a value that may be negative, unlike any that the analysis gives."""
         return f"u_{next(self._numbers)}"
+
+
+def kernel_of(
+    primitive: Primitive[..., Any], with_shape: bool = False
+) -> Callable[[Kernel], Kernel]:
+    """Mark the function that makes the node of a primitive's step.
+
+    It gets the graph, then the result's shape if it asks for that, then the step's arguments.
+    """
+
+    def register(kernel: Kernel) -> Kernel:
+        def lower(lowering: Any, step: Step, *arguments: Any) -> Node:
+            shape = [plain(shape_of(step.result))] if with_shape else []
+            return kernel(lowering.graph, *shape, *arguments)
+
+        primitive.kernel = lower
+        return kernel
+
+    return register
+
+
+def plain(value: Any) -> Any:
+    """`value`, with sizes as the kernel dialect writes them."""
+    if type(value) is tuple:
+        return tuple(map(plain, value))
+    return without_bounds(value) if isinstance(value, Expr) else value
 
 
 @dataclass

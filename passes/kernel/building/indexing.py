@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
+from typing import cast
 
 from xdsl.ir import SSAValue
 
@@ -16,6 +17,7 @@ from torchsmelt.dialects.kernel.expressions import Element, Expression, Slot, ap
 from torchsmelt.dialects.kernel.ops import ArgsortOp
 from torchsmelt.dialects.kernel.stages import Axes, Stage, Store
 from torchsmelt.dialects.memory import BufferType
+from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.shapes import with_size
 from torchsmelt.passes.kernel.axes import in_memory_order, split_divided_axes
 from torchsmelt.passes.kernel.building import pointwise
@@ -28,6 +30,7 @@ from torchsmelt.passes.kernel.building.graph import (
     Reader,
     Role,
     Shape,
+    kernel_of,
 )
 from torchsmelt.passes.kernel.building.layout import arranged, in_best_order
 from torchsmelt.passes.kernel.contractions import Contraction
@@ -40,6 +43,7 @@ _SIZE_OPERATIONS = {
 }
 
 
+@kernel_of(primitives.index, with_shape=True)
 def index(graph: Graph, shape: Shape, x: Node, indices: Sequence[Node], wrap: bool) -> Node:
     if any(edge.access is Access.GUARDED for edge in x.views()):
         x = graph.copy(x)
@@ -55,6 +59,7 @@ def index(graph: Graph, shape: Shape, x: Node, indices: Sequence[Node], wrap: bo
     return graph.add(Role.MAP, shape, x.dtype, edges, define, cost=pointwise.COSTLY)
 
 
+@kernel_of(primitives.scatter, with_shape=True)
 def scatter(
     graph: Graph,
     shape: Shape,
@@ -146,11 +151,12 @@ def _as_value(size: Size, values: Mapping[Symbol, Expression]) -> Expression:
     def leaf(part: Size) -> Expression | None:
         if sizes.symbols(part).isdisjoint(values):
             return ex.index_value(part)
-        return values[index] if (index := sizes.as_symbol(part)) else None
+        return values[symbol] if (symbol := sizes.as_symbol(part)) else None
 
-    return sizes.interpret(size, leaf, _SIZE_OPERATIONS)
+    return cast(Expression, sizes.interpret(size, leaf, _SIZE_OPERATIONS))
 
 
+@kernel_of(primitives.concatenate, with_shape=True)
 def concatenate(graph: Graph, shape: Shape, xs: Sequence[Node], dim: int) -> Node:
     """Inlined, it is a choice among guarded reads. Stored, each piece is written where it goes."""
     starts = list(accumulate((x.shape[dim] for x in xs), initial=0))
@@ -217,6 +223,7 @@ class _Piece:
         return replace(stage, axes=in_memory_order(stage.axes, stage.targets[0]))
 
 
+@kernel_of(primitives.scan, with_shape=True)
 def scan(graph: Graph, shape: Shape, combiner: str, x: Node, dim: int) -> Node:
     # Eager keeps a running total of floats in double precision.
     is_wide = x.dtype is DType.float32 and combiner in ("add", "mul")
@@ -237,6 +244,7 @@ def scan(graph: Graph, shape: Shape, combiner: str, x: Node, dim: int) -> Node:
     return pointwise.convert(graph, totals, x.dtype)
 
 
+@kernel_of(primitives.argsort, with_shape=True)
 def argsort(graph: Graph, shape: Shape, x: Node, dim: int, descending: bool) -> Node:
     swapped = list(range(len(shape)))
     swapped[dim], swapped[-1] = swapped[-1], swapped[dim]
@@ -250,6 +258,7 @@ def argsort(graph: Graph, shape: Shape, x: Node, dim: int, descending: bool) -> 
     return pointwise.permute(graph, positions, tuple(swapped))
 
 
+@kernel_of(primitives.bitcast, with_shape=True)
 def bitcast(graph: Graph, shape: Shape, x: Node, dtype: DType) -> Node:
     if x.dtype.itemsize == dtype.itemsize and DType.bool not in (x.dtype, dtype):
 

@@ -14,6 +14,7 @@ from torchsmelt.dialects.core.sizes import Expr, Size
 from torchsmelt.dialects.diagnostics import source_name
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression, apply, flat_offset, unflatten
+from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.shapes import with_size
 from torchsmelt.passes.kernel.building.graph import (
     Access,
@@ -25,6 +26,7 @@ from torchsmelt.passes.kernel.building.graph import (
     Reader,
     Role,
     Shape,
+    kernel_of,
 )
 
 Ints = tuple[int, ...]
@@ -54,6 +56,7 @@ def bounded(place: Place, value: Expression, bound: Size, complaint: str) -> Exp
     return ex.Bounded(DType.int64, value, bound, message, place.op.location)
 
 
+@kernel_of(primitives.full)
 def number(graph: Graph, value: Number, dtype: DType) -> Node:
     """A 0-d node for a constant, a size or a run-time scalar."""
     if isinstance(value, Node):
@@ -69,6 +72,7 @@ def full(graph: Graph, shape: Shape, value: Number, dtype: DType) -> Node:
     return broadcast(graph, number(graph, value, dtype), shape)
 
 
+@kernel_of(primitives.literal)
 def literal(graph: Graph, array: Array) -> Node:
     dtype = DType[array.dtype.name]
     if array.size <= 1 or not any(array.strides):
@@ -83,10 +87,12 @@ def literal(graph: Graph, array: Array) -> Node:
     return graph.add(Role.STORED, array.shape, dtype, (), store=store)
 
 
+@kernel_of(primitives.iota)
 def iota(graph: Graph, count: Size) -> Node:
     return graph.add(Role.FREE, (count,), DType.int64, (), lambda read, i: ex.index_value(i[0]))
 
 
+@kernel_of(primitives.uniform)
 def uniform(graph: Graph, shape: Shape, dtype: DType) -> Node:
     """Each element is a hash of its position and of a key that is drawn at every execution."""
     key = named(graph.fresh_name())
@@ -136,6 +142,7 @@ def elementwise(graph: Graph, function: str, shape: Shape, *operands: Node) -> N
     return graph.add(Role.MAP, shape, dtype, edges, define, cost=cost_of(function))
 
 
+@kernel_of(primitives.convert)
 def convert(graph: Graph, x: Node, dtype: DType) -> Node:
     if x.dtype is dtype:
         return x
@@ -164,6 +171,7 @@ def _view(
     return graph.add(Role.FREE, shape, x.dtype, [Edge(x, access)], define, uses=uses)
 
 
+@kernel_of(primitives.reshape)
 def reshape(graph: Graph, x: Node, shape: Shape) -> Node:
     while x.role is Role.FREE and x.edges and x.edges[0].access is Access.RESHAPED:
         x = x.edges[0].node
@@ -190,11 +198,13 @@ def _equal_runs(new: Shape, old: Shape) -> Iterator[tuple[slice, Shape]]:
     yield slice(start, None), old[begin:]
 
 
+@kernel_of(primitives.permute)
 def permute(graph: Graph, x: Node, order: Ints) -> Node:
     shape, inverse = [x.shape[dim] for dim in order], np.argsort(order)
     return _view(graph, x, shape, Access.PERMUTED, lambda index: (index[dim] for dim in inverse))
 
 
+@kernel_of(primitives.broadcast)
 def broadcast(graph: Graph, x: Node, shape: Shape) -> Node:
     if x.shape == shape:
         return x
@@ -215,6 +225,7 @@ def broadcast(graph: Graph, x: Node, shape: Shape) -> Node:
     )
 
 
+@kernel_of(primitives.slice)
 def slice_(graph: Graph, x: Node, dim: int, start: Size, size: Size, step: int) -> Node:
     return _view(
         graph,
@@ -226,6 +237,7 @@ def slice_(graph: Graph, x: Node, dim: int, start: Size, size: Size, step: int) 
     )
 
 
+@kernel_of(primitives.flip)
 def flip(graph: Graph, x: Node, dims: Ints) -> Node:
     def source(index: Indices) -> Iterable[Size]:
         return (x.shape[dim] - 1 - i if dim in dims else i for dim, i in enumerate(index))
@@ -233,6 +245,7 @@ def flip(graph: Graph, x: Node, dims: Ints) -> Node:
     return _view(graph, x, x.shape, Access.SLICED, source)
 
 
+@kernel_of(primitives.pad)
 def pad(graph: Graph, x: Node, lows: Shape, highs: Shape, value: Number) -> Node:
     fill = number(graph, value, x.dtype)
 

@@ -7,6 +7,7 @@ from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression, apply
+from torchsmelt.dialects.semantics import primitives
 from torchsmelt.passes.kernel.building import pointwise
 from torchsmelt.passes.kernel.building.graph import (
     Access,
@@ -17,6 +18,7 @@ from torchsmelt.passes.kernel.building.graph import (
     Reader,
     Role,
     Shape,
+    kernel_of,
 )
 from torchsmelt.passes.kernel.building.pointwise import Ints, elementwise
 
@@ -36,6 +38,7 @@ def _reduction(
     return graph.add(Role.REDUCTION, shape, edges[0].node.dtype, edges, define)
 
 
+@kernel_of(primitives.reduce, with_shape=True)
 def reduce(graph: Graph, shape: Shape, combiner: str, x: Node, dims: Ints) -> Node:
     def term(read: Reader, index: Indices, along: Indices) -> Expression:
         return read(x, [along[dims.index(d)] if d in dims else i for d, i in enumerate(index)])
@@ -44,6 +47,7 @@ def reduce(graph: Graph, shape: Shape, combiner: str, x: Node, dims: Ints) -> No
     return _reduction(graph, combiner, shape, over, [Edge(x, Access.IN_A_LOOP)], term)
 
 
+@kernel_of(primitives.arg_reduce, with_shape=True)
 def arg_reduce(graph: Graph, shape: Shape, combiner: str, x: Node, dim: int) -> Node:
     """The least position that holds the extreme, or a NaN."""
     hit = elementwise(graph, "eq", x.shape, x, reduce(graph, shape, combiner, x, (dim,)))
@@ -56,6 +60,7 @@ def arg_reduce(graph: Graph, shape: Shape, combiner: str, x: Node, dim: int) -> 
     return reduce(graph, shape, "minimum", candidates, (dim,))
 
 
+@kernel_of(primitives.matmul, with_shape=True)
 def matmul(graph: Graph, shape: Shape, a: Node, b: Node) -> Node:
     def term(read: Reader, index: Indices, along: Indices) -> Expression:
         *batch, row, column = index
@@ -64,6 +69,7 @@ def matmul(graph: Graph, shape: Shape, a: Node, b: Node) -> Node:
     return _reduction(graph, "add", shape, a.shape[-1:], _from_memory(a, b), term)
 
 
+@kernel_of(primitives.convolution, with_shape=True)
 def convolution(
     graph: Graph,
     shape: Shape,
@@ -89,6 +95,7 @@ def convolution(
     return pointwise.permute(graph, result, (0, len(shape) - 1, *range(1, len(shape) - 1)))
 
 
+@kernel_of(primitives.pool, with_shape=True)
 def pool(graph: Graph, shape: Shape, combiner: str, x: Node, window: Ints, *steps: Ints) -> Node:
     def term(read: Reader, index: Indices, tap: Indices) -> Expression:
         leading, position = index[: -len(window)], index[-len(window) :]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 from xdsl.context import Context
@@ -15,14 +16,14 @@ from torchsmelt.dialects.core.sizes import Undecided
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.semantics.definitions import find_definition
 from torchsmelt.dialects.semantics.facts import TensorFact
-from torchsmelt.dialects.semantics.tracing import Trace, Variable, variables_in
+from torchsmelt.dialects.semantics.tracing import Trace, Variable, check, variables_in
 from torchsmelt.dialects.torch import find_schema, op_name
 from torchsmelt.dialects.torch.types import ListType, TupleType, ValueTensorType, is_subtype
 from torchsmelt.passes.general.builder import can_cast, erase, producer
 from torchsmelt.passes.general.functions import functions_in
 from torchsmelt.passes.manager.plugin import plugin_of
 from torchsmelt.passes.torch.decomposition.size_builder import SizeBuilder
-from torchsmelt.passes.torch.decomposition.spelling import Speller, spells
+from torchsmelt.passes.torch.decomposition.spelling import write_step
 from torchsmelt.passes.torch.refinement.analysis import Analysis
 
 _CONSTRUCTORS = ("prim.ListConstruct", "prim.TupleConstruct")
@@ -66,8 +67,10 @@ def is_primitive(op: Operation, trace: Trace) -> bool:
         return True
     if not any(isinstance(v.fact, TensorFact) for v in variables_in(trace.results)):
         return bool(op.results or trace.steps)
-    steps = [step for step in trace.steps if step.primitive != "check"]
-    return 0 < len(steps) <= len(op.results) and all(spells(name, step) for step in steps)
+    steps = [step for step in trace.steps if step.primitive is not check]
+    return 0 < len(steps) <= len(op.results) and all(
+        step.primitive.is_spelled(name, step.arguments) for step in steps
+    )
 
 
 @dataclass
@@ -97,7 +100,7 @@ class _Decomposer:
         builder.move_to(op)
         try:
             operands = list(map(_unwrapped, op.operands, trace.operands)) if op.results else []
-            results = trace.replay(operands, Speller(builder).write)
+            results = trace.replay(operands, partial(write_step, builder))
             values = [
                 None if old.first_use is None else self._packed(new, old.type)
                 for old, new in zip(op.results, results, strict=True)

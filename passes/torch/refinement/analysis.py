@@ -16,6 +16,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.caching import lazy
 from torchsmelt.dialects.diagnostics import CompileError, diagnostic_at
+from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.definitions import NO_OPERATORS, Definition
 from torchsmelt.dialects.semantics.facts import UNKNOWN, Fact, TensorFact, exact_key
 from torchsmelt.dialects.semantics.inference import Inference, infer
@@ -27,6 +28,7 @@ from torchsmelt.dialects.semantics.tracing import (
     Symbols,
     Trace,
     Variable,
+    check,
 )
 from torchsmelt.dialects.torch import (
     ShapeMap,
@@ -327,7 +329,7 @@ def _with_result(trace: Trace, index: int, fact: Fact, checks: list[Check]) -> T
     elif isinstance(fact, TensorFact) and (held.source is None or held.source in steps):
         source, held = held, Variable(fact)
         steps += (
-            Step("check", (), Variable(None), tuple(checks)),
-            Step("reshape", (source, fact.shape), held),
+            Step(check, (), Variable(None), tuple(checks)),
+            Step(primitives.reshape, (source, fact.shape), held),
         )
     return Trace(trace.operands, steps, (*trace.results[:index], held, *trace.results[index + 1 :]))

@@ -11,8 +11,9 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from torchsmelt.dialects.core.limits import MAX_LITERAL_ELEMENTS
 from torchsmelt.dialects.core.sizes import Condition, Expr
+from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.facts import MAX_CONTENTS, TensorFact
-from torchsmelt.dialects.semantics.numerics import evaluate_primitive
+from torchsmelt.dialects.semantics.primitive_record import Nature
 from torchsmelt.dialects.semantics.tracing import Step, Variable
 from torchsmelt.dialects.torch import Device, TensorLiteral, literal_of
 from torchsmelt.dialects.torch.types import (
@@ -30,8 +31,6 @@ from torchsmelt.passes.torch.mutation.aliasing import is_plain_view
 from torchsmelt.passes.torch.refinement.attributes import definition_of
 from torchsmelt.passes.torch.refinement.local_inference import LocalFacts
 
-_MOVEMENTS = ("reshape", "permute", "broadcast", "slice", "flip")
-
 
 class _NotFolded(Exception):
     pass
@@ -44,7 +43,7 @@ def evaluate_op(op: Operation, rewriter: Rewriter) -> Sequence[Operand] | None:
     facts = LocalFacts()
     inference = facts.infer(definition_of(op, {}), op.operands, (True,) * len(op.results))
     trace = inference.trace if inference and not inference.has_guessed else None
-    if trace is None or any(step.checks or step.primitive == "uniform" for step in trace.steps):
+    if trace is None or any(s.checks or s.primitive.nature is Nature.RANDOM for s in trace.steps):
         return None
     try:
         results = trace.replay(list(map(_elements, op.operands)), _apply)
@@ -91,7 +90,7 @@ def _apply(step: Step, *arguments: Any) -> Any:
     shape = [size for size in fact.shape if isinstance(size, int)]
     if fact.contents and not any(isinstance(element, Expr) for element in fact.contents):
         return np.array(fact.contents, fact.dtype.numpy).reshape(shape)
-    if step.primitive == "elementwise" and arguments[0] == "where":
+    if step.primitive is primitives.elementwise and arguments[0] == "where":
         condition = _uniform_element(arguments[1])
         side = 3 if condition is None or not condition else 2
         chosen = step.arguments[side]
@@ -104,9 +103,9 @@ def _apply(step: Step, *arguments: Any) -> Any:
 
 
 def _apply_to_one_element(step: Step, arguments: Sequence[Any]) -> Any:
-    if step.primitive in _MOVEMENTS:
+    if step.primitive.nature is Nature.VIEW:
         return _uniform_element(arguments[0])
-    if step.primitive not in ("elementwise", "convert"):
+    if step.primitive.nature is not Nature.POINTWISE:
         return None
     elements = [
         _uniform_element(argument) if isinstance(held, Variable | Expr) else argument
@@ -114,7 +113,7 @@ def _apply_to_one_element(step: Step, arguments: Sequence[Any]) -> Any:
     ]
     if any(element is None for element in elements):
         return None
-    return evaluate_primitive(step.primitive, *elements)
+    return step.primitive.evaluate(*elements)
 
 
 def _uniform_element(tensor: object) -> Any:
