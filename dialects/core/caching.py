@@ -1,10 +1,11 @@
 """Making immutable objects cheap to use: lazy fields, and pausing the garbage collector."""
 
 import gc
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
+
+from torchsmelt.dialects.core.forks import at_fork
 
 T = TypeVar("T")
 
@@ -47,5 +48,4 @@ def _resume_collector() -> None:
         gc.enable()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_resume_collector)
+at_fork(after_in_child=_resume_collector)

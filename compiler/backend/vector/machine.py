@@ -1,7 +1,6 @@
 """From LLVM IR to code that can be called. Only this module touches numba and its LLVM."""
 
 import ctypes
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -15,6 +14,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from torchsmelt.backend.vector.builder import WIDE_VECTORS
 from torchsmelt.backend.vector.cpu import Cpu
 from torchsmelt.backend.vector.frame import ENTRY
+from torchsmelt.dialects.core.forks import at_fork
 
 # A processor's name implies features that only LLVM knows, so we look at what it emits.
 _PROBE = f"""
@@ -34,7 +34,7 @@ _SKIPPED_STEPS = (
 _WRITABLE_PAGE = "@writable = global i8 0\n"
 
 # A child would wait for ever on a lock that another of its parent's threads held.
-os.register_at_fork(
+at_fork(
     before=global_compiler_lock.acquire,
     after_in_parent=global_compiler_lock.release,
     after_in_child=global_compiler_lock.release,
