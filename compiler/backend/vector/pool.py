@@ -1,7 +1,6 @@
 """The process's thread pool. Its threads start with the first job that wants them."""
 
 import ctypes
-import os
 from functools import cache
 
 from torchsmelt.backend.vector import machine
@@ -13,6 +12,7 @@ from torchsmelt.backend.vector.launcher import (
     POOL_BYTES,
     launcher_source,
 )
+from torchsmelt.dialects.core.forks import at_fork
 from torchsmelt.runtime.processors import is_openmp_bound, usable_cpus
 
 _LINE = 128
@@ -41,5 +41,5 @@ def _create_pool() -> int:
         ctypes.memmove(pool + AFFINITY, affinity, AFFINITY_BYTES)
 
     reset()
-    os.register_at_fork(after_in_child=reset)
+    at_fork(after_in_child=reset)
     return pool
