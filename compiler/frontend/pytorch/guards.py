@@ -112,7 +112,10 @@ def _guards(exported: ExportedProgram, arguments: Sequence[Node]) -> dict[str, b
     places |= {symbol: sources[0].name for symbol, sources in shape_env.var_to_sources.items()}
     for guard in shape_env.guards:
         text = _GuardPrinter(places).doprint(guard.expr)
-        guards[text] = guards.get(text, False) or _is_the_models(guard.sloc.framework_loc)
+        is_the_models = _is_the_models(guard.sloc.framework_loc)
+        # After the export only PyTorch runs, which asks whether a size is 1 to choose strides.
+        if is_the_models or text in guards or not text.endswith(" != 1"):
+            guards[text] = guards.get(text, False) or is_the_models
     return guards
 
 
