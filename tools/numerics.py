@@ -12,6 +12,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, SSAValue
 from xdsl.passes import ModulePass
 
+from torchsmelt.dialects.core.convention import STATE
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, diagnostic_at
 from torchsmelt.dialects.semantics.definitions import Definition
@@ -20,7 +21,6 @@ from torchsmelt.passes.general.builder import producer
 from torchsmelt.passes.general.functions import argument_attributes, entry_points
 from torchsmelt.passes.manager.execution import Hooks, Statistics
 from torchsmelt.passes.torch.interpreter import CannotInterpret, InterpretedError, interpret
-from torchsmelt.passes.torch.mutation.aliasing import STATE
 from torchsmelt.passes.torch.mutation.mutable_arrays import copied
 from torchsmelt.passes.torch.torchscript.calling_conventions import TYPE_BOUND
 

@@ -12,6 +12,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from torchsmelt.dialects.core import scalars, sizes
+from torchsmelt.dialects.core.convention import STATE, UPDATE
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, diagnostic_at
 from torchsmelt.dialects.semantics.definitions import NO_OPERATORS, Definition, find_definition
@@ -26,6 +27,7 @@ from torchsmelt.dialects.torch import (
     schema_of,
 )
 from torchsmelt.dialects.torch.types import BOOL, FLOAT, INT, ListType, TensorType
+from torchsmelt.dialects.torch.views import CASTS
 from torchsmelt.passes.general.effects import holds_mutable_tensor
 from torchsmelt.passes.general.functions import (
     argument_attributes,
@@ -34,7 +36,7 @@ from torchsmelt.passes.general.functions import (
     result_attributes,
     symbols_named_by,
 )
-from torchsmelt.passes.torch.mutation.aliasing import CASTS, STATE, UPDATE, named_operands
+from torchsmelt.passes.torch.mutation.aliasing import named_operands
 from torchsmelt.passes.torch.mutation.mutable_arrays import as_eager_gives, copied
 from torchsmelt.passes.torch.mutation.op_variants import destinations, functional_form
 from torchsmelt.passes.torch.refinement.attributes import (

@@ -20,6 +20,7 @@ from torchsmelt.frontend.pytorch.translation import is_structural
 from torchsmelt.frontend.pytorch.values import dtype_of
 
 _READS_STRIDES = (aten.as_strided, aten.as_strided_copy, aten.as_strided_scatter)
+_PASSING_ON = (operator.getitem, mutation.to_tensor, mutation.to_vtensor, mutation.overwrite)
 
 
 def decompose(graph: Graph, in_progress: frozenset[Any] = frozenset()) -> None:
@@ -57,7 +58,7 @@ def _is_known(node: Node) -> bool:
 
 
 def _data_objection(node: Node, keep_undefined: bool = False) -> str | None:
-    if node.op == "output" or node.target is operator.getitem:
+    if node.op == "output" or node.target in _PASSING_ON:
         return None
     if node.meta.get("needs_strides") or _tells_other_strides(node):
         return "the op depends on strides that a compiled tensor does not have"

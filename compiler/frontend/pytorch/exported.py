@@ -15,15 +15,16 @@ from torch.utils import _pytree as pytree
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, i64
 
 from torchsmelt.dialects.core import convention
+from torchsmelt.dialects.core.convention import ALIAS, STATE, STATE_NAME, UPDATE
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
-from torchsmelt.frontend.pytorch import ambient, graphs, guards
+from torchsmelt.frontend.pytorch import ambient, graphs, guards, mutation
 from torchsmelt.frontend.pytorch.calls import location, op_name
 from torchsmelt.frontend.pytorch.decomposition import decompose, objections
 from torchsmelt.frontend.pytorch.graphs import example
-from torchsmelt.frontend.pytorch.mutation import functionalize
+from torchsmelt.frontend.pytorch.mutation import same_tensor
 from torchsmelt.frontend.pytorch.translation import translate, weight
 from torchsmelt.frontend.pytorch.values import array_of
-from torchsmelt.passes.torch.mutation.aliasing import ALIAS, SAME_TENSOR, STATE, STATE_NAME, UPDATE
+from torchsmelt.passes.manager.pass_manager import PassManager
 from torchsmelt.runtime import nesting
 
 __all__ = ["import_program"]
@@ -61,7 +62,9 @@ def _imported(exported: ExportedProgram, graph: Graph, keep_undefined: bool) -> 
 
     with guards.guarded(graph, exported, arguments):
         ambient.spell_out_autocast(graph)
-        updates, returned = functionalize(graph), []
+        mutation.split_off_writes(graph)
+        mutation.spell_out_views(graph)
+        updates, returned = mutation.make_mutable(graph), []
         for result, spec in zip(graphs.results(graph), signature.output_specs, strict=True):
             if spec.kind in _UPDATES:
                 updates[named[str(spec.target)]] = result
@@ -88,18 +91,17 @@ def _imported(exported: ExportedProgram, graph: Graph, keep_undefined: bool) -> 
     for index, (node, contents) in enumerate(updates.items(), len(visible)):
         argument = IntegerAttr(position[node], i64)
         result_attributes[index] = {UPDATE: argument}
-        aliases = [n for n, result in enumerate(visible) if _is_alias(result, contents)]
+        aliases = [
+            n for n, result in enumerate(visible) if same_tensor(result) is same_tensor(contents)
+        ]
         result_attributes |= {n: {ALIAS: argument} for n in aliases if node not in state}
     description = _nesting(exported, [fixed.get(node, node) for node in arguments], returned)
     attributes = {convention.NESTING: StringAttr(description)} if description else {}
     ranges = exported.range_constraints
-    return translate(graph, ranges, argument_attributes, result_attributes, attributes)
-
-
-def _is_alias(result: Node, contents: Node) -> bool:
-    while result is not contents and op_name(result).removeprefix("torch.") in SAME_TENSOR:
-        result = result.all_input_nodes[0]
-    return result is contents
+    module = translate(graph, ranges, argument_attributes, result_attributes, attributes)
+    if any(node.target is mutation.overwrite for node in graphs.all_nodes(graph)):
+        PassManager("torch-maximize-value-semantics").run(module)
+    return module
 
 
 def _merge_tied_weights(exported: ExportedProgram, named: dict[str, Node]) -> Weights:
@@ -141,9 +143,7 @@ def _hide_weights(graph: Graph, held: Weights, state: Weights) -> None:
         if node not in state:
             with graph.inserting_before(first):
                 constant = graph.create_node("get_attr", node.name)
-            # Only a parameter's version tells of a later write: batch norm's statistics do not.
-            kept = tensor if isinstance(tensor, torch.nn.Parameter) else tensor.detach().clone()
-            constant.meta.update(val=example(node), attribute=kept, key=name)
+            constant.meta.update(val=example(node), attribute=tensor, key=name)
             graphs.replace(node, constant)
 
 

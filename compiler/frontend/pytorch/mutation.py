@@ -1,10 +1,12 @@
-"""Functionalisation of an FX graph, one write at a time.
+"""Spelling out the writes of an FX graph, for `torch-maximize-value-semantics` to remove.
 
-PyTorch's own pass traces the whole model again. Here only each write is traced, together with the
-views that lead to it, and the nodes after it are made to read the new contents.
+The examples tell what the IR could only guess: whether a `reshape` or a `to` gave a view. So each
+tensor that is written becomes a mutable one, on which there are only sure views, reads and
+overwrites. How a write reaches the other views is left to the pass.
 """
 
 import operator
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -13,8 +15,9 @@ from torch.fx import Graph, Node
 from torch.utils import _pytree as pytree
 
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
+from torchsmelt.dialects.torch.views import SAME_TENSOR, SURE_VIEWS, VIEWS
 from torchsmelt.frontend.pytorch import graphs
-from torchsmelt.frontend.pytorch.calls import location, op_name
+from torchsmelt.frontend.pytorch.calls import location, op_name, schema_name
 from torchsmelt.frontend.pytorch.graphs import aten, example, example_tensors, overload
 from torchsmelt.frontend.pytorch.values import type_of
 
@@ -27,19 +30,84 @@ _UPDATES_STATISTICS = {
 """Ops whose schemas do not tell that they write running statistics when this flag is set."""
 
 
-def functionalize(graph: Graph) -> dict[Node, Node]:
-    """Remove every write. Return the final contents of each placeholder that was written."""
+def to_tensor(value: Any) -> None:
+    """The target of a node that stands for `torch.copy.to_tensor`."""
+
+
+def to_vtensor(tensor: Any) -> None:
+    """The target of a node that stands for `torch.copy.to_vtensor`."""
+
+
+def overwrite(tensor: Any, value: Any) -> None:
+    """The target of a node that stands for `torch.overwrite.tensor.contents`."""
+
+
+def split_off_writes(graph: Graph) -> None:
+    """Replace each op that writes by ops that only compute, and an `overwrite` of each target."""
     for body in graphs.subgraphs(graph):
-        body.meta["writes_operands"] = bool(functionalize(body.meta["graph"]))
-    inputs, output = graphs.placeholders(graph), graph.output_node()
-    output.kwargs = {"contents": inputs}  # As readers of the inputs, these follow every write.
+        split_off_writes(body.meta["graph"])
     for node in list(graph.nodes):
         if (op := overload(node)) and torch.Tag.inplace_view in op.tags:
             node.target = _out_of_place(op) or op
         elif written := _written(node):
-            _remove_write(node, written)
-    contents, output.kwargs = pytree.tree_leaves(output.kwargs), {}
-    return {old: new for old, new in zip(inputs, contents, strict=True) if new is not old}
+            _split_off_write(node, written)
+
+
+def overwrites(graph: Graph) -> list[Node]:
+    return list(graph.find_nodes(op="call_function", target=overwrite))
+
+
+def written_memory(graph: Graph) -> list[Node]:
+    """The tensors that are overwritten, with all that share their memory, in order."""
+    return sharing_memory(write.all_input_nodes[0] for write in overwrites(graph))
+
+
+def spell_out_views(graph: Graph) -> None:
+    """Expand each view of written memory that might have been a copy, or that has no inverse."""
+    for body in graphs.subgraphs(graph):
+        spell_out_views(body.meta["graph"])
+    for node in written_memory(graph):
+        name = overload(node) and schema_name(node)
+        is_plain = name in SURE_VIEWS and VIEWS[name].inverse
+        if _is_composite(node) and viewed(node) and not is_plain:
+            graphs.retrace(node)
+
+
+def make_mutable(graph: Graph) -> dict[Node, Node]:
+    """Make written memory mutable. Return the final contents of each placeholder among it."""
+    for body in graphs.subgraphs(graph):
+        body.meta["writes_operands"] = bool(make_mutable(body.meta["graph"]))
+    start = next(node for node in graph.nodes if node.op != "placeholder")
+    final = {}
+    for node in written_memory(graph):
+        tensor = node
+        if not viewed(node):
+            with graph.inserting_before(start if node.op == "placeholder" else node.next):
+                tensor = graphs.call(graph, to_tensor, [node], example(node))
+            node.replace_all_uses_with(tensor, lambda user: user.target is not to_tensor)
+            start = tensor if node.op == "placeholder" else start
+        for user in list(tensor.users):
+            _read_before(user, tensor)
+        if node.op == "placeholder":
+            with graph.inserting_before(graph.output_node()):
+                final[node] = graphs.call(graph, to_vtensor, [tensor], example(node))
+    return final
+
+
+def _read_before(user: Node, tensor: Node) -> None:
+    """Only a view and an overwrite take the tensor itself, and only as their first operand."""
+    kept = user.args[:1] if user.target is overwrite or viewed(user) else ()
+    with user.graph.inserting_before(user):
+        contents = graphs.call(user.graph, to_vtensor, [tensor], example(tensor))
+    user.replace_input_with(tensor, contents)
+    user.args = (*kept, *user.args[len(kept) :])
+
+
+def same_tensor(node: Node) -> Node:
+    """The first node for this very tensor, before any `detach` or read."""
+    while node.target is to_vtensor or (overload(node) and schema_name(node) in SAME_TENSOR):
+        node = node.all_input_nodes[0]
+    return node
 
 
 def viewed(node: Node) -> list[Node]:
@@ -49,13 +117,38 @@ def viewed(node: Node) -> list[Node]:
     return [node.all_input_nodes[position] for position in node.meta["viewed"]]
 
 
+def root_of(node: Node) -> Node:
+    """The tensor that owns the node's memory."""
+    while bases := viewed(node):
+        node = bases[0]
+    return node
+
+
+def sharing_memory(nodes: Iterable[Node], apart_from: Node | None = None) -> list[Node]:
+    """The nodes that are views of the same tensors as `nodes`, but not by way of `apart_from`."""
+    found = set(nodes)
+    pending = list(found)
+    while pending:
+        node = pending.pop()
+        for relative in (*viewed(node), *(user for user in node.users if node in viewed(user))):
+            if relative not in found and relative is not apart_from:
+                found.add(relative)
+                pending.append(relative)
+    return sorted(found)
+
+
+def _is_composite(node: Node) -> bool:
+    key = torch.DispatchKey.CompositeImplicitAutograd
+    return bool(overload(node) and overload(node).has_kernel_for_dispatch_key(key))
+
+
 def _viewed_positions(node: Node) -> list[int]:
     if node.target is operator.getitem:
         return [0] if viewed(node.all_input_nodes[0]) else []
     if not (op := overload(node)) or not example_tensors(node):
         return []
-    if not op.has_kernel_for_dispatch_key(torch.DispatchKey.CompositeImplicitAutograd):
-        return [0] if op.is_view else []
+    if schema_name(node) in SURE_VIEWS or not _is_composite(node):
+        return [0] if op.is_view or schema_name(node) in SURE_VIEWS else []
     # Whether `reshape`, `to` or `dropout` copies depends on its arguments, so try it.
     with graphs.on_examples(node.all_input_nodes):
         shared = _storages(graphs.evaluate(node, example))
@@ -92,47 +185,30 @@ def _written(node: Node) -> list[Node]:
     return [leaf for leaf in pytree.tree_leaves([arguments[name] for name in names]) if leaf]
 
 
-def _remove_write(write: Node, written: list[Node]) -> None:
-    sharing = _sharing_memory(written, before=write)
-    bases = [node for node in sharing if not viewed(node)]
-    if bases == written and _is_plain_pointwise(write):
-        write.target = _out_of_place(write.target)
-        contents = [write]
+def _split_off_write(write: Node, written: list[Node]) -> None:
+    graph, schema = write.graph, overload(write)._schema
+    if _is_plain_pointwise(write):
+        with graph.inserting_before(write):
+            result = graph.node_copy(write)
+        result.target, contents = _out_of_place(write.target), [result]
     else:
-        try:
-            contents = _trace_write(write, written, sharing, bases)
-        except RuntimeError as error:
-            cause = str(error).strip().partition("\n")[0]
-            message = f"{op_name(write)}: PyTorch cannot express this write without mutation"
-            raise CompileError(Diagnostic(message, location(write), [cause])) from error
-    current = dict(zip(bases, contents, strict=True))
-    for base, new in current.items():
-        if new is not base:
-            # Later writes must find the same views and strides as they did in eager.
-            is_resized = type_of(example(new)) != type_of(example(base))
-            new.meta.update(viewed=[], val=example(new if is_resized else base))
-
-    def refreshed(node: Node) -> Node:
-        if node in sharing and node not in current:
-            current[node] = write.graph.node_copy(node, refreshed)
-        return current.get(node, node)
-
-    for reader in sorted({reader for node in sharing for reader in node.users if reader > write}):
-        with write.graph.inserting_before(reader):
-            graphs.rewire(reader, refreshed)
-
-
-def _sharing_memory(nodes: list[Node], before: Node) -> dict[Node, None]:
-    """The nodes, so far, that are views of the same tensors as `nodes`, in order."""
-    found, pending = set(nodes), list(nodes)
-    while pending:
-        node = pending.pop()
-        views = (user for user in node.users if user < before and node in viewed(user))
-        for relative in (*viewed(node), *views):
-            if relative not in found:
-                found.add(relative)
-                pending.append(relative)
-    return dict.fromkeys(sorted(found))
+        contents, result = _trace_write(write, written)
+    tensors = []
+    for tensor, new in zip(written, contents, strict=True):
+        is_out = any(argument.is_out for argument in schema.arguments)
+        if is_out and type_of(example(new)) != type_of(example(tensor)):
+            if tensor.op == "placeholder":
+                message = f"{op_name(write)}: an argument or a buffer cannot be resized"
+                raise CompileError(Diagnostic(message, location(write)))
+            tensor = new  # Resizing has given it other memory.
+        else:
+            with graph.inserting_before(write):
+                node = graphs.call(graph, overwrite, [tensor, new], None)
+            node.meta["stack_trace"] = write.meta.get("stack_trace")
+        tensors.append(tensor)
+    if [returned.is_write for returned in schema.returns] == [True] * len(written):
+        result = tensors[0] if len(written) == 1 else tensors
+    graphs.replace(write, result)
 
 
 def _is_plain_pointwise(write: Node) -> bool:
@@ -143,24 +219,17 @@ def _is_plain_pointwise(write: Node) -> bool:
     return bool(twin(*example(write.args), **example(write.kwargs)).dtype == example(write).dtype)
 
 
-def _trace_write(
-    write: Node, written: list[Node], sharing: dict[Node, None], bases: list[Node]
-) -> list[Node]:
-    """Replace `write` by ops that compute the new contents of `bases`, and return those."""
-    steps = {write}
-    for node in reversed(sharing):
-        if node not in bases and not steps.isdisjoint(node.users):
-            steps.add(node)
-    reads = (read for step in sorted(steps) for read in step.all_input_nodes if read not in steps)
-    operands = list(dict.fromkeys((*bases, *reads)))
+def _trace_write(write: Node, written: list[Node]) -> Any:
+    """Add the ops that compute the new contents of `written`. Return those, and the result."""
 
     def run(values: dict[Node, Any]) -> Any:
-        for step in sorted(steps):
-            values[step] = graphs.evaluate(step, values.__getitem__)
-        return [values[base] for base in bases], values[write]
+        result = graphs.evaluate(write, values.__getitem__)
+        return [values[tensor] for tensor in written], result
 
-    contents, result = graphs.inline(graphs.trace(run, operands), operands, before=write)
-    if [returned.is_write for returned in overload(write)._schema.returns] == [True] * len(written):
-        result = written[0] if len(written) == 1 else written
-    graphs.replace(write, result)
-    return list(contents)
+    operands = write.all_input_nodes
+    try:
+        return graphs.inline(graphs.trace(run, operands), operands, before=write)
+    except RuntimeError as error:
+        cause = str(error).strip().partition("\n")[0]
+        message = f"{op_name(write)}: PyTorch cannot express this write without mutation"
+        raise CompileError(Diagnostic(message, location(write), [cause])) from error

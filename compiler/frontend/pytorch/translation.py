@@ -1,8 +1,8 @@
-"""From an FX graph without mutation to a function of the torch dialect."""
+"""From an FX graph to a function of the torch dialect."""
 
 import operator
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from types import MappingProxyType
 from typing import Any
 
@@ -36,7 +36,8 @@ from torchsmelt.dialects.torch import (
     symbolic_int,
     types,
 )
-from torchsmelt.frontend.pytorch import graphs
+from torchsmelt.dialects.torch.views import ADDRESSING, ROW_MAJOR, STRIDE_QUERIES
+from torchsmelt.frontend.pytorch import graphs, mutation
 from torchsmelt.frontend.pytorch.arithmetic import NUMBER_OPS, SAME
 from torchsmelt.frontend.pytorch.calls import is_number, location, scalar_overload, schema_name
 from torchsmelt.frontend.pytorch.graphs import aten, example, overload
@@ -113,6 +114,12 @@ def _by_position(attributes: Attributes, count: int) -> ArrayAttr[DictionaryAttr
     return ArrayAttr(entries) if attributes else None
 
 
+def _mutable(kind: Attribute) -> Attribute:
+    if isinstance(kind, types.TensorType):
+        return types.NonValueTensorType(kind.shape, kind.dtype)
+    return types.ListType(_mutable(ANY_TENSOR))
+
+
 class _Body:
     """Appends the ops for FX nodes to one block."""
 
@@ -145,9 +152,11 @@ class _Body:
         kinds = [ANY_TENSOR if value is None else type_of(value) for value in examples]
         if op.overloadpacket in _UNTYPED_EXTRAS:
             kinds[1:] = [ANY_TENSOR] * (count - 1)
-        results = self.emit(schema_name(node), operands, kinds)
+        is_view = bool(operands) and isinstance(operands[0].type, types.NonValueTensorType)
+        typed = partial(map, _mutable) if is_view else iter
+        results = self.emit(schema_name(node), operands, [*typed(kinds)])
         if count == 1 and isinstance(returned, list | tuple):
-            return self.emit("prim.ListUnpack", results, [type_of(value) for value in returned])
+            return self.emit("prim.ListUnpack", results, [*typed(map(type_of, returned))])
         return results[0] if count == 1 else results
 
     def add(self, op: Operation) -> Sequence[SSAValue]:
@@ -157,7 +166,10 @@ class _Body:
     def emit(
         self, name: str, operands: Sequence[SSAValue], kinds: Sequence[Attribute], **parts: Any
     ) -> Sequence[SSAValue]:
-        return self.add(build(name, operands, kinds, self.location, **parts))
+        op = build(name, operands, kinds, self.location, **parts)
+        if name in ADDRESSING or name in STRIDE_QUERIES:
+            op.attributes[ROW_MAJOR] = UnitAttr()
+        return self.add(op)
 
     def value(self, argument: Any) -> SSAValue:
         """The value of a node or of a constant."""
@@ -273,6 +285,19 @@ class _Body:
     def getitem(self, node: Node, sequence: Node, index: int) -> Any:
         return self.values[sequence][index]
 
+    def to_tensor(self, node: Node, value: Node) -> SSAValue:
+        kind = type_of(example(node))
+        return self.emit("copy.to_tensor", [self.cast(self.value(value), kind)], [_mutable(kind)])[
+            0
+        ]
+
+    def to_vtensor(self, node: Node, tensor: Node) -> SSAValue:
+        return self.emit("copy.to_vtensor", [self.value(tensor)], [type_of(example(node))])[0]
+
+    def overwrite(self, node: Node, tensor: Node, value: Node) -> None:
+        contents = self.cast(self.value(value), type_of(example(tensor)))
+        self.emit("overwrite.tensor.contents", [contents, self.value(tensor)], [])
+
     def assertion(self, node: Node, holds: Any, message: str = "an assertion failed") -> None:
         properties = {"message": StringAttr(message)}
         self.emit("runtime.assert", [self.truth(self.value(holds))], [], properties=properties)
@@ -317,6 +342,9 @@ class _Body:
 
 _SPECIAL: dict[Any, Any] = {
     operator.getitem: _Body.getitem,
+    mutation.to_tensor: _Body.to_tensor,
+    mutation.to_vtensor: _Body.to_vtensor,
+    mutation.overwrite: _Body.overwrite,
     aten._assert_scalar.default: _Body.assertion,
     aten._assert_async.default: _Body.assertion,
     aten._assert_async.msg: _Body.assertion,

@@ -14,6 +14,7 @@ from xdsl.rewriter import InsertPoint
 
 from torchsmelt.dialects import loop, memory
 from torchsmelt.dialects.core import convention, sizes
+from torchsmelt.dialects.core.convention import ALIAS, FRESH, UPDATE
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import scalar_type
 from torchsmelt.dialects.core.sizes import Truth
@@ -40,7 +41,6 @@ from torchsmelt.passes.kernel.building.layout import store
 from torchsmelt.passes.manager.plugin import plugin_of
 from torchsmelt.passes.memory import host
 from torchsmelt.passes.memory.accesses import root_of
-from torchsmelt.passes.torch.mutation.aliasing import ALIAS, FRESH, UPDATE
 from torchsmelt.passes.torch.refinement.analysis import Analysis
 
 

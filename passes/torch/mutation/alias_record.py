@@ -10,20 +10,15 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument
 from xdsl.passes import ModulePass
 
+from torchsmelt.dialects.core.convention import ALIAS, FRESH, STATE, UPDATE
 from torchsmelt.dialects.torch.types import TensorType
+from torchsmelt.dialects.torch.views import same_tensor_origin
 from torchsmelt.passes.general.functions import (
     argument_attributes,
     entry_points,
     result_attributes,
     return_of,
     update_signature,
-)
-from torchsmelt.passes.torch.mutation.aliasing import (
-    ALIAS,
-    FRESH,
-    STATE,
-    UPDATE,
-    same_tensor_origin,
 )
 
 

@@ -1,4 +1,4 @@
-"""Which results of an op share memory with its first operand, as in eager PyTorch."""
+"""Whether an op shares memory with its operands or writes to them, as in eager PyTorch."""
 
 from __future__ import annotations
 
@@ -13,74 +13,16 @@ from torchsmelt.dialects.torch.types import (
     TensorType,
     ValueTensorType,
 )
+from torchsmelt.dialects.torch.views import MAYBE_SAME_TENSOR, SURE_VIEWS, VIEWS, Shares
 from torchsmelt.passes.general.builder import Builder, producer
 from torchsmelt.passes.general.effects import holds_mutable_tensor
 
-ALIAS = "smelt.alias"
-"""On a result: the caller gets back the argument with this index."""
-
-FRESH = "smelt.fresh"
-"""On a result: it has memory of its own, although folding has made it an argument."""
-
-UPDATE = "smelt.update"
-"""On a trailing result: it is hidden, and is the new contents of the argument with this index."""
-
-STATE, STATE_NAME = "smelt.state", "smelt.name"
-"""On a trailing argument: it is hidden, and lives from call to call. Its first value and name."""
-
-CASTS = ("tensor_static_info_cast", "derefine", "prim.unchecked_cast")
-
-SAME_TENSOR = frozenset(
-    {"tensor_static_info_cast", "aten.alias", "aten.detach", "aten.lift_fresh", "prims.view_of"}
-    | {"aten.cpu", "aten.cuda", "aten.positive", "prim.data"}
-)
-"""Ops that give their operand's memory, seen in the same way."""
-
-REGROUPINGS = frozenset(
-    f"aten.{name}"
-    for name in (
-        *("view", "view_as", "_unsafe_view", "unflatten.int", "unsqueeze"),
-        *("squeeze", "squeeze.dim", "squeeze.dims"),
-    )
-)
-"""Views that keep every element, and their order."""
-
-STRICT_VIEWS = REGROUPINGS | {
-    f"aten.{name}"
-    for name in (
-        *("t", "transpose.int", "swapaxes", "swapdims", "mT", "numpy_T", "permute"),
-        *("movedim.int", "movedim.intlist", "moveaxis.int", "moveaxis.intlist"),
-        *("slice.Tensor", "narrow", "select.int", "diagonal", "unfold", "as_strided"),
-        *("expand", "expand_as", "broadcast_to", "view.dtype"),
-        *("split", "split.Tensor", "split.sizes", "split_with_sizes", "chunk", "unbind.int"),
-        *("tensor_split.sections", "tensor_split.indices"),
-    )
-}
-"""Ops that always give a new view, or a list of them."""
-
-RESHAPES = frozenset(
-    f"aten.{name}"
-    for name in ("reshape", "reshape_as", "flatten.using_ints", "ravel", "contiguous")
-)
-"""Regroupings that copy if their operand's strides call for it."""
-
-CONVERSIONS = frozenset(
-    {f"aten.to.{form}" for form in ("dtype", "dtype_layout", "device", "other")}
-    | {f"aten.to.prim_{form}" for form in ("Device", "dtype", "other")}
-    | {"aten.type_as", "prims.convert_element_type"}
-)
-"""Ops that give their operand itself if it already has the dtype."""
-
-DROPOUTS = frozenset(f"aten.{kind}dropout" for kind in ("", "feature_", "alpha_", "feature_alpha_"))
-"""Ops that give their operand itself unless they are training."""
-
 # PyTorch's schemas do not admit that these may give an operand's memory.
-_UNDECLARED = (SAME_TENSOR | CONVERSIONS | DROPOUTS) | {
+_UNDECLARED = VIEWS.keys() | {
     f"aten.{name}"
     for name in (
-        *("_unsafe_view", "as_tensor", "atleast_1d", "atleast_2d", "atleast_3d"),
+        *("as_tensor", "atleast_1d", "atleast_2d", "atleast_3d"),
         *("broadcast_tensors", "meshgrid", "meshgrid.indexing", "sum_to_size"),
-        *("unsafe_chunk", "unsafe_split.Tensor", "unsafe_split_with_sizes"),
     )
 }
 _NORMS = ("aten.batch_norm", "aten.native_batch_norm", "aten.instance_norm")
@@ -117,16 +59,16 @@ def is_never_written(tensor: SSAValue) -> bool:
 def is_plain_view(op: Operation) -> bool:
     """Whether the op shares its first operand's memory, whatever that operand's strides."""
     name = op_name(op)
-    if name in CONVERSIONS or name in DROPOUTS:
+    if name in MAYBE_SAME_TENSOR:
         return sharing_of_conversion(op) is Sharing.ALWAYS
-    return name in STRICT_VIEWS or name in SAME_TENSOR
+    return name in SURE_VIEWS
 
 
 def sharing_of_conversion(op: Operation) -> Sharing:
-    """Whether one of `CONVERSIONS` or `DROPOUTS` gives its operand itself."""
+    """Whether one of `MAYBE_SAME_TENSOR` gives its operand itself."""
     operands = named_operands(op)
     given = {name: constant_value(value) for name, value in operands.items()}
-    if op_name(op) in DROPOUTS:
+    if VIEWS[op_name(op)].shares is Shares.UNLESS_TRAINING:
         if given["train"] is False or given["p"] == 0:
             return Sharing.ALWAYS
         return Sharing.MAYBE if NOT_CONSTANT in (given["train"], given["p"]) else Sharing.NEVER
@@ -139,29 +81,6 @@ def sharing_of_conversion(op: Operation) -> Sharing:
         return Sharing.NEVER
     is_plain = given.get("copy", False) is False and given.get("memory_format") in (None, 1)
     return Sharing.ALWAYS if is_plain and (is_known or code is None) else Sharing.MAYBE
-
-
-def same_tensor_origin(value: SSAValue) -> SSAValue:
-    """The first name of the tensor, before any casts, `detach` and in-place ops."""
-    while isinstance(value, OpResult) and (source := _same_tensor(value)):
-        value = source
-    return value
-
-
-def _same_tensor(result: OpResult) -> SSAValue | None:
-    op, name = result.op, op_name(result.op)
-    if name in SAME_TENSOR or name in CASTS:
-        return op.operands[0]
-    if name in ("prim.TupleIndex", "prim.TupleUnpack"):
-        index = constant_value(op.operands[1]) if name == "prim.TupleIndex" else result.index
-        built = producer(op.operands[0], "prim.TupleConstruct")
-        return dict[object, SSAValue](enumerate(built.operands)).get(index) if built else None
-    schema = schema_of(op)
-    if schema and result.index < len(schema.results) and schema.results[result.index].is_written:
-        for argument, operand in zip(schema.arguments, op.operands, strict=False):
-            if argument.alias == schema.results[result.index].alias:
-                return operand
-    return None
 
 
 def written_statistics(op: Operation) -> list[int]:

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from torchsmelt.dialects.core.scalars import Array
-from torchsmelt.passes.torch.mutation.aliasing import (
-    CONVERSIONS,
-    DROPOUTS,
+from torchsmelt.dialects.torch.views import (
+    MAYBE_SAME_TENSOR,
     RESHAPES,
     SAME_TENSOR,
-    STRICT_VIEWS,
+    SURE_VIEWS,
+    VIEWS,
+    Shares,
 )
 
 Evaluate = Callable[[Sequence[Any]], Any]
@@ -28,12 +29,13 @@ def as_eager_gives(name: str, operands: Sequence[Any], evaluate: Evaluate, copie
     result, source = evaluate(operands), operands[0] if operands else None
     if not isinstance(source, np.ndarray) or copies:
         return copied(result)
-    if name in SAME_TENSOR or (name in CONVERSIONS | DROPOUTS and result is source):
+    if name in SAME_TENSOR or (name in MAYBE_SAME_TENSOR and result is source):
         return source
     if name == "aten.view.dtype":
         return source.view(result.dtype)
-    must_be_dense = name in ("aten.contiguous", "aten.ravel")
-    if name in STRICT_VIEWS | RESHAPES and (source.flags.c_contiguous or not must_be_dense):
+    if name in SURE_VIEWS | RESHAPES and (
+        source.flags.c_contiguous or VIEWS[name].shares is not Shares.IF_CONTIGUOUS
+    ):
         offsets = evaluate([_byte_offsets(source), *operands[1:]])
         if isinstance(result, tuple):
             return tuple(_view(source, *pair) for pair in zip(offsets, result, strict=True))

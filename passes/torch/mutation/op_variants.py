@@ -32,6 +32,7 @@ from torchsmelt.dialects.torch.types import (
     TensorType,
     ValueTensorType,
 )
+from torchsmelt.dialects.torch.views import SAME_TENSOR, SURE_VIEWS
 from torchsmelt.passes.general.builder import (
     Builder,
     can_cast,
@@ -44,8 +45,6 @@ from torchsmelt.passes.general.builder import (
 from torchsmelt.passes.general.effects import holds_mutable_tensor, is_frozen
 from torchsmelt.passes.manager.plugin import plugin_of
 from torchsmelt.passes.torch.mutation.aliasing import (
-    SAME_TENSOR,
-    STRICT_VIEWS,
     has_value_semantics,
     known_type,
     new_tensor,
@@ -214,7 +213,9 @@ def _rebind(op: Operation, view: Schema) -> None:
 
 def _renames_nothing(op: Operation) -> bool:
     """Whether the op's results are not the very Python objects that it was given."""
-    return op_name(op) in STRICT_VIEWS or op_name(op).startswith(("copy.", "overwrite."))
+    return op_name(op) in SURE_VIEWS - SAME_TENSOR or op_name(op).startswith(
+        ("copy.", "overwrite.")
+    )
 
 
 def _reduce_training_norm(op: Operation) -> None:

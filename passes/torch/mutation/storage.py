@@ -11,14 +11,15 @@ from xdsl.ir import Block, Operation, SSAValue
 from torchsmelt.dialects.diagnostics import Diagnostic, diagnostic_at
 from torchsmelt.dialects.torch import op_name, schema_of
 from torchsmelt.dialects.torch.types import ContainerType, ListType, TensorType
+from torchsmelt.dialects.torch.views import (
+    MAYBE_SAME_TENSOR,
+    RESHAPES,
+    ROW_MAJOR,
+    SURE_VIEWS,
+)
 from torchsmelt.passes.general.builder import terminator
 from torchsmelt.passes.general.effects import holds_mutable_tensor, is_frozen
 from torchsmelt.passes.torch.mutation.aliasing import (
-    CONVERSIONS,
-    DROPOUTS,
-    RESHAPES,
-    SAME_TENSOR,
-    STRICT_VIEWS,
     Sharing,
     has_value_semantics,
     sharing_of_conversion,
@@ -151,7 +152,7 @@ class StorageAnalysis:
         name = op_name(op)
         if name in _COPYING or name in self._pure_names or has_value_semantics(op):
             return Sharing.NEVER
-        if name in CONVERSIONS or name in DROPOUTS:
+        if name in MAYBE_SAME_TENSOR:
             return sharing_of_conversion(op)
         if name in _ELEMENT_READS:
             return Sharing.ALWAYS if op.operands[0] in self.parents else Sharing.MAYBE
@@ -161,9 +162,9 @@ class StorageAnalysis:
             return Sharing.MAYBE
         if name in RESHAPES:
             return self._strides.sharing(op)
-        if name == "aten.as_strided" and not self._strides.is_contiguous(op.operands[0]):
-            return Sharing.MAYBE
-        return Sharing.ALWAYS if name in STRICT_VIEWS or name in SAME_TENSOR else Sharing.MAYBE
+        if name == "aten.as_strided" and ROW_MAJOR not in op.attributes:
+            return Sharing.ALWAYS if self._strides.is_contiguous(op.operands[0]) else Sharing.MAYBE
+        return Sharing.ALWAYS if name in SURE_VIEWS else Sharing.MAYBE
 
     def _visit_control(self, op: Operation) -> None:
         scope = _Scope(op, self._time)

@@ -9,16 +9,16 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from torchsmelt.dialects.torch import NOT_CONSTANT, constant_value, op_name
 from torchsmelt.dialects.torch.types import ContainerType, TensorType
-from torchsmelt.passes.general.builder import producer
-from torchsmelt.passes.torch.mutation.aliasing import (
-    REGROUPINGS,
+from torchsmelt.dialects.torch.views import (
     RESHAPES,
     SAME_TENSOR,
-    STRICT_VIEWS,
-    Sharing,
-    known_type,
-    named_operands,
+    SURE_VIEWS,
+    VIEWS,
+    Restrides,
+    Shares,
 )
+from torchsmelt.passes.general.builder import producer
+from torchsmelt.passes.torch.mutation.aliasing import Sharing, known_type, named_operands
 
 _MAX_SIMULATED_ELEMENTS = 2**26
 _CONTIGUOUS_FORMAT, _PRESERVE_FORMAT = 0, 1
@@ -50,7 +50,7 @@ class Strides:
         source = self._simulate(reshape.operands[0])
         if source is None:
             return Sharing.MAYBE
-        if op_name(reshape) in ("aten.contiguous", "aten.ravel"):
+        if VIEWS[op_name(reshape)].shares is Shares.IF_CONTIGUOUS:
             return Sharing.ALWAYS if source.flags.c_contiguous else Sharing.NEVER
         result = _apply(reshape, source)
         if result is None:
@@ -63,7 +63,10 @@ class Strides:
             return True
         if wanted not in (None, _PRESERVE_FORMAT) or any(part in name for part in _MAYBE_STRIDED):
             return False
-        if name in STRICT_VIEWS and name not in REGROUPINGS:
+        if (
+            name in SURE_VIEWS - SAME_TENSOR
+            and VIEWS[name].restrides is not Restrides.BY_REGROUPING
+        ):
             return False
         return all(
             operand in self._contiguous
@@ -79,7 +82,7 @@ class Strides:
         while not self.is_contiguous(tensor):
             if not isinstance(tensor, OpResult):
                 return None
-            if op_name(tensor.op) in STRICT_VIEWS | RESHAPES:
+            if op_name(tensor.op) in (SURE_VIEWS - SAME_TENSOR) | RESHAPES:
                 views.append(tensor.op)
             elif op_name(tensor.op) not in SAME_TENSOR:
                 return None

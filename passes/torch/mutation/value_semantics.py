@@ -13,6 +13,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from torchsmelt.dialects.core.convention import STATE, UPDATE
 from torchsmelt.dialects.diagnostics import Diagnostic
 from torchsmelt.dialects.torch import TensorLiteral, op_name
 from torchsmelt.dialects.torch.types import TensorType
@@ -34,7 +35,7 @@ from torchsmelt.passes.general.functions import (
     update_signature,
 )
 from torchsmelt.passes.manager.plugin import plugin_of
-from torchsmelt.passes.torch.mutation.aliasing import STATE, UPDATE, new_tensor, value_type
+from torchsmelt.passes.torch.mutation.aliasing import new_tensor, value_type
 from torchsmelt.passes.torch.mutation.storage import StorageAnalysis
 from torchsmelt.passes.torch.mutation.write_back import view_again, write_through
 

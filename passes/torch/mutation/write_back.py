@@ -1,72 +1,23 @@
-"""The inverse of each view: the new contents of a tensor, given those of a view of it."""
+"""Writing through views: the new contents of a tensor, given those of a view of it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias, cast
+from collections.abc import Sequence
+from typing import cast
 
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.torch import constant_value, op_name
-from torchsmelt.dialects.torch.types import INT, ListType, OptionalType, ValueTensorType
+from torchsmelt.dialects.torch.types import INT, ListType, OptionalType, TensorType, ValueTensorType
+from torchsmelt.dialects.torch.views import VIEWS
 from torchsmelt.passes.general.builder import Builder, producer
-from torchsmelt.passes.torch.mutation.aliasing import (
-    CONVERSIONS,
-    DROPOUTS,
-    REGROUPINGS,
-    RESHAPES,
-    SAME_TENSOR,
-)
-
-_Inverse: TypeAlias = Callable[[Builder, Operation, SSAValue, SSAValue], SSAValue]
-_IDENTITIES = SAME_TENSOR | CONVERSIONS | DROPOUTS
-
-
-def _scatter(name: str) -> _Inverse:
-    return lambda builder, view, base, new: builder.emit(
-        name, base, new, *view.operands[1:], to=base.type
-    )
-
-
-def _repeat(builder: Builder, view: Operation, base: SSAValue, new: SSAValue) -> SSAValue:
-    return builder.emit(op_name(view), new, *view.operands[1:], to=base.type)
-
-
-def _keep(builder: Builder, view: Operation, base: SSAValue, new: SSAValue) -> SSAValue:
-    return builder.value(new, base.type)
-
-
-def _regroup(builder: Builder, view: Operation, base: SSAValue, new: SSAValue) -> SSAValue:
-    return _shaped_like(builder, new, base, base.type)
-
-
-def _unpermute(builder: Builder, view: Operation, base: SSAValue, new: SSAValue) -> SSAValue:
-    order = cast(list[int], _constant_order(view))
-    return builder.emit("aten.permute", new, [*map(order.index, sorted(order))], to=base.type)
-
-
-def _reinterpret(builder: Builder, view: Operation, base: SSAValue, new: SSAValue) -> SSAValue:
-    return builder.emit(op_name(view), new, builder.emit("prim.dtype", base, to=INT), to=base.type)
-
-
-_INVERSES: dict[str, _Inverse] = {
-    "aten.slice.Tensor": _scatter("aten.slice_scatter"),
-    "aten.select.int": _scatter("aten.select_scatter"),
-    "aten.diagonal": _scatter("aten.diagonal_scatter"),
-    "aten.permute": _unpermute,
-    "aten.view.dtype": _reinterpret,
-    **dict.fromkeys(
-        ("aten.t", "aten.transpose.int", "aten.swapaxes", "aten.swapdims", "aten.mT"), _repeat
-    ),
-    **dict.fromkeys(REGROUPINGS | RESHAPES, _regroup),
-    **dict.fromkeys(_IDENTITIES, _keep),
-}
+from torchsmelt.passes.torch.mutation.aliasing import known_type, named_operands
 
 
 def can_write_through(views: Sequence[SSAValue]) -> bool:
     """`views` is a chain in which each is a view of the one before."""
-    return all(op_name(_op(view)) != "aten.view.dtype" for view in views[_invertible(views) :])
+    return all(map(_keeps_width, views[_invertible(views) :]))
 
 
 def write_through(
@@ -74,14 +25,20 @@ def write_through(
 ) -> list[SSAValue]:
     """Write `new` to the last of `views`, where `bases` holds the contents of what each views.
 
-    Gives the new contents of the root, and of as many views from the first on as are known.
+    Gives the new contents of the root, and of the first views, as long as they are all of it. A
+    part is better taken from the root again, so that it needs no memory of its own.
     """
     count = _invertible(views)
     if count < len(views):
         new = _scatter_by_position(builder, views[count:], bases[count], new)
     contents = [new]
-    for view, base in reversed(list(zip(views[:count], bases, strict=False))):
-        contents.append(_INVERSES[op_name(_op(view))](builder, _op(view), base, contents[-1]))
+    for n in reversed(range(count)):
+        if isinstance(views[n].type, ListType):
+            new = _put_back(builder, _op(views[n]), cast(OpResult, views[n + 1]), bases[n], new)
+        elif not isinstance(bases[n].type, ListType):
+            new = _undo(builder, _op(views[n]), bases[n], new)
+        is_part = (_inverse(views[n]) or "").endswith("_scatter")
+        contents = [new] if is_part else [*contents, new]
     return contents[::-1]
 
 
@@ -91,14 +48,60 @@ def view_again(
     """The same view of another tensor. `kinds` are the types of its op's results."""
     op = _op(view)
     results = builder.build(op_name(op), [base, *op.operands[1:]], kinds)
+    _op(results[0]).attributes.update(op.attributes)
     return results[cast(OpResult, view).index]
+
+
+def positions_in(builder: Builder, base: SSAValue, views: Sequence[SSAValue]) -> SSAValue:
+    """For each element of the last view, its place among the elements of `base`."""
+    count = builder.emit("aten.numel", base, to=INT)
+    indices = ValueTensorType((None,), DType.int64)
+    positions = builder.emit("aten.arange", count, DType.int64.code, None, None, None, to=indices)
+    positions = _shaped_like(builder, positions, base, _of_indices(base.type))
+    for view in views:
+        if _inverse(view) not in ("aten.alias", "aten.view.dtype"):
+            kinds = [_of_indices(kind) for kind in _op(view).result_types]
+            positions = view_again(builder, view, positions, kinds)
+    return positions
+
+
+def _undo(builder: Builder, view: Operation, base: SSAValue, new: SSAValue) -> SSAValue:
+    match inverse := cast(str, VIEWS[op_name(view)].inverse):
+        case "aten.alias":
+            return builder.value(new, base.type)
+        case "aten.view":
+            return _shaped_like(builder, new, base, base.type)
+        case "aten.view.dtype":
+            return _reinterpreted(builder, new, base, base.type)
+        case "aten.permute":
+            order = cast(list[int], _constant_order(view))
+            return builder.emit(inverse, new, [*map(order.index, sorted(order))], to=base.type)
+    whole = [base] if inverse.endswith("_scatter") else []
+    return builder.emit(inverse, *whole, new, *view.operands[1:], to=base.type)
+
+
+def _put_back(
+    builder: Builder, split: Operation, piece: OpResult, base: SSAValue, new: SSAValue
+) -> SSAValue:
+    """Undo an op such as `chunk` for one piece of its unpacked list."""
+    inverse, dim = cast(str, VIEWS[op_name(split)].inverse), named_operands(split)["dim"]
+    if inverse == "aten.select_scatter":
+        return builder.emit(inverse, base, new, dim, piece.index, to=base.type)
+    start = end = builder.value(0)
+    for each in piece.op.results[: piece.index + 1]:
+        size = builder.emit("aten.size.int", each, dim, to=INT)
+        start, end = end, builder.emit("aten.add.int", end, size, to=INT)
+    return builder.emit(inverse, base, new, dim, start, end, 1, to=base.type)
 
 
 def _invertible(views: Sequence[SSAValue]) -> int:
     """How many of the views, from the first on, have an inverse of their own."""
-    for count, view in enumerate(map(_op, views)):
-        name = op_name(view)
-        if name not in _INVERSES or (name == "aten.permute" and _constant_order(view) is None):
+    for count, view in enumerate(views):
+        if isinstance(view.type, ListType) and not producer(views[count + 1], "prim.ListUnpack"):
+            return count
+        if not (_inverse(view) or producer(view, "prim.ListUnpack")):
+            return count
+        if _inverse(view) == "aten.permute" and _constant_order(_op(view)) is None:
             return count
     return len(views)
 
@@ -107,18 +110,29 @@ def _scatter_by_position(
     builder: Builder, views: Sequence[SSAValue], base: SSAValue, new: SSAValue
 ) -> SSAValue:
     """Undo any views at all, by taking them of a tensor whose elements are their own positions."""
-    indices = ValueTensorType(None, DType.int64)
-    count = builder.emit("aten.numel", base, to=INT)
-    positions = builder.emit("aten.arange", count, DType.int64.code, None, None, None, to=indices)
-    positions = _shaped_like(builder, positions, base, indices)
-    for view in views:
-        if op_name(_op(view)) not in _IDENTITIES:
-            kind = ListType(indices) if isinstance(view.type, ListType) else indices
-            positions = view_again(builder, view, positions, [kind] * len(_op(view).results))
+    if any(_inverse(view) == "aten.view.dtype" for view in views):
+        kind = ValueTensorType(known_type(new).shape, known_type(base).dtype)
+        new = _reinterpreted(builder, new, base, kind)
+    positions = positions_in(builder, base, views)
     where = builder.value([positions], ListType(OptionalType(ValueTensorType())))
-    flat = builder.emit("aten.view", base, [count], to=ValueTensorType())
+    flat = builder.emit(
+        "aten.view", base, [-1], to=ValueTensorType((None,), known_type(base).dtype)
+    )
     flat = builder.emit("aten.index_put", flat, where, new, False, to=flat.type)
     return _shaped_like(builder, flat, base, base.type)
+
+
+def _keeps_width(view: SSAValue) -> bool:
+    if _inverse(view) != "aten.view.dtype":
+        return True
+    old, new = known_type(_op(view).operands[0]).dtype, known_type(view).dtype
+    return bool(old and new and old.itemsize == new.itemsize)
+
+
+def _reinterpreted(builder: Builder, tensor: SSAValue, model: SSAValue, to: Attribute) -> SSAValue:
+    dtype = known_type(model).dtype
+    code = dtype.code if dtype else builder.emit("prim.dtype", model, to=INT)
+    return builder.emit("aten.view.dtype", tensor, code, to=to)
 
 
 def _shaped_like(builder: Builder, tensor: SSAValue, model: SSAValue, kind: Attribute) -> SSAValue:
@@ -126,11 +140,22 @@ def _shaped_like(builder: Builder, tensor: SSAValue, model: SSAValue, kind: Attr
     return builder.emit("aten.view", tensor, shape, to=kind)
 
 
+def _of_indices(kind: Attribute) -> Attribute:
+    if isinstance(kind, TensorType):
+        return ValueTensorType(kind.shape, DType.int64)
+    return ListType(ValueTensorType())
+
+
 def _constant_order(permute: Operation) -> list[int] | None:
     made = producer(permute.operands[1], "prim.ListConstruct")
     dims = [constant_value(dim) for dim in made.operands] if made else [None]
     order = [dim % len(dims) for dim in dims if isinstance(dim, int)]
     return order if len(order) == len(dims) else None
+
+
+def _inverse(view: SSAValue) -> str | None:
+    row = VIEWS.get(op_name(_op(view)))
+    return row and row.inverse
 
 
 def _op(view: SSAValue) -> Operation:

@@ -11,9 +11,10 @@ from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.torch import op_name
 from torchsmelt.dialects.torch.types import NONE, NonValueTensorType, is_subtype
+from torchsmelt.dialects.torch.views import CASTS
 from torchsmelt.passes.general.builder import Builder, producer
 from torchsmelt.passes.general.functions import entry_points, return_of, update_signature
-from torchsmelt.passes.torch.mutation.aliasing import CASTS, read_tensor
+from torchsmelt.passes.torch.mutation.aliasing import read_tensor
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from xdsl.ir import Operation, SSAValue
 
 from torchsmelt.dialects.torch import op_name, schema_of
 from torchsmelt.dialects.torch.types import NONE, is_subtype
+from torchsmelt.dialects.torch.views import CASTS
 from torchsmelt.passes.general.builder import producer
 from torchsmelt.passes.general.rewriter import Rewrite, Rewriter
-from torchsmelt.passes.torch.mutation.aliasing import CASTS
 
 
 def simplify_cast(op: Operation, rewriter: Rewriter) -> Sequence[SSAValue] | None:

@@ -9,10 +9,11 @@ from xdsl.ir import Operation, SSAValue
 
 from torchsmelt.dialects.torch import NOT_CONSTANT, constant_value, op_name
 from torchsmelt.dialects.torch.types import INT, TupleType
+from torchsmelt.dialects.torch.views import CASTS
 from torchsmelt.passes.general.builder import Operand, producer
 from torchsmelt.passes.general.effects import is_frozen
 from torchsmelt.passes.general.rewriter import Rewrite, Rewriter
-from torchsmelt.passes.torch.mutation.aliasing import CASTS, is_never_written
+from torchsmelt.passes.torch.mutation.aliasing import is_never_written
 
 _SELECTIONS = (
     *("aten.__getitem__.t", "aten.slice.t", "aten.add.t", "aten.mul.left_t", "aten.list.t"),

@@ -16,9 +16,10 @@ from torchsmelt.dialects.torch.types import (
     ValueTensorType,
     is_subtype,
 )
+from torchsmelt.dialects.torch.views import SAME_TENSOR
 from torchsmelt.passes.general.builder import Operand, producer
 from torchsmelt.passes.general.rewriter import Rewrite, Rewriter
-from torchsmelt.passes.torch.mutation.aliasing import SAME_TENSOR, is_never_written
+from torchsmelt.passes.torch.mutation.aliasing import is_never_written
 
 _WITH_ITSELF = {"eq": True, "le": True, "ge": True, "ne": False, "lt": False, "gt": False}
 _TRUE_OF_NAN = ("lt", "gt")

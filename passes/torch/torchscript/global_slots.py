@@ -12,10 +12,12 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from torchsmelt.dialects.core.convention import STATE, STATE_NAME
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.torch import TensorLiteral, constant_value, is_mutable, op_name, schema_of
 from torchsmelt.dialects.torch.types import BOOL, FLOAT, INT, NonValueTensorType, TensorType
+from torchsmelt.dialects.torch.views import same_tensor_origin
 from torchsmelt.passes.general.builder import Builder, erase, producer, replace
 from torchsmelt.passes.general.effects import holds_mutable_tensor
 from torchsmelt.passes.general.functions import (
@@ -24,11 +26,8 @@ from torchsmelt.passes.general.functions import (
     update_signature,
 )
 from torchsmelt.passes.torch.mutation.aliasing import (
-    STATE,
-    STATE_NAME,
     has_value_semantics,
     read_tensor,
-    same_tensor_origin,
     value_type,
     written_statistics,
 )
