@@ -17,6 +17,7 @@ from xdsl.dialects.builtin import (
     IntAttr,
     LocationAttr,
     NameLoc,
+    NoneAttr,
     StringAttr,
     UnregisteredOp,
 )
@@ -125,18 +126,23 @@ def _recorded_name(location: LocationAttr) -> str | None:
     return None
 
 
+def inner_locations(location: Attribute) -> tuple[Attribute, ...]:
+    match location:
+        case NameLoc(location=inner):
+            return () if isinstance(inner, NoneAttr) else (inner,)
+        case CallSiteLoc(callee=callee, caller=caller):
+            return callee, caller
+        case FusedLoc(locations=ArrayAttr(data=parts)):
+            return tuple(parts)
+    return ()
+
+
 def _file_location(location: Attribute) -> FileLineColLoc | None:
     pending = [location]
     while pending:
-        match pending.pop():
-            case FileLineColLoc() as place:
-                return place
-            case NameLoc(location=inner):
-                pending.append(inner)
-            case CallSiteLoc(callee=callee, caller=caller):
-                pending += [caller, callee]
-            case FusedLoc(locations=ArrayAttr(data=parts)):
-                pending += reversed(parts)
+        if isinstance(place := pending.pop(), FileLineColLoc):
+            return place
+        pending += reversed(inner_locations(place))
     return None
 
 

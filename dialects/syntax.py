@@ -40,7 +40,7 @@ _TOKEN = re.compile(r"\w+|->|\S")
 
 @dataclass
 class Parts:
-    """What has been read of an op so far."""
+    """The operands, types, attributes and regions that have been parsed for one op."""
 
     operands: list[SSAValue | UnresolvedOperand] = field(default_factory=list)
     result_types: list[Attribute] = field(default_factory=list)
@@ -57,7 +57,7 @@ class Parts:
 
 
 class Unprinted:
-    """What remains to be printed of an op."""
+    """The operands, types and regions of an op that remain to be printed."""
 
     def __init__(self, op: Operation) -> None:
         self.op = op

@@ -1,4 +1,4 @@
-"""How large a program may be. Each limit lies far above real use; past it, we refuse at once."""
+"""Limits on the size of a program. Each lies far above real use; past it, we refuse at once."""
 
 MAX_NESTING = 64
 """Regions within regions, and likewise types, attributes, locations and size expressions."""

@@ -3,6 +3,9 @@
 A `Size` is an `int` or an `Expr`, a sum of products of atoms kept in one canonical form. So `==`
 asks whether two sizes are *written* alike, and never raises. To ask about their values use `equal`
 or an ordering operator: these give a `bool` if the bounds decide, and otherwise a `Condition`.
+
+It is one module because its parts call each other: division is simplified by proofs, proofs do
+arithmetic, and the operators of `Expr` need both.
 """
 
 from __future__ import annotations
@@ -27,6 +30,9 @@ _PROOF_DEPTH = 3
 
 _remembered = lru_cache(maxsize=1 << 14, typed=True)
 """The layers of a model ask the same few questions over and over."""
+
+
+# Symbols, expressions and conditions
 
 
 class Undecided(Exception):
@@ -208,6 +214,9 @@ def index_below(name: str, extent: Size) -> Symbol:
     return Symbol(name, 0, max(interval(extent)[1] - 1, 0), extent)
 
 
+# Looking inside a size
+
+
 def terms(size: Size) -> tuple[tuple[Monomial, int], ...]:
     if isinstance(size, Expr):
         return size.terms
@@ -222,32 +231,6 @@ def atoms(size: Size) -> Iterator[Atom]:
                 for argument in atom.arguments:
                     yield from atoms(argument)
             yield atom
-
-
-def outermost(size: Size) -> tuple[str, Sequence[Size]]:
-    """The last operation that computes `size` ("add", "mul" or a function), and its operands."""
-    match terms(size):
-        case (((Call() as call,), 1),):
-            return call.function, call.arguments
-        case ((monomial, coefficient),):
-            return "mul", [*(atom.size for atom in monomial), *[coefficient] * (coefficient != 1)]
-    return "add", [_polynomial([term]) for term in terms(size)]
-
-
-def interpret(
-    size: Size,
-    leaf: Callable[[Size], _T | None],
-    operations: Mapping[str, Callable[[_T, _T], _T]],
-) -> _T:
-    """Compute `size` in another domain, such as arrays, IR values or text.
-
-    `leaf` gives the value of a constant or a symbol. For a larger part it may give None, and the
-    part's operands are then combined, left to right, by the operation that `outermost` names.
-    """
-    if (value := leaf(size)) is not None:
-        return value
-    name, operands = outermost(size)
-    return reduce(operations[name], (interpret(each, leaf, operations) for each in operands))
 
 
 def as_atom(size: Size) -> Atom | None:
@@ -269,39 +252,13 @@ def interval(size: Size) -> Interval:
     return size.interval if isinstance(size, Expr) else (size, size)
 
 
+def multiply_intervals(left: Interval, right: Interval) -> Interval:
+    corners = [a * b if a and b else 0 for a in left for b in right]
+    return min(corners), max(corners)
+
+
 def format_sizes(sizes: Iterable[Size]) -> str:
     return f"[{', '.join(map(str, sizes))}]"
-
-
-def total(sizes: Iterable[Size]) -> Size:
-    return _polynomial(term for size in sizes for term in terms(size))
-
-
-def product(sizes: Iterable[Size]) -> Size:
-    result: Size = 1
-    for size in sizes:
-        result = result * size
-    return result
-
-
-def substitute(size: Size, values: Mapping[Symbol, Size]) -> Size:
-    """Replace symbols, and simplify. With an `int` for every symbol, this evaluates `size`."""
-    if isinstance(size, int) or size.symbols.isdisjoint(values):
-        return size
-
-    return _substitute(size, frozenset([(s, values[s]) for s in size.symbols if s in values]))
-
-
-@_remembered
-def _substitute(size: Expr, pairs: frozenset[tuple[Symbol, Size]]) -> Size:
-    values = dict(pairs)
-
-    def replaced(atom: Atom) -> Size:
-        if isinstance(atom, Symbol):
-            return values.get(atom, atom.size)
-        return FUNCTIONS[atom.function](*(substitute(a, values) for a in atom.arguments))
-
-    return total(product(map(replaced, monomial)) * c for monomial, c in size.terms)
 
 
 @_remembered
@@ -315,6 +272,52 @@ def stride(size: Size, index: Symbol) -> Size | None:
         if rest is not None:
             found.append((rest, coefficient))
     return _polynomial(found)
+
+
+# Sums and products
+
+
+def total(sizes: Iterable[Size]) -> Size:
+    return _polynomial(term for size in sizes for term in terms(size))
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    result: Size = 1
+    for size in sizes:
+        result = result * size
+    return result
+
+
+@_remembered
+def _sum(left: Expr, right: Size) -> Size:
+    return _polynomial((*left.terms, *terms(right)))
+
+
+@_remembered
+def _product(left: Expr, right: Size) -> Size:
+    if isinstance(right, int):
+        return Expr(tuple((m, c * right) for m, c in left.terms)) if right else 0
+    return _polynomial(
+        (tuple(sorted(first + second, key=lambda atom: atom.text)), a * b)
+        for first, a in left.terms
+        for second, b in right.terms
+    )
+
+
+def _polynomial(unmerged: Iterable[tuple[Monomial, int]]) -> Size:
+    merged: dict[Monomial, int] = {}
+    for monomial, coefficient in unmerged:
+        merged[monomial] = merged.get(monomial, 0) + coefficient
+    constant = merged.pop((), 0)
+    ordered = [term for term in merged.items() if term[1]]
+    if not ordered:
+        return constant
+    if len(ordered) > 1:
+        ordered.sort(key=lambda term: (-len(term[0]), [atom.text for atom in term[0]]))
+    return Expr((*ordered, *terms(constant)))
+
+
+# Division
 
 
 def exact_quotient(dividend: Size, divisor: Size) -> Size | None:
@@ -362,6 +365,46 @@ def ceildiv(dividend: Size, divisor: Size) -> Size:
     return floordiv(dividend + divisor - 1, divisor)
 
 
+def _divide(dividend: Size, divisor: Size) -> tuple[Size, Size]:
+    """Long division: take out of `dividend` the terms that are multiples of `divisor`."""
+    (leading, scale), *others = terms(divisor)
+    quotient: Size = 0
+    while True:
+        multiples = [
+            (rest, coefficient // scale)
+            for monomial, coefficient in terms(dividend)
+            if (rest := _without(monomial, leading)) is not None
+            and (coefficient % scale == 0 or not monomial)
+        ]
+        step = _polynomial(multiples)
+        quotient, dividend = quotient + step, dividend - step * divisor
+        if step == 0 or not others:
+            return quotient, dividend
+
+
+def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
+    rest = list(monomial)
+    for factor in factors:
+        if factor not in rest:
+            return None
+        rest.remove(factor)
+    return tuple(rest)
+
+
+def _common_factors(dividend: Size, divisor: Size) -> list[Size]:
+    """Proper factors of a one-term `divisor` that also divide a term of `dividend`."""
+    (leading, scale), *others = terms(divisor)
+    shared = (
+        _polynomial([(tuple(a for a in leading if a in monomial), math.gcd(scale, coefficient))])
+        for monomial, coefficient in terms(dividend)
+    )
+    factors = [f for f in dict.fromkeys(shared) if f not in (1, divisor)]
+    return [] if others else [f for f in factors if exact_quotient(divisor, f) is not None]
+
+
+# Minimum, maximum and broadcast
+
+
 def minimum(*sizes: Size) -> Size:
     return _select("min", sizes, lambda kept, other: _proves_nonnegative(other - kept))
 
@@ -375,12 +418,29 @@ def broadcast(*sizes: Size) -> Size:
     return _select("broadcast", sizes, lambda kept, other: other == 1 or equal(kept, 1) is False)
 
 
+def _select(function: str, sizes: Iterable[Size], beats: Callable[[Size, Size], bool]) -> Size:
+    """Apply a function that returns one of its arguments, without those that cannot matter."""
+    kept: list[Size] = []
+    for size in sizes:
+        atom = as_atom(size)
+        nested = isinstance(atom, Call) and atom.function == function
+        for candidate in atom.arguments if nested and isinstance(atom, Call) else (size,):
+            if not any(other == candidate or beats(other, candidate) for other in kept):
+                kept = [other for other in kept if not beats(candidate, other)] + [candidate]
+    if not kept:
+        raise ValueError(f"{function} needs at least one size")
+    return kept[0] if len(kept) == 1 else Call(function, tuple(sorted(kept, key=str))).size
+
+
 FUNCTIONS: dict[str, Callable[..., Size]] = {
     "floordiv": floordiv,
     "min": minimum,
     "max": maximum,
     "broadcast": broadcast,
 }
+
+
+# Comparisons, and proving them from bounds
 
 
 @_remembered
@@ -419,77 +479,6 @@ def any_of(*truths: Truth) -> Truth:
     return nonnegative(maximum(*margins)) if margins else False
 
 
-@_remembered
-def _sum(left: Expr, right: Size) -> Size:
-    return _polynomial((*left.terms, *terms(right)))
-
-
-@_remembered
-def _product(left: Expr, right: Size) -> Size:
-    if isinstance(right, int):
-        return Expr(tuple((m, c * right) for m, c in left.terms)) if right else 0
-    return _polynomial(
-        (tuple(sorted(first + second, key=lambda atom: atom.text)), a * b)
-        for first, a in left.terms
-        for second, b in right.terms
-    )
-
-
-def _polynomial(unmerged: Iterable[tuple[Monomial, int]]) -> Size:
-    merged: dict[Monomial, int] = {}
-    for monomial, coefficient in unmerged:
-        merged[monomial] = merged.get(monomial, 0) + coefficient
-    constant = merged.pop((), 0)
-    ordered = [term for term in merged.items() if term[1]]
-    if not ordered:
-        return constant
-    if len(ordered) > 1:
-        ordered.sort(key=lambda term: (-len(term[0]), [atom.text for atom in term[0]]))
-    return Expr((*ordered, *terms(constant)))
-
-
-def multiply_intervals(left: Interval, right: Interval) -> Interval:
-    corners = [a * b if a and b else 0 for a in left for b in right]
-    return min(corners), max(corners)
-
-
-def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
-    rest = list(monomial)
-    for factor in factors:
-        if factor not in rest:
-            return None
-        rest.remove(factor)
-    return tuple(rest)
-
-
-def _divide(dividend: Size, divisor: Size) -> tuple[Size, Size]:
-    """Long division: take out of `dividend` the terms that are multiples of `divisor`."""
-    (leading, scale), *others = terms(divisor)
-    quotient: Size = 0
-    while True:
-        multiples = [
-            (rest, coefficient // scale)
-            for monomial, coefficient in terms(dividend)
-            if (rest := _without(monomial, leading)) is not None
-            and (coefficient % scale == 0 or not monomial)
-        ]
-        step = _polynomial(multiples)
-        quotient, dividend = quotient + step, dividend - step * divisor
-        if step == 0 or not others:
-            return quotient, dividend
-
-
-def _common_factors(dividend: Size, divisor: Size) -> list[Size]:
-    """Proper factors of a one-term `divisor` that also divide a term of `dividend`."""
-    (leading, scale), *others = terms(divisor)
-    shared = (
-        _polynomial([(tuple(a for a in leading if a in monomial), math.gcd(scale, coefficient))])
-        for monomial, coefficient in terms(dividend)
-    )
-    factors = [f for f in dict.fromkeys(shared) if f not in (1, divisor)]
-    return [] if others else [f for f in factors if exact_quotient(divisor, f) is not None]
-
-
 def _is_below(size: Size, bound: Size) -> bool:
     return _proves_nonnegative(size) and _proves_nonnegative(bound - 1 - size)
 
@@ -516,15 +505,50 @@ def _proves_nonnegative(size: Size, depth: int = _PROOF_DEPTH) -> bool:
     return any(_proves_nonnegative(choice, depth - 1) for choice in choices)
 
 
-def _select(function: str, sizes: Iterable[Size], beats: Callable[[Size, Size], bool]) -> Size:
-    """Apply a function that returns one of its arguments, without those that cannot matter."""
-    kept: list[Size] = []
-    for size in sizes:
-        atom = as_atom(size)
-        nested = isinstance(atom, Call) and atom.function == function
-        for candidate in atom.arguments if nested and isinstance(atom, Call) else (size,):
-            if not any(other == candidate or beats(other, candidate) for other in kept):
-                kept = [other for other in kept if not beats(candidate, other)] + [candidate]
-    if not kept:
-        raise ValueError(f"{function} needs at least one size")
-    return kept[0] if len(kept) == 1 else Call(function, tuple(sorted(kept, key=str))).size
+# Substitution and evaluation
+
+
+def substitute(size: Size, values: Mapping[Symbol, Size]) -> Size:
+    """Replace symbols, and simplify. With an `int` for every symbol, this evaluates `size`."""
+    if isinstance(size, int) or size.symbols.isdisjoint(values):
+        return size
+
+    return _substitute(size, frozenset([(s, values[s]) for s in size.symbols if s in values]))
+
+
+@_remembered
+def _substitute(size: Expr, pairs: frozenset[tuple[Symbol, Size]]) -> Size:
+    values = dict(pairs)
+
+    def replaced(atom: Atom) -> Size:
+        if isinstance(atom, Symbol):
+            return values.get(atom, atom.size)
+        return FUNCTIONS[atom.function](*(substitute(a, values) for a in atom.arguments))
+
+    return total(product(map(replaced, monomial)) * c for monomial, c in size.terms)
+
+
+def outermost(size: Size) -> tuple[str, Sequence[Size]]:
+    """The last operation that computes `size` ("add", "mul" or a function), and its operands."""
+    match terms(size):
+        case (((Call() as call,), 1),):
+            return call.function, call.arguments
+        case ((monomial, coefficient),):
+            return "mul", [*(atom.size for atom in monomial), *[coefficient] * (coefficient != 1)]
+    return "add", [_polynomial([term]) for term in terms(size)]
+
+
+def interpret(
+    size: Size,
+    leaf: Callable[[Size], _T | None],
+    operations: Mapping[str, Callable[[_T, _T], _T]],
+) -> _T:
+    """Compute `size` in another domain, such as arrays, IR values or text.
+
+    `leaf` gives the value of a constant or a symbol. For a larger part it may give None, and the
+    part's operands are then combined, left to right, by the operation that `outermost` names.
+    """
+    if (value := leaf(size)) is not None:
+        return value
+    name, operands = outermost(size)
+    return reduce(operations[name], (interpret(each, leaf, operations) for each in operands))

@@ -1,4 +1,4 @@
-"""What a schedule needs to know of a CPU."""
+"""The CPU parameters that schedules are chosen by: vector width, registers and caches."""
 
 from dataclasses import dataclass
 

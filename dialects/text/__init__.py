@@ -1,4 +1,4 @@
-"""Modules to and from torch-mlir's text."""
+"""Parsing, verifying and printing modules in torch-mlir's text format."""
 
 from __future__ import annotations
 

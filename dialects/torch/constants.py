@@ -1,4 +1,4 @@
-"""Python values and numpy arrays, to and from the ops that hold them."""
+"""Building and reading the ops that hold constants, literals and symbolic sizes."""
 
 from __future__ import annotations
 

@@ -37,10 +37,6 @@ class Argument:
     is_written: bool = False
 
     @property
-    def is_optional(self) -> bool:
-        return self.type.endswith("?")
-
-    @property
     def is_list(self) -> bool:
         return self.type.rstrip("?").endswith("[]")
 
@@ -72,10 +68,6 @@ class Schema:
     @property
     def in_torch_mlir(self) -> bool:
         return "torch_mlir" in self.tags
-
-    @property
-    def is_core(self) -> bool:
-        return "core" in self.tags
 
     @property
     def is_random(self) -> bool:

@@ -1,4 +1,4 @@
-"""Strings and names as MLIR spells them."""
+"""Quoting and escaping of strings and symbol names in MLIR text."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The ops that have a syntax of their own: constants, containers, control flow and objects.
+"""The table of ops without a PyTorch schema: constants, containers, control flow and objects.
 
 `dialects/syntax.py` explains the format strings. Signatures are written like PyTorch's, with
 `ValueTensor` and `MutableTensor` where only one kind of tensor will do.
@@ -21,6 +21,8 @@ _CALL = "({operands}){attributes} : {types}"
 
 @dataclass(frozen=True)
 class Structure:
+    """The signature, text format and regions of one such op."""
+
     signature: str
     syntax: str | None = DEFAULT_SYNTAX
     """None if the op has only the generic form."""

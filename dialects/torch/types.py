@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from xdsl.parser import AttrParser
     from xdsl.printer import Printer
 
-Shape = tuple[int | None, ...]
+StaticShape = tuple[int | None, ...]
 
 _DTYPE = re.compile(r"complex\s*<\s*\w+\s*>|[!\w.]+")
 
@@ -86,7 +86,7 @@ class SparseEncoding(PlainAttribute):
 class TensorType(TorchType):
     """A tensor of either kind. None stands for an unknown rank, size or dtype."""
 
-    shape: Shape | None = None
+    shape: StaticShape | None = None
     dtype: DType | None = None
     encoding: SparseEncoding | None = None
 

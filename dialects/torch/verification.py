@@ -1,4 +1,4 @@
-"""What makes one torch op well formed: its signature, and rules that go beyond it."""
+"""The verifier of a single torch op: its schema, its regions, and rules for particular ops."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Local simplification."""
+"""The `canonicalize` pass: constant folding and other local rewrites."""
 
 from __future__ import annotations
 

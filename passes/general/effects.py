@@ -1,4 +1,4 @@
-"""Which ops may be dropped, and which lists never change."""
+"""Side effects: which ops are pure or dead, and which lists are never mutated."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Functions as wholes: who calls them, and their signatures."""
+"""Finding a module's functions and entry points, and editing their signatures."""
 
 from __future__ import annotations
 

@@ -35,7 +35,7 @@ _CONSTANTS = ("torch.constant.", "torch.vtensor.literal")
 
 
 class Rewriter(Builder):
-    """What a rewrite makes its changes with. New ops go before the op that is being rewritten."""
+    """The worklist driver, and the builder that each rewrite gets. It inserts before the op."""
 
     def __init__(
         self,

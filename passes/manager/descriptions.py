@@ -1,4 +1,4 @@
-"""What each pass says of itself in its docstrings, for `--help` and the manual."""
+"""The help text of each pass and option, read from docstrings for `--help` and the manual."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How building or running a pipeline can fail, besides a pass's own `CompileError`."""
+"""The pass manager's exceptions: bad pipeline text, no fixpoint, and a crash in a pass."""
 
 from __future__ import annotations
 

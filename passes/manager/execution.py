@@ -1,4 +1,4 @@
-"""Running passes: the hooks around them, what is measured, and passes made of other passes."""
+"""Running passes, with hooks and statistics; and `Pipeline`, a pass made of other passes."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Round:
 
 @dataclass
 class Statistics:
-    """What happened while a pass ran."""
+    """The time and the effect of one run of a pass, and of the passes that it ran."""
 
     name: str
     seconds: float = 0.0

@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.text.context import TorchContext, new_context
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+_Decorated = TypeVar("_Decorated", bound=Callable[..., Any])
 PassClass = TypeVar("PassClass", bound=type[ModulePass])
 
 
@@ -34,19 +34,19 @@ class Plugin:
         self.passes[pass_class.name] = pass_class
         return pass_class
 
-    def rewrite(self, op_name: str) -> Callable[[Function], Function]:
+    def rewrite(self, op_name: str) -> Callable[[_Decorated], _Decorated]:
         """Decorate a function that gives the values to replace such an op with, or None."""
 
-        def add(function: Function) -> Function:
+        def add(function: _Decorated) -> _Decorated:
             self.rewrites.setdefault(op_name.removeprefix("torch."), []).append(function)
             return function
 
         return add
 
-    def operator(self, op_name: str) -> Callable[[Function], Function]:
+    def operator(self, op_name: str) -> Callable[[_Decorated], _Decorated]:
         """Decorate the function that defines `torch.operator "<op_name>"`."""
 
-        def add(function: Function) -> Function:
+        def add(function: _Decorated) -> _Decorated:
             self.operators[op_name.removeprefix("torch.")] = function
             return function
 

@@ -91,7 +91,7 @@ def test_torch_mlir_prints_each_of_its_ops_as_we_do():
 
 def test_tags_and_aliasing():
     assert find_schema("aten.rand_like").is_random
-    assert find_schema("aten.add.Tensor").is_core
+    assert "core" in find_schema("aten.add.Tensor").tags
     assert find_schema("aten.split.Tensor").is_view
     assert find_schema("aten.add_.Tensor").is_mutating
     assert find_schema("aten.add.out").arguments[-1].is_out

@@ -41,7 +41,10 @@ def schemas():
     return [
         schema
         for schema in defined
-        if all(argument.base in ARGUMENTS or argument.is_optional for argument in schema.arguments)
+        if all(
+            argument.base in ARGUMENTS or argument.type.endswith("?")
+            for argument in schema.arguments
+        )
         and all(result.base in PLAIN for result in schema.results)
     ]
 
@@ -101,7 +104,7 @@ class Writer:
         return self.constant(kind, choose(values))
 
     def operand(self, argument):
-        if argument.is_optional and (
+        if argument.type.endswith("?") and (
             argument.base not in ARGUMENTS or self.generator.random() < 0.6
         ):
             return self.constant("none")

@@ -14,5 +14,5 @@ def test_the_page_of_operators_is_current():
 
 def test_every_core_op_but_the_ffts_is_defined():
     schemas = map(find_schema, schema_names())
-    core = [schema.name for schema in schemas if schema.is_core and not schema.is_mutating]
+    core = [schema.name for schema in schemas if "core" in schema.tags and not schema.is_mutating]
     assert [name for name in core if not is_defined(name)] == ["aten._fft_c2r", "aten._fft_r2c"]

@@ -4,14 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    CallSiteLoc,
-    FusedLoc,
-    NameLoc,
-    NoneAttr,
-)
 from xdsl.ir import Attribute, Operation
+
+from torchsmelt.dialects.diagnostics import inner_locations
 
 _IMPLICIT_TERMINATORS = ("torch.class_type_terminator", "torch.nn_module_terminator")
 
@@ -63,17 +58,6 @@ class Aliases:
         if alias is None or (alias.is_deferred and not is_deferred):
             alias = self.by_attribute.setdefault(location, PrintedAlias("loc"))
             alias.is_deferred = is_deferred
-            depths = [self._visit(inner, is_deferred) for inner in _inner_locations(location)]
+            depths = [self._visit(inner, is_deferred) for inner in inner_locations(location)]
             alias.depth = 1 + max(depths, default=0)
         return alias.depth
-
-
-def _inner_locations(location: Attribute) -> tuple[Attribute, ...]:
-    match location:
-        case NameLoc(location=inner):
-            return () if isinstance(inner, NoneAttr) else (inner,)
-        case CallSiteLoc(callee=callee, caller=caller):
-            return callee, caller
-        case FusedLoc(locations=ArrayAttr(data=parts)):
-            return tuple(parts)
-    return ()

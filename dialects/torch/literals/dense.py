@@ -6,7 +6,7 @@ import math
 import re
 from typing import TYPE_CHECKING, Any
 
-from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.dtypes import SIGNIFICANT_BITS, DType
 from torchsmelt.dialects.torch.literals.floats import spell_float
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def _spell(flat: NDArray[Any], dtype: DType) -> list[str]:
         return [f"({real},{imag})" for real, imag in zip(parts[::2], parts[1::2], strict=True)]
     if not dtype.is_floating_point:
         return [str(value).lower() for value in flat.tolist()]
-    precision, scalar = _precision(dtype), dtype.numpy.type
+    precision, scalar = SIGNIFICANT_BITS.get(dtype) or _narrow_precision(dtype), dtype.numpy.type
     with np.errstate(all="ignore"):
         return [
             spell_float(value, precision, lambda x: float(scalar(x))) or f"0x{bits:X}"
@@ -95,11 +95,7 @@ def _spell(flat: NDArray[Any], dtype: DType) -> list[str]:
         ]
 
 
-def _precision(dtype: DType) -> int:
-    import numpy as np
-
-    if dtype.numpy.kind == "f" and dtype.bits >= 16:
-        return int(np.finfo(dtype.numpy).nmant) + 1
+def _narrow_precision(dtype: DType) -> int:
     import ml_dtypes
 
     return int(ml_dtypes.finfo(dtype.numpy).nmant) + 1  # type: ignore[no-untyped-call]

@@ -43,7 +43,7 @@ from torchsmelt.passes.torch.refinement.public_return import without_widening
 from torchsmelt.passes.torch.refinement.refine import RefineTypesPass, takes_subtypes
 from torchsmelt.passes.torch.torchscript.calling_conventions import TYPE_BOUND, check_bound
 
-Place = tuple[int, int]
+ArgumentDim = tuple[int, int]
 """The index of an argument, and one of its dims."""
 
 _REQUEST = re.compile(r"([0-9]{1,9}):(-?[0-9]{1,9})=(\?|[0-9]{1,18})")
@@ -88,7 +88,9 @@ class SetArgumentSizesPass(ModulePass):
             erase_dead_code(function)
 
 
-def _resize_arguments(function: FuncOp, wanted: Mapping[Place, int | None]) -> dict[Place, int]:
+def _resize_arguments(
+    function: FuncOp, wanted: Mapping[ArgumentDim, int | None]
+) -> dict[ArgumentDim, int]:
     """Change the arguments' types, and give the static sizes that are no more."""
     attributes, former = argument_attributes(function), {}
     for (index, dim), size in wanted.items():
@@ -165,9 +167,9 @@ def _without_sizes(kind: Attribute) -> Attribute:
     return kind
 
 
-def _refuse_pins(function: FuncOp, analysis: Analysis, former: Mapping[Place, int]) -> None:
+def _refuse_pins(function: FuncOp, analysis: Analysis, former: Mapping[ArgumentDim, int]) -> None:
     """Find a check that holds for the former sizes of the new symbols, and for no others."""
-    places: dict[Symbol, Place] = {}
+    places: dict[Symbol, ArgumentDim] = {}
     for index, dim in former:
         shape = cast(TensorFact, analysis.facts[function.args[index]]).shape
         if shape and (symbol := sizes.as_symbol(shape[dim])):
@@ -199,7 +201,7 @@ def _holds(margin: Size, values: Mapping[Symbol, Size]) -> bool:
         return False
 
 
-def _pinned(op: Operation, former: Mapping[Place, int], *reasons: Diagnostic) -> CompileError:
+def _pinned(op: Operation, former: Mapping[ArgumentDim, int], *reasons: Diagnostic) -> CompileError:
     """An error at the constant nearest to `op` that holds one of the former sizes."""
     for may_be_multiple in (False, True):
         for value, held in _constants_behind(op):

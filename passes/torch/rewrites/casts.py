@@ -1,4 +1,4 @@
-"""Casts that cancel out, and casts that hide what is known."""
+"""Folding casts: remove those that cancel out, and let ops use the more precise type."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Reads of lists, tuples and dicts whose elements are in sight."""
+"""Folding reads of lists, tuples and dicts whose elements are known at compile time."""
 
 from __future__ import annotations
 

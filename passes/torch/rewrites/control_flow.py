@@ -1,4 +1,4 @@
-"""Branches and loops that are decided, or that carry more than they need."""
+"""Folding branches and loops: constant conditions, and results that are unused or invariant."""
 
 from __future__ import annotations
 

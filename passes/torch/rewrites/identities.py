@@ -1,4 +1,4 @@
-"""Identities that hold whatever the operands are, which evaluation therefore cannot find."""
+"""Algebraic identities, such as `x == x`, which fold although no operand is constant."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Changes to a list or dict that can be made at compile time."""
+"""Folding `append` and other mutations of a list or dict into its construction."""
 
 from __future__ import annotations
 

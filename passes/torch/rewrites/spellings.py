@@ -1,4 +1,4 @@
-"""Ops that have a plainer spelling, as torch-mlir's back ends expect to meet them."""
+"""Replacing an op with the simpler overload that torch-mlir's back ends expect."""
 
 from __future__ import annotations
 

@@ -45,9 +45,9 @@ class GlobalizeObjectGraphPass(ModulePass):
 
 
 @dataclass(eq=False)
-class _Instance:
+class _ScriptModule:
     prefix: str
-    children: dict[str, _Instance] = field(default_factory=dict)
+    children: dict[str, _ScriptModule] = field(default_factory=dict)
     slots: dict[str, Operation] = field(default_factory=dict)
     methods: dict[str, Operation] = field(default_factory=dict)
 
@@ -58,10 +58,10 @@ class _Globalizer:
         self._classes = {symbol_name(op): op for op in module.ops if op_name(op) == "class_type"}
         self._methods = {f.sym_name.data: f for f in functions_in(module) if _modules(f)}
         self._names = {symbol_name(op) for op in module.ops} - {*self._classes, *self._methods}
-        self._instances: dict[SSAValue, _Instance] = {}
+        self._instances: dict[SSAValue, _ScriptModule] = {}
         self._initial_values: dict[Operation, SSAValue] = {}
         self._copies: dict[tuple[object, ...], str] = {}
-        self._unresolved: list[tuple[FuncOp, dict[SSAValue, _Instance]]] = []
+        self._unresolved: list[tuple[FuncOp, dict[SSAValue, _ScriptModule]]] = []
         self._budget = MAX_INLINED_OPS
 
     def run(self) -> None:
@@ -82,10 +82,12 @@ class _Globalizer:
             erase(op)
         self._add_initializer(roots[0])
 
-    def _instance(self, value: SSAValue, prefix: str) -> _Instance:
-        return self._instances.setdefault(value, _Instance(prefix))
+    def _instance(self, value: SSAValue, prefix: str) -> _ScriptModule:
+        return self._instances.setdefault(value, _ScriptModule(prefix))
 
-    def _read_object(self, op: Operation, instance: _Instance) -> list[tuple[Operation, _Instance]]:
+    def _read_object(
+        self, op: Operation, instance: _ScriptModule
+    ) -> list[tuple[Operation, _ScriptModule]]:
         """Make the object's slots, and give those of its children that are new."""
         members = self._classes[cast(NnModuleType, op.results[0].type).class_name].regions[0].ops
         declared = {_name(member): member for member in members if op_name(member) == "attr"}
@@ -110,7 +112,7 @@ class _Globalizer:
         return children
 
     def _copy(
-        self, user: Operation, name: str, instances: list[_Instance], public: str = ""
+        self, user: Operation, name: str, instances: list[_ScriptModule], public: str = ""
     ) -> str:
         """The name of the function's copy for these modules."""
         key = (name, *instances)
@@ -133,7 +135,7 @@ class _Globalizer:
         self._unresolved.append((copy, dict(zip(_modules(copy), instances, strict=True))))
         return self._copies[key]
 
-    def _resolve(self, function: FuncOp, modules: dict[SSAValue, _Instance]) -> None:
+    def _resolve(self, function: FuncOp, modules: dict[SSAValue, _ScriptModule]) -> None:
         fetches = []
         for op in list(function.body.walk()):
             given = [modules[operand] for operand in op.operands if operand in modules]
@@ -186,7 +188,7 @@ class _Globalizer:
         return unique
 
 
-def _access_slot(op: Operation, instance: _Instance, stored: list[SSAValue]) -> None:
+def _access_slot(op: Operation, instance: _ScriptModule, stored: list[SSAValue]) -> None:
     slot = instance.slots.get(_name(op))
     if slot is None:
         raise error_at(op, f'the module has no attribute "{_name(op)}" that can be used so')
