@@ -12,14 +12,16 @@ from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES
 from torchsmelt.dialects.core.sizes import as_symbol, product
 from torchsmelt.runtime.errors import ArgumentError
-from torchsmelt.runtime.layout import Layout, Shape, evaluate
+from torchsmelt.runtime.layout import ConcreteShape, Layout, evaluate
 from torchsmelt.runtime.signature import Signature, describe
 
 _GUESSES = (4, 2, 1, 8, 16, 32, 64, 128, 256)
 _SHOWN = 8
 
 
-def random_arguments(signature: Signature, given: Mapping[int, Shape], seed: int) -> list[Array]:
+def random_arguments(
+    signature: Signature, given: Mapping[int, ConcreteShape], seed: int
+) -> list[Array]:
     """Floats are standard normal. Integers are 0 or 1, so that they can serve as indices."""
     generator = np.random.default_rng(seed)
     arrays = []
@@ -60,7 +62,7 @@ def _spelled(number: float) -> str:
     return f"{number:.6g}" if isinstance(number, float) else str(number)
 
 
-def _shapes(signature: Signature, given: Mapping[int, Shape]) -> list[Shape]:
+def _shapes(signature: Signature, given: Mapping[int, ConcreteShape]) -> list[ConcreteShape]:
     """For the sizes that `given` leaves open, take the first guess that the program accepts."""
     if unknown := [argument for argument in given if argument >= len(signature.parameters)]:
         raise ArgumentError(f"--shape: the program has no argument {unknown[0]}")

@@ -29,9 +29,16 @@ from torchsmelt.passes.general.functions import (
 from torchsmelt.passes.memory import host
 from torchsmelt.passes.memory.accesses import root_of
 from torchsmelt.passes.memory.plan import live_steps, static_blocks
-from torchsmelt.runtime.executable import Body, Failure, Launch
+from torchsmelt.runtime.executable import CompiledBody, Failure, Launch
 from torchsmelt.runtime.nesting import Nesting
-from torchsmelt.runtime.signature import Binding, Check, Intermediate, Parameter, Result, Signature
+from torchsmelt.runtime.signature import (
+    ArgumentCheck,
+    Binding,
+    Intermediate,
+    Parameter,
+    Result,
+    Signature,
+)
 
 
 class Generated(NamedTuple):
@@ -40,7 +47,7 @@ class Generated(NamedTuple):
     text: str
     constants: Sequence[Array]
 
-    finish: Callable[[], Body]
+    finish: Callable[[], CompiledBody]
     """Compiles the text. The driver calls it on another thread, while it stores the weights."""
 
 
@@ -53,7 +60,7 @@ def signature_of(function: FuncOp) -> Signature:
         tuple(_results(function)),
         tuple(_bindings(function, parameters)),
         tuple(
-            Check(check.margins.data, located(check, check.message.data))
+            ArgumentCheck(check.margins.data, located(check, check.message.data))
             for check in host.leading_checks(function)
         ),
         next((slot for slot, marks in enumerate(attributes) if convention.ARENA in marks), None),

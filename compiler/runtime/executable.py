@@ -31,7 +31,7 @@ class Launch(NamedTuple):
     nbytes: Size
 
 
-class Body(Protocol):
+class CompiledBody(Protocol):
     """A back end's own part of a compiled function. The cache pickles it."""
 
     def load(self, executable: Executable) -> Runner: ...
@@ -42,7 +42,7 @@ class Code:
     signature: Signature
     launches: tuple[Launch, ...]
     pre_alloc: bool
-    body: Body
+    body: CompiledBody
 
 
 class Executable(NamedTuple):

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES
 from torchsmelt.dialects.core.sizes import Size, Symbol, stride, substitute, symbols
-from torchsmelt.dialects.memory.placement import Block, arena_bytes, place
+from torchsmelt.dialects.memory.placement import ArenaBlock, arena_bytes, place
 from torchsmelt.runtime.errors import ArgumentError, RunError
 from torchsmelt.runtime.signature import Signature, describe
 
-Shape = tuple[int, ...]
+ConcreteShape = tuple[int, ...]
 
 _TOLERANCE = 0.1
 """The caller is waiting, so the search for a tight arena ends sooner than at compile time."""
@@ -25,17 +25,17 @@ class Layout:
 
     values: Mapping[Symbol, int]
 
-    result_shapes: Mapping[int, Shape]
+    result_shapes: Mapping[int, ConcreteShape]
     """By slot."""
 
-    blocks: Sequence[Block]
+    blocks: Sequence[ArenaBlock]
     """The dynamic intermediates, and then the static ones."""
 
     arena_bytes: int
     result_bytes: int
 
     @classmethod
-    def of(cls, signature: Signature, shapes: Sequence[Shape]) -> Layout:
+    def of(cls, signature: Signature, shapes: Sequence[ConcreteShape]) -> Layout:
         values = _bind(signature, shapes)
         for margins, message in signature.checks:
             if any((margin := evaluate(size, values)) is None or margin < 0 for size in margins):
@@ -51,7 +51,7 @@ class Layout:
                 result_shapes[result.slot] = shape
                 result_bytes += nbytes if all(shape) else 0
         sizes = {size: _extent(size, values) for size in {i.nbytes for i in signature.dynamic}}
-        unplaced = [Block(i.first, i.last, sizes[i.nbytes]) for i in signature.dynamic]
+        unplaced = [ArenaBlock(i.first, i.last, sizes[i.nbytes]) for i in signature.dynamic]
         blocks = place([*unplaced, *signature.static], _TOLERANCE) if unplaced else signature.static
         if (nbytes := arena_bytes(blocks)) > MAX_BUFFER_BYTES:
             raise _past_limit("the arena", nbytes)
@@ -92,7 +92,7 @@ def _past_limit(what: str, nbytes: int) -> RunError:
     return RunError(f"{what} would need {nbytes} bytes, and the limit is {MAX_BUFFER_BYTES}")
 
 
-def _bind(signature: Signature, shapes: Sequence[Shape]) -> dict[Symbol, int]:
+def _bind(signature: Signature, shapes: Sequence[ConcreteShape]) -> dict[Symbol, int]:
     values: dict[Symbol, int] = {}
 
     def mismatch(argument: int, detail: str, used: Collection[Symbol] = ()) -> ArgumentError:

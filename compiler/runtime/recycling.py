@@ -18,7 +18,7 @@ import numpy as np
 
 from torchsmelt.dialects.core.arrays import Array, advise_huge_pages, aligned_empty
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.runtime.layout import Shape
+from torchsmelt.runtime.layout import ConcreteShape
 from torchsmelt.runtime.tensors import tensor_maker
 
 LEAST_RECYCLED_BYTES = 128 << 10
@@ -35,7 +35,7 @@ class Recycler:
         self._spares: deque[Array] = deque(maxlen=_SPARES * is_on)
         self._lent: deque[tuple[Any, int]] = deque(maxlen=_SPARES * is_on)
 
-    def maker(self, shape: Shape, is_tensor: bool) -> Callable[[], Any]:
+    def maker(self, shape: ConcreteShape, is_tensor: bool) -> Callable[[], Any]:
         nbytes = math.prod(shape) * self._dtype.itemsize
         if nbytes < LEAST_RECYCLED_BYTES:
             if is_tensor:
@@ -46,7 +46,7 @@ class Recycler:
             return partial(self._tensor, shape, nbytes, *makers)
         return partial(self._array, shape, nbytes)
 
-    def _array(self, shape: Shape, nbytes: int) -> Array:
+    def _array(self, shape: ConcreteShape, nbytes: int) -> Array:
         if (block := self._spare_block(nbytes)) is None:
             block = aligned_empty([nbytes], np.uint8)
         # numpy traces the base of a view back no further than a memoryview. So every view of the
@@ -63,7 +63,7 @@ class Recycler:
         return None
 
     def _tensor(
-        self, shape: Shape, nbytes: int, whole: Callable[[], Any], hollow: Callable[[], Any]
+        self, shape: ConcreteShape, nbytes: int, whole: Callable[[], Any], hollow: Callable[[], Any]
     ) -> Any:
         """Only a storage that torch has allocated can be resized, and nothing reports its end."""
         if (storage := self._spare_storage(nbytes)) is None:

@@ -9,7 +9,7 @@ from typing import Any
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.runtime.errors import OutOfRangeError, RunError
 from torchsmelt.runtime.executable import Executable, Failure
-from torchsmelt.runtime.layout import Layout, Shape, explained
+from torchsmelt.runtime.layout import ConcreteShape, Layout, explained
 from torchsmelt.runtime.state import Instance
 
 _REMEMBERED_LAYOUTS = 1024
@@ -22,7 +22,7 @@ class Runner(ABC):
         self.executable = executable
         self.signature = executable.code.signature
         self.latest_layout: Layout | None = None
-        self._layouts: dict[tuple[Shape, ...], Layout] = {}
+        self._layouts: dict[tuple[ConcreteShape, ...], Layout] = {}
 
     @abstractmethod
     def run(
@@ -42,7 +42,7 @@ class Runner(ABC):
             wants_tensors: The results will become torch tensors, so they may be made as such.
         """
 
-    def layout(self, shapes: Sequence[Shape]) -> Layout:
+    def layout(self, shapes: Sequence[ConcreteShape]) -> Layout:
         """The symbols' values and the buffers' sizes. Wrong shapes are an `ArgumentError`."""
         if (layout := self._layouts.get(key := tuple(shapes))) is None:
             if len(self._layouts) >= _REMEMBERED_LAYOUTS:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size, Symbol, format_sizes
-from torchsmelt.dialects.memory.placement import Block
+from torchsmelt.dialects.memory.placement import ArenaBlock
 from torchsmelt.runtime.nesting import Nesting
 
 
@@ -55,7 +55,7 @@ class Binding(NamedTuple):
     dimension: int
 
 
-class Check(NamedTuple):
+class ArgumentCheck(NamedTuple):
     margins: tuple[Size, ...]
     message: str
 
@@ -68,9 +68,9 @@ class Signature:
     state: tuple[Parameter, ...]
     results: tuple[Result, ...]
     bindings: tuple[Binding, ...]
-    checks: tuple[Check, ...]
+    checks: tuple[ArgumentCheck, ...]
     arena_slot: int | None
-    static: tuple[Block, ...]
+    static: tuple[ArenaBlock, ...]
     dynamic: tuple[Intermediate, ...]
     nesting: Nesting | None
 

@@ -14,7 +14,7 @@ _EFFORT = 4_000_000
 """How many pairs of blocks that are live together all the attempts may look at."""
 
 
-class Block(NamedTuple):
+class ArenaBlock(NamedTuple):
     """A buffer that is live from step `first` to step `last`, both included."""
 
     first: int
@@ -28,7 +28,7 @@ class Block(NamedTuple):
         return -(-self.nbytes // CACHE_LINE) * CACHE_LINE
 
 
-_ORDERS: tuple[Callable[[Block], tuple[int, int]], ...] = (
+_ORDERS: tuple[Callable[[ArenaBlock], tuple[int, int]], ...] = (
     lambda block: (-block.nbytes, block.first),
     lambda block: (-block.nbytes * (block.last - block.first + 1), block.first),
     lambda block: (block.first - block.last, -block.nbytes),
@@ -36,18 +36,18 @@ _ORDERS: tuple[Callable[[Block], tuple[int, int]], ...] = (
 )
 
 
-def arena_bytes(blocks: Sequence[Block]) -> int:
+def arena_bytes(blocks: Sequence[ArenaBlock]) -> int:
     return max(((block.offset or 0) + block.room for block in blocks), default=0)
 
 
-def peak_live_bytes(blocks: Sequence[Block]) -> int:
+def peak_live_bytes(blocks: Sequence[ArenaBlock]) -> int:
     """The most bytes that are live in one step. No arena can be smaller."""
     starts = [(block.first, block.room) for block in blocks]
     ends = [(block.last + 1, -block.room) for block in blocks]
     return max(accumulate(change for _, change in sorted(starts + ends)), default=0)
 
 
-def place(blocks: Sequence[Block], tolerance: float = 0.01) -> list[Block]:
+def place(blocks: Sequence[ArenaBlock], tolerance: float = 0.01) -> list[ArenaBlock]:
     """Give an offset to each block that has none.
 
     The best placement is NP-hard to find. This tries first fit in several orders, and again with
@@ -60,11 +60,13 @@ def place(blocks: Sequence[Block], tolerance: float = 0.01) -> list[Block]:
     good_enough = peak_live_bytes(blocks) * (1 + tolerance)
     unplaced = [index for index, block in enumerate(blocks) if block.offset is None]
     orders = [sorted(unplaced, key=lambda index: key(blocks[index])) for key in _ORDERS]
-    best: list[Block] | None = None
+    best: list[ArenaBlock] | None = None
     for attempt in range(attempts):
         order = orders[attempt % len(orders)]
         offsets = _first_fit([block.offset for block in blocks], rooms, neighbours, order)
-        placed = [Block(*block[:3], offset) for block, offset in zip(blocks, offsets, strict=True)]
+        placed = [
+            ArenaBlock(*block[:3], offset) for block, offset in zip(blocks, offsets, strict=True)
+        ]
         if best is None or arena_bytes(placed) < arena_bytes(best):
             best = placed
         if arena_bytes(best) <= good_enough:
@@ -75,7 +77,7 @@ def place(blocks: Sequence[Block], tolerance: float = 0.01) -> list[Block]:
     return best
 
 
-def _stacked(blocks: Sequence[Block]) -> list[Block]:
+def _stacked(blocks: Sequence[ArenaBlock]) -> list[ArenaBlock]:
     """With thousands of blocks live at once, reuse would cost much time and gain little."""
     top = arena_bytes([block for block in blocks if block.offset is not None])
     rooms = (block.room if block.offset is None else 0 for block in blocks)
@@ -85,7 +87,7 @@ def _stacked(blocks: Sequence[Block]) -> list[Block]:
     ]
 
 
-def _live_together(blocks: Sequence[Block]) -> list[list[int]] | None:
+def _live_together(blocks: Sequence[ArenaBlock]) -> list[list[int]] | None:
     """For each block, those that it must not overlap. None if they are too many to list."""
     pairs = 0
     neighbours: list[list[int]] = [[] for _ in blocks]

@@ -11,10 +11,10 @@ from torchsmelt.dialects.operators.random import dropout
 from torchsmelt.dialects.semantics import Tensor, concatenate, require, unsupported
 from torchsmelt.dialects.semantics.definitions import Definition
 
-State = Sequence[Tensor]
+RecurrentState = Sequence[Tensor]
 """The hidden state, and for an LSTM the cell state."""
 
-Cell = Callable[[Tensor, Tensor, State], State]
+Cell = Callable[[Tensor, Tensor, RecurrentState], RecurrentState]
 """From the projected input, the projected hidden state and the state to the next state."""
 
 
@@ -28,13 +28,13 @@ def _gates(x: Tensor, count: int) -> list[Tensor]:
     return [x.narrow(-1, gate * width, width) for gate in range(count)]
 
 
-def _lstm(given: Tensor, recalled: Tensor, state: State) -> State:
+def _lstm(given: Tensor, recalled: Tensor, state: RecurrentState) -> RecurrentState:
     admit, forget, candidate, emit = _gates(given + recalled, 4)
     cell = sigmoid(forget) * state[1] + sigmoid(admit) * candidate.tanh()
     return sigmoid(emit) * cell.tanh(), cell
 
 
-def _gru(given: Tensor, recalled: Tensor, state: State) -> State:
+def _gru(given: Tensor, recalled: Tensor, state: RecurrentState) -> RecurrentState:
     new, old = _gates(given, 3), _gates(recalled, 3)
     reset, keep = sigmoid(new[0] + old[0]), sigmoid(new[1] + old[1])
     candidate = (new[2] + reset * old[2]).tanh()
@@ -49,7 +49,7 @@ _CELLS: dict[str, Cell] = {
 }
 
 
-def _as_state(hidden: Tensor | list[Tensor]) -> State:
+def _as_state(hidden: Tensor | list[Tensor]) -> RecurrentState:
     return [hidden] if isinstance(hidden, Tensor) else hidden
 
 
@@ -71,11 +71,11 @@ def _one_step(
 def _one_direction(
     cell: Cell,
     x: Tensor,
-    state: State,
+    state: RecurrentState,
     weights: Sequence[Tensor],
     has_biases: bool,
     backwards: bool,
-) -> tuple[Tensor, State]:
+) -> tuple[Tensor, RecurrentState]:
     """`weights` are those for the input and the state, then any biases, then any projection."""
     length = x.shape[0]
     if not isinstance(length, int):

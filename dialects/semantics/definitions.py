@@ -107,7 +107,7 @@ def call(definition: Definition, operands: Sequence[Any], result_count: int) -> 
         require(not is_given, f"the attribute `{attribute}` gives `{name}` a second value")
         keywords[name] = parameter.convert(value)
     try:
-        returned = definition(*map(_Parameter.convert, parameters, operands), **keywords)
+        returned = definition(*map(_OperatorParameter.convert, parameters, operands), **keywords)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise Rejected(f"the operands do not suit this op ({error})") from error
     results = returned if isinstance(returned, tuple) else (returned,)
@@ -120,7 +120,7 @@ def call(definition: Definition, operands: Sequence[Any], result_count: int) -> 
 
 
 @dataclass(frozen=True)
-class _Parameter:
+class _OperatorParameter:
     name: str
     types: frozenset[str]
     """The words of its annotation. With none, it takes anything."""
@@ -155,13 +155,13 @@ class _Parameter:
 @lru_cache(maxsize=4096)
 def _parameters(
     definition: Definition,
-) -> tuple[list[_Parameter], _Parameter | None, dict[str, _Parameter]]:
+) -> tuple[list[_OperatorParameter], _OperatorParameter | None, dict[str, _OperatorParameter]]:
     """The positional parameters, the one that takes the rest, and those that take keywords."""
     named, rest, by_keyword = [], None, {}
     for parameter in inspect.signature(definition).parameters.values():
         words = frozenset(re.findall(r"\w+", str(parameter.annotation)))
         is_untyped = parameter.annotation is parameter.empty or words & {"object", "Any"}
-        converted = _Parameter(parameter.name, frozenset() if is_untyped else words)
+        converted = _OperatorParameter(parameter.name, frozenset() if is_untyped else words)
         if parameter.kind is parameter.VAR_POSITIONAL:
             rest = converted
         elif parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):

@@ -19,8 +19,8 @@ from torchsmelt.dialects.core.limits import MAX_SIZE_LENGTH
 from torchsmelt.dialects.core.sizes import Call, Condition, Expr, Size, format_sizes
 
 Shape: TypeAlias = "tuple[Size, ...]"
-Element: TypeAlias = "bool | int | float | Expr"
-Fact: TypeAlias = "TensorFact | Element | Condition | str | tuple[Fact, ...] | Opaque | None"
+KnownElement: TypeAlias = "bool | int | float | Expr"
+Fact: TypeAlias = "TensorFact | KnownElement | Condition | str | tuple[Fact, ...] | Opaque | None"
 
 MAX_CONTENTS = 16
 """Tensors of up to this many elements have their contents tracked: enough for any shape."""
@@ -41,7 +41,10 @@ class TensorFact:
     __slots__ = ("_hash", "_key", "contents", "dtype", "shape")
 
     def __init__(
-        self, shape: Shape | None, dtype: DType | None, contents: tuple[Element, ...] | None = None
+        self,
+        shape: Shape | None,
+        dtype: DType | None,
+        contents: tuple[KnownElement, ...] | None = None,
     ) -> None:
         self.shape = shape
         self.dtype = dtype

@@ -7,7 +7,7 @@ from functools import cache
 
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Expr
-from torchsmelt.dialects.semantics.facts import Element
+from torchsmelt.dialects.semantics.facts import KnownElement
 
 DEFAULT_FLOAT = DType.float32
 """The default float of a function that states none. Definitions ask `default_float()`."""
@@ -35,7 +35,7 @@ def promote_ranks(*ranks: DType | None) -> DType:
     return max((dtype for dtype in ranks if dtype is not None), key=category)
 
 
-def as_element(value: Element, dtype: DType) -> Element:
+def as_element(value: KnownElement, dtype: DType) -> KnownElement:
     """A number as `dtype` holds it, short of the rounding of floats. Integers wrap."""
     if isinstance(value, Expr):
         return value

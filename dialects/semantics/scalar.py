@@ -14,7 +14,7 @@ from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Condition, Expr, Size, Truth, Undecided
 from torchsmelt.dialects.semantics import primitives
-from torchsmelt.dialects.semantics.facts import Element, TensorFact
+from torchsmelt.dialects.semantics.facts import KnownElement, TensorFact
 from torchsmelt.dialects.semantics.promotion import as_element
 from torchsmelt.dialects.semantics.shapes import indicator
 from torchsmelt.dialects.semantics.tracing import (
@@ -115,7 +115,7 @@ def as_truth(value: Number | Size | Truth) -> Truth:
     return held if isinstance(held, Condition) else bool(held)
 
 
-def scalar_argument(value: object, dtype: DType) -> Variable | Element:
+def scalar_argument(value: object, dtype: DType) -> Variable | KnownElement:
     """A number as an argument of a primitive that works in `dtype`."""
     held = _held(value)
     if isinstance(held, int | float):

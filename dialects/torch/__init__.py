@@ -2,9 +2,9 @@
 
 from torchsmelt.dialects.torch.constants import (
     NOT_CONSTANT,
-    Constant,
     Device,
     NotConstant,
+    PythonConstant,
     bind_symbolic_shape,
     constant,
     constant_value,
@@ -29,9 +29,9 @@ from torchsmelt.dialects.torch.shape_maps import ShapeMap
 __all__ = [
     "NOT_CONSTANT",
     "Argument",
-    "Constant",
     "Device",
     "NotConstant",
+    "PythonConstant",
     "Schema",
     "ShapeMap",
     "TensorLiteral",

@@ -32,10 +32,10 @@ class NotConstant(Enum):
 
 
 NOT_CONSTANT: Final = NotConstant.NOT_CONSTANT
-Constant: TypeAlias = bool | int | float | str | None
+PythonConstant: TypeAlias = bool | int | float | str | None
 
 
-def constant(value: Constant, location: LocationAttr | None = None) -> TorchOp:
+def constant(value: PythonConstant, location: LocationAttr | None = None) -> TorchOp:
     """The `torch.constant.*` op for a Python value. An int must fit in 64 bits."""
     if value is None:
         return build("constant.none", (), (types.NONE,), location)
@@ -53,7 +53,7 @@ def constant(value: Constant, location: LocationAttr | None = None) -> TorchOp:
     return build(f"constant.{name}", (), (kind,), location, properties={"value": held})
 
 
-def constant_value(value: SSAValue) -> Constant | NotConstant:
+def constant_value(value: SSAValue) -> PythonConstant | NotConstant:
     """What a `torch.constant.*` op gives, or `NOT_CONSTANT` for any other value."""
     op = value.op if isinstance(value, OpResult) else None
     if not isinstance(op, TorchOp) or not op.short_name.startswith("constant."):

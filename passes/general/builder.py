@@ -10,7 +10,14 @@ from xdsl.ir import Attribute, Operation, OpResult, SSAValue, SSAValues
 from xdsl.rewriter import InsertPoint
 
 from torchsmelt.dialects.diagnostics import derived_location
-from torchsmelt.dialects.torch import Constant, TensorLiteral, build, constant, literal, op_name
+from torchsmelt.dialects.torch import (
+    PythonConstant,
+    TensorLiteral,
+    build,
+    constant,
+    literal,
+    op_name,
+)
 from torchsmelt.dialects.torch.types import (
     INT,
     ListType,
@@ -19,7 +26,7 @@ from torchsmelt.dialects.torch.types import (
     is_subtype,
 )
 
-Operand: TypeAlias = "SSAValue | Constant | TensorLiteral | list[Any]"
+ValueLike: TypeAlias = "SSAValue | PythonConstant | TensorLiteral | list[Any]"
 """A value, or what one can be made from. A Python list stands for a list of ints."""
 
 
@@ -44,17 +51,17 @@ class Builder:
         return insert(op, self.anchor, self._origin)
 
     def build(
-        self, name: str, operands: Sequence[Operand], result_types: Sequence[Attribute] = ()
+        self, name: str, operands: Sequence[ValueLike], result_types: Sequence[Attribute] = ()
     ) -> Sequence[SSAValue]:
         """Insert the op called `name`, such as "aten.add.Tensor", and give its results."""
         values = [self.value(operand) for operand in operands]
         return self.insert(build(name, values, result_types, self.location))
 
-    def emit(self, name: str, *operands: Operand, to: Attribute) -> SSAValue:
+    def emit(self, name: str, *operands: ValueLike, to: Attribute) -> SSAValue:
         """Insert an op with one result, of type `to`."""
         return self.build(name, operands, [to])[0]
 
-    def value(self, operand: Operand, kind: Attribute | None = None) -> SSAValue:
+    def value(self, operand: ValueLike, kind: Attribute | None = None) -> SSAValue:
         """Make a value of `operand`, with the type `kind` if one is given."""
         if isinstance(operand, SSAValue):
             value = operand

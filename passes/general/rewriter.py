@@ -15,7 +15,7 @@ from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.torch import TensorLiteral, op_name
 from torchsmelt.passes.general.builder import (
     Builder,
-    Operand,
+    ValueLike,
     can_cast,
     erase,
     insert,
@@ -23,7 +23,7 @@ from torchsmelt.passes.general.builder import (
 )
 from torchsmelt.passes.general.effects import is_dead
 
-Rewrite: TypeAlias = "Callable[[Operation, Rewriter], Sequence[Operand] | None]"
+Rewrite: TypeAlias = "Callable[[Operation, Rewriter], Sequence[ValueLike] | None]"
 """Gives a replacement for each of an op's results, or None to keep the op."""
 
 _History: TypeAlias = "tuple[int, tuple[Rewrite, ...]]"
@@ -106,7 +106,7 @@ class Rewriter(Builder):
         if not op.results and op.next_op is None:
             self._revisit_control(op)
 
-    def _replace(self, op: Operation, replacements: Sequence[Operand], rewrite: Rewrite) -> bool:
+    def _replace(self, op: Operation, replacements: Sequence[ValueLike], rewrite: Rewrite) -> bool:
         if not isinstance(replacements, Sequence) or len(replacements) != len(op.results):
             message = f"the rewrite {_name(rewrite)} must give a list of {len(op.results)} values"
             raise error_at(op, message)

@@ -40,7 +40,7 @@ class KernelsToLoopsPass(TargetedPass):
             raise ValueError(f"threads must be at least 1, not {self.threads}")
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        lowering = _Lowering(op, self)
+        lowering = _KernelScheduler(op, self)
         for kernel in list(op.walk()):
             if isinstance(kernel, ComputeOp):
                 lowering.compute(kernel)
@@ -49,15 +49,15 @@ class KernelsToLoopsPass(TargetedPass):
 
 
 @dataclass(frozen=True)
-class _Function:
+class _KernelFunction:
     name: str
     scratch: Sequence[BufferType]
 
 
-class _Lowering:
+class _KernelScheduler:
     def __init__(self, module: ModuleOp, options: KernelsToLoopsPass) -> None:
         self.module, self.options = module, options
-        self.functions: dict[Hashable, _Function] = {}
+        self.functions: dict[Hashable, _KernelFunction] = {}
         taken = {op.sym_name.data for op in module.ops if isinstance(op, func.FuncOp)}
         self.names = (name for number in count() if (name := f"kernel{number}") not in taken)
 
@@ -94,7 +94,7 @@ class _Lowering:
         key: Hashable,
         tensors: Sequence[Slot],
         schedule: Callable[[LoopBuilder], None],
-    ) -> _Function:
+    ) -> _KernelFunction:
         if key not in self.functions:
             builder = LoopBuilder(tensors, self.options.cpu, self.options.threads, op.location)
             schedule(builder)
@@ -103,7 +103,7 @@ class _Lowering:
             function = func.FuncOp(name, signature, Region(builder.body), "private")
             function.location = op.location
             self.module.body.block.add_op(function)
-            self.functions[key] = _Function(name, builder.scratch_types)
+            self.functions[key] = _KernelFunction(name, builder.scratch_types)
         return self.functions[key]
 
 
@@ -126,7 +126,10 @@ def _window(op: Operation, buffer: SSAValue, slot: Slot, start: int | None) -> S
 
 
 def _launch(
-    op: Operation, function: _Function, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]
+    op: Operation,
+    function: _KernelFunction,
+    inputs: Sequence[SSAValue],
+    outputs: Sequence[SSAValue],
 ) -> loop.LaunchOp:
     """Put a launch in the place of `op`."""
     scratch = [_allocate(op, type) for type in function.scratch]

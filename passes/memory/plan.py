@@ -18,7 +18,7 @@ from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES
 from torchsmelt.dialects.core.sizes import symbols
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory import AllocOp, BufferType, FreeOp, ViewOp, buffer_type
-from torchsmelt.dialects.memory.placement import Block, arena_bytes, place
+from torchsmelt.dialects.memory.placement import ArenaBlock, arena_bytes, place
 from torchsmelt.passes.general.builder import insert, replace
 from torchsmelt.passes.general.functions import (
     Attributes,
@@ -57,10 +57,10 @@ class PlanPass(ModulePass):
                 _insert_frees(block)
 
 
-def static_blocks(function: FuncOp) -> dict[ViewOp, Block]:
+def static_blocks(function: FuncOp) -> dict[ViewOp, ArenaBlock]:
     """The static intermediates of a planned function."""
     return {
-        op: Block(*steps, int(buffer_type(op.result).nbytes), int(op.byte_offset))
+        op: ArenaBlock(*steps, int(buffer_type(op.result).nbytes), int(op.byte_offset))
         for op in function.walk()
         if isinstance(op, ViewOp) and (steps := live_steps(op.attributes))
     }
@@ -87,12 +87,12 @@ class _Planner:
                 _replace_with_view(alloc, storage)
 
     def pass_intermediates_in(self) -> None:
-        static: dict[AllocOp, Block] = {}
+        static: dict[AllocOp, ArenaBlock] = {}
         dynamic: dict[AllocOp, ir.Attribute] = {}
         for alloc, first, last in list(_lifetimes(self.function)):
             type = buffer_type(alloc.result)
             if isinstance(type.nbytes, int):
-                static[alloc] = Block(first, last, type.nbytes)
+                static[alloc] = ArenaBlock(first, last, type.nbytes)
             elif self._is_known(type):
                 dynamic[alloc] = _steps(first, last)
         if static:
@@ -101,7 +101,7 @@ class _Planner:
             argument = self._add_argument(buffer_type(alloc.result), {convention.LIVE: steps})
             replace(alloc, [argument])
 
-    def _place_in_arena(self, blocks: dict[AllocOp, Block]) -> None:
+    def _place_in_arena(self, blocks: dict[AllocOp, ArenaBlock]) -> None:
         placed = place(list(blocks.values()))
         if (nbytes := arena_bytes(placed)) > MAX_BUFFER_BYTES:
             limit = f"the limit is {MAX_BUFFER_BYTES} bytes"

@@ -6,7 +6,7 @@ import mmap
 import numpy as np
 
 from torchsmelt.backend.vector import machine
-from torchsmelt.backend.vector.frame import Slot, libc, take_results
+from torchsmelt.backend.vector.frame import FrameSlot, libc, take_results
 from torchsmelt.backend.vector.pool import pool_address
 from torchsmelt.backend.vector.translation import translate
 from torchsmelt.dialects.core.dtypes import DType
@@ -41,18 +41,21 @@ class Compiled:
         interface = self.translation.interface
         constants = np.array([array.ctypes.data for array in self.constants], np.int64)
         frame = np.zeros(interface.slots, np.int64)
-        frame[Slot.POOL] = pool_address(interface.workers)
-        frame[Slot.RANDOM], frame[Slot.TIMERS] = self.random.ctypes.data, self.timers.ctypes.data
-        frame[Slot.CONSTANTS] = constants.ctypes.data
-        frame[Slot.ARGUMENTS : interface.first_result] = [
+        frame[FrameSlot.POOL] = pool_address(interface.workers)
+        frame[FrameSlot.RANDOM], frame[FrameSlot.TIMERS] = (
+            self.random.ctypes.data,
+            self.timers.ctypes.data,
+        )
+        frame[FrameSlot.CONSTANTS] = constants.ctypes.data
+        frame[FrameSlot.ARGUMENTS : interface.first_result] = [
             *(array.ctypes.data for array in arrays),
             *(symbols[name] for name in interface.symbols),
         ]
         self.entry(frame.ctypes.data)
         results = take_results(frame, interface)
-        if frame[Slot.ERROR]:
-            failure = self.translation.failures[frame[Slot.ERROR] - 1]
-            raise CallFailed(f"{failure.message}: {frame[Slot.VALUE]}")
+        if frame[FrameSlot.ERROR]:
+            failure = self.translation.failures[frame[FrameSlot.ERROR] - 1]
+            raise CallFailed(f"{failure.message}: {frame[FrameSlot.VALUE]}")
         return results
 
 

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from torchsmelt.dialects.diagnostics import source_name
 from torchsmelt.dialects.memory import buffer_type
-from torchsmelt.dialects.memory.placement import Block, arena_bytes, peak_live_bytes
+from torchsmelt.dialects.memory.placement import ArenaBlock, arena_bytes, peak_live_bytes
 from torchsmelt.passes.memory.host import host_functions
 from torchsmelt.passes.memory.plan import static_blocks
 
@@ -20,7 +20,7 @@ _TICKS = 4
 
 class PlannedBuffer(NamedTuple):
     label: str
-    block: Block
+    block: ArenaBlock
 
 
 def planned_buffers(module: ModuleOp) -> list[PlannedBuffer]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from torchsmelt.tools.report.diff import Line
 from torchsmelt.tools.report.memory import plan_picture
-from torchsmelt.tools.report.recorder import Recorder, Step, Unknowns
+from torchsmelt.tools.report.recorder import RecordedPass, Recorder, Unknowns
 
 if TYPE_CHECKING:
     from torchsmelt.runtime.profile import Profile
@@ -76,10 +76,10 @@ def _profile(profile: Profile) -> str:
     return f"<p>A call takes {profile.seconds * 1000:.3f} ms.</p>{_bar_table(headings, rows)}"
 
 
-def _step(step: Step) -> str:
+def _step(step: RecordedPass) -> str:
     added, removed = (_count(step, kind) for kind in ("added", "removed"))
     outcome = f"<ins>+{added}</ins> <del>&minus;{removed}</del>" if added or removed else ""
-    whole = [Step("the round as a whole", step.seconds, step.diff)] * bool(step.diff)
+    whole = [RecordedPass("the round as a whole", step.seconds, step.diff)] * bool(step.diff)
     body = "".join(map(_step, step.steps + whole)) if step.steps else _diff(step.diff)
     if step.error:
         outcome, body = "<del>failed</del>", f"{body}<pre>{escape(step.error)}</pre>"
@@ -93,7 +93,7 @@ def _step(step: Step) -> str:
     return f"<details{state}><summary>{summary}</summary>{body}</details>"
 
 
-def _count(step: Step, kind: str) -> int:
+def _count(step: RecordedPass, kind: str) -> int:
     if step.diff:
         return sum(line.kind == kind for line in step.diff)
     return sum(_count(inner, kind) for inner in step.steps)

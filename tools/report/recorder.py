@@ -22,14 +22,14 @@ _LARGEST_SHOWN_LITERAL = 16
 
 
 @dataclass
-class Step:
+class RecordedPass:
     """A pass, a pipeline or a fixpoint round."""
 
     title: str
     seconds: float = 0.0
     diff: list[Line] = field(default_factory=list)
     """For a pass or a round; a pipeline has only those of its steps."""
-    steps: list[Step] = field(default_factory=list)
+    steps: list[RecordedPass] = field(default_factory=list)
     error: str = ""
 
 
@@ -57,14 +57,14 @@ class Unknowns(NamedTuple):
 
 class Recorder(Hooks):
     def __init__(self) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[RecordedPass] = []
         self.unknowns: list[Unknowns] = []
         self.buffers: list[PlannedBuffer] = []
         """The static memory plan, once a pass has made one."""
         self.profile: Profile | None = None
         """For a command that runs the program to fill in."""
         self._error: Exception | None = None
-        self._open: list[Step] = []
+        self._open: list[RecordedPass] = []
         self._module: ModuleOp | None = None
         self._lines: list[str] = []
         self._lines_before_round: list[list[str]] = []
@@ -76,12 +76,12 @@ class Recorder(Hooks):
 
     def after_pass(self, module_pass: ModulePass, module: ModuleOp, record: Statistics) -> None:
         before, self._lines = self._lines, _lines_of(module)
-        self._add(Step(pass_text(module_pass), record.seconds, self._diff_from(before)))
+        self._add(RecordedPass(pass_text(module_pass), record.seconds, self._diff_from(before)))
         self.buffers = planned_buffers(module) or self.buffers
 
     def after_failure(self, module_pass: ModulePass, module: ModuleOp, error: Exception) -> None:
         if not isinstance(module_pass, Pipeline):
-            self._add(Step(pass_text(module_pass), error=str(error)))
+            self._add(RecordedPass(pass_text(module_pass), error=str(error)))
             self._error = error
             return
         step = self._close()
@@ -91,7 +91,7 @@ class Recorder(Hooks):
     def before_pipeline(self, pipeline: Pipeline, module: ModuleOp) -> None:
         self.before_pass(pipeline, module)
         self._lines_before_round.append(self._lines)
-        step = Step(pass_text(pipeline))
+        step = RecordedPass(pass_text(pipeline))
         self._add(step)
         self._open.append(step)
 
@@ -104,19 +104,19 @@ class Recorder(Hooks):
         title = f"round {round_.number}"
         diff = self._diff_from(self._lines_before_round[-1])
         self._lines_before_round[-1] = self._lines
-        steps[earlier:] = [Step(title, sum(step.seconds for step in passes), diff, passes)]
+        steps[earlier:] = [RecordedPass(title, sum(step.seconds for step in passes), diff, passes)]
         self.unknowns.append(Unknowns.of(f"{fixpoint_name}, {title}", module))
 
     def _diff_from(self, before: list[str]) -> list[Line]:
         return [] if before == self._lines else list(diff_lines(before, self._lines))
 
-    def _close(self) -> Step:
+    def _close(self) -> RecordedPass:
         self._lines_before_round.pop()
         step = self._open.pop()
         step.seconds = sum(inner.seconds for inner in step.steps)
         return step
 
-    def _add(self, step: Step) -> None:
+    def _add(self, step: RecordedPass) -> None:
         (self._open[-1].steps if self._open else self.steps).append(step)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from torchsmelt.backend.vector.builder import BITS, Value, type_text
-from torchsmelt.backend.vector.indices import Indices, Lanes, Term, bounds, conjunction, split
+from torchsmelt.backend.vector.indices import IndexScope, Lanes, Term, bounds, conjunction, split
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.sizes import Size
 
@@ -19,10 +19,10 @@ _DISCARD_BYTES = 2 << 10
 
 
 @dataclass(frozen=True)
-class Access:
+class AccessCopy:
     """One copy of a load, store or prefetch. Its sizes are refined."""
 
-    indices: Indices
+    indices: IndexScope
     buffer: Value
     element: str
     offset: Size

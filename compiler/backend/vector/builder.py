@@ -15,7 +15,7 @@ from typing import TypeAlias
 
 from torchsmelt.backend.vector.cpu import Cpu
 
-Operand: TypeAlias = "Value | float"
+ValueOrNumber: TypeAlias = "Value | float"
 
 BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "float": 32, "double": 64, "ptr": 64}
 _FLOATS = ("float", "double")
@@ -33,7 +33,7 @@ class Value:
     __slots__ = ("builder", "depth", "element", "lanes", "number", "text", "type")
 
     def __init__(
-        self, builder: Builder, text: str, element: str, lanes: int = 0, depth: int = 0
+        self, builder: LlvmBuilder, text: str, element: str, lanes: int = 0, depth: int = 0
     ) -> None:
         self.builder, self.text, self.element = builder, text, element
         self.lanes, self.depth = lanes, depth
@@ -51,12 +51,12 @@ class Value:
     def bits(self) -> int:
         return BITS[self.element]
 
-    def like(self, operand: Operand) -> Value:
+    def like(self, operand: ValueOrNumber) -> Value:
         if isinstance(operand, Value):
             return operand
         return self.builder.constant(operand, self.element)
 
-    def aligned(self, *others: Operand) -> list[Value]:
+    def aligned(self, *others: ValueOrNumber) -> list[Value]:
         values = [self, *map(self.like, others)]
         lanes = max([value.lanes for value in values])
         return [value.spread(lanes) for value in values]
@@ -73,18 +73,18 @@ class Value:
         text = f"shufflevector {first}, {first.type} poison, <{lanes} x i32> zeroinitializer"
         return self.builder.pure(text, self.element, lanes, first)
 
-    def binary(self, opcode: str, other: Operand) -> Value:
+    def binary(self, opcode: str, other: ValueOrNumber) -> Value:
         x, y = self, self.like(other)
         if x.lanes != y.lanes:
             x, y = x.aligned(y)
         return self.builder.pure(f"{opcode} {x}, {y.text}", x.element, x.lanes, x, y)
 
-    def compare(self, predicate: str, other: Operand) -> Value:
+    def compare(self, predicate: str, other: ValueOrNumber) -> Value:
         x, y = self.aligned(other)
         opcode = "fcmp" if x.is_float else "icmp"
         return self.builder.pure(f"{opcode} {predicate} {x}, {y.text}", "i1", x.lanes, x, y)
 
-    def select(self, chosen: Operand, otherwise: Operand) -> Value:
+    def select(self, chosen: ValueOrNumber, otherwise: ValueOrNumber) -> Value:
         model = chosen if isinstance(chosen, Value) else otherwise
         assert isinstance(model, Value)
         x, y = model.like(chosen).spread(self.lanes).aligned(model.like(otherwise))
@@ -100,18 +100,18 @@ class Value:
         widen = "sext" if signed else "zext"
         return self.cast("trunc" if BITS[element] < self.bits else widen, element)
 
-    def intrinsic(self, name: str, *others: Operand) -> Value:
+    def intrinsic(self, name: str, *others: ValueOrNumber) -> Value:
         operands = self.aligned(*others)
         first = operands[0]
         text = f"call {first.type} @llvm.{name}({', '.join(map(str, operands))})"
         return self.builder.pure(text, first.element, first.lanes, *operands)
 
-    def muladd(self, factor: Operand, addend: Operand) -> Value:
+    def muladd(self, factor: ValueOrNumber, addend: ValueOrNumber) -> Value:
         if self.is_float:
             return self.intrinsic("fmuladd", factor, addend)
         return self * factor + addend
 
-    def shuffle(self, picks: Sequence[int], other: Operand = 0) -> Value:
+    def shuffle(self, picks: Sequence[int], other: ValueOrNumber = 0) -> Value:
         """The lanes at `picks`, where those of `other` are numbered after this value's."""
         x, y = self.aligned(other)
         text = f"shufflevector {x}, {y}, {self.builder.vector(picks, 'i32')}"
@@ -133,31 +133,31 @@ class Value:
         step = index if isinstance(index, Value) else self.builder.constant(index)
         return self.builder.pure(f"getelementptr {element}, {self}, {step}", "ptr", 0, self, step)
 
-    def __add__(self, other: Operand) -> Value:
+    def __add__(self, other: ValueOrNumber) -> Value:
         return self.binary("fadd" if self.is_float else "add", other)
 
-    def __sub__(self, other: Operand) -> Value:
+    def __sub__(self, other: ValueOrNumber) -> Value:
         return self.binary("fsub" if self.is_float else "sub", other)
 
-    def __mul__(self, other: Operand) -> Value:
+    def __mul__(self, other: ValueOrNumber) -> Value:
         return self.binary("fmul" if self.is_float else "mul", other)
 
-    def __truediv__(self, other: Operand) -> Value:
+    def __truediv__(self, other: ValueOrNumber) -> Value:
         return self.binary("fdiv", other)
 
-    def __and__(self, other: Operand) -> Value:
+    def __and__(self, other: ValueOrNumber) -> Value:
         return self.binary("and", other)
 
-    def __or__(self, other: Operand) -> Value:
+    def __or__(self, other: ValueOrNumber) -> Value:
         return self.binary("or", other)
 
-    def __xor__(self, other: Operand) -> Value:
+    def __xor__(self, other: ValueOrNumber) -> Value:
         return self.binary("xor", other)
 
-    def __lshift__(self, other: Operand) -> Value:
+    def __lshift__(self, other: ValueOrNumber) -> Value:
         return self.binary("shl", other)
 
-    def __rshift__(self, other: Operand) -> Value:
+    def __rshift__(self, other: ValueOrNumber) -> Value:
         return self.binary("lshr", other)
 
     def __invert__(self) -> Value:
@@ -170,7 +170,7 @@ class Value:
 
 
 @dataclass
-class _Block:
+class _BasicBlock:
     label: str
     lines: list[str] = field(default_factory=list)
     terminator: str = ""
@@ -178,7 +178,7 @@ class _Block:
 
 @dataclass
 class _Scope:
-    block: _Block
+    block: _BasicBlock
     """Where the scope has got to: while an inner one is open, the block just before that."""
     certain_from: int
     """The outermost scope that cannot run without running this one."""
@@ -187,14 +187,14 @@ class _Scope:
     known: dict[str, Value] = field(default_factory=dict)
 
 
-class Builder:
+class LlvmBuilder:
     """Writes one module for `cpu`."""
 
     def __init__(self, cpu: Cpu) -> None:
         self.cpu = cpu
         self.definitions: dict[str, str] = {}
         self._numbers = count()
-        self._blocks: list[_Block] = []
+        self._blocks: list[_BasicBlock] = []
         self._scopes: list[_Scope] = []
 
     def __str__(self) -> str:
@@ -347,10 +347,10 @@ class Builder:
     def _variable(self, element: str, lanes: int) -> Value:
         return Value(self, self.fresh_name("%v"), element, lanes, len(self._scopes) - 1)
 
-    def _new_block(self) -> _Block:
-        self._blocks.append(_Block(self.fresh_name("b")))
+    def _new_block(self) -> _BasicBlock:
+        self._blocks.append(_BasicBlock(self.fresh_name("b")))
         return self._blocks[-1]
 
 
-def _phi(x: Value, x_from: _Block, y: Value, y_from: _Block) -> str:
+def _phi(x: Value, x_from: _BasicBlock, y: Value, y_from: _BasicBlock) -> str:
     return f"phi {x.type} [{x.text}, %{x_from.label}], [{y.text}, %{y_from.label}]"

@@ -6,7 +6,7 @@ LLVM's own conversions of those crash or flush denormals on some targets.
 
 import numpy as np
 
-from torchsmelt.backend.vector.builder import Builder, Value
+from torchsmelt.backend.vector.builder import LlvmBuilder, Value
 from torchsmelt.dialects.core import scalars
 from torchsmelt.dialects.core.dtypes import DType
 
@@ -30,7 +30,7 @@ def from_stored(x: Value, dtype: DType) -> Value:
     return x.compare("ne", 0) if dtype is DType.bool else x
 
 
-def constant(builder: Builder, number: float, dtype: DType) -> Value:
+def constant(builder: LlvmBuilder, number: float, dtype: DType) -> Value:
     if dtype.is_floating_point:
         rounded = scalars.convert(np.array(number, np.float64), dtype)
         number = int(rounded.view(np.int16)) if dtype.bits == 16 else float(rounded)

@@ -23,7 +23,7 @@ HEAP_HEADER = 64
 """A heap block starts with the next live block's address and its own size; its data follows."""
 
 
-class Slot(IntEnum):
+class FrameSlot(IntEnum):
     ERROR = 0
     """Zero going in. Coming out, one more than the failure's position, or `INTERRUPTED`."""
     VALUE = 1
@@ -51,7 +51,7 @@ class Interface:
 
     @property
     def first_result(self) -> int:
-        return Slot.ARGUMENTS + self.argument_count + len(self.symbols)
+        return FrameSlot.ARGUMENTS + self.argument_count + len(self.symbols)
 
     @property
     def slots(self) -> int:
@@ -82,8 +82,8 @@ class _HeapBlock:
 
 def take_results(frame: Any, interface: Interface) -> list[NDArray[Any] | None]:
     """The returned values that are on the heap, as arrays that own it. The rest of it is freed."""
-    blocks, address = [], int(frame[Slot.HEAP])
-    frame[Slot.HEAP] = 0
+    blocks, address = [], int(frame[FrameSlot.HEAP])
+    frame[FrameSlot.HEAP] = 0
     while address:
         blocks.append(_HeapBlock(address))
         address = blocks[-1].next
@@ -93,7 +93,7 @@ def take_results(frame: Any, interface: Interface) -> list[NDArray[Any] | None]:
         address, *shape = map(int, frame[slot : slot + 1 + rank])
         slot += 1 + rank
         owner = next((block for block in blocks if 0 <= address - block.start <= block.size), None)
-        if owner is None or frame[Slot.ERROR]:
+        if owner is None or frame[FrameSlot.ERROR]:
             results.append(None)
         else:
             dtype = DType[name]

@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from torchsmelt.backend.vector import polling
 from torchsmelt.backend.vector.builder import Value
-from torchsmelt.backend.vector.frame import Slot
+from torchsmelt.backend.vector.frame import FrameSlot
 from torchsmelt.backend.vector.support import ROUTINES
 from torchsmelt.backend.vector.unit import Unit
 from torchsmelt.backend.vector.vectoriser import Vectoriser
@@ -54,7 +54,7 @@ class Host(Vectoriser):
                 self.launches.append(op)
 
     def emit_function(self, body: Block, symbols: Sequence[str]) -> None:
-        slots = (self.frame.offset("i64", slot) for slot in range(Slot.ARGUMENTS, 1 << 62))
+        slots = (self.frame.offset("i64", slot) for slot in range(FrameSlot.ARGUMENTS, 1 << 62))
         for argument in body.args:
             self[argument] = self.builder.load(next(slots), "ptr")
         for name in symbols:
@@ -72,7 +72,7 @@ class Host(Vectoriser):
                 step = offset if isinstance(offset, int) else self.size(offset)
                 self[op.result] = self[op.source].offset("i8", step)
             case memory.ConstantOp():
-                place = self._slot(Slot.CONSTANTS, "ptr").offset("ptr", self._numbers[op])
+                place = self._slot(FrameSlot.CONSTANTS, "ptr").offset("ptr", self._numbers[op])
                 self[op.result] = builder.unchanging(f"load ptr, {place}", "ptr", 0, place)
             case memory.AllocOp():
                 self[op.result] = self._allocate(op)
@@ -102,7 +102,7 @@ class Host(Vectoriser):
     def work_of(self, body: Block) -> int:
         return polling.most_work_of(body.ops, self._kernels)
 
-    def _slot(self, slot: Slot, element: str) -> Value:
+    def _slot(self, slot: FrameSlot, element: str) -> Value:
         place = self.frame.offset("i64", slot)
         return self.builder.unchanging(f"load {element}, {place}", element, 0, place)
 
@@ -113,14 +113,14 @@ class Host(Vectoriser):
     def _fail_if(self, condition: Value, op: Operation, message: str, value: Value) -> None:
         def fail() -> None:
             code = value.like(self.unit.failure_code(op, message))
-            self.builder.store(code, self.frame.offset("i64", Slot.ERROR))
-            self.builder.store(value, self.frame.offset("i64", Slot.VALUE))
+            self.builder.store(code, self.frame.offset("i64", FrameSlot.ERROR))
+            self.builder.store(value, self.frame.offset("i64", FrameSlot.VALUE))
             self.builder.leave()
 
         self.builder.branch(condition, fail)
 
     def _leave_if_failed(self) -> None:
-        error = self.builder.load(self.frame.offset("i64", Slot.ERROR), "i64")
+        error = self.builder.load(self.frame.offset("i64", FrameSlot.ERROR), "i64")
         self.builder.branch(error.compare("ne", 0), self.builder.leave)
 
     def _launch(self, op: loop.LaunchOp) -> None:
@@ -180,7 +180,7 @@ class Host(Vectoriser):
         return sizes.interpret(size, leaf, {"add": Value.__add__, "mul": Value.__mul__})
 
     def _draw(self) -> Value:
-        state = self._slot(Slot.RANDOM, "ptr")
+        state = self._slot(FrameSlot.RANDOM, "ptr")
         seed, counter = self.builder.load(state, "i64"), state.offset("i64", 1)
         drawn = self.builder.here(f"atomicrmw add {counter}, i64 1 monotonic", "i64")
         return _mix(_mix(seed) + (drawn + 1) * _GOLDEN_RATIO)

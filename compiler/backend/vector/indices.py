@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache, reduce
 from typing import NamedTuple
 
-from torchsmelt.backend.vector.builder import Builder, Value
+from torchsmelt.backend.vector.builder import LlvmBuilder, Value
 from torchsmelt.backend.vector.integers import floor_divide
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.size_syntax import named
@@ -73,10 +73,10 @@ def conjunction(conditions: Iterable[Value]) -> Value | None:
     return reduce(Value.__and__, ordered) if ordered else None
 
 
-class Indices:
+class IndexScope:
     """The symbols in scope. `refine` puts what the loops know into a size; the rest take that."""
 
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: LlvmBuilder) -> None:
         self.builder = builder
         self.bindings: dict[str, Value | int] = {}
         self._meanings: dict[Symbol, Size] = {}

@@ -10,9 +10,9 @@ that holds a claim reads the job.
 from collections.abc import Callable, Sequence
 
 from torchsmelt.backend.vector import polling
-from torchsmelt.backend.vector.builder import Builder, Value
+from torchsmelt.backend.vector.builder import LlvmBuilder, Value
 from torchsmelt.backend.vector.cpu import Cpu
-from torchsmelt.backend.vector.frame import Slot
+from torchsmelt.backend.vector.frame import FrameSlot
 
 LAUNCH = "smelt_launch"
 SEATS = 256
@@ -48,7 +48,7 @@ declare i32 @sched_yield()
 declare i32 @sched_setaffinity(i32, i64, ptr)
 """
 
-_Step = tuple[Value, Sequence[Value]]
+_LoopStep = tuple[Value, Sequence[Value]]
 
 
 def run_in_parallel(
@@ -66,7 +66,7 @@ def run_in_parallel(
 
 
 def launcher_source(cpu: Cpu) -> str:
-    builder = Builder(cpu)
+    builder = LlvmBuilder(cpu)
     builder.definitions["libc"] = _DECLARATIONS
     with builder.function("work", ["ptr", "i64"]) as arguments:
         _work(*arguments)
@@ -77,7 +77,7 @@ def launcher_source(cpu: Cpu) -> str:
     return str(builder)
 
 
-def _define_dispatch(builder: Builder) -> None:
+def _define_dispatch(builder: LlvmBuilder) -> None:
     with builder.function("parallel", ["ptr", "ptr", "ptr", "i64", "i64"]) as arguments:
         frame, task, context, count, workers = arguments
         pool = _pool_of(frame)
@@ -95,7 +95,7 @@ def _at(pointer: Value, offset: int) -> Value:
 
 
 def _pool_of(frame: Value) -> Value:
-    return frame.builder.load(_at(frame, 8 * Slot.POOL), "ptr")
+    return frame.builder.load(_at(frame, 8 * FrameSlot.POOL), "ptr")
 
 
 def _seat(pool: Value, number: Value) -> Value:
@@ -106,7 +106,7 @@ def _call(function: Value, *arguments: Value) -> None:
     function.builder.do(f"call void {function.text}({', '.join(map(str, arguments))})")
 
 
-def _system(builder: Builder, name: str, *arguments: Value | str) -> None:
+def _system(builder: LlvmBuilder, name: str, *arguments: Value | str) -> None:
     builder.here(f"call i32 @{name}({', '.join(map(str, arguments))})", "i32")
 
 
@@ -134,7 +134,7 @@ def _is_empty(seat: Value) -> Value:
     return first.compare("eq", end)
 
 
-def _float_mode(builder: Builder) -> Value:
+def _float_mode(builder: LlvmBuilder) -> Value:
     """The thread's register that says how floats are rounded, and whether denormals are flushed."""
     if not builder.cpu.is_x86:
         return builder.here("call i64 @llvm.aarch64.get.fpcr()", "i64")
@@ -152,7 +152,7 @@ def _set_float_mode(mode: Value) -> None:
 
 
 def _spin(
-    builder: Builder,
+    builder: LlvmBuilder,
     is_waiting: Callable[[], Value],
     period: int,
     rounds: int,
@@ -166,7 +166,7 @@ def _spin(
         if frame:  # The threads that it waits for stop only if it notices Ctrl-C for them.
             polling.is_interrupted(frame)
 
-    def step(carried: list[Value]) -> _Step:
+    def step(carried: list[Value]) -> _LoopStep:
         spins = carried[0] + 1
         builder.do(f"call void @llvm.{pause}")
         builder.branch((spins & period - 1).compare("eq", 0), rest)
@@ -189,7 +189,7 @@ def _work(pool: Value, me: Value) -> None:
         builder.branch(mode.compare("ne", _float_mode(builder)), lambda: _set_float_mode(mode))
         _call(task, context, chunk * grain, (chunk * grain + grain).intrinsic("umin", count), me)
 
-    def step(carried: list[Value]) -> _Step:
+    def step(carried: list[Value]) -> _LoopStep:
         visited, seats, finished = carried
         number = me + visited
         is_mine = visited.compare("eq", 0)
@@ -230,7 +230,7 @@ def _serve(seat: Value) -> None:
         _update("xchg", sleeping, 0)
         _system(builder, "pthread_mutex_unlock", mutex)
 
-    def step(_: list[Value]) -> _Step:
+    def step(_: list[Value]) -> _LoopStep:
         # A share that comes and is stolen between two looks also shows that more may follow.
         seen = _read(_at(seat, _SHARE))
         first, end, _participants = _fields(seen)
@@ -255,7 +255,7 @@ def _serve(seat: Value) -> None:
 
 
 def _each(start: Value, stop: Value, body: Callable[[Value], None]) -> None:
-    def step(carried: list[Value]) -> _Step:
+    def step(carried: list[Value]) -> _LoopStep:
         body(carried[0])
         return (carried[0] + 1).compare("ult", stop), [carried[0] + 1]
 

@@ -12,8 +12,8 @@ from collections.abc import Iterable, Mapping
 from xdsl.ir import Block, Operation
 
 from torchsmelt.backend.vector.builder import Value
-from torchsmelt.backend.vector.frame import Slot
-from torchsmelt.backend.vector.indices import Indices
+from torchsmelt.backend.vector.frame import FrameSlot
+from torchsmelt.backend.vector.indices import IndexScope
 from torchsmelt.dialects import loop
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.sizes import Size
@@ -26,7 +26,7 @@ WORK_BETWEEN_POLLS = 1 << 23
 
 _ROUTINE = f"""{INTERRUPTED_ROUTINE}
 define internal preserve_mostcc i1 @poll(ptr %frame) #0 {{
-  %error = getelementptr i64, ptr %frame, i64 {Slot.ERROR}
+  %error = getelementptr i64, ptr %frame, i64 {FrameSlot.ERROR}
   %is_interrupted = call i1 @smelt_interrupted()
   br i1 %is_interrupted, label %record, label %read
 record:
@@ -64,7 +64,7 @@ def poll_in_loop(frame: Value, position: Value, trips: Size, work: Value | int) 
     return True
 
 
-def work_of(block: Block, indices: Indices) -> Value | int:
+def work_of(block: Block, indices: IndexScope) -> Value | int:
     """An estimate for one run of a kernel's block: a number, unless it depends on sizes."""
     known, unknown = 0, []
     for op in block.ops:
@@ -97,7 +97,7 @@ def most_work_of(ops: Iterable[Operation], kernels: Mapping[str, LaunchedKernel]
     return total
 
 
-def _trips(extent: Size, indices: Indices) -> Value | int:
+def _trips(extent: Size, indices: IndexScope) -> Value | int:
     if math.isfinite(most := sizes.interval(extent)[1]):
         return max(int(most), 0)
     if all(symbol.name in indices.bindings for symbol in sizes.symbols(extent)):

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from torchsmelt.backend.vector import machine
-from torchsmelt.backend.vector.frame import Interface, Slot, take_results
+from torchsmelt.backend.vector.frame import FrameSlot, Interface, take_results
 from torchsmelt.backend.vector.pool import pool_address
 from torchsmelt.dialects.core.arrays import Array, address_of, aligned_empty
 from torchsmelt.runtime.executable import Executable, Failure
-from torchsmelt.runtime.layout import Layout, Shape
+from torchsmelt.runtime.layout import ConcreteShape, Layout
 from torchsmelt.runtime.recycling import Recycler
 from torchsmelt.runtime.runner import Runner
 from torchsmelt.runtime.signals import INTERRUPTED, raise_interruption
 from torchsmelt.runtime.state import Instance
 
 # Looking up a member of an enum would be a tenth of a small call's time.
-_ARGUMENTS, _ERROR, _HEAP = int(Slot.ARGUMENTS), int(Slot.ERROR), int(Slot.HEAP)
+_ARGUMENTS, _ERROR, _HEAP = int(FrameSlot.ARGUMENTS), int(FrameSlot.ERROR), int(FrameSlot.HEAP)
 
 
 _OVERSIZE, _LEAST_EXCESS_BYTES, _PATIENCE = 4, 4 << 20, 16
@@ -35,7 +35,7 @@ class _Workspace:
         self.words = self.frame.data
         self.address = address_of(self.frame)
         self.arena = _NO_ARENA
-        self.shapes: list[Shape] | None = None
+        self.shapes: list[ConcreteShape] | None = None
         self.wants_tensors = False
         self.peak_bytes: int | None = None
         """The runner's, when this was set up. None has the next call set it up, and be counted."""
@@ -106,7 +106,7 @@ class FrameRunner(Runner):
                 results[result] = array = allocate()
                 words[word] = array.data_ptr() if wants_tensors else address_of(array)
             if timers is not None:
-                words[Slot.TIMERS] = address_of(timers)
+                words[FrameSlot.TIMERS] = address_of(timers)
             self._entry(workspace.address)
             if words[_HEAP] or words[_ERROR]:
                 self._finish(workspace, results)
@@ -114,7 +114,7 @@ class FrameRunner(Runner):
         finally:
             words[_ERROR] = 0
             if timers is not None:
-                words[Slot.TIMERS] = 0
+                words[FrameSlot.TIMERS] = 0
             if words[_HEAP]:  # Ctrl-C is noticed just as the machine code returns.
                 take_results(workspace.frame, self._body.interface)
             self._idle.append(workspace)
@@ -122,11 +122,13 @@ class FrameRunner(Runner):
     def _new_workspace(self) -> _Workspace:
         workspace = _Workspace(self._body.interface.slots)
         workers = self._body.interface.workers
-        workspace.words[Slot.POOL] = pool_address(workers) if workers > 1 else 0
-        workspace.words[Slot.CONSTANTS] = address_of(self._constants)
+        workspace.words[FrameSlot.POOL] = pool_address(workers) if workers > 1 else 0
+        workspace.words[FrameSlot.CONSTANTS] = address_of(self._constants)
         return workspace
 
-    def _lay_out(self, workspace: _Workspace, shapes: list[Shape], wants_tensors: bool) -> None:
+    def _lay_out(
+        self, workspace: _Workspace, shapes: list[ConcreteShape], wants_tensors: bool
+    ) -> None:
         signature, interface, words = self.signature, self._body.interface, workspace.words
         workspace.shapes = None
         layout = workspace.layout = self.layout(shapes)
@@ -167,7 +169,7 @@ class FrameRunner(Runner):
         workspace.generator = None
         for word, array in enumerate(instance.arrays, _ARGUMENTS + len(self.signature.parameters)):
             workspace.words[word] = address_of(array)
-        workspace.words[Slot.RANDOM] = address_of(instance.generator)
+        workspace.words[FrameSlot.RANDOM] = address_of(instance.generator)
         workspace.generator = instance.generator
 
     def _finish(self, workspace: _Workspace, results: list[Any]) -> None:
@@ -179,5 +181,5 @@ class FrameRunner(Runner):
             raise_interruption()
         if error:
             raise self.error(
-                self._body.failures[error - 1], workspace.words[Slot.VALUE], workspace.layout
+                self._body.failures[error - 1], workspace.words[FrameSlot.VALUE], workspace.layout
             )

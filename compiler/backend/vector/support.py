@@ -2,7 +2,7 @@
 
 import time
 
-from torchsmelt.backend.vector.frame import HEAP_HEADER, Slot
+from torchsmelt.backend.vector.frame import HEAP_HEADER, FrameSlot
 
 ROUTINES = {
     "allocate": f"""
@@ -16,7 +16,7 @@ define internal ptr @allocate(ptr %frame, i64 %size) #0 {{
   br i1 %failed, label %refuse, label %link
 link:
   %block = load ptr, ptr %place
-  %heap = getelementptr i64, ptr %frame, i64 {Slot.HEAP}
+  %heap = getelementptr i64, ptr %frame, i64 {FrameSlot.HEAP}
   %next = load ptr, ptr %heap
   %size_field = getelementptr i64, ptr %block, i64 1
   store ptr %next, ptr %block
@@ -34,7 +34,7 @@ declare void @free(ptr)
 
 define internal void @release(ptr %frame, ptr %data) #0 {{
 start:
-  %heap = getelementptr i64, ptr %frame, i64 {Slot.HEAP}
+  %heap = getelementptr i64, ptr %frame, i64 {FrameSlot.HEAP}
   %wanted = getelementptr i8, ptr %data, i64 -{HEAP_HEADER}
   br label %follow
 follow:
@@ -60,7 +60,7 @@ declare i32 @clock_gettime(i32, ptr)
 
 define internal void @time_launch(ptr %frame, i64 %launch, i64 %ended) #0 {{
   %time = alloca <2 x i64>
-  %slot = getelementptr i64, ptr %frame, i64 {Slot.TIMERS}
+  %slot = getelementptr i64, ptr %frame, i64 {FrameSlot.TIMERS}
   %timers = load ptr, ptr %slot
   %wanted = icmp ne ptr %timers, null
   br i1 %wanted, label %measure, label %done

@@ -7,12 +7,12 @@ from xdsl.dialects.func import FuncOp
 
 from torchsmelt.backend.description import Generated, failure_of
 from torchsmelt.backend.vector import machine
-from torchsmelt.backend.vector.builder import Builder
+from torchsmelt.backend.vector.builder import LlvmBuilder
 from torchsmelt.backend.vector.cpu import Cpu
 from torchsmelt.backend.vector.frame import ENTRY, Interface
 from torchsmelt.backend.vector.host import Host
 from torchsmelt.backend.vector.runner import MachineCode
-from torchsmelt.backend.vector.unit import Failure, Unit
+from torchsmelt.backend.vector.unit import FailureSite, Unit
 from torchsmelt.dialects import loop, memory
 from torchsmelt.dialects.loop.verifier import argument_symbols, verify_program
 
@@ -25,12 +25,12 @@ class Translation:
     interface: Interface
     constants: list[memory.ConstantOp]
     launches: list[loop.LaunchOp]
-    failures: list[Failure]
+    failures: list[FailureSite]
 
 
 def translate(module: ModuleOp, function: FuncOp, cpu: Cpu | None = None) -> Translation:
     kernels = verify_program(module, function)
-    unit, body = Unit(Builder(cpu or machine.host())), function.body.block
+    unit, body = Unit(LlvmBuilder(cpu or machine.host())), function.body.block
     symbols = argument_symbols(function)
     # The entry point does little but call kernels, so time spent on optimising it would be lost.
     with unit.builder.function(ENTRY, ["ptr"], "void", attributes="optnone") as (frame,):

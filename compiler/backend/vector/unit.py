@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation
 
-from torchsmelt.backend.vector.builder import Builder
+from torchsmelt.backend.vector.builder import LlvmBuilder
 from torchsmelt.dialects import loop
 
 
-class Failure(NamedTuple):
+class FailureSite(NamedTuple):
     """One way in which a call can fail."""
 
     message: str
@@ -18,14 +18,14 @@ class Failure(NamedTuple):
 
 @dataclass
 class Unit:
-    builder: Builder
+    builder: LlvmBuilder
     workers: int = 1
     polls: int = 0
-    failures: dict[Failure, int] = field(default_factory=dict)
+    failures: dict[FailureSite, int] = field(default_factory=dict)
     _addresses: dict[Operation, loop.Address] = field(default_factory=dict)
 
     def failure_code(self, op: Operation, message: str) -> int:
-        return self.failures.setdefault(Failure(message, op), len(self.failures) + 1)
+        return self.failures.setdefault(FailureSite(message, op), len(self.failures) + 1)
 
     def address(self, op: loop.AccessOp) -> loop.Address:
         """`op.address`, which is slow to read and is needed for every copy."""

@@ -15,11 +15,11 @@ from itertools import groupby, product
 from xdsl.ir import Block, Operation, SSAValue
 
 from torchsmelt.backend.vector import casts, polling
-from torchsmelt.backend.vector.access import Access
+from torchsmelt.backend.vector.access import AccessCopy
 from torchsmelt.backend.vector.builder import Value
-from torchsmelt.backend.vector.frame import Slot
+from torchsmelt.backend.vector.frame import FrameSlot
 from torchsmelt.backend.vector.functions import apply_function, combine
-from torchsmelt.backend.vector.indices import Indices, Lanes, conjunction, split
+from torchsmelt.backend.vector.indices import IndexScope, Lanes, conjunction, split
 from torchsmelt.backend.vector.launcher import run_in_parallel
 from torchsmelt.backend.vector.uniformity import find_dependences, is_side_by_side
 from torchsmelt.backend.vector.unit import Unit
@@ -50,7 +50,7 @@ class Vectoriser:
         self, unit: Unit, frame: Value, body: Block, unchanging: Iterable[SSAValue] = ()
     ) -> None:
         self.unit, self.builder, self.frame = unit, unit.builder, frame
-        self.indices = Indices(unit.builder)
+        self.indices = IndexScope(unit.builder)
         self._unchanging = frozenset(unchanging)
         self._dependences = {key: sorted(names) for key, names in find_dependences(body).items()}
         self._values: dict[_Copy, Value] = {}
@@ -112,10 +112,10 @@ class Vectoriser:
 
     def report(self, op: Operation, message: str, value: Value) -> None:
         """Record a failure, unless one is recorded already."""
-        error, code = self.frame.offset("i64", Slot.ERROR), self.unit.failure_code(op, message)
+        error, code = self.frame.offset("i64", FrameSlot.ERROR), self.unit.failure_code(op, message)
         self.builder.branch(
             self.builder.swap(error, value.like(0), value.like(code)),
-            lambda: self.builder.store(value, self.frame.offset("i64", Slot.VALUE)),
+            lambda: self.builder.store(value, self.frame.offset("i64", FrameSlot.VALUE)),
         )
 
     def count(
@@ -229,9 +229,9 @@ class Vectoriser:
             lambda: self.report(op, op.message.data, failing.select(value, 0).across("umax")),
         )
 
-    def _access(self, op: loop.AccessOp) -> Access:
+    def _access(self, op: loop.AccessOp) -> AccessCopy:
         address, refine = self.unit.address(op), self.indices.refine
-        return Access(
+        return AccessCopy(
             self.indices,
             self[address.buffer],
             casts.stored_element(buffer_type(address.buffer).dtype),
@@ -253,7 +253,7 @@ class Vectoriser:
                 with self.indices.scope({across.symbol.name: position}):
                     self[op.result] = casts.from_stored(column, dtype)
 
-    def _transposed_axis(self, op: loop.LoadOp, access: Access) -> Lanes | None:
+    def _transposed_axis(self, op: loop.LoadOp, access: AccessCopy) -> Lanes | None:
         """An unrolled index, as long as the vector, in which a strided load is contiguous."""
         if not self._lanes or access.displacement:
             return None
@@ -402,7 +402,7 @@ class Vectoriser:
         run_in_parallel(frame, task, captured, indices.value(extent), mark.workers)
         if self.unit.polls > polls:
             # What follows must not read what an interrupted loop has left unwritten.
-            error = builder.load(frame.offset("i64", Slot.ERROR), "i64")
+            error = builder.load(frame.offset("i64", FrameSlot.ERROR), "i64")
             builder.branch(error.compare("eq", INTERRUPTED), builder.leave)
 
 

@@ -44,7 +44,7 @@ from torchsmelt.frontend.pytorch.graphs import aten, example, overload
 from torchsmelt.frontend.pytorch.values import ANY_TENSOR, array_of, dtype_of, size_of, type_of
 from torchsmelt.passes.torch.refinement.attributes import DEFAULT_DTYPE
 
-Attributes = Mapping[int, Mapping[str, Attribute]]
+AttributesByPosition = Mapping[int, Mapping[str, Attribute]]
 """The attributes of some arguments or results, by position."""
 
 _NOTHING: Mapping[Any, Any] = MappingProxyType({})
@@ -72,8 +72,8 @@ _ELEMENT_TYPES = {
 def translate(
     graph: Graph,
     ranges: Mapping[Any, Any] = _NOTHING,
-    argument_attributes: Attributes = _NOTHING,
-    result_attributes: Attributes = _NOTHING,
+    argument_attributes: AttributesByPosition = _NOTHING,
+    result_attributes: AttributesByPosition = _NOTHING,
     function_attributes: Mapping[str, Attribute] = _NOTHING,
 ) -> ModuleOp:
     """A module whose function `main` is `graph`. `ranges` has the bounds of its symbols.
@@ -82,7 +82,7 @@ def translate(
     """
     inputs = graphs.placeholders(graph)
     block = Block(arg_types=[type_of(example(node)) for node in inputs])
-    body = _Body(block, {})
+    body = _BlockWriter(block, {})
     body.bind_shapes(inputs, ranges)
     results = body.run(graph, block.args)
     block.add_op(ReturnOp(*results))
@@ -109,7 +109,7 @@ def weight(tensor: torch.Tensor, name: str) -> TensorLiteral:
     return TensorLiteral.of(array_of(tensor), name if tensor.numel() > _INLINE_ELEMENTS else None)
 
 
-def _by_position(attributes: Attributes, count: int) -> ArrayAttr[DictionaryAttr] | None:
+def _by_position(attributes: AttributesByPosition, count: int) -> ArrayAttr[DictionaryAttr] | None:
     entries = (DictionaryAttr(dict(attributes.get(position, {}))) for position in range(count))
     return ArrayAttr(entries) if attributes else None
 
@@ -120,7 +120,7 @@ def _mutable(kind: Attribute) -> Attribute:
     return types.ListType(_mutable(ANY_TENSOR))
 
 
-class _Body:
+class _BlockWriter:
     """Appends the ops for FX nodes to one block."""
 
     def __init__(self, block: Block, constants: dict[Any, SSAValue]) -> None:
@@ -271,8 +271,8 @@ class _Body:
                 assert shape_map
                 self.add(bind_symbolic_shape(argument, [declared[s] for s in symbols], shape_map))
 
-    def nested(self, argument_types: Sequence[Attribute] = ()) -> "_Body":
-        body = _Body(Block(arg_types=argument_types), dict(self.constants))
+    def nested(self, argument_types: Sequence[Attribute] = ()) -> "_BlockWriter":
+        body = _BlockWriter(Block(arg_types=argument_types), dict(self.constants))
         body.location = self.location
         return body
 
@@ -341,17 +341,17 @@ class _Body:
 
 
 _SPECIAL: dict[Any, Any] = {
-    operator.getitem: _Body.getitem,
-    mutation.to_tensor: _Body.to_tensor,
-    mutation.to_vtensor: _Body.to_vtensor,
-    mutation.overwrite: _Body.overwrite,
-    aten._assert_scalar.default: _Body.assertion,
-    aten._assert_async.default: _Body.assertion,
-    aten._assert_async.msg: _Body.assertion,
-    torch.sym_sum: _Body.total,
-    torch.sym_ite: _Body.choice,
-    torch.ops.higher_order.cond: _Body.cond,
-    torch.ops.higher_order.while_loop: _Body.while_loop,
+    operator.getitem: _BlockWriter.getitem,
+    mutation.to_tensor: _BlockWriter.to_tensor,
+    mutation.to_vtensor: _BlockWriter.to_vtensor,
+    mutation.overwrite: _BlockWriter.overwrite,
+    aten._assert_scalar.default: _BlockWriter.assertion,
+    aten._assert_async.default: _BlockWriter.assertion,
+    aten._assert_async.msg: _BlockWriter.assertion,
+    torch.sym_sum: _BlockWriter.total,
+    torch.sym_ite: _BlockWriter.choice,
+    torch.ops.higher_order.cond: _BlockWriter.cond,
+    torch.ops.higher_order.while_loop: _BlockWriter.while_loop,
 }
 
 

@@ -13,7 +13,7 @@ from torchsmelt.dialects.core.scalars import Array
 from torchsmelt.dialects.core.sizes import Expr, Size, Undecided, format_sizes
 from torchsmelt.dialects.semantics.facts import (
     RUN_TIME_FLOAT,
-    Element,
+    KnownElement,
     Shape,
     TensorFact,
     is_unwieldy,
@@ -105,7 +105,7 @@ def literal(array: Array) -> Variable:
     return add_step(literal, (array,), array.shape, DType[array.dtype.name])
 
 
-def spell_number(value: Variable | Element, dtype: DType) -> TorchCall | Array:
+def spell_number(value: Variable | KnownElement, dtype: DType) -> TorchCall | Array:
     """A number as a 0-d tensor."""
     if isinstance(value, int | float):
         return scalar_array(value, dtype)
@@ -115,7 +115,7 @@ def spell_number(value: Variable | Element, dtype: DType) -> TorchCall | Array:
 
 
 @primitive(scalar_array, spell_number, ["prim.NumToTensor.Scalar"], on_sizes=_as_int64)
-def full(shape: Shape, value: Variable | Element, dtype: DType) -> Variable:
+def full(shape: Shape, value: Variable | KnownElement, dtype: DType) -> Variable:
     """The step itself is always 0-d, and takes no shape."""
     return broadcast(add_step(full, (value, dtype), (), dtype), shape)
 
@@ -153,7 +153,7 @@ def uniform(shape: Shape, dtype: DType) -> Variable:
 
 
 @primitive(lambda x: x.item(), "aten.item")
-def item(x: Variable, low: float, high: float) -> Variable | Element:
+def item(x: Variable, low: float, high: float) -> Variable | KnownElement:
     """Read a 0-d tensor of int64, whose value gets a symbol with these bounds, or of float64."""
     if contents := cast(TensorFact, x.fact).contents:
         return contents[0]

@@ -9,7 +9,7 @@ import numpy as np
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalars import Array
 from torchsmelt.dialects.core.sizes import Expr, Undecided
-from torchsmelt.dialects.semantics.facts import Element, TensorFact
+from torchsmelt.dialects.semantics.facts import KnownElement, TensorFact
 from torchsmelt.dialects.semantics.primitive_record import Nature, Primitive
 from torchsmelt.dialects.semantics.promotion import as_element
 from torchsmelt.dialects.semantics.tracing import Rejected, Variable, variables_in
@@ -17,7 +17,7 @@ from torchsmelt.dialects.semantics.tracing import Rejected, Variable, variables_
 
 def contents_of(
     primitive: Primitive[..., Any], arguments: tuple[Any, ...], dtype: DType
-) -> tuple[Element, ...] | None:
+) -> tuple[KnownElement, ...] | None:
     """The elements of a step's result, if those of its arguments tell them."""
     facts = [variable.fact for variable in variables_in(arguments)]
     known = [fact for fact in facts if isinstance(fact, TensorFact) and fact.contents]

@@ -9,7 +9,7 @@ import numpy as np
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.scalars import Array
 from torchsmelt.dialects.core.sizes import Size, format_sizes
-from torchsmelt.dialects.semantics.facts import Element, Shape
+from torchsmelt.dialects.semantics.facts import KnownElement, Shape
 from torchsmelt.dialects.semantics.primitive_record import Nature, TorchCall, primitive
 from torchsmelt.dialects.semantics.primitives.basic import (
     Ints,
@@ -94,7 +94,7 @@ def padded_array(x: Array, lows: Ints, highs: Ints, value: Any) -> Array:
     return result
 
 
-def _spell_pad(x: Variable, lows: Shape, highs: Shape, value: Variable | Element) -> TorchCall:
+def _spell_pad(x: Variable, lows: Shape, highs: Shape, value: Variable | KnownElement) -> TorchCall:
     amounts = [n for pair in zip(lows[::-1], highs[::-1], strict=True) for n in pair]
     while amounts[-2:] == [0, 0]:
         del amounts[-2:]
@@ -102,7 +102,7 @@ def _spell_pad(x: Variable, lows: Shape, highs: Shape, value: Variable | Element
 
 
 @primitive(padded_array, _spell_pad, ["aten.constant_pad_nd"])
-def pad(x: Variable, lows: Shape, highs: Shape, value: Variable | Element) -> Variable:
+def pad(x: Variable, lows: Shape, highs: Shape, value: Variable | KnownElement) -> Variable:
     if all(amount == 0 for amount in lows + highs):
         return x
     shape = tuple(map(sizes.total, zip(shape_of(x), lows, highs, strict=True)))

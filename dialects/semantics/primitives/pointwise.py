@@ -12,7 +12,7 @@ from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalars import SCALAR_FUNCTIONS, Array
 from torchsmelt.dialects.core.sizes import Size, Undecided
-from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, Element, has_large_cancellation
+from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, KnownElement, has_large_cancellation
 from torchsmelt.dialects.semantics.primitive_record import Nature, TorchCall, primitive
 from torchsmelt.dialects.semantics.primitives.basic import (
     add_step,
@@ -136,7 +136,7 @@ def _spell_elementwise(function: str, *operands: Any) -> TorchCall:
     nature=Nature.POINTWISE,
     on_sizes=_elementwise_on_sizes,
 )
-def elementwise(function: str, *operands: Variable | Element) -> Variable:
+def elementwise(function: str, *operands: Variable | KnownElement) -> Variable:
     """Apply a scalar function. Numbers among the operands have the dtype of the tensors."""
     shape, checks = broadcast_rule([shape_of(x) for x in operands if is_tensor(x)])
     dtype = SCALAR_FUNCTIONS[function].result_dtype(operand_dtype(operands))

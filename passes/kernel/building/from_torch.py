@@ -63,10 +63,12 @@ class TorchToKernelsPass(ModulePass):
             if isinstance(function, func.FuncOp) and function.body.blocks:
                 uses_torch = any(inner.dialect_name() == "torch" for inner in function.walk())
                 if uses_torch or (host.is_public(function) and function not in lowered):
-                    _Lowering(function, Analysis(function, plugin_of(ctx).operators)).run(self.fuse)
+                    _GraphBuilder(function, Analysis(function, plugin_of(ctx).operators)).run(
+                        self.fuse
+                    )
 
 
-class _Lowering:
+class _GraphBuilder:
     def __init__(self, function: func.FuncOp, analysis: Analysis) -> None:
         self.function, self.analysis = function, analysis
         self.graph = Graph(Place(function, Block()))
@@ -251,8 +253,8 @@ class _Lowering:
 
 # These kernels need more of a step than `kernel_of` passes on.
 check.kernel = lambda lowering, step: None
-primitives.elementwise.kernel = _Lowering.elementwise
-primitives.item.kernel = _Lowering.item
+primitives.elementwise.kernel = _GraphBuilder.elementwise
+primitives.item.kernel = _GraphBuilder.item
 
 if _without_kernel := [primitive for primitive in PRIMITIVES if primitive.kernel is None]:
     raise ImportError(f"these primitives need a function marked `kernel_of`: {_without_kernel}")

@@ -40,7 +40,7 @@ from torchsmelt.dialects.semantics.tracing import Step
 
 Shape = tuple[Size, ...]
 Indices = tuple[Size, ...]
-Definition = Callable[["Reader", Indices], Expression]
+NodeFormula = Callable[["Reader", Indices], Expression]
 Kernel = TypeVar("Kernel", bound=Callable[..., "Node"])
 
 
@@ -55,7 +55,7 @@ class Role(Enum):
     """Runs even if nothing reads it."""
 
 
-class Access(Enum):
+class ReadPattern(Enum):
     """How a node reads an operand."""
 
     SAME = auto()
@@ -71,7 +71,7 @@ class Access(Enum):
 
 class Edge(NamedTuple):
     node: Node
-    access: Access
+    access: ReadPattern
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Node:
     dtype: DType
     edges: Sequence[Edge] = ()
 
-    define: Definition | None = None
+    define: NodeFormula | None = None
     """The element at an index. Once the node is in memory, this loads it."""
 
     store: Callable[[Node], None] | None = None
@@ -144,7 +144,7 @@ class Graph:
         shape: Sequence[Size],
         dtype: DType,
         edges: Sequence[Edge],
-        define: Definition | None = None,
+        define: NodeFormula | None = None,
         *,
         uses: Iterable[Size] = (),
         **fields: Any,
@@ -159,7 +159,7 @@ class Graph:
 
     def effect(self, run: Callable[[Place], object], *operands: Node) -> None:
         """Call `run` when its turn comes, with the operands in memory."""
-        edges = [Edge(operand, Access.FROM_MEMORY) for operand in operands]
+        edges = [Edge(operand, ReadPattern.FROM_MEMORY) for operand in operands]
         self.add(Role.EFFECT, (), DType.bool, edges, store=lambda node: run(node.place))
 
     def check(self, truth: Truth, complaint: str) -> None:
@@ -182,7 +182,7 @@ class Graph:
         return copy
 
     def copy(self, x: Node) -> Node:
-        edges = [Edge(x, Access.SAME)]
+        edges = [Edge(x, ReadPattern.SAME)]
         return self.add(Role.STORED, x.shape, x.dtype, edges, lambda read, index: read(x, index))
 
     def fresh_name(self) -> str:

@@ -22,12 +22,12 @@ from torchsmelt.dialects.semantics.shapes import with_size
 from torchsmelt.passes.kernel.axes import in_memory_order, split_divided_axes
 from torchsmelt.passes.kernel.building import pointwise
 from torchsmelt.passes.kernel.building.graph import (
-    Access,
     Edge,
     Graph,
     Indices,
     Node,
     Reader,
+    ReadPattern,
     Role,
     Shape,
     kernel_of,
@@ -45,7 +45,7 @@ _SIZE_OPERATIONS = {
 
 @kernel_of(primitives.index, with_shape=True)
 def index(graph: Graph, shape: Shape, x: Node, indices: Sequence[Node], wrap: bool) -> Node:
-    if any(edge.access is Access.GUARDED for edge in x.views()):
+    if any(edge.access is ReadPattern.GUARDED for edge in x.views()):
         x = graph.copy(x)
     lookup = _Lookup(graph, x, indices, shape, wrap)
 
@@ -55,7 +55,7 @@ def index(graph: Graph, shape: Shape, x: Node, indices: Sequence[Node], wrap: bo
         used = set(ex.walk(found))
         return ex.with_effects(found, *(p for p in positions if p not in used))
 
-    edges = [Edge(x, Access.FROM_MEMORY), *lookup.edges]
+    edges = [Edge(x, ReadPattern.FROM_MEMORY), *lookup.edges]
     return graph.add(Role.MAP, shape, x.dtype, edges, define, cost=pointwise.COSTLY)
 
 
@@ -71,7 +71,9 @@ def scatter(
 ) -> Node:
     """An update of the buffer behind `x`, in whatever layout that has."""
     views = list(x.views())
-    is_rearranged = all(edge.access in (Access.RESHAPED, Access.PERMUTED) for edge in views)
+    is_rearranged = all(
+        edge.access in (ReadPattern.RESHAPED, ReadPattern.PERMUTED) for edge in views
+    )
     if not is_rearranged or (views[-1].node if views else x).role is Role.FREE:
         x = graph.copy(x)
     lookup = _Lookup(graph, x, indices, values.shape, wrap)
@@ -97,7 +99,7 @@ def scatter(
 
         node.define = define
 
-    edges = [Edge(x, Access.FROM_MEMORY), Edge(values, Access.IN_A_LOOP), *lookup.edges]
+    edges = [Edge(x, ReadPattern.FROM_MEMORY), Edge(values, ReadPattern.IN_A_LOOP), *lookup.edges]
     return graph.add(Role.STORED, shape, x.dtype, edges, store=store)
 
 
@@ -110,7 +112,7 @@ class _Lookup:
         self.x, self.wrap, self.place = x, wrap, graph.place
         self.rank = len(shape) - len(x.shape) + len(indices)
         self.indices = [pointwise.broadcast(graph, index, shape[: self.rank]) for index in indices]
-        self.edges = [Edge(index, Access.REPEATED) for index in self.indices]
+        self.edges = [Edge(index, ReadPattern.REPEATED) for index in self.indices]
         # An index out of range is replaced by zero, which must itself be in range.
         is_safe = sizes.any_of(
             sizes.product(x.shape[: len(indices)]) >= 1, sizes.product(shape) <= 0
@@ -182,7 +184,7 @@ def concatenate(graph: Graph, shape: Shape, xs: Sequence[Node], dim: int) -> Nod
         node.lives_in(buffer, lambda index: tuple(index[d] for d in order))
 
     role = Role.MAP if len(xs) <= _MOST_PIECES_INLINED else Role.STORED
-    edges = [Edge(x, Access.GUARDED) for x in xs]
+    edges = [Edge(x, ReadPattern.GUARDED) for x in xs]
     return graph.add(
         role, shape, xs[0].dtype, edges, define, store=store, has_a_stage_per_operand=True
     )
@@ -240,7 +242,9 @@ def scan(graph: Graph, shape: Shape, combiner: str, x: Node, dim: int) -> Node:
         running = Store(element(result, at), apply(combiner, before, read(wide, at)))
         node.lives_in(read.emit(Stage(axes, (running,), ordered=sizes.symbols(at[dim]))))
 
-    totals = graph.add(Role.STORED, shape, wide.dtype, [Edge(wide, Access.IN_A_LOOP)], store=store)
+    totals = graph.add(
+        Role.STORED, shape, wide.dtype, [Edge(wide, ReadPattern.IN_A_LOOP)], store=store
+    )
     return pointwise.convert(graph, totals, x.dtype)
 
 
@@ -253,7 +257,7 @@ def argsort(graph: Graph, shape: Shape, x: Node, dim: int, descending: bool) -> 
     def store(node: Node) -> None:
         node.lives_in(node.place.make(ArgsortOp.of(keys.value, descending)))
 
-    edges = [Edge(keys, Access.FROM_MEMORY)]
+    edges = [Edge(keys, ReadPattern.FROM_MEMORY)]
     positions = graph.add(Role.STORED, keys.shape, DType.int64, edges, store=store)
     return pointwise.permute(graph, positions, tuple(swapped))
 
@@ -265,10 +269,12 @@ def bitcast(graph: Graph, shape: Shape, x: Node, dtype: DType) -> Node:
         def define(read: Reader, index: Indices) -> Expression:
             return ex.Apply(dtype, "bitcast", (read(x, index),))
 
-        return graph.add(Role.FREE, shape, dtype, [Edge(x, Access.SAME)], define)
+        return graph.add(Role.FREE, shape, dtype, [Edge(x, ReadPattern.SAME)], define)
     source = graph.dense(x)
 
     def store(node: Node) -> None:
         node.lives_in(node.place.make(memory.ViewOp.of(source.value, shape, dtype)))
 
-    return graph.add(Role.STORED, shape, dtype, [Edge(source, Access.FROM_MEMORY)], store=store)
+    return graph.add(
+        Role.STORED, shape, dtype, [Edge(source, ReadPattern.FROM_MEMORY)], store=store
+    )

@@ -9,13 +9,13 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from torchsmelt.passes.kernel.building.graph import Access, Node, Role
+from torchsmelt.passes.kernel.building.graph import Node, ReadPattern, Role
 
 _CHEAP = 5
 _DEEPEST = 60
 """Bounds the size of a stage, and the recursion that builds it."""
 
-_BARS_REDUCTIONS = frozenset({Access.IN_A_LOOP, Access.GUARDED, Access.REPEATED})
+_BARS_REDUCTIONS = frozenset({ReadPattern.IN_A_LOOP, ReadPattern.GUARDED, ReadPattern.REPEATED})
 
 
 class _Use(NamedTuple):
@@ -24,7 +24,7 @@ class _Use(NamedTuple):
     root: Node
     stage: Hashable
     path: tuple[tuple[Node, int], ...]
-    accesses: frozenset[Access]
+    accesses: frozenset[ReadPattern]
 
 
 def nodes_to_store(nodes: Sequence[Node], fuse: bool) -> list[Node]:
@@ -51,11 +51,11 @@ def nodes_to_store(nodes: Sequence[Node], fuse: bool) -> list[Node]:
             if is_stored:
                 stage = (node, position) if node.has_a_stage_per_operand else node
                 inherited = {_Use(node, stage, (), frozenset())}
-                access = Access.SAME if node.has_a_stage_per_operand else access
+                access = ReadPattern.SAME if node.has_a_stage_per_operand else access
             accesses = {access}
             if operand.place.block is not node.place.block:
-                accesses.add(Access.FROM_MEMORY)
-            step = () if access is Access.SAME else ((node, position),)
+                accesses.add(ReadPattern.FROM_MEMORY)
+            step = () if access is ReadPattern.SAME else ((node, position),)
             uses[operand].update(
                 _Use(use.root, use.stage, use.path + step, use.accesses | accesses)
                 for use in inherited
@@ -66,15 +66,15 @@ def nodes_to_store(nodes: Sequence[Node], fuse: bool) -> list[Node]:
 
 def _may_inline(node: Node, uses: set[_Use], cost: float, reducing: set[Hashable]) -> bool:
     accesses = frozenset().union(*(use.accesses for use in uses))
-    if node.role in (Role.STORED, Role.EFFECT) or Access.FROM_MEMORY in accesses:
+    if node.role in (Role.STORED, Role.EFFECT) or ReadPattern.FROM_MEMORY in accesses:
         return False
     if node.is_weight and not all(use.root.is_weight for use in uses):
         return False
     use, *others = uses
     if node.role is Role.MAP:
-        return cost <= _CHEAP or not (others or Access.REPEATED in accesses)
+        return cost <= _CHEAP or not (others or ReadPattern.REPEATED in accesses)
     # A product is fast only in the layout that it chooses.
-    is_forced = use.root.is_row_major and Access.PERMUTED in accesses
+    is_forced = use.root.is_row_major and ReadPattern.PERMUTED in accesses
     return not (others or is_forced or use.stage in reducing or accesses & _BARS_REDUCTIONS)
 
 
@@ -89,7 +89,8 @@ def _inlined_costs(nodes: Sequence[Node]) -> dict[Node, float]:
         else:
             costs[node] = node.cost * (node.role is Role.MAP) + sum(
                 costs[operand]
-                if costs[operand] <= _CHEAP or access not in (Access.REPEATED, Access.FROM_MEMORY)
+                if costs[operand] <= _CHEAP
+                or access not in (ReadPattern.REPEATED, ReadPattern.FROM_MEMORY)
                 else 1
                 for operand, access in node.edges
             )

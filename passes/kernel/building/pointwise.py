@@ -17,20 +17,20 @@ from torchsmelt.dialects.kernel.expressions import Expression, apply, flat_offse
 from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.shapes import with_size
 from torchsmelt.passes.kernel.building.graph import (
-    Access,
     Edge,
     Graph,
     Indices,
     Node,
     Place,
     Reader,
+    ReadPattern,
     Role,
     Shape,
     kernel_of,
 )
 
 Ints = tuple[int, ...]
-Number = Node | Expr | float
+NodeOrNumber = Node | Expr | float
 
 COSTLY = 12
 """About how many instructions a function takes that is not one of `_CHEAP_FUNCTIONS`."""
@@ -57,7 +57,7 @@ def bounded(place: Place, value: Expression, bound: Size, complaint: str) -> Exp
 
 
 @kernel_of(primitives.full)
-def number(graph: Graph, value: Number, dtype: DType) -> Node:
+def number(graph: Graph, value: NodeOrNumber, dtype: DType) -> Node:
     """A 0-d node for a constant, a size or a run-time scalar."""
     if isinstance(value, Node):
         return convert(graph, value, dtype)
@@ -68,7 +68,7 @@ def number(graph: Graph, value: Number, dtype: DType) -> Node:
     return graph.add(Role.FREE, (), dtype, (), lambda read, index: fixed)
 
 
-def full(graph: Graph, shape: Shape, value: Number, dtype: DType) -> Node:
+def full(graph: Graph, shape: Shape, value: NodeOrNumber, dtype: DType) -> Node:
     return broadcast(graph, number(graph, value, dtype), shape)
 
 
@@ -138,7 +138,7 @@ def elementwise(graph: Graph, function: str, shape: Shape, *operands: Node) -> N
         return apply(function, *values, last)
 
     dtype = SCALAR_FUNCTIONS[function].result_dtype(operands[-1].dtype)
-    edges = [Edge(operand, Access.SAME) for operand in operands]
+    edges = [Edge(operand, ReadPattern.SAME) for operand in operands]
     return graph.add(Role.MAP, shape, dtype, edges, define, cost=cost_of(function))
 
 
@@ -152,7 +152,7 @@ def convert(graph: Graph, x: Node, dtype: DType) -> Node:
         Role.FREE if widens else Role.MAP,
         x.shape,
         dtype,
-        [Edge(x, Access.SAME)],
+        [Edge(x, ReadPattern.SAME)],
         lambda read, index: ex.convert(read(x, index), dtype),
     )
 
@@ -161,7 +161,7 @@ def _view(
     graph: Graph,
     x: Node,
     shape: Sequence[Size],
-    access: Access,
+    access: ReadPattern,
     source: Callable[[Indices], Iterable[Size]],
     uses: Iterable[Size] = (),
 ) -> Node:
@@ -173,7 +173,7 @@ def _view(
 
 @kernel_of(primitives.reshape)
 def reshape(graph: Graph, x: Node, shape: Shape) -> Node:
-    while x.role is Role.FREE and x.edges and x.edges[0].access is Access.RESHAPED:
+    while x.role is Role.FREE and x.edges and x.edges[0].access is ReadPattern.RESHAPED:
         x = x.edges[0].node
     if shape == x.shape:
         return x
@@ -183,7 +183,7 @@ def reshape(graph: Graph, x: Node, shape: Shape) -> Node:
         for new, old in groups:
             yield from unflatten(flat_offset(index[new], shape[new]), old)
 
-    return _view(graph, x, shape, Access.RESHAPED, source)
+    return _view(graph, x, shape, ReadPattern.RESHAPED, source)
 
 
 def _equal_runs(new: Shape, old: Shape) -> Iterator[tuple[slice, Shape]]:
@@ -201,7 +201,9 @@ def _equal_runs(new: Shape, old: Shape) -> Iterator[tuple[slice, Shape]]:
 @kernel_of(primitives.permute)
 def permute(graph: Graph, x: Node, order: Ints) -> Node:
     shape, inverse = [x.shape[dim] for dim in order], np.argsort(order)
-    return _view(graph, x, shape, Access.PERMUTED, lambda index: (index[dim] for dim in inverse))
+    return _view(
+        graph, x, shape, ReadPattern.PERMUTED, lambda index: (index[dim] for dim in inverse)
+    )
 
 
 @kernel_of(primitives.broadcast)
@@ -220,7 +222,7 @@ def broadcast(graph: Graph, x: Node, shape: Shape) -> Node:
         graph,
         x,
         shape,
-        Access.REPEATED,
+        ReadPattern.REPEATED,
         lambda index: (i * step for i, step in zip(index[added:], steps, strict=True)),
     )
 
@@ -231,7 +233,7 @@ def slice_(graph: Graph, x: Node, dim: int, start: Size, size: Size, step: int) 
         graph,
         x,
         with_size(x.shape, dim, size),
-        Access.SLICED,
+        ReadPattern.SLICED,
         lambda index: with_size(index, dim, start + index[dim] * step),
         uses=[start],
     )
@@ -242,11 +244,11 @@ def flip(graph: Graph, x: Node, dims: Ints) -> Node:
     def source(index: Indices) -> Iterable[Size]:
         return (x.shape[dim] - 1 - i if dim in dims else i for dim, i in enumerate(index))
 
-    return _view(graph, x, x.shape, Access.SLICED, source)
+    return _view(graph, x, x.shape, ReadPattern.SLICED, source)
 
 
 @kernel_of(primitives.pad)
-def pad(graph: Graph, x: Node, lows: Shape, highs: Shape, value: Number) -> Node:
+def pad(graph: Graph, x: Node, lows: Shape, highs: Shape, value: NodeOrNumber) -> Node:
     fill = number(graph, value, x.dtype)
 
     def define(read: Reader, index: Indices) -> Expression:
@@ -257,5 +259,5 @@ def pad(graph: Graph, x: Node, lows: Shape, highs: Shape, value: Number) -> Node
     zero = ex.constant(0, x.dtype)
     is_zero = isinstance(value, int | float) and ex.constant(value, x.dtype) is zero
     shape = [sizes.total(parts) for parts in zip(x.shape, lows, highs, strict=True)]
-    edges = [Edge(x, Access.GUARDED), Edge(fill, Access.REPEATED)]
+    edges = [Edge(x, ReadPattern.GUARDED), Edge(fill, ReadPattern.REPEATED)]
     return graph.add(Role.FREE if is_zero else Role.MAP, shape, x.dtype, edges, define, uses=lows)

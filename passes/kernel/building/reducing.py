@@ -10,12 +10,12 @@ from torchsmelt.dialects.kernel.expressions import Expression, apply
 from torchsmelt.dialects.semantics import primitives
 from torchsmelt.passes.kernel.building import pointwise
 from torchsmelt.passes.kernel.building.graph import (
-    Access,
     Edge,
     Graph,
     Indices,
     Node,
     Reader,
+    ReadPattern,
     Role,
     Shape,
     kernel_of,
@@ -44,7 +44,7 @@ def reduce(graph: Graph, shape: Shape, combiner: str, x: Node, dims: Ints) -> No
         return read(x, [along[dims.index(d)] if d in dims else i for d, i in enumerate(index)])
 
     over = [x.shape[dim] for dim in dims]
-    return _reduction(graph, combiner, shape, over, [Edge(x, Access.IN_A_LOOP)], term)
+    return _reduction(graph, combiner, shape, over, [Edge(x, ReadPattern.IN_A_LOOP)], term)
 
 
 @kernel_of(primitives.arg_reduce, with_shape=True)
@@ -124,4 +124,4 @@ def _in_window(
 
 
 def _from_memory(*nodes: Node) -> list[Edge]:
-    return [Edge(node, Access.FROM_MEMORY) for node in nodes]
+    return [Edge(node, ReadPattern.FROM_MEMORY) for node in nodes]

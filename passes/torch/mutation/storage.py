@@ -54,7 +54,7 @@ class Storage:
 
 
 @dataclass
-class _Scope:
+class _OpenRegion:
     """A branch or loop that is being visited."""
 
     op: Operation
@@ -77,7 +77,7 @@ class StorageAnalysis:
         self._is_entry, self._pure_names = is_entry, pure_names
         self._groups: dict[SSAValue, SSAValue] = {}
         self._blocks: list[tuple[SSAValue, Diagnostic]] = []
-        self._scopes: list[_Scope] = []
+        self._scopes: list[_OpenRegion] = []
         self._time = 0
         self._strides = Strides(function.body.block)
 
@@ -167,7 +167,7 @@ class StorageAnalysis:
         return Sharing.ALWAYS if name in SURE_VIEWS else Sharing.MAYBE
 
     def _visit_control(self, op: Operation) -> None:
-        scope = _Scope(op, self._time)
+        scope = _OpenRegion(op, self._time)
         self._scopes.append(scope)
         self._time += 1
         carried = op.regions[0].block.args[1:]

@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from torchsmelt.dialects.torch import NOT_CONSTANT, constant_value, op_name
 from torchsmelt.dialects.torch.types import INT, TupleType
 from torchsmelt.dialects.torch.views import CASTS
-from torchsmelt.passes.general.builder import Operand, producer
+from torchsmelt.passes.general.builder import ValueLike, producer
 from torchsmelt.passes.general.effects import is_frozen
 from torchsmelt.passes.general.rewriter import Rewrite, Rewriter
 from torchsmelt.passes.torch.mutation.aliasing import is_never_written
@@ -23,7 +23,7 @@ STRUCTURAL = frozenset((*_SELECTIONS, *CASTS))
 """Ops that hand values on without looking at them."""
 
 
-def select_elements(op: Operation, rewriter: Rewriter) -> Sequence[Operand] | None:
+def select_elements(op: Operation, rewriter: Rewriter) -> Sequence[ValueLike] | None:
     """Run the op on the positions of its containers' elements, and pick the values at those."""
     from torchsmelt.passes.torch.refinement.local_inference import try_evaluate
 
@@ -62,7 +62,7 @@ def _query_instead(op: Operation, rewriter: Rewriter) -> Sequence[SSAValue] | No
     return [rewriter.emit(query, tensor, *op.operands[1:], to=INT)]
 
 
-def look_up(op: Operation, rewriter: Rewriter) -> Sequence[Operand] | None:
+def look_up(op: Operation, rewriter: Rewriter) -> Sequence[ValueLike] | None:
     """Read a dict, or ask whether it has a key."""
     made = producer(op.operands[0], "prim.DictConstruct")
     if made is None or not is_frozen(op.operands[0]):

@@ -25,7 +25,7 @@ from torchsmelt.dialects.torch.types import (
     TensorType,
     ValueTensorType,
 )
-from torchsmelt.passes.general.builder import Operand, producer
+from torchsmelt.passes.general.builder import ValueLike, producer
 from torchsmelt.passes.general.rewriter import Rewriter
 from torchsmelt.passes.torch.mutation.aliasing import is_plain_view
 from torchsmelt.passes.torch.refinement.attributes import definition_of
@@ -36,7 +36,7 @@ class _NotFolded(Exception):
     pass
 
 
-def evaluate_op(op: Operation, rewriter: Rewriter) -> Sequence[Operand] | None:
+def evaluate_op(op: Operation, rewriter: Rewriter) -> Sequence[ValueLike] | None:
     """Replace an op whose results are constants, tiny or uniform tensors, or its own operands."""
     if not _is_promising(op):
         return None
@@ -128,7 +128,7 @@ def _uniform_element(tensor: object) -> Any:
     return held.array[(0,) * len(held.shape) + (...,)]
 
 
-def _replacement(op: Operation, facts: LocalFacts, result: Any, kind: Attribute) -> Operand:
+def _replacement(op: Operation, facts: LocalFacts, result: Any, kind: Attribute) -> ValueLike:
     if isinstance(kind, TensorType):
         return _tensor_replacement(op, result, kind)
     if isinstance(result, Expr | Condition) and (value := facts.value_with(result)):
@@ -144,7 +144,7 @@ def _replacement(op: Operation, facts: LocalFacts, result: Any, kind: Attribute)
     raise _NotFolded
 
 
-def _tensor_replacement(op: Operation, result: Any, kind: TensorType) -> Operand:
+def _tensor_replacement(op: Operation, result: Any, kind: TensorType) -> ValueLike:
     if isinstance(result, np.ndarray) and isinstance(kind, ValueTensorType):
         return TensorLiteral.of(result)
     may_share = not isinstance(kind, NonValueTensorType) or is_plain_view(op)

@@ -17,7 +17,7 @@ from torchsmelt.dialects.torch.types import (
     is_subtype,
 )
 from torchsmelt.dialects.torch.views import SAME_TENSOR
-from torchsmelt.passes.general.builder import Operand, producer
+from torchsmelt.passes.general.builder import ValueLike, producer
 from torchsmelt.passes.general.rewriter import Rewrite, Rewriter
 from torchsmelt.passes.torch.mutation.aliasing import is_never_written
 
@@ -26,7 +26,7 @@ _TRUE_OF_NAN = ("lt", "gt")
 _SCALAR_READS = ("aten.item", "aten.ScalarImplicit", "aten.Int.Tensor", "aten.Float.Tensor")
 
 
-def compare_with_itself(op: Operation, rewriter: Rewriter) -> Sequence[Operand] | None:
+def compare_with_itself(op: Operation, rewriter: Rewriter) -> Sequence[ValueLike] | None:
     kind, relation = op.operands[0].type, op_name(op).split(".")[1]
     if op.operands[0] is not op.operands[1]:
         return None
@@ -44,7 +44,7 @@ def compare_with_itself(op: Operation, rewriter: Rewriter) -> Sequence[Operand] 
         return None
 
 
-def compare_with_none(op: Operation, rewriter: Rewriter) -> Sequence[Operand] | None:
+def compare_with_none(op: Operation, rewriter: Rewriter) -> Sequence[ValueLike] | None:
     """The types often tell whether a value is None."""
     kinds = [operand.type for operand in op.operands]
     if NONE not in kinds:

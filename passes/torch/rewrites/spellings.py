@@ -8,14 +8,14 @@ from xdsl.ir import Operation, SSAValue
 
 from torchsmelt.dialects.torch import constant_value, find_schema, op_name
 from torchsmelt.dialects.torch.types import INT, NONE
-from torchsmelt.passes.general.builder import Operand
+from torchsmelt.passes.general.builder import ValueLike
 from torchsmelt.passes.general.rewriter import Rewrite, Rewriter
 from torchsmelt.passes.torch.mutation.aliasing import named_operands
 
 _STRIDED_LAYOUT = 0
 
 
-def drop_indices(op: Operation, rewriter: Rewriter) -> Sequence[Operand] | None:
+def drop_indices(op: Operation, rewriter: Rewriter) -> Sequence[ValueLike] | None:
     """A pooling whose indices are unused."""
     if op.results[1].first_use:
         return None

@@ -22,10 +22,10 @@ from torchsmelt.program import Program
 from torchsmelt.runtime.processors import thread_count
 from torchsmelt.runtime.tensors import as_tensor
 
-Values = dict[Any, Any]
+NodeValues = dict[Any, Any]
 """The live values of one call by node, and under `_GENERATOR` the state of its random ops."""
 
-Step = Callable[[Values], None]
+NodeRunner = Callable[[NodeValues], None]
 """Adds the values of some nodes, given those of the nodes before them."""
 
 _GENERATOR = "generator"
@@ -48,7 +48,7 @@ class GraphRunner:
     def __init__(self, module: GraphModule, settings: Settings) -> None:
         # AOTAutograd then passes a list that may be emptied, so that arguments are freed early.
         self._boxed_call = True
-        steps: list[tuple[Step, Sequence[Node]]] = []
+        steps: list[tuple[NodeRunner, Sequence[Node]]] = []
         with ambient.kept_out(), ambient.default_dtype(settings.default_dtype):
             graph = graphs.editable_copy(module)
             for part in _parts(graph, settings):
@@ -62,7 +62,7 @@ class GraphRunner:
         self._steps = _with_dead_values(steps, graph.output_node().all_input_nodes)
 
     def __call__(self, arguments: list[Any]) -> list[Any]:
-        values: Values = self._attributes | dict(zip(self._inputs, arguments, strict=True))
+        values: NodeValues = self._attributes | dict(zip(self._inputs, arguments, strict=True))
         arguments.clear()
         if self._draws:
             # One draw for the whole graph, however it is split: activation checkpointing expects
@@ -85,7 +85,7 @@ class CompiledPart:
         self._local = threading.local()
         self._program()
 
-    def __call__(self, values: Values) -> None:
+    def __call__(self, values: NodeValues) -> None:
         try:
             results = self._run(values)
         except Exception as error:
@@ -108,7 +108,7 @@ class CompiledPart:
             self._programs[threads] = torchsmelt.compile(self._module, **keywords)
         return self._programs[threads]
 
-    def _run(self, values: Values) -> Sequence[Any]:
+    def _run(self, values: NodeValues) -> Sequence[Any]:
         program = self._program()
         if self.draws:
             # Each calling thread needs a generator of its own.
@@ -122,7 +122,7 @@ class CompiledPart:
             values[_GENERATOR][:] = program._instance.generator
         return [returned] if len(self._restorers) == 1 else returned or ()
 
-    def _ask_eager(self, values: Values, failure: Exception) -> None:
+    def _ask_eager(self, values: NodeValues, failure: Exception) -> None:
         """After a failed call, which has written nothing, do what eager does: raise or succeed."""
         own = values.copy()
         try:
@@ -164,17 +164,17 @@ def _compiled(part: Part, settings: Settings) -> CompiledPart | None:
         return None
 
 
-def _in_eager(part: Part) -> list[tuple[Step, Sequence[Node]]]:
+def _in_eager(part: Part) -> list[tuple[NodeRunner, Sequence[Node]]]:
     return [(partial(_evaluate, node), [node, *node.all_input_nodes]) for node in part.nodes]
 
 
-def _evaluate(node: Node, values: Values) -> None:
+def _evaluate(node: Node, values: NodeValues) -> None:
     # The graph has its casts already, and a backward pass may be called under any autocast.
     with torch._C._DisableAutocast():
         values[node] = graphs.evaluate(node, values.__getitem__)
 
 
-def _run_steps(steps: Sequence[tuple[Step, set[Node]]], values: Values) -> None:
+def _run_steps(steps: Sequence[tuple[NodeRunner, set[Node]]], values: NodeValues) -> None:
     for step, dead in steps:
         step(values)
         for node in dead:
@@ -182,8 +182,8 @@ def _run_steps(steps: Sequence[tuple[Step, set[Node]]], values: Values) -> None:
 
 
 def _with_dead_values(
-    steps: Sequence[tuple[Step, Sequence[Node]]], results: Sequence[Node]
-) -> list[tuple[Step, set[Node]]]:
+    steps: Sequence[tuple[NodeRunner, Sequence[Node]]], results: Sequence[Node]
+) -> list[tuple[NodeRunner, set[Node]]]:
     """Each step, with those of the values that it reads or makes which nothing later needs."""
     live, scheduled = set(results), []
     for step, touched in reversed(steps):
