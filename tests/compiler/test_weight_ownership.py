@@ -40,7 +40,7 @@ MODEL_CHANGES = {
     "data": lambda model: model[0].weight.data.mul_(2),
     "fused optimiser": fused_step,
     "share_memory": lambda model: model.share_memory(),
-    "freed": lambda model: model.to("meta"),
+    "freed": lambda model: model[0].weight.untyped_storage().resize_(0),
 }
 
 

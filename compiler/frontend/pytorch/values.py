@@ -6,7 +6,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch.utils._sympy.numbers import int_oo
@@ -16,6 +15,7 @@ from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.torch import types
+from torchsmelt.runtime import tensors
 
 ANY_TENSOR = types.ValueTensorType(None, None)
 
@@ -43,10 +43,10 @@ def type_of(example: Any) -> Attribute:
 
 def array_of(tensor: torch.Tensor) -> NDArray[Any]:
     """The tensor's memory, without a copy."""
-    tensor, dtype = tensor.detach().resolve_conj().resolve_neg(), dtype_of(tensor.dtype)
-    if dtype is DType.bfloat16:
-        return np.asarray(tensor.view(torch.int16).numpy().view(dtype.numpy))
-    return tensor.numpy()
+    tensor = tensor.detach().resolve_conj()
+    # `Tensor.numpy` would leave the model's storage unresizable, but it says why it cannot share.
+    shared = tensors.array_of(tensor)
+    return tensor.numpy() if shared is None else shared
 
 
 def bounds(symbol: Any, ranges: Mapping[Any, Any]) -> tuple[float, float]:
