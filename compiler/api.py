@@ -36,6 +36,7 @@ def compile(
     pre_alloc: bool = True,
     fuse: bool = True,
     winograd: bool = True,
+    backend: str | None = None,
     threads: int | None = None,
     cache_dir: str | os.PathLike[str] | bool | None = None,
     plugins: Iterable[Plugin] = (),
@@ -53,6 +54,8 @@ def compile(
         pre_alloc: Keep an arena for intermediates, instead of allocating them in each call.
         fuse: Join ops into kernels. Turning it off helps to find the op that is at fault.
         winograd: Allow Winograd's method for 3x3 convolutions, which rounds differently from eager.
+        backend: "vector", which is fast, or "numba", which runs a readable Python module of @njit
+            functions. By default the first, wherever it can run.
         threads: The most threads that a call uses. By default, one for each available CPU.
         cache_dir: The cache's folder: by default the user's own, and none if it is False.
         plugins: Extra ops and rewrites.
@@ -67,12 +70,14 @@ def compile(
         raise CompileError(Diagnostic(f"{source} is a saved program; read it with torchsmelt.load"))
     observers = tuple(hooks)
     folder = False if observers else cache_dir
-    return CompileJob.read(source, options, weights, threads, folder, plugins).build(*observers)
+    job = CompileJob.read(source, options, weights, threads, folder, plugins, backend)
+    return job.build(*observers)
 
 
 def load(
     path: str | os.PathLike[str],
     *,
+    backend: str | None = None,
     threads: int | None = None,
     cache_dir: str | os.PathLike[str] | bool | None = None,
     plugins: Iterable[Plugin] = (),
@@ -86,7 +91,7 @@ def load(
     Path(path).stat()
     if not saved.is_saved(path):
         raise CompileError(Diagnostic(f"{path} is not a saved program, or is cut short"))
-    return CompileJob.read(path, Options(), None, threads, cache_dir, plugins).build()
+    return CompileJob.read(path, Options(), None, threads, cache_dir, plugins, backend).build()
 
 
 @dataclass(frozen=True)
@@ -106,6 +111,7 @@ class CompileJob:
         threads: int | None,
         cache_dir: str | os.PathLike[str] | bool | None,
         plugins: Iterable[Plugin],
+        backend: str | None = None,
     ) -> CompileJob:
         """`given` is anything that `compile` or `load` takes, and so are the other arguments."""
         plugins = tuple(plugins)
@@ -117,12 +123,13 @@ class CompileJob:
             raise CompileError(Diagnostic(message))
         else:
             source, options, state = saved.read(given)
-        if cache_dir is None or isinstance(cache_dir, bool):
-            return cls(Recipe(source, options, threads, cache_dir is not False), state, plugins)
-        return cls(Recipe(source, options, threads, Path(cache_dir).absolute()), state, plugins)
+        folder: Path | bool = cache_dir is not False
+        if not (cache_dir is None or isinstance(cache_dir, bool)):
+            folder = Path(cache_dir).absolute()
+        return cls(Recipe(source, options, threads, folder, backend), state, plugins)
 
     def build(self, *hooks: Hooks) -> Program:
         return instantiate(self.recipe.with_plugins_applied(self.plugins, hooks), self.state, hooks)
 
-    def emit(self, form: str, *hooks: Hooks) -> str:
-        return emit(self.recipe.with_plugins_applied(self.plugins, hooks), form, hooks)
+    def emit(self, form: str, *hooks: Hooks, output: Path | None = None) -> str:
+        return emit(self.recipe.with_plugins_applied(self.plugins, hooks), form, hooks, output)

@@ -13,9 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from torchsmelt import dialects, passes
-from torchsmelt.backend.vector import machine
+from torchsmelt.backend.selection import Backend, select_backend
 from torchsmelt.dialects.core.arrays import Array, aligned, aligned_copy, bytes_of
 from torchsmelt.dialects.core.threads import TaskThreads
+from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.text import to_text
 from torchsmelt.options import Options
 from torchsmelt.passes.manager.execution import Hooks
@@ -27,6 +28,7 @@ from torchsmelt.storage.cache import Cache, default_folder
 from torchsmelt.storage.sources import ModuleSource, Source
 
 _LARGEST_EMITTED_LITERAL = 1 << 16
+_FORM_OWNERS = {"llvm": "vector", "asm": "vector", "numba": "numba"}
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,12 @@ class Recipe:
     cache_dir: Path | bool = True
     """True stands for the default folder of whoever compiles."""
 
+    backend: str | None = None
+    """None stands for the best that can run wherever the program is compiled."""
+
     def lowering(self, plugins: Sequence[Plugin] = (), hooks: Sequence[Hooks] = ()) -> Lowering:
-        threads = thread_count(self.threads)
-        return Lowering(self.options, machine.host_target(), threads, plugins, hooks)
+        target = select_backend(self.backend).target
+        return Lowering(self.options, target, thread_count(self.threads), plugins, hooks)
 
     def with_plugins_applied(self, plugins: Sequence[Plugin], hooks: Sequence[Hooks]) -> Recipe:
         """Plug-ins are code, which can be neither saved nor digested, so they run first."""
@@ -60,13 +65,14 @@ def build(recipe: Recipe, hooks: Sequence[Hooks] = ()) -> Executable:
     then goes on beside the passes, and aligning and storing the packed ones beside LLVM.
     """
     folder = default_folder() if recipe.cache_dir is True else recipe.cache_dir
-    lowering = recipe.lowering(hooks=hooks)
+    backend, lowering = select_backend(recipe.backend), recipe.lowering(hooks=hooks)
     with recipe.source.taking_weights(), TaskThreads(2) as workers:
         if folder:
-            key, digest = _key(recipe.source, lowering), workers.submit(recipe.source.digest)
+            key = _key(recipe.source, lowering, backend)
+            digest = workers.submit(recipe.source.digest)
             if found := Cache(folder).fetch(key, digest.result):
                 return Executable(*found)
-        _, finish, arrays = translated(recipe.source, lowering)
+        _, finish, arrays = translated(recipe.source, lowering, backend)
         code = workers.submit(finish)
         data = _own_bytes(arrays, recipe.source)
         if folder:
@@ -74,31 +80,48 @@ def build(recipe: Recipe, hooks: Sequence[Hooks] = ()) -> Executable:
         return Executable(code.result(), data)
 
 
-def emit(recipe: Recipe, form: str, hooks: Sequence[Hooks] = ()) -> str:
-    """The program as text, where `build` would have it in this form: a level, "llvm" or "asm"."""
+def emit(recipe: Recipe, form: str, hooks: Sequence[Hooks] = (), output: Path | None = None) -> str:
+    """The program as text, where `build` would have it in this form.
+
+    Args:
+        form: A level, "llvm", "asm", or "numba" for a Python module that stands alone.
+        output: Where the text will be written. A Python module's weights go beside it.
+    """
+    if (owner := _FORM_OWNERS.get(form)) and recipe.backend not in (None, owner):
+        raise CompileError(Diagnostic(f"only the {owner} back end can emit {form}"))
+    recipe = replace(recipe, backend=owner or recipe.backend)
     lowering = recipe.lowering(hooks=hooks)
-    if form in ("llvm", "asm"):
-        llvm, *_ = translated(recipe.source, lowering)
-        return llvm if form == "llvm" else machine.assembly(llvm)
+    if owner == "vector":
+        from torchsmelt.backend.vector.machine import assembly
+
+        llvm, *_ = translated(recipe.source, lowering, select_backend(owner))
+        return llvm if form == "llvm" else assembly(llvm)
+    if owner == "numba":
+        from torchsmelt.backend.numba.standalone import emit_module
+
+        # The module may go to a machine that has more CPUs than this one.
+        lowering = replace(lowering, threads=recipe.threads or max(lowering.threads, 2))
+        return emit_module(module := recipe.source.module(), lowering.run(module), output)
     lowering.run(module := recipe.source.module(), Level[form.upper()])
     return to_text(module, elide_elements=_LARGEST_EMITTED_LITERAL)
 
 
-def translated(source: Source, lowering: Lowering) -> tuple[str, Callable[[], Code], list[Array]]:
+def translated(
+    source: Source, lowering: Lowering, backend: Backend
+) -> tuple[str, Callable[[], Code], list[Array]]:
     """The back end's text, a function that compiles it, and the state and constants."""
     from torchsmelt.backend.description import initial_state, launches_of, signature_of
-    from torchsmelt.backend.vector.translation import generate
 
     module = source.module()
     function = lowering.run(module)
     described = signature_of(function), launches_of(function), lowering.options.pre_alloc
-    text, constants, finish = generate(module, function)
+    text, constants, finish = backend.generate(module, function)
     return text, lambda: Code(*described, finish()), [*initial_state(function), *constants]
 
 
-def _key(source: Source, lowering: Lowering) -> str:
+def _key(source: Source, lowering: Lowering, backend: Backend) -> str:
     program = source.sample(), lowering.options, lowering.threads
-    compiler = machine.fingerprint(), _compiler_digest()
+    compiler = backend, _compiler_digest()
     return hashlib.sha256(ascii((program, compiler)).encode()).hexdigest()
 
 

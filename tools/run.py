@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from torchsmelt.backend.selection import BACKENDS
 from torchsmelt.dialects.core.limits import MAX_THREADS
 from torchsmelt.options import Options
 from torchsmelt.tools.command import Command
@@ -84,8 +85,8 @@ Prints a summary of each result, and which results are arguments.
 )
 @click.option(
     "--emit",
-    type=click.Choice(["torch", "kernel", "loop", "llvm", "asm"]),
-    help="Print the program in this form, instead of running it.",
+    type=click.Choice(["torch", "kernel", "loop", "llvm", "asm", "numba"]),
+    help="Print the program in this form, instead of running it. numba is a Python module.",
 )
 @click.option("--save", type=_FILE, help="Save the program. It then runs only if a flag needs it.")
 @click.option("--weights", type=_FILE, help="A .safetensors file of the resources that FILE omits.")
@@ -112,6 +113,9 @@ Prints a summary of each result, and which results are arguments.
     help="Let a result take over an argument's memory.",
 )
 @_option_flags
+@click.option(
+    "--backend", type=click.Choice(BACKENDS), help="By default vector, wherever it can run."
+)
 @click.option(
     "--threads", type=click.IntRange(1, MAX_THREADS), help="By default, one for each usable CPU."
 )

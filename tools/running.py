@@ -45,6 +45,7 @@ class RunRequest:
     save: Path | None
     weights: Path | None
     plugin_files: Sequence[Path]
+    backend: str | None
     threads: int | None
     cache_dir: Path | None
     no_cache: bool
@@ -67,9 +68,10 @@ class RunRequest:
             # A report is about the passes, and none runs if the cache has the program.
             folder = False if self.no_cache or self.report else self.cache_dir
             job = CompileJob.read(
-                self.file, self.options, self.weights, self.threads, folder, plugins
+                self.file, self.options, self.weights, self.threads, folder, plugins, self.backend
             )
-            compile_with = partial(job.emit, self.emit) if self.emit else job.build
+            output = None if str(self.output) == "-" else self.output
+            compile_with = partial(job.emit, self.emit, output=output) if self.emit else job.build
             progress.activity = "compiling"
             with reproducing(compile_with, flags=plugin_flags(self.plugin_files)):
                 compiled = compile_with(progress, *hooks)

@@ -16,6 +16,7 @@ from torch._dynamo.exc import RestartAnalysis, SkipFrame
 from torch.fx import GraphModule
 
 import torchsmelt
+from torchsmelt.backend.selection import check_backend
 from torchsmelt.frontend.pytorch.backend.execution import GraphRunner, Settings, cause_of
 from torchsmelt.frontend.pytorch.backend.norms import MIXED_PRECISION_NORMS
 from torchsmelt.options import Options
@@ -44,6 +45,7 @@ def backend(
     # A mistake in the options is the user's to mend, so it must not end in a fallback.
     inspect.signature(torchsmelt.compile).bind(module, **options)
     Options.from_keywords(options)
+    check_backend(options.get("backend"))
     thread_count(options.get("threads"))
     # The backward pass is compiled later, when the default dtype may be another.
     settings = Settings(options, torch.get_default_dtype(), report)

@@ -137,20 +137,33 @@ class LoopBuilder:
             with self.over_all(extents) as indices:
                 yield indices
             return
+        if self.target.is_scalar:
+            with self._in_parallel(items) as item:
+                yield self._named_indices(item, extents)
+            return
         threads = self.threads
         affordable = sizes.maximum(cycles // _CYCLES_PER_TASK, 1)
         if isinstance(affordable, int) and affordable > threads:
             affordable -= affordable % threads
         tasks = sizes.minimum(items, threads * TASKS_PER_WORKER, affordable)
         tasks, items = self.named(tasks), self.named(items)
+        with self._in_parallel(tasks) as task:
+            start, length = self.part_of(items, 1, task, tasks)
+            with self.over(length) as item:
+                yield self._named_indices(self.named(start + item), extents)
+
+    @contextmanager
+    def _in_parallel(self, tasks: Size) -> Iterator[Size]:
+        threads = self.threads
         with self.over(tasks, loop.Parallel(threads, "worker")) as task, self.on_one_thread():
             if tasks != 1:
                 self._workers, self._worker = threads, index_below("worker", threads).size
-            start, length = self.part_of(items, 1, task, tasks)
-            with self.over(length) as item:
-                place = unflatten(self.named(start + item), extents)
-                yield [self.named(i, below) for i, below in zip(place, extents, strict=True)]
+            yield task
             self._workers, self._worker = 1, 0
+
+    def _named_indices(self, item: Size, extents: Sequence[Size]) -> list[Size]:
+        place = unflatten(item, extents)
+        return [self.named(index, below) for index, below in zip(place, extents, strict=True)]
 
     @contextmanager
     def on_one_thread(self) -> Iterator[None]:

@@ -53,6 +53,8 @@ def _open_loops(
     extents, work = shape_of(free), cycles(stage, builder.target)
     enough = builder.threads * TASKS_PER_WORKER if builder.is_worth_sharing(work) else 1
     shared = next((n for n in range(len(free)) if fewest(extents[:n]) >= enough), len(free))
+    if builder.target.is_scalar and not stage.reduced and len(free) > 1:
+        shared = min(shared, len(free) - 1)  # A whole row can be vectorised.
     length = extent(vector) if vector else 1
     copies = _copies(stage, length, lanes, builder.target)
     chunk = lanes * copies if stage.reduced else _CHUNK

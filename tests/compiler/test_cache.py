@@ -12,6 +12,7 @@ from buffer_programs import ACCUMULATE, ADD_TWICE, compiled, weighted
 
 import torchsmelt
 from torchsmelt import driver
+from torchsmelt.backend.vector import machine
 from torchsmelt.storage import cache
 from torchsmelt.storage.cache import Cache
 
@@ -46,7 +47,7 @@ def test_all_that_shapes_the_code_is_in_the_key(tmp_path, compiles, monkeypatch)
     for options in ({"threads": 1}, {"threads": 3}, {"threads": 1, "pre_alloc": False}):
         compiled(ACCUMULATE, cache_dir=tmp_path, **options)
     compiled("\n" + ACCUMULATE, cache_dir=tmp_path, threads=1)
-    monkeypatch.setattr(driver.machine, "fingerprint", lambda: "another CPU")
+    monkeypatch.setattr(machine, "fingerprint", lambda: "another CPU")
     compiled(ACCUMULATE, cache_dir=tmp_path, threads=1)
     monkeypatch.setattr(driver, "_compiler_digest", lambda: "another version")
     compiled(ACCUMULATE, cache_dir=tmp_path, threads=1)

@@ -1,0 +1,1 @@
+"""The numba back end, which writes the loop IR as a readable Python module of @njit functions."""
