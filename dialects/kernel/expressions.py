@@ -18,7 +18,7 @@ from xdsl.ir import SSAValue
 from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.caching import lazy
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.sizes import Size, Symbol
+from torchsmelt.dialects.core.sizes import Expr, Size, Symbol
 from torchsmelt.dialects.memory import BufferType
 
 
@@ -75,19 +75,26 @@ class _Interned(type):
 
 @dataclass(frozen=True, eq=False)
 class Expression(metaclass=_Interned):
+    """A node. Its fields that are expressions are its `operands`, and likewise for its `sizes`."""
+
     dtype: DType
 
-    @property
+    @lazy
     def operands(self) -> tuple[Expression, ...]:
-        return ()
+        return tuple([field for field in self._fields() if isinstance(field, Expression)])
 
-    @property
+    @lazy
     def sizes(self) -> tuple[Size, ...]:
-        return ()
+        return tuple([field for field in self._fields() if isinstance(field, int | Expr)])
 
     def rebuilt(self, operands: Sequence[Expression], size: Callable[[Size], Size]) -> Expression:
         """The same node over other operands, with `size` applied to each of its sizes."""
-        return self
+        new = iter(operands)
+        fields = (next(new) if isinstance(f, Expression) else f for f in self._fields())
+        return type(self)(*(size(f) if isinstance(f, int | Expr) else f for f in fields))
+
+    def _fields(self) -> list[Any]:
+        return [getattr(self, name) for name in self.__match_args__]
 
     @lazy
     def symbols(self) -> frozenset[Symbol]:
@@ -108,10 +115,6 @@ class Constant(Expression):
 class Index(Expression):
     size: Size
 
-    @property
-    def sizes(self) -> tuple[Size, ...]:
-        return (self.size,)
-
     def rebuilt(self, operands: Sequence[Expression], size: Callable[[Size], Size]) -> Expression:
         return index_value(size(self.size))
 
@@ -123,7 +126,7 @@ class Apply(Expression):
     function: str
     arguments: tuple[Expression, ...]
 
-    @property
+    @lazy
     def operands(self) -> tuple[Expression, ...]:
         return self.arguments
 
@@ -140,11 +143,7 @@ class Element(Expression):
     displacement: Expression | None
     guard: Guard
 
-    @property
-    def operands(self) -> tuple[Expression, ...]:
-        return (self.displacement,) if self.displacement else ()
-
-    @property
+    @lazy
     def sizes(self) -> tuple[Size, ...]:
         return (*self.indices, *self.guard)
 
@@ -164,13 +163,6 @@ class Reduce(Expression):
     combiner: str
     body: Expression
 
-    @property
-    def operands(self) -> tuple[Expression, ...]:
-        return (self.body,)
-
-    def rebuilt(self, operands: Sequence[Expression], size: Callable[[Size], Size]) -> Expression:
-        return Reduce(self.dtype, self.combiner, operands[0])
-
 
 @dataclass(frozen=True, eq=False)
 class Bounded(Expression):
@@ -181,17 +173,6 @@ class Bounded(Expression):
     message: str
     location: LocationAttr
 
-    @property
-    def operands(self) -> tuple[Expression, ...]:
-        return (self.value,)
-
-    @property
-    def sizes(self) -> tuple[Size, ...]:
-        return (self.bound,)
-
-    def rebuilt(self, operands: Sequence[Expression], size: Callable[[Size], Size]) -> Expression:
-        return Bounded(self.dtype, operands[0], size(self.bound), self.message, self.location)
-
 
 @dataclass(frozen=True, eq=False)
 class Assertion(Expression):
@@ -201,13 +182,6 @@ class Assertion(Expression):
     message: str
     location: LocationAttr
 
-    @property
-    def operands(self) -> tuple[Expression, ...]:
-        return (self.condition,)
-
-    def rebuilt(self, operands: Sequence[Expression], size: Callable[[Size], Size]) -> Expression:
-        return Assertion(self.dtype, operands[0], self.message, self.location)
-
 
 @dataclass(frozen=True, eq=False)
 class Prefetch(Expression):
@@ -216,13 +190,6 @@ class Prefetch(Expression):
     tensor: Tensor
     offset: Size
 
-    @property
-    def sizes(self) -> tuple[Size, ...]:
-        return (self.offset,)
-
-    def rebuilt(self, operands: Sequence[Expression], size: Callable[[Size], Size]) -> Expression:
-        return Prefetch(self.dtype, self.tensor, size(self.offset))
-
 
 @dataclass(frozen=True, eq=False)
 class After(Expression):
@@ -230,13 +197,6 @@ class After(Expression):
 
     effect: Expression
     value: Expression
-
-    @property
-    def operands(self) -> tuple[Expression, ...]:
-        return (self.effect, self.value)
-
-    def rebuilt(self, operands: Sequence[Expression], size: Callable[[Size], Size]) -> Expression:
-        return After(self.dtype, *operands)
 
 
 def with_effects(value: Expression, *effects: Expression) -> Expression:

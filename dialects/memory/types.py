@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from xdsl.ir import Data, TypeAttribute
 from xdsl.irdl import (
@@ -19,9 +18,6 @@ from torchsmelt.dialects.core.size_syntax import (
     without_bounds,
 )
 from torchsmelt.dialects.core.sizes import Size, format_sizes, product
-
-if TYPE_CHECKING:
-    pass
 
 
 @irdl_attr_definition

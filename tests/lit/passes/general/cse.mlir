@@ -99,11 +99,13 @@ func.func @keeps_ops_that_it_does_not_know() -> (!row, !row) {
 // CHECK:         loop.load %arg0
 // CHECK-NEXT:    memory.copy
 // CHECK-NEXT:    loop.load %arg0
-func.func @keeps_buffers_and_their_loads(%x: !memory.buffer<[], f32>) -> (f32, f32, !memory.buffer<[], f32>) {
+func.func @keeps_buffers_and_their_loads(%x: !memory.buffer<[], f32>) -> !memory.buffer<[], f32> {
   %a = memory.alloc : !memory.buffer<[], f32>
   %b = memory.alloc : !memory.buffer<[], f32>
   %before = loop.load %x[0]
   memory.copy %a to %x
   %after = loop.load %x[0]
-  return %before, %after, %b : f32, f32, !memory.buffer<[], f32>
+  loop.store %before to %a[0]
+  loop.store %after to %b[0]
+  return %b : !memory.buffer<[], f32>
 }
