@@ -56,7 +56,7 @@ def compile(
         winograd: Allow Winograd's method for 3x3 convolutions, which rounds differently from eager.
         backend: "vector", which is fast, or "numba", which runs a readable Python module of @njit
             functions. By default the first, wherever it can run.
-        threads: The most threads that a call uses. By default, one for each available CPU.
+        threads: The most threads that a call uses. By default, one for each usable CPU.
         cache_dir: The cache's folder: by default the user's own, and none if it is False.
         plugins: Extra ops and rewrites.
         hooks: Observers of the passes. With any, the cache is not used, so that all passes run.

@@ -54,6 +54,14 @@ def test_all_that_shapes_the_code_is_in_the_key(tmp_path, compiles, monkeypatch)
     assert len(compiles) == 6
 
 
+def test_the_key_covers_all_of_the_compilers_source(monkeypatch):
+    root, read = Path(__file__).resolve().parents[2], set()
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read.add(path.resolve()) or b"")
+    driver._compiler_digest.__wrapped__()
+    for folder in ("compiler", "dialects", "passes"):
+        assert read.issuperset((root / folder).rglob("*.py"))
+
+
 @pytest.mark.parametrize("size", [5000, 3_000_000], ids=["parsed", "large file"])
 def test_one_changed_byte_of_a_weight_is_a_miss(tmp_path, compiles, size):
     weight, path = np.ones(size, np.uint8), tmp_path / "model.mlir"

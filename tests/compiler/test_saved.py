@@ -87,6 +87,7 @@ def test_a_version_1_file_runs_without_torch():
         (lambda contents: contents.replace(b"loop.store", b"loop.stare"), "checksum"),
         (lambda contents: contents.replace(b'"options"', b'"opinion"'), "manifest is malformed"),
         (lambda contents: contents.replace(b'"version": 1', b'"version": 7'), "in version 7"),
+        (lambda contents: contents.replace(b'"fuse"', b'"fizz"'), "later torchsmelt: fizz"),
         (lambda contents: contents.replace(b'"F32"', b'"I32"'), "si32|int32"),
     ],
 )
@@ -99,6 +100,8 @@ def test_a_damaged_file_is_refused(saved, damage, message):
 def test_compile_points_to_load(saved):
     with pytest.raises(CompileError, match=r"read it with torchsmelt\.load"):
         torchsmelt.compile(saved)
+    with pytest.raises(CompileError, match="it is a saved program"):
+        torchsmelt.parse_file(saved)
 
 
 def test_buffers_are_saved_as_they_were_compiled():

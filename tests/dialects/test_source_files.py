@@ -79,10 +79,11 @@ def archive(name):
         (archive("model/archive_format"), "torch.export archive.*smelt-import"),
         (archive("arr_0.npy"), "--input"),
         (safetensors.numpy.save({"w": np.ones(1)}), "--weights"),
+        (b"\x80\x02\0\0\0\0\0\0{}".ljust(648), "--weights"),  # It begins as a pickle does.
         (gzip.compress(b"module {}", mtime=0), "gzip"),
         (b"\x7fELF\x02\x01\x01\x00\x00", "a binary file"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_other_formats_are_named(tmp_path, contents, advice):
     (tmp_path / "model").write_bytes(contents)
