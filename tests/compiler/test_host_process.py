@@ -97,6 +97,7 @@ WITHOUT_POSIX = """if True:
             " copy_file_range getloadavg O_CLOEXEC O_TMPFILE O_NOFOLLOW O_NONBLOCK RTLD_* EX_*",
         mmap: "MADV_* MAP_* PROT_*",
         signal: "SIGPIPE SIGKILL SIGALRM SIGHUP SIGUSR* alarm setitimer pthread_* pause",
+        time: "clock_* CLOCK_* tzset",
     }}
     import fnmatch
     for module, patterns in hidden.items():
@@ -137,9 +138,10 @@ def test_compiling_caching_and_saving_need_no_posix(tmp_path):
     with open("large.mlir", "w") as file:
         file.write(open(sys.argv[1]).read() + "// padding\\n" * 500_000)
     for _ in range(2):
-        program = torchsmelt.compile("large.mlir", cache_dir="cache", threads=1)
+        program = torchsmelt.compile("large.mlir", cache_dir="cache", backend="numba")
     program.save("mlp.smelt")
-    for each in (program, torchsmelt.load("mlp.smelt"), pickle.loads(pickle.dumps(program))):
+    loaded = torchsmelt.load("mlp.smelt", backend="numba")
+    for each in (program, loaded, pickle.loads(pickle.dumps(program))):
         print(each(numpy.ones((3, 4), "f4")).sum().round(3))
     """
     assert printed_by(WITHOUT_POSIX.format(libraries="numba") + script, tmp_path) == "3.0\n" * 3
