@@ -72,7 +72,10 @@ def _closed(graph: Graph, refused: set[Node]) -> set[Node]:
             eager.update([node, *node.all_input_nodes[:1]] if _is_item(node) else [node])
         if node in eager or is_view:
             seen.update(node.all_input_nodes)
-    return eager | {item for node in eager for item in node.users if _is_item(item)}
+    for item in filter(_is_item, _calls(graph.nodes)):
+        if item.args[0] in eager:
+            eager.add(item)
+    return eager
 
 
 def _is_item(node: Node) -> bool:
