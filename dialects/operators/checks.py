@@ -34,6 +34,10 @@ def assert_async(condition: Tensor, message: str = "an assertion failed") -> Non
     assertion(condition.to(DType.bool).item(), message)
 
 
+def require_probabilities(x: Tensor) -> None:
+    assert_async(((x >= 0) & (x <= 1)).all(), "a probability must be from 0 to 1")
+
+
 @composite("prim.RaiseException")
 def raise_exception(message: object, *_: object) -> None:
     fail_at_run_time(message if isinstance(message, str) else "the program raised an exception")

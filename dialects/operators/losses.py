@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from torchsmelt.dialects.operators.attention import log_softmax
+from torchsmelt.dialects.operators.checks import require_probabilities
 from torchsmelt.dialects.operators.indexing import gather
 from torchsmelt.dialects.operators.statistics import pairwise_distance
 from torchsmelt.dialects.semantics import (
@@ -83,6 +84,8 @@ def huber_loss_backward(
 def binary_cross_entropy(
     x: Tensor, target: Tensor, weight: Tensor | None, reduction: int
 ) -> Tensor:
+    require_probabilities(x)
+    require_probabilities(target)
     yes, no = x.log().maximum(_LOWEST_LOG), (-x).log1p().maximum(_LOWEST_LOG)
     return _reduced(_weighted((target - 1) * no - target * yes, weight), reduction)
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from torchsmelt.dialects.core.dtypes import SIGNIFICANT_BITS
+from torchsmelt.dialects.operators.checks import assert_async, require_probabilities
 from torchsmelt.dialects.operators.sorting import searchsorted
 from torchsmelt.dialects.semantics import (
     DType,
@@ -53,6 +54,8 @@ def _integers(shape: Sequence[Size], low: Size, high: Size, dtype: DType) -> Ten
 def _coin(shape: Sequence[Size], chance: Operand) -> Tensor:
     if isinstance(chance, float):
         require(0 <= chance <= 1, f"a probability must be from 0 to 1, got {chance}")
+    elif isinstance(chance, Tensor):
+        require_probabilities(chance)
     return uniform(shape, DType.float32) < chance
 
 
@@ -88,6 +91,8 @@ def randn_like(x: Tensor, dtype: DType | None, *_: object) -> Tensor:
 
 @composite("aten.normal.Tensor_Tensor", "aten.normal.Tensor_float", "aten.normal.float_Tensor")
 def normal(mean: Operand, deviation: Operand, *_: object) -> Tensor:
+    if isinstance(deviation, Tensor):
+        assert_async((deviation >= 0).all(), "a standard deviation must not be negative")
     shape = broadcast_shapes(*(x.shape for x in (mean, deviation) if isinstance(x, Tensor)))
     return _gaussian(shape, result_type(mean, deviation)) * deviation + mean
 
@@ -172,6 +177,8 @@ def bernoulli_like(x: Tensor, chance: Operand, *_: object) -> Tensor:
 def multinomial(weights: Tensor, count: Size, replacement: bool, *_: object) -> Tensor:
     require(weights.ndim in (1, 2), f"expected a vector or a matrix, got rank {weights.ndim}")
     weights = weights.to(DType.float64)
+    is_valid = ((weights >= 0) & (weights < math.inf)).all() & (weights.sum([-1]) > 0).all()
+    assert_async(is_valid, "the weights must be finite, not negative, and in no row all zero")
     if replacement:
         edges = weights.scan("add", -1)
         total = edges.narrow(-1, weights.shape[-1] - 1, 1)
