@@ -40,7 +40,7 @@ from torchsmelt.dialects.torch.views import ADDRESSING, ROW_MAJOR, STRIDE_QUERIE
 from torchsmelt.frontend.pytorch import graphs, mutation
 from torchsmelt.frontend.pytorch.arithmetic import NUMBER_OPS, SAME
 from torchsmelt.frontend.pytorch.calls import is_number, location, scalar_overload, schema_name
-from torchsmelt.frontend.pytorch.graphs import aten, example, overload
+from torchsmelt.frontend.pytorch.graphs import aten, example, example_tensors, overload
 from torchsmelt.frontend.pytorch.values import ANY_TENSOR, array_of, dtype_of, size_of, type_of
 from torchsmelt.passes.torch.refinement.attributes import DEFAULT_DTYPE
 
@@ -51,7 +51,6 @@ _NOTHING: Mapping[Any, Any] = MappingProxyType({})
 _INT64_MAX = 2**63 - 1
 _INLINE_ELEMENTS = 16
 _UNTYPED_EXTRAS = (aten.embedding_bag, aten._native_batch_norm_legit_functional)
-"""Ops whose examples, after the first result, follow strides or disagree with eager."""
 
 _NUMBER_TYPES = (types.BOOL, types.INT, types.FLOAT)
 _WIDENINGS: dict[Attribute, str] = {types.BOOL: "aten.Int.bool", types.INT: "aten.Float.Scalar"}
@@ -114,6 +113,14 @@ def _by_position(attributes: AttributesByPosition, count: int) -> ArrayAttr[Dict
     return ArrayAttr(entries) if attributes else None
 
 
+def _has_untrusted_extras(node: Node) -> bool:
+    """Whether the examples of the results after the first follow strides or disagree with eager."""
+    op = overload(node)
+    dtypes = {tensor.dtype for read in node.all_input_nodes for tensor in example_tensors(read)}
+    is_mixed_norm = "_norm" in op._opname and "backward" not in op._opname and len(dtypes) > 1
+    return is_mixed_norm or op.overloadpacket in _UNTYPED_EXTRAS
+
+
 def _mutable(kind: Attribute) -> Attribute:
     if isinstance(kind, types.TensorType):
         return types.NonValueTensorType(kind.shape, kind.dtype)
@@ -150,7 +157,7 @@ class _BlockWriter:
         examples = [returned] if count == 1 else returned or [None] * count
         # An op leaves a result undefined by giving None for it.
         kinds = [ANY_TENSOR if value is None else type_of(value) for value in examples]
-        if op.overloadpacket in _UNTYPED_EXTRAS:
+        if _has_untrusted_extras(node):
             kinds[1:] = [ANY_TENSOR] * (count - 1)
         is_view = bool(operands) and isinstance(operands[0].type, types.NonValueTensorType)
         typed = partial(map, _mutable) if is_view else iter
@@ -212,7 +219,7 @@ class _BlockWriter:
     def wrapped_number(self, node: Node, number: Any) -> SSAValue:
         """A 0-d tensor that takes part in the node's type promotion as the number does."""
         stand_in = (True, 1, 1.0)[_NUMBER_TYPES.index(type_of(example(number)))]
-        tensors = [t for read in node.all_input_nodes for t in graphs.example_tensors(read)]
+        tensors = [t for read in node.all_input_nodes for t in example_tensors(read)]
         dtype = torch.result_type(tensors[0] if tensors else stand_in, stand_in)
         return self.as_tensor(self.value(number), dtype)
 
@@ -287,9 +294,8 @@ class _BlockWriter:
 
     def to_tensor(self, node: Node, value: Node) -> SSAValue:
         kind = type_of(example(node))
-        return self.emit("copy.to_tensor", [self.cast(self.value(value), kind)], [_mutable(kind)])[
-            0
-        ]
+        contents = self.cast(self.value(value), kind)
+        return self.emit("copy.to_tensor", [contents], [_mutable(kind)])[0]
 
     def to_vtensor(self, node: Node, tensor: Node) -> SSAValue:
         return self.emit("copy.to_vtensor", [self.value(tensor)], [type_of(example(node))])[0]

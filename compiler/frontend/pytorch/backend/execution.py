@@ -29,6 +29,8 @@ NodeRunner = Callable[[NodeValues], None]
 """Adds the values of some nodes, given those of the nodes before them."""
 
 _GENERATOR = "generator"
+_FAILURES = (torchsmelt.RunError, torchsmelt.ArgumentError, CompileError, torchsmelt.InternalError)
+"""Anything else that a call raises comes from the user's own signal handler."""
 _ENABLES_RANDOMNESS = ("dropout_p", "dropout", "train", "training")
 """An op that is tagged as random draws nothing if one of these arguments is zero or False."""
 
@@ -88,7 +90,7 @@ class CompiledPart:
     def __call__(self, values: NodeValues) -> None:
         try:
             results = self._run(values)
-        except Exception as error:
+        except _FAILURES as error:
             failure = error.with_traceback(None)
         else:
             for node, restore, result in zip(
