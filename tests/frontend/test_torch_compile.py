@@ -271,7 +271,7 @@ def test_a_graph_that_aotautograd_cannot_trace_falls_back():
 
     arguments = X.clone().requires_grad_(), torch.tensor([1, 2])
     with pytest.warns(EagerFallbackWarning, match="AOTAutograd"):
-        assert_same(smelted(function, fullgraph=True)(*arguments), function(*arguments))
+        assert_same(smelted(function)(*arguments), function(*arguments))
 
 
 def test_the_warning_can_be_made_an_error():
