@@ -153,7 +153,8 @@ class _Box:
             return None
         # as_strided cannot rebuild a dtype from outside numpy, such as bfloat16.
         raw = flat[first:].view(f"u{flat.itemsize}")
-        return as_strided(raw, shape, [s * flat.itemsize for s in strides]).view(flat.dtype)
+        (step,) = flat.strides  # Zero for a splat.
+        return as_strided(raw, shape, [s * step for s in strides]).view(flat.dtype)
 
     def _offsets(self, node: Element) -> Array:
         offsets = self._size(node.offset)
