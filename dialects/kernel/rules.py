@@ -16,6 +16,7 @@ from torchsmelt.dialects.kernel.expressions import (
     Reduce,
     Slot,
     Tensor,
+    type_of,
 )
 from torchsmelt.dialects.kernel.stages import Body, Stage
 
@@ -43,6 +44,7 @@ def _verify_stage(stage: Stage, declared: Container[Tensor]) -> None:
     _require(not stage.tile or min(stage.tile) > 0, "a tile cannot be empty")
     for node in stage.nodes:
         _verify_node(node, declared)
+    _verify_reach(stage)
     for target, value in stage.stores:
         _require(
             target.dtype is value.dtype, f"a tensor of {target.dtype} cannot hold {value.dtype}"
@@ -55,6 +57,23 @@ def _verify_stage(stage: Stage, declared: Container[Tensor]) -> None:
             _require(is_clear, "an axis `over` is used outside the reduce")
             outside += set(node.operands) - seen
             seen.update(node.operands)
+
+
+def _verify_reach(stage: Stage) -> None:
+    """Refuse an offset that is sure to leave its tensor."""
+    axes = (*stage.axes, *stage.reduced)
+    if not all(isinstance(axis.extent, int) and axis.extent > 0 for axis in axes):
+        return
+    for node in stage.nodes:
+        if not isinstance(node, Element) or node.guard or node.displacement:
+            continue
+        # The bounds of an offset are reached only if it is linear in the axes.
+        is_linear = all(isinstance(sizes.stride(node.offset, axis), int) for axis in axes)
+        if is_linear and sizes.symbols(node.offset) <= set(axes):
+            length = sizes.product(type_of(node.tensor).shape)
+            for end in map(int, sizes.interval(node.offset)):
+                fits = end >= 0 and (end < length) is not False
+                _require(fits, f"an offset reaches element {end} of a tensor of {length}")
 
 
 def _verify_node(node: Expression, declared: Container[Tensor]) -> None:
