@@ -68,6 +68,12 @@ def test_no_modules_import_each_other():
         pytest.fail(" imports ".join(reversed(error.args[1])))
 
 
+def test_the_runtime_imports_no_pass_and_no_front_end():
+    barred = ("torchsmelt.passes.", "torchsmelt.frontend.")
+    imports = imports_in("compiler/runtime")
+    assert [(path, name) for path, name in imports if name.startswith(barred)] == []
+
+
 @pytest.mark.parametrize("layer", LAYERS)
 def test_each_layer_keeps_to_its_libraries(layer):
     barred = {"torch_mlir"}

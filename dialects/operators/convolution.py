@@ -17,7 +17,7 @@ from torchsmelt.dialects.semantics import (
     same_size,
 )
 
-Ints = Sequence[int]
+PerDim = Sequence[int]
 
 
 @composite("aten.convolution", "aten._convolution", "aten._convolution.deprecated")
@@ -47,7 +47,7 @@ def convolution(
     return result + bias.reshape((channels, *[1] * len(stride)))
 
 
-def _for_each_dim(weight: Tensor, *parameters: Ints) -> list[Ints]:
+def _for_each_dim(weight: Tensor, *parameters: PerDim) -> list[PerDim]:
     require(3 <= weight.ndim <= 5, f"expected a weight of rank 3, 4 or 5, got {weight.ndim}")
     names = ("stride", "padding", "dilation")
     return [per_dim(p, weight.ndim - 2, name) for p, name in zip(parameters, names, strict=True)]
@@ -56,9 +56,9 @@ def _for_each_dim(weight: Tensor, *parameters: Ints) -> list[Ints]:
 def _transposed(
     x: Tensor,
     weight: Tensor,
-    stride: Ints,
-    padding: Ints,
-    dilation: Ints,
+    stride: PerDim,
+    padding: PerDim,
+    dilation: PerDim,
     extra: Sequence[Size],
     groups: int,
 ) -> Tensor:

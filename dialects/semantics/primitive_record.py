@@ -13,7 +13,7 @@ import numpy as np
 from torchsmelt.dialects.semantics.facts import Fact
 
 Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result", covariant=True)
+Returned = TypeVar("Returned", covariant=True)
 
 PRIMITIVES: list[Primitive[..., Any]] = []
 
@@ -43,10 +43,10 @@ class TorchCall:
 
 
 @dataclass(eq=False)
-class Primitive(Generic[Parameters, Result]):
+class Primitive(Generic[Parameters, Returned]):
     """Calling one runs its type rule. The other parts take the arguments of a recorded step."""
 
-    rule: Callable[Parameters, Result]
+    rule: Callable[Parameters, Returned]
     """Checks the arguments and records a step, or none if that would change nothing."""
     value: Callable[..., Any]
     """The reference value, on numpy arrays and constants."""
@@ -60,7 +60,7 @@ class Primitive(Generic[Parameters, Result]):
     kernel: Callable[..., Any] | None = None
     """Set by `passes.kernel.building`, which fails to load if a primitive is left without one."""
 
-    def __call__(self, *arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+    def __call__(self, *arguments: Parameters.args, **keywords: Parameters.kwargs) -> Returned:
         return self.rule(*arguments, **keywords)
 
     def __repr__(self) -> str:
@@ -80,12 +80,12 @@ def primitive(
     ops: Any = (),
     nature: Nature = Nature.OTHER,
     on_sizes: Callable[..., Any] | None = None,
-) -> Callable[[Callable[Parameters, Result]], Primitive[Parameters, Result]]:
+) -> Callable[[Callable[Parameters, Returned]], Primitive[Parameters, Returned]]:
     """Make a `Primitive` of a type rule. `spelling` may name an op on a step's arguments."""
     if isinstance(spelling, str):
         spelling, ops = partial(TorchCall, spelling), (spelling, *ops)
 
-    def register(rule: Callable[Parameters, Result]) -> Primitive[Parameters, Result]:
+    def register(rule: Callable[Parameters, Returned]) -> Primitive[Parameters, Returned]:
         PRIMITIVES.append(made := Primitive(rule, value, spelling, ops, nature, on_sizes))
         return made
 

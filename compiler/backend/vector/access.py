@@ -8,7 +8,14 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from torchsmelt.backend.vector.builder import BITS, Value, type_text
-from torchsmelt.backend.vector.indices import IndexScope, Lanes, Term, bounds, conjunction, split
+from torchsmelt.backend.vector.indices import (
+    IndexScope,
+    IndexTerm,
+    Lanes,
+    bounds,
+    conjunction,
+    split,
+)
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.sizes import Size
 
@@ -215,7 +222,7 @@ class AccessCopy:
         terms, constant = self.indices.terms(split(self.offset, self.lanes).uniform)
         constant += first
         if self.displacement and not self.displacement.lanes:
-            terms.append(Term(self.displacement, 1, -math.inf, math.inf))
+            terms.append(IndexTerm(self.displacement, 1, -math.inf, math.inf))
             terms.sort(key=lambda term: term.value.depth)
         if condition is None:
             return self._advance(self.buffer, terms, constant)
@@ -230,7 +237,7 @@ class AccessCopy:
         wanted = self._advance(self.buffer, terms[:cut], constant - near)
         return self._advance(condition.select(wanted, self._harmless(writes)), terms[cut:], near)
 
-    def _advance(self, pointer: Value, terms: Sequence[Term], constant: int) -> Value:
+    def _advance(self, pointer: Value, terms: Sequence[IndexTerm], constant: int) -> Value:
         for _, level in groupby(terms, key=lambda term: term.value.depth):
             pointer = pointer.offset(self.element, self.indices.total(level))
         return pointer.offset(self.element, constant)

@@ -11,7 +11,7 @@ from torchsmelt.backend.vector.elementary import SINGLE_PRECISION
 from torchsmelt.backend.vector.libm import call_libm
 from torchsmelt.dialects.core.dtypes import DType
 
-_Table = dict[str, Callable[..., Value]]
+_Emitters = dict[str, Callable[..., Value]]
 _ORDERINGS = ("lt", "le", "gt", "ge")
 
 
@@ -33,7 +33,7 @@ def _extreme(beats: str, x: Value, y: Value) -> Value:
     return x.compare("uno", 0).select(x, chosen)
 
 
-_ANY: _Table = {
+_ANY: _Emitters = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
@@ -46,7 +46,7 @@ _ANY: _Table = {
     "where": Value.select,
 }
 
-_FLOAT: _Table = {
+_FLOAT: _Emitters = {
     **_ANY,
     **{name: _intrinsic(name) for name in ("floor", "ceil", "trunc", "sqrt", "copysign")},
     **{name: _comparison("o" + name) for name in (*_ORDERINGS, "eq")},
@@ -59,7 +59,7 @@ _FLOAT: _Table = {
 }
 
 
-def _integer_table(signed: bool) -> _Table:
+def _integer_table(signed: bool) -> _Emitters:
     sign = "s" if signed else "u"
     return {
         **_ANY,

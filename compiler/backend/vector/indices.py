@@ -18,7 +18,7 @@ _NARROW = 1 << 30
 """Lanes are computed in 32 bits if they, and all that they are made of, stay below this."""
 
 
-class Term(NamedTuple):
+class IndexTerm(NamedTuple):
     value: Value
     coefficient: int
     low: float
@@ -61,7 +61,7 @@ def split(size: Size, lanes: Lanes | None) -> Split:
     return Split(size - varying, varying, stride, "i32" if narrow else "i64")
 
 
-def bounds(terms: Iterable[Term], constant: int = 0) -> Interval:
+def bounds(terms: Iterable[IndexTerm], constant: int = 0) -> Interval:
     low = high = float(constant)
     for term in terms:
         low, high = low + term.low, high + term.high
@@ -120,7 +120,7 @@ class IndexScope:
 
     def terms(
         self, size: Size, lanes: Lanes | None = None, element: str = "i64"
-    ) -> tuple[list[Term], int]:
+    ) -> tuple[list[IndexTerm], int]:
         """The terms that are not constant, outermost first, and the constant."""
         terms, constant = [], 0
         for monomial, coefficient in sizes.terms(size):
@@ -139,11 +139,11 @@ class IndexScope:
                 product = reduce(Value.__mul__, factors)
                 scale = coefficient if abs(coefficient) < 2**63 else math.inf
                 reach = sizes.multiply_intervals((low, high), (scale, scale))
-                terms.append(Term(product, coefficient, *reach))
+                terms.append(IndexTerm(product, coefficient, *reach))
         terms.sort(key=lambda term: term.value.depth)
         return terms, constant
 
-    def total(self, terms: Iterable[Term], constant: int = 0) -> Value | int:
+    def total(self, terms: Iterable[IndexTerm], constant: int = 0) -> Value | int:
         parts = [t.value if t.coefficient == 1 else t.value * t.coefficient for t in terms]
         if not parts:
             return constant

@@ -22,7 +22,7 @@ class _Counters:
     conflict: int = 0
 
 
-class Names:
+class ValueNames:
     """Each region is named before those inside it, and sibling regions reuse names.
 
     In the generic form, no op suggests a name and no number is used twice.

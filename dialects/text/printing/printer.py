@@ -23,7 +23,7 @@ from xdsl.printer import Printer
 
 from torchsmelt.dialects.text.functions import PRINTERS
 from torchsmelt.dialects.text.printing.aliases import Aliases
-from torchsmelt.dialects.text.printing.names import Names
+from torchsmelt.dialects.text.printing.names import ValueNames
 from torchsmelt.dialects.torch.literals import ELIDED, TensorLiteral
 from torchsmelt.dialects.torch.literals.floats import PRECISIONS, narrow_nan, spell_float
 from torchsmelt.dialects.torch.literals.parsing import from_xdsl
@@ -53,7 +53,7 @@ class ModulePrinter(Printer):
         self.root, self.options = root, options
         self.resources: dict[str, TensorLiteral] = {}
         self._pieces: list[str] = []
-        self._names = Names(root, options.generic)
+        self._names = ValueNames(root, options.generic)
         self._aliases = Aliases(options.generic)
         self._keys: dict[TensorLiteral, str] = {}
         self._key_counts: dict[str, int] = {}
