@@ -17,12 +17,13 @@ from torchsmelt.backend.selection import Backend, select_backend
 from torchsmelt.dialects.core.arrays import Array, aligned, aligned_copy, bytes_of
 from torchsmelt.dialects.core.threads import TaskThreads
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
+from torchsmelt.dialects.kernel.algorithms import Algorithm
 from torchsmelt.dialects.text import to_text
 from torchsmelt.options import Options
 from torchsmelt.passes.manager.execution import Hooks
 from torchsmelt.passes.manager.plugin import Plugin
 from torchsmelt.pipeline import Level, Lowering
-from torchsmelt.runtime.executable import Code, Executable
+from torchsmelt.runtime.executable import Code, Executable, Linkage
 from torchsmelt.runtime.processors import thread_count
 from torchsmelt.storage.cache import Cache, default_folder
 from torchsmelt.storage.sources import ModuleSource, Source
@@ -45,6 +46,9 @@ class Recipe:
     backend: str | None = None
     """None stands for the best that can run wherever the program is compiled."""
 
+    kernels: tuple[tuple[str, Algorithm], ...] = ()
+    """The plug-ins' bodies that the program calls, by name. A pickle carries their code."""
+
     def lowering(self, plugins: Sequence[Plugin] = (), hooks: Sequence[Hooks] = ()) -> Lowering:
         target = select_backend(self.backend).target
         return Lowering(self.options, target, thread_count(self.threads), plugins, hooks)
@@ -66,18 +70,19 @@ def build(recipe: Recipe, hooks: Sequence[Hooks] = ()) -> Executable:
     """
     folder = default_folder() if recipe.cache_dir is True else recipe.cache_dir
     backend, lowering = select_backend(recipe.backend), recipe.lowering(hooks=hooks)
+    linkage = Linkage(dict(recipe.kernels), folder or None, _compiler_digest)
     with recipe.source.taking_weights(), TaskThreads(2) as workers:
         if folder:
             key = _key(recipe.source, lowering, backend)
             digest = workers.submit(recipe.source.digest)
             if found := Cache(folder).fetch(key, digest.result):
-                return Executable(*found)
+                return Executable(*found, linkage)
         _, finish, arrays = translated(recipe.source, lowering, backend)
         code = workers.submit(finish)
         data = _own_bytes(arrays, recipe.source)
         if folder:
             Cache(folder).store(key, data, lambda: (digest.result(), code.result()))
-        return Executable(code.result(), data)
+        return Executable(code.result(), data, linkage)
 
 
 def emit(recipe: Recipe, form: str, hooks: Sequence[Hooks] = (), output: Path | None = None) -> str:

@@ -18,8 +18,8 @@ from torchsmelt.dialects.core.sizes import (
     total,
 )
 from torchsmelt.dialects.diagnostics import Diagnostic, error_at
-from torchsmelt.dialects.loop import BoundedOp, CheckOp, LaunchOp
-from torchsmelt.dialects.memory import SharingOp, buffer_type, literal_array
+from torchsmelt.dialects.loop import BoundedOp, CheckOp, InvokingOp, LoopCallOp
+from torchsmelt.dialects.memory import BufferType, SharingOp, buffer_type, literal_array
 from torchsmelt.dialects.torch.literals import TensorLiteral
 from torchsmelt.passes.general.functions import (
     argument_attributes,
@@ -78,19 +78,20 @@ def launches_of(function: FuncOp) -> tuple[Launch, ...]:
     """In the order of the text, which is also that of a profile's timers."""
     return tuple(
         Launch(
-            op.kernel.string_value(),
+            op.callee,
             op.sources,
             op.flops,
-            total(buffer_type(buffer).nbytes for buffer in op.buffers),
+            total(buffer_type(x).nbytes for x in op.operands if isinstance(x.type, BufferType)),
         )
         for op in function.walk()
-        if isinstance(op, LaunchOp)
+        if isinstance(op, InvokingOp)
     )
 
 
 def failure_of(op: Operation, message: str) -> Failure:
     names = tuple(s.name for s in symbols(*op.margins.data)) if isinstance(op, CheckOp) else ()
-    return Failure(located(op, message), isinstance(op, BoundedOp), names)
+    is_raised = isinstance(op, LoopCallOp) and message == op.callee
+    return Failure(located(op, message), isinstance(op, BoundedOp), names, is_raised)
 
 
 def initial_state(function: FuncOp) -> Iterator[Array]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,6 +23,9 @@ class Failure(NamedTuple):
     message: str
     is_index: bool
     symbols: tuple[str, ...]
+
+    is_raised: bool = False
+    """Whether it is an exception in the body of a `loop.call`, whose own message must be added."""
 
 
 class Launch(NamedTuple):
@@ -45,11 +49,22 @@ class Code:
     body: CompiledBody
 
 
+class Linkage(NamedTuple):
+    """What it takes to find and compile the bodies of `loop.call`s, when code is loaded."""
+
+    kernels: Mapping[str, Callable[..., Any]]
+    cache_folder: Path | None
+    compiler: Callable[[], str]
+    """Gives the digest of our own source."""
+
+
 class Executable(NamedTuple):
     code: Code
 
     data: Sequence[Array]
     """The bytes of the state's first values, and then of the constants, each on a cache line."""
+
+    linkage: Linkage
 
     @property
     def constants(self) -> Sequence[Array]:

@@ -14,6 +14,7 @@ import llvmlite.binding as llvm  # type: ignore[import-untyped]
 from numba import types
 from numba.extending import intrinsic, overload
 
+from torchsmelt.dialects.kernel.algorithms import interrupted as interrupted
 from torchsmelt.runtime.errors import RunError
 
 INTERRUPTED = -1
@@ -87,11 +88,6 @@ def raise_interruption() -> NoReturn:
     kept, _watch[2:] = _watch[2:], [0, 0, 0]
     _restore(*kept)
     raise RunError("the call was interrupted")
-
-
-def interrupted() -> bool:
-    """For `@njit` code: let handlers run, and tell whether one has raised. Python needs no help."""
-    return False
 
 
 @intrinsic

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
-from xdsl.ir import Data, Dialect, SSAValue
+from xdsl.dialects.builtin import IntegerAttr, StringAttr, UnitAttr
+from xdsl.ir import Attribute, Data, Dialect, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     result_def,
     var_operand_def,
@@ -27,7 +28,16 @@ from torchsmelt.dialects.kernel.expressions import Slot, Tensor, type_of
 from torchsmelt.dialects.kernel.rules import verify_body
 from torchsmelt.dialects.kernel.stages import Body, Stage, shape_of
 from torchsmelt.dialects.kernel.syntax import BodyParser, format_body
+from torchsmelt.dialects.loop.calls import verify_call
+from torchsmelt.dialects.loop.syntax import (
+    parse_operands,
+    parse_result_types,
+    print_parts,
+    print_result_types,
+)
 from torchsmelt.dialects.memory import BufferType, buffer_type
+
+_WAYS = ("by_rows", "binding")
 
 
 @irdl_attr_definition
@@ -144,8 +154,51 @@ class ComputeOp(IRDLOperation):
 
 
 @irdl_op_definition
+class KernelCallOp(IRDLOperation):
+    """`%kept = kernel.call "mylib.nms"(%boxes, %limit) binding -> (!memory.buffer<[s1], si64>)`
+
+    The results of the `@njit` body of this name, on buffers and numbers. With `binding`, each of
+    their sizes binds a new symbol. With `by_rows`, the body may be given any slice of the first
+    dimension of every buffer. The attributes are those of `loop.call`.
+    """
+
+    name = "kernel.call"
+    inputs = var_operand_def()
+    function = prop_def(StringAttr)
+    binding = opt_prop_def(UnitAttr)
+    by_rows = opt_prop_def(UnitAttr)
+    made = var_result_def(BufferType)
+
+    @classmethod
+    def of(
+        cls, function: str, inputs: Sequence[SSAValue], types: Sequence[Attribute], way: str | None
+    ) -> Self:
+        properties: dict[str, Attribute] = {way: UnitAttr()} if way else {}
+        properties["function"] = StringAttr(function)
+        return cls.create(operands=inputs, properties=properties, result_types=types)
+
+    def verify_(self) -> None:
+        by_rows, binds = (way in self.properties for way in _WAYS)
+        verify_call(self, self.inputs, self.result_types, by_rows, binds)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        function, inputs = parser.parse_str_literal(), parse_operands(parser)
+        way = parser.parse_optional_keyword_in(_WAYS)
+        op = cls.of(function, inputs, parse_result_types(parser), way)
+        op.attributes.update(parser.parse_optional_attr_dict())
+        return op
+
+    def print(self, printer: Printer) -> None:
+        ways = (f" {way}" for way in _WAYS if way in self.properties)
+        print_parts(printer, " ", self.function, self.inputs, *ways)
+        print_result_types(printer, self.result_types)
+        printer.print_op_attributes(self.attributes)
+
+
+@irdl_op_definition
 class ArgsortOp(IRDLOperation):
-    """For each row of `keys`, the positions that sort it: stably, with NaN as the largest."""
+    """The older spelling of `kernel.call "argsort"`, which stored text may have."""
 
     name = "kernel.argsort"
     keys = operand_def(BufferType)
@@ -154,12 +207,6 @@ class ArgsortOp(IRDLOperation):
     assembly_format = (
         "$keys attr-dict `descending` $descending `:` type($keys) `->` type($positions)"
     )
-
-    @classmethod
-    def of(cls, keys: SSAValue, descending: bool) -> Self:
-        type = BufferType.of(buffer_type(keys).shape, DType.int64)
-        properties = {"descending": IntegerAttr(int(descending), i64)}
-        return cls.create(operands=[keys], properties=properties, result_types=[type])
 
     def verify_(self) -> None:
         shape = buffer_type(self.keys).shape
@@ -177,4 +224,4 @@ def set_sources(op: IRDLOperation, sources: Sequence[str]) -> None:
         op.attributes["sources"] = StringAttr(", ".join(dict.fromkeys(sources)))
 
 
-Kernel = Dialect("kernel", [ComputeOp, ArgsortOp], [BodyAttr])
+Kernel = Dialect("kernel", [ComputeOp, KernelCallOp, ArgsortOp], [BodyAttr])

@@ -8,7 +8,8 @@ A list of sizes after `if` is a guard: it holds when none of them is negative.
 from xdsl.ir import Dialect
 
 from torchsmelt.dialects.loop.access import AccessOp, Address, LoadOp, PrefetchOp, StoreOp
-from torchsmelt.dialects.loop.control import AssertOp, CheckOp, ForOp, IfOp, LaunchOp, YieldOp
+from torchsmelt.dialects.loop.calls import InvokingOp, LaunchOp, LoopCallOp, arranged
+from torchsmelt.dialects.loop.control import AssertOp, CheckOp, ForOp, IfOp, YieldOp
 from torchsmelt.dialects.loop.marks import Mark, MarkAttr, Parallel, Serial, Unrolled, Vector, While
 from torchsmelt.dialects.loop.values import (
     ApplyOp,
@@ -31,10 +32,12 @@ __all__ = [
     "ForOp",
     "IfOp",
     "IndexOp",
+    "InvokingOp",
     "LaunchOp",
     "LetOp",
     "LoadOp",
     "Loop",
+    "LoopCallOp",
     "Mark",
     "MarkAttr",
     "Parallel",
@@ -45,12 +48,13 @@ __all__ = [
     "Vector",
     "While",
     "YieldOp",
+    "arranged",
 ]
 
 Loop = Dialect(
     "loop",
     [
-        *(ForOp, IfOp, YieldOp, LaunchOp),
+        *(ForOp, IfOp, YieldOp, LaunchOp, LoopCallOp),
         *(ConstantOp, ApplyOp, IndexOp, LetOp, CheckOp, AssertOp, BoundedOp, DrawOp),
         *(LoadOp, StoreOp, PrefetchOp),
     ],

@@ -1,4 +1,4 @@
-"""Loops, branches, launches and checks."""
+"""Loops, branches and checks."""
 
 from __future__ import annotations
 
@@ -6,11 +6,7 @@ from collections.abc import Sequence
 from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import (
-    ArrayAttr,
-    IntegerAttr,
     StringAttr,
-    SymbolRefAttr,
-    i64,
 )
 from xdsl.ir import Attribute, Region, SSAValue
 from xdsl.irdl import (
@@ -35,12 +31,10 @@ from torchsmelt.dialects.core.size_syntax import (
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.loop.marks import Mark, MarkAttr, parse_mark
 from torchsmelt.dialects.loop.syntax import (
-    parse_operands,
     parse_result_types,
     print_parts,
     print_result_types,
 )
-from torchsmelt.dialects.memory import BufferType
 from torchsmelt.dialects.syntax import FormattedOp, Syntax
 
 
@@ -144,64 +138,6 @@ class IfOp(FormattedOp):
         cls, condition: SSAValue, then: Region, otherwise: Region, types: Sequence[Attribute]
     ) -> Self:
         return cls.create(operands=[condition], regions=[then, otherwise], result_types=types)
-
-
-@irdl_op_definition
-class LaunchOp(IRDLOperation):
-    """Call a kernel, a private function that reads `inputs` and writes, and may read, `outputs`.
-
-    `overwrites` lists pairs [output, input] that may be one buffer. `sources` and `flops`
-    describe the kernel in a profile.
-    """
-
-    name = "loop.launch"
-    buffers = var_operand_def(BufferType)
-    kernel = prop_def(SymbolRefAttr)
-    input_count = prop_def(IntegerAttr)
-
-    @classmethod
-    def of(cls, kernel: str, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]) -> Self:
-        properties: dict[str, Attribute] = {
-            "kernel": SymbolRefAttr(kernel),
-            "input_count": IntegerAttr(len(inputs), i64),
-        }
-        return cls.create(operands=[*inputs, *outputs], properties=properties)
-
-    @property
-    def inputs(self) -> Sequence[SSAValue]:
-        return self.buffers[: self.input_count.value.data]
-
-    @property
-    def outputs(self) -> Sequence[SSAValue]:
-        return self.buffers[self.input_count.value.data :]
-
-    @property
-    def overwrites(self) -> list[tuple[Size, ...]]:
-        pairs = self.attributes.get("overwrites")
-        entries = pairs.data if isinstance(pairs, ArrayAttr) else ()
-        return [pair.data for pair in entries if isinstance(pair, SizesAttr)]
-
-    @property
-    def sources(self) -> str:
-        sources = self.attributes.get("sources")
-        return sources.data if isinstance(sources, StringAttr) else ""
-
-    @property
-    def flops(self) -> Size:
-        flops = self.attributes.get("flops")
-        return flops.data[0] if isinstance(flops, SizesAttr) and flops.data else 0
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        kernel, inputs = parser.parse_symbol_name().data, parse_operands(parser)
-        parser.parse_keyword("into")
-        op = cls.of(kernel, inputs, parse_operands(parser))
-        op.attributes.update(parser.parse_optional_attr_dict())
-        return op
-
-    def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.kernel, self.inputs, " into ", self.outputs)
-        printer.print_op_attributes(self.attributes)
 
 
 @irdl_op_definition

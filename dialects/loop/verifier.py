@@ -28,7 +28,7 @@ _ANYWHERE = (
     *(loop.IfOp, loop.AssertOp, loop.AccessOp),
 )
 _IN_HOSTS = (
-    *(loop.LaunchOp, loop.CheckOp, loop.DrawOp),
+    *(loop.InvokingOp, loop.CheckOp, loop.DrawOp),
     *(memory.AllocOp, memory.FreeOp, memory.ConstantOp, memory.CopyOp, memory.SharingOp),
 )
 _ONE_SIZE = ("bound", "expression", "offset")
@@ -184,6 +184,11 @@ class _LoopVerifier:
                 place.receive(op, op.results)
             case loop.LaunchOp():
                 self._launch(op, place)
+            case _ if isinstance(op, loop.LoopCallOp) or "binding" in op.properties:
+                for output in getattr(op, "outputs", ()):
+                    _verify_writable(op, output)
+                for name in sorted(_names(s for r in op.results for s in buffer_type(r).shape)):
+                    place.bind(op, name)
             case _:
                 for result in op.results:
                     place.use(op, _names(buffer_type(result).shape))
@@ -206,7 +211,7 @@ class _LoopVerifier:
         place.receive(op, op.results)
 
     def _launch(self, op: loop.LaunchOp, place: _Surroundings) -> None:
-        name = op.kernel.root_reference.data
+        name = op.callee
         if name not in self.functions:
             raise error_at(op, f"there is no function @{name}")
         if self.functions[name].is_declaration and not self.needs_bodies:

@@ -1,6 +1,6 @@
 """The `convert-kernels-to-loops` pass."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -11,17 +11,18 @@ from xdsl.ir import Operation, Region, SSAValue
 
 from torchsmelt.dialects import loop, memory
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import DType, computation_dtype
 from torchsmelt.dialects.core.size_syntax import SizesAttr
-from torchsmelt.dialects.core.sizes import Size
-from torchsmelt.dialects.kernel.expressions import Slot, elements, factors
-from torchsmelt.dialects.kernel.ops import ArgsortOp, ComputeOp
-from torchsmelt.dialects.kernel.stages import Body
+from torchsmelt.dialects.core.sizes import Size, index_below
+from torchsmelt.dialects.kernel.expressions import Slot, convert, element, elements, factors
+from torchsmelt.dialects.kernel.ops import ArgsortOp, ComputeOp, KernelCallOp
+from torchsmelt.dialects.kernel.stages import Body, Stage, indices_of
 from torchsmelt.dialects.memory import BufferType, buffer_type
-from torchsmelt.passes.general.builder import erase, insert
+from torchsmelt.passes.general.builder import erase, insert, replace
+from torchsmelt.passes.kernel.axes import at_most
 from torchsmelt.passes.kernel.editing import TargetedPass
 from torchsmelt.passes.loop.builder import LoopBuilder
 from torchsmelt.passes.loop.rows import schedule_body
-from torchsmelt.passes.loop.sorting import schedule_argsort
 from torchsmelt.passes.loop.windows import through_windows
 
 
@@ -41,11 +42,13 @@ class KernelsToLoopsPass(TargetedPass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         lowering = _KernelScheduler(op, self)
+        for sort in [inner for inner in op.walk() if isinstance(inner, ArgsortOp)]:
+            _respell_as_call(sort)
         for kernel in list(op.walk()):
             if isinstance(kernel, ComputeOp):
                 lowering.compute(kernel)
-            elif isinstance(kernel, ArgsortOp):
-                lowering.argsort(kernel)
+            elif isinstance(kernel, KernelCallOp):
+                lowering.call(kernel)
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class _KernelFunction:
 class _KernelScheduler:
     def __init__(self, module: ModuleOp, options: KernelsToLoopsPass) -> None:
         self.module, self.options = module, options
-        self.functions: dict[Hashable, _KernelFunction] = {}
+        self.functions: dict[Body, _KernelFunction] = {}
         taken = {op.sym_name.data for op in module.ops if isinstance(op, func.FuncOp)}
         self.names = (name for number in count() if (name := f"kernel{number}") not in taken)
 
@@ -66,7 +69,7 @@ class _KernelScheduler:
         read = {load.tensor for stage in body.stages for load in stage.loads}
         inputs = [slot for slot in body.inputs if slot in read]
         slots = [*inputs, *body.outputs]
-        function = self._function(op, body, slots, lambda builder: schedule_body(builder, body))
+        function = self._function(op, body, slots)
         outputs = _allocate_results(op)
         for output, source in op.body.initial:
             insert(memory.CopyOp.of(op.values[source], outputs[op.body.outputs.index(output)]), op)
@@ -77,34 +80,46 @@ class _KernelScheduler:
         if not op.body.initial and (pairs := list(_overwritable(body, inputs))):
             launch.attributes["overwrites"] = ArrayAttr(SizesAttr.of(*pair) for pair in pairs)
 
-    def argsort(self, op: ArgsortOp) -> None:
-        keys, positions = Slot("keys", buffer_type(op.keys)), Slot("out", buffer_type(op.positions))
-        descending = bool(op.descending.value.data)
-        function = self._function(
-            op,
-            (keys, descending),
-            [keys, positions],
-            lambda builder: schedule_argsort(builder, keys, positions, descending),
-        )
-        _launch(op, function, [op.keys], _allocate_results(op))
+    def call(self, op: KernelCallOp) -> None:
+        name, workers = op.function.data, self.options.threads
+        if op.binding is not None:
+            call = loop.LoopCallOp.of(name, op.inputs, (), op.result_types)
+        else:
+            is_shared = op.by_rows is not None and not at_most(buffer_type(op.made[0]).shape[0], 1)
+            outputs = _allocate_results(op)
+            call = loop.LoopCallOp.of(name, op.inputs, outputs, (), workers if is_shared else 1)
+        call.attributes.update(op.attributes)
+        if results := insert(call, op):
+            replace(op, results)
+        else:
+            erase(op)
 
-    def _function(
-        self,
-        op: Operation,
-        key: Hashable,
-        tensors: Sequence[Slot],
-        schedule: Callable[[LoopBuilder], None],
-    ) -> _KernelFunction:
-        if key not in self.functions:
+    def _function(self, op: Operation, body: Body, tensors: Sequence[Slot]) -> _KernelFunction:
+        if body not in self.functions:
             builder = LoopBuilder(tensors, self.options.cpu, self.options.threads, op.location)
-            schedule(builder)
+            schedule_body(builder, body)
             builder.add(func.ReturnOp())
             name, signature = next(self.names), (builder.body.arg_types, ())
             function = func.FuncOp(name, signature, Region(builder.body), "private")
             function.location = op.location
             self.module.body.block.add_op(function)
-            self.functions[key] = _KernelFunction(name, builder.scratch_types)
-        return self.functions[key]
+            self.functions[body] = _KernelFunction(name, builder.scratch_types)
+        return self.functions[body]
+
+
+def _respell_as_call(op: ArgsortOp) -> None:
+    *outer, length = (type := buffer_type(op.keys)).shape
+    rows = (sizes.product(outer), length)
+    (keys,) = insert(memory.ViewOp.of(op.keys, rows), op)
+    if computation_dtype(type.dtype) is not type.dtype:
+        axes = tuple(map(index_below, "ij", rows))
+        wide = convert(element(keys, indices_of(axes)), DType.float32)
+        (keys,) = insert(ComputeOp.of([Stage.defining(axes, wide)]), op)
+    (descending,) = insert(loop.ConstantOp.of(bool(op.descending.value.data), DType.bool), op)
+    positions = BufferType.of(rows, DType.int64)
+    call = KernelCallOp.of("argsort", [keys, descending], [positions], "by_rows")
+    call.attributes.update(op.attributes)
+    replace(op, insert(memory.ViewOp.of(insert(call, op)[0], type.shape), op))
 
 
 def _allocate(op: Operation, type: BufferType) -> SSAValue:

@@ -12,7 +12,7 @@ from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from torchsmelt.dialects.core.sizes import Size, any_of
-from torchsmelt.dialects.loop import ForOp, IfOp, LaunchOp, StoreOp, YieldOp
+from torchsmelt.dialects.loop import ForOp, IfOp, InvokingOp, LoopCallOp, StoreOp, YieldOp
 from torchsmelt.dialects.memory import AllocOp, BufferType, CopyOp, SharingOp, buffer_type
 
 
@@ -87,7 +87,8 @@ class Accesses:
         """Whether this block must free the buffer or hand it on, and so may also reuse it."""
         if isinstance(root.owner, Block):
             return root.owner is self.block and isinstance(self.block.parent_op(), ForOp)
-        return isinstance(root.owner, AllocOp | IfOp | ForOp) and root.owner.parent is self.block
+        makers = AllocOp | IfOp | ForOp | LoopCallOp
+        return isinstance(root.owner, makers) and root.owner.parent is self.block
 
     def owned(self) -> list[SSAValue]:
         values = (*self.block.args, *(result for op in self.ops for result in op.results))
@@ -102,7 +103,7 @@ def effects(op: Operation) -> Iterator[tuple[int, Effect]]:
     if isinstance(op, SharingOp):
         return
     first_written = len(op.operands)
-    if isinstance(op, LaunchOp):
+    if isinstance(op, InvokingOp):
         first_written = len(op.inputs)
     elif isinstance(op, CopyOp | StoreOp):
         first_written = 1

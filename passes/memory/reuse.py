@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.core.sizes import Symbol, symbols
-from torchsmelt.dialects.loop import CheckOp, ForOp, IfOp, LaunchOp, LetOp
+from torchsmelt.dialects.loop import CheckOp, ForOp, IfOp, LaunchOp, LetOp, LoopCallOp
 from torchsmelt.dialects.memory import AllocOp, CopyOp, buffer_type
 from torchsmelt.passes.general.builder import erase, insert, replace
 from torchsmelt.passes.memory import host
@@ -52,6 +52,7 @@ class _Reuse(Accesses):
             position
             for position, op in enumerate(self.ops)
             if isinstance(op, CheckOp | LetOp | IfOp | ForOp)
+            or (isinstance(op, LoopCallOp) and op.results)
         ]
 
     def run(self) -> None:

@@ -12,6 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from torchsmelt.backend.vector import polling
 from torchsmelt.backend.vector.builder import Value
+from torchsmelt.backend.vector.calling import emit_call
 from torchsmelt.backend.vector.frame import FrameSlot
 from torchsmelt.backend.vector.support import ROUTINES
 from torchsmelt.backend.vector.unit import Unit
@@ -39,7 +40,8 @@ class Host(Vectoriser):
     ) -> None:
         super().__init__(unit, frame, function.body.block)
         self.constants: list[memory.ConstantOp] = []
-        self.launches: list[loop.LaunchOp] = []
+        self.launches: list[loop.InvokingOp] = []
+        self.calls: list[loop.LoopCallOp] = []
         self._kernels = kernels
         self._unpolled_work = 0
         self._emitted: dict[str, _Emitted] = {}
@@ -49,7 +51,7 @@ class Host(Vectoriser):
             if isinstance(op, memory.ConstantOp):
                 self._numbers[op] = len(self.constants)
                 self.constants.append(op)
-            elif isinstance(op, loop.LaunchOp):
+            elif isinstance(op, loop.InvokingOp):
                 self._numbers[op] = len(self.launches)
                 self.launches.append(op)
 
@@ -67,6 +69,8 @@ class Host(Vectoriser):
         match op:
             case loop.LaunchOp():
                 self._launch(op)
+            case loop.LoopCallOp():
+                self._call(op)
             case memory.SharingOp():
                 offset = op.byte_offset
                 step = offset if isinstance(offset, int) else self.size(offset)
@@ -124,7 +128,7 @@ class Host(Vectoriser):
         self.builder.branch(error.compare("ne", 0), self.builder.leave)
 
     def _launch(self, op: loop.LaunchOp) -> None:
-        builder, key = self.builder, op.kernel.root_reference.data
+        builder, key = self.builder, op.callee
         kernel = self._kernels[key]
         if key not in self._emitted:
             self._emitted[key] = self._emit_kernel(kernel)
@@ -134,6 +138,24 @@ class Host(Vectoriser):
         builder.call(name, self.frame, launch, *(self[buffer] for buffer in op.buffers), *symbols)
         if can_fail:
             self._leave_if_failed()
+
+    def _call(self, op: loop.LoopCallOp) -> None:
+        builder, number = self.builder, self.builder.constant(self._numbers[op])
+        table = self._slot(FrameSlot.CONSTANTS, "ptr").offset("ptr", len(self.constants))
+        entry = builder.load(table.offset("ptr", len(self.calls)), "ptr")
+        self.calls.append(op)
+        allocate = Value(builder, f"@{self._routine('allocate')}", "ptr")
+        given = [self.frame, allocate, *self._flattened(op.operands)]
+        builder.call(self._routine("time_launch"), self.frame, number, number.like(0))
+        returned = emit_call(self, op, entry, given)
+        builder.call("time_launch", self.frame, number, number.like(1))
+        self._leave_if_failed()
+        elements = (e for result in op.results for e in ["ptr", *["i64"] * len(_shape(result))])
+        parts = [builder.load(returned.offset("i64", n), e) for n, e in enumerate(elements)]
+        self._receive(op.results, iter(parts))
+        for result in op.results:
+            address = self[result].cast("ptrtoint", "i64")
+            self._fail_if(address.compare("eq", 0), op, "out of memory", address)
 
     def _emit_kernel(self, kernel: LaunchedKernel) -> _Emitted:
         name, body = f"kernel{len(self._emitted)}", kernel.function.body.block

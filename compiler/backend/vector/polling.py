@@ -87,9 +87,11 @@ def most_work_of(ops: Iterable[Operation], kernels: Mapping[str, LaunchedKernel]
     for op in ops:
         inner, trips = [region.block for region in op.regions], 1.0
         if isinstance(op, loop.LaunchOp):
-            inner = [kernels[op.kernel.root_reference.data].function.body.block]
+            inner = [kernels[op.callee].function.body.block]
         elif isinstance(op, loop.ForOp):
             trips = sizes.interval(op.extent)[1]
+        elif isinstance(op, loop.LoopCallOp):
+            trips = math.inf
         elif isinstance(op, CopyOp):
             trips = sizes.interval(buffer_type(op.source).nbytes)[1]
         each = 1 + sum(most_work_of(block.ops, kernels) for block in inner)

@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from torchsmelt.backend.calls import CallSite
 from torchsmelt.backend.vector import machine
 from torchsmelt.backend.vector.frame import FrameSlot, Interface, take_results
+from torchsmelt.backend.vector.linking import exception_message, link
 from torchsmelt.backend.vector.pool import pool_address
 from torchsmelt.dialects.core.arrays import Array, address_of, aligned_empty
+from torchsmelt.runtime.errors import RunError
 from torchsmelt.runtime.executable import Executable, Failure
 from torchsmelt.runtime.layout import ConcreteShape, Layout
 from torchsmelt.runtime.recycling import Recycler
@@ -58,6 +61,9 @@ class MachineCode(NamedTuple):
     interface: Interface
     failures: tuple[Failure, ...]
 
+    calls: tuple[CallSite, ...]
+    """The addresses of their entries follow those of the constants."""
+
     def load(self, executable: Executable) -> Runner:
         return FrameRunner(executable, self)
 
@@ -67,7 +73,8 @@ class FrameRunner(Runner):
         super().__init__(executable)
         self._body = body
         self._entry = machine.load(body.object_code)
-        self._constants = np.array(list(map(address_of, executable.constants)), np.int64)
+        entries = [link(site, executable.linkage) for site in body.calls]
+        self._constants = np.array([*map(address_of, executable.constants), *entries], np.int64)
         self._blank: list[Any] = [None] * len(self.signature.results)
         self._recyclers = self._new_recyclers()
         self._peak_bytes = self._small_calls = 0
@@ -118,6 +125,11 @@ class FrameRunner(Runner):
             if words[_HEAP]:  # Ctrl-C is noticed just as the machine code returns.
                 take_results(workspace.frame, self._body.interface)
             self._idle.append(workspace)
+
+    def error(self, failure: Failure, value: int, layout: Layout) -> RunError:
+        if failure.is_raised:
+            return RunError(f"{failure.message}: {exception_message(value)}")
+        return super().error(failure, value, layout)
 
     def _new_workspace(self) -> _Workspace:
         workspace = _Workspace(self._body.interface.slots)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
+from torchsmelt.backend.calls import CallSite
 from torchsmelt.backend.description import Generated, failure_of
 from torchsmelt.backend.vector import machine
 from torchsmelt.backend.vector.builder import LlvmBuilder
@@ -24,8 +25,9 @@ class Translation:
     llvm: str
     interface: Interface
     constants: list[memory.ConstantOp]
-    launches: list[loop.LaunchOp]
+    launches: list[loop.InvokingOp]
     failures: list[FailureSite]
+    calls: list[loop.LoopCallOp]
 
 
 def translate(module: ModuleOp, function: FuncOp, cpu: Cpu | None = None) -> Translation:
@@ -41,7 +43,7 @@ def translate(module: ModuleOp, function: FuncOp, cpu: Cpu | None = None) -> Tra
     results = tuple((type.dtype.name, len(type.shape)) for type in types)
     interface = Interface(len(body.args), symbols, results, unit.workers)
     return Translation(
-        str(unit.builder), interface, host.constants, host.launches, list(unit.failures)
+        str(unit.builder), interface, host.constants, host.launches, list(unit.failures), host.calls
     )
 
 
@@ -49,7 +51,8 @@ def generate(module: ModuleOp, function: FuncOp) -> Generated:
     translation = translate(module, function)
     llvm, interface = translation.llvm, translation.interface
     failures = tuple(failure_of(failure.op, failure.message) for failure in translation.failures)
+    calls = tuple(map(CallSite.of, translation.calls))
     constants = [constant.array for constant in translation.constants]
     return Generated(
-        llvm, constants, lambda: MachineCode(machine.object_code(llvm), interface, failures)
+        llvm, constants, lambda: MachineCode(machine.object_code(llvm), interface, failures, calls)
     )

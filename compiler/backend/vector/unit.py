@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation
 
-from torchsmelt.backend.vector.builder import LlvmBuilder
+from torchsmelt.backend.vector.builder import LlvmBuilder, Value
+from torchsmelt.backend.vector.frame import FrameSlot
 from torchsmelt.dialects import loop
 
 
@@ -26,6 +27,14 @@ class Unit:
 
     def failure_code(self, op: Operation, message: str) -> int:
         return self.failures.setdefault(FailureSite(message, op), len(self.failures) + 1)
+
+    def report(self, frame: Value, op: Operation, message: str, value: Value) -> None:
+        """Record a failure in the frame, unless one is recorded already."""
+        error, code = frame.offset("i64", FrameSlot.ERROR), self.failure_code(op, message)
+        self.builder.branch(
+            self.builder.swap(error, value.like(0), value.like(code)),
+            lambda: self.builder.store(value, frame.offset("i64", FrameSlot.VALUE)),
+        )
 
     def address(self, op: loop.AccessOp) -> loop.Address:
         """`op.address`, which is slow to read and is needed for every copy."""

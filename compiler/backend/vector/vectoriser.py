@@ -110,14 +110,6 @@ class Vectoriser:
             case loop.ForOp():
                 self._for(op)
 
-    def report(self, op: Operation, message: str, value: Value) -> None:
-        """Record a failure, unless one is recorded already."""
-        error, code = self.frame.offset("i64", FrameSlot.ERROR), self.unit.failure_code(op, message)
-        self.builder.branch(
-            self.builder.swap(error, value.like(0), value.like(code)),
-            lambda: self.builder.store(value, self.frame.offset("i64", FrameSlot.VALUE)),
-        )
-
     def count(
         self,
         op: loop.ForOp,
@@ -226,7 +218,9 @@ class Vectoriser:
         failing = wrong & active if active else wrong
         self.builder.branch(
             failing.across("or").intrinsic("expect", 0),
-            lambda: self.report(op, op.message.data, failing.select(value, 0).across("umax")),
+            lambda: self.unit.report(
+                self.frame, op, op.message.data, failing.select(value, 0).across("umax")
+            ),
         )
 
     def _access(self, op: loop.AccessOp) -> AccessCopy:

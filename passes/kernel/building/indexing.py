@@ -10,17 +10,17 @@ from xdsl.ir import SSAValue
 
 from torchsmelt.dialects import memory
 from torchsmelt.dialects.core import scalars, sizes
-from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.dtypes import DType, computation_dtype
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Element, Expression, Slot, apply, element
-from torchsmelt.dialects.kernel.ops import ArgsortOp
 from torchsmelt.dialects.kernel.stages import Axes, Stage, Store
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.shapes import with_size
 from torchsmelt.passes.kernel.axes import in_memory_order, split_divided_axes
 from torchsmelt.passes.kernel.building import pointwise
+from torchsmelt.passes.kernel.building.calls import add_call
 from torchsmelt.passes.kernel.building.graph import (
     Edge,
     Graph,
@@ -252,14 +252,15 @@ def scan(graph: Graph, shape: Shape, combiner: str, x: Node, dim: int) -> Node:
 def argsort(graph: Graph, shape: Shape, x: Node, dim: int, descending: bool) -> Node:
     swapped = list(range(len(shape)))
     swapped[dim], swapped[-1] = swapped[-1], swapped[dim]
-    keys = graph.dense(pointwise.permute(graph, x, tuple(swapped)))
-
-    def store(node: Node) -> None:
-        node.lives_in(node.place.make(ArgsortOp.of(keys.value, descending)))
-
-    edges = [Edge(keys, ReadPattern.FROM_MEMORY)]
-    positions = graph.add(Role.STORED, keys.shape, DType.int64, edges, store=store)
-    return pointwise.permute(graph, positions, tuple(swapped))
+    keys = pointwise.permute(
+        graph, pointwise.convert(graph, x, computation_dtype(x.dtype)), tuple(swapped)
+    )
+    rows = (sizes.product(keys.shape[:-1]), keys.shape[-1])
+    operands = [pointwise.reshape(graph, keys, rows), descending]
+    (positions,) = add_call(
+        graph, "argsort", operands, [BufferType.of(rows, DType.int64)], "by_rows"
+    )
+    return pointwise.permute(graph, pointwise.reshape(graph, positions, keys.shape), tuple(swapped))
 
 
 @kernel_of(primitives.bitcast, with_shape=True)

@@ -102,9 +102,9 @@ func.func @a_huge_result_goes_past_the_caches(%x: !memory.buffer<[10000000], f32
 
 // -----
 
-// CHECK-LABEL: func.func @a_sort_merges_runs_until_one_is_left
-// CHECK:         loop.for {{.*}} while
-func.func @a_sort_merges_runs_until_one_is_left(%x: !memory.buffer<[4, s0], f32>) -> !memory.buffer<[4, s0], si64> {
+// CHECK-LABEL: func.func @the_older_spelling_of_a_sort_becomes_a_call
+// CHECK:         loop.call "argsort"({{.*}}) into ({{.*}}) parallel 2
+func.func @the_older_spelling_of_a_sort_becomes_a_call(%x: !memory.buffer<[4, s0], f32>) -> !memory.buffer<[4, s0], si64> {
   %y = kernel.argsort %x descending 0 : i64 : !memory.buffer<[4, s0], f32> -> !memory.buffer<[4, s0], si64>
   return %y : !memory.buffer<[4, s0], si64>
 }
