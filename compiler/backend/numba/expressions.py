@@ -240,11 +240,15 @@ _INT64: _Table = {
     **{name: partial(call, f"wrapping_{name}") for name in ("add", "sub", "mul")},
 }
 
-_FLOATS: _Table = {**_NUMBERS, "div": partial(infix, "/", Precedence.PRODUCT)}
+_FLOATS: _Table = {
+    **_NUMBERS,
+    "div": partial(infix, "/", Precedence.PRODUCT),
+    # np.power would take a square root for 0.5, which differs at minus infinity.
+    "pow": lambda x, y: infix("**", Precedence.SIGN, Term(x.within(Precedence.ATOM)), y),
+}
 
 _NUMPY_NAMES = {
     "round": "rint",
-    "pow": "power",
     **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
 }
 """The other functions of floats have the same name in numpy, or are among the next."""

@@ -25,6 +25,7 @@ from torchsmelt.dialects.loop.verifier import LaunchedKernel, argument_symbols
 from torchsmelt.dialects.memory import BufferType, buffer_type
 from torchsmelt.passes.general.functions import argument_attributes
 from torchsmelt.passes.memory.accesses import root_of
+from torchsmelt.runtime.signals import INTERRUPTED
 from torchsmelt.runtime.signature import Signature
 
 _LEAVE_IF_FAILED = ("if status[0]:", f"{INDENT}return None")
@@ -53,8 +54,8 @@ class HostWriter(StatementWriter):
     It returns the results that it has allocated, or None if it has recorded a failure.
 
     Args:
-        allocates: It is given only the caller's arguments and the state, and allocates the storage
-            that a runtime would provide.
+        allocates: There is no runtime. It is given only the caller's arguments and the state, and
+            allocates the other storage itself.
         is_timed: It launches each kernel through a global function, `timed(number, kernel, ...)`.
     """
 
@@ -141,6 +142,9 @@ class HostWriter(StatementWriter):
         super().fail(op, message, prefix)
 
     def region(self, op: Operation, block: Block, variables: Sequence[str]) -> None:
+        if isinstance(op, loop.ForOp) and not self._allocates:
+            with self.suite("if interrupted():"):
+                self.line(f"return fail(status, {INTERRUPTED}, 0)")
         super().region(op, block, variables)
         assert block.last_op
         self._drop(block.last_op)

@@ -38,7 +38,8 @@ def fingerprint() -> str:
     """All that the compiled code depends on besides its text."""
     config: Any = numba.config
     processor = cpu_target.target_context.codegen().magic_tuple()
-    return f"{processor} numba {numba.__version__} {config.DISABLE_JIT} {config.BOUNDSCHECK}"
+    switches = bool(config.DISABLE_JIT), bool(config.BOUNDSCHECK)
+    return f"{processor} numba {numba.__version__} {switches}"
 
 
 @dataclass(frozen=True)

@@ -39,12 +39,13 @@ _IMPORTS = {
     "njit": "from numba import njit",
     "prange": "from numba import prange",
     "register_jitable": "from numba.extending import register_jitable",
+    "interrupted": "from torchsmelt.runtime.signals import interrupted",
 }
 
 _BUILTINS_IN_FUNCTIONS = ("abs", "float", "int", "max", "min", "range", "ValueError")
 _FIXED_NAMES = (
     *(HOST, "OPTIONS", "WEIGHTS", "STORED", "FAILURES", "GENERATOR"),
-    *("status", "generator", "weights", "timed", "interrupted"),
+    *("status", "generator", "weights", "timed"),
 )
 
 

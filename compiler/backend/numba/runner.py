@@ -96,6 +96,15 @@ class PythonRunner(Runner):
                 results[number] = next(remaining).view(result.dtype.numpy)
         return results
 
+    def native(self, instance: Instance) -> Any:
+        """The host function for @njit code, which has only the addresses of the buffers."""
+        from torchsmelt.backend.numba.native import host_on_addresses
+
+        body, module = self._body, self._body.module.imported()
+        return host_on_addresses(
+            module, self.signature, body.slots, body.symbols, self._weights, instance.generator
+        )
+
     def _buffers(
         self, given: Sequence[Array], results: Sequence[Array], arena: Array, layout: Layout
     ) -> list[Array]:
