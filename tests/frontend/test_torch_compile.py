@@ -161,6 +161,16 @@ def test_an_eager_op_sees_eagers_strides_and_offsets(dynamic):
     assert [each[:2] for each in seen] == [e[:2] for e in seen_by_doubled(function, *arguments)]
 
 
+def test_a_custom_op_may_give_other_strides_than_it_was_traced_with():
+    @torch.library.custom_op("smelt_tests::by_columns", mutates_args=())
+    def by_columns(x: torch.Tensor) -> torch.Tensor:
+        return x.t().contiguous().t()
+
+    by_columns.register_fake(torch.empty_like)
+    with pytest.warns(EagerFallbackWarning):
+        assert_same(smelted(lambda x: by_columns(x).reshape(-1))(X), X.flatten())
+
+
 def test_intermediates_are_freed_when_they_are_dead():
     def function(x):
         for _ in range(3):

@@ -15,7 +15,7 @@ from torchsmelt.dialects.diagnostics import CompileError
 from torchsmelt.frontend.pytorch import ambient, graphs
 from torchsmelt.frontend.pytorch.backend.layouts import restrider
 from torchsmelt.frontend.pytorch.backend.partitioning import Part, Report, partition
-from torchsmelt.frontend.pytorch.graphs import example, overload
+from torchsmelt.frontend.pytorch.graphs import aten, example, overload
 from torchsmelt.frontend.pytorch.translation import translate
 from torchsmelt.passes.manager.plugin import Plugin
 from torchsmelt.program import Program
@@ -29,6 +29,8 @@ NodeRunner = Callable[[NodeValues], None]
 """Adds the values of some nodes, given those of the nodes before them."""
 
 _GENERATOR = "generator"
+_RESHAPES = (aten.view.default, aten._unsafe_view.default)
+"""These would fail after an op, such as a custom one, whose strides are not as they were traced."""
 _FAILURES = (torchsmelt.RunError, torchsmelt.ArgumentError, CompileError, torchsmelt.InternalError)
 """Anything else that a call raises comes from the user's own signal handler."""
 _ENABLES_RANDOMNESS = ("dropout_p", "dropout", "train", "training")
@@ -173,7 +175,10 @@ def _in_eager(part: Part) -> list[tuple[NodeRunner, Sequence[Node]]]:
 def _evaluate(node: Node, values: NodeValues) -> None:
     # The graph has its casts already, and a backward pass may be called under any autocast.
     with torch._C._DisableAutocast():
-        values[node] = graphs.evaluate(node, values.__getitem__)
+        if node.target in _RESHAPES:
+            values[node] = torch.reshape(*map_arg(node.args, values.__getitem__))
+        else:
+            values[node] = graphs.evaluate(node, values.__getitem__)
 
 
 def _run_steps(steps: Sequence[tuple[NodeRunner, set[Node]]], values: NodeValues) -> None:

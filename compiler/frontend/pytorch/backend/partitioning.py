@@ -136,7 +136,7 @@ def _decompose(part: Part, plugin_ops: Container[str], report: Report) -> set[No
         return set()
     originals = dict(zip(_calls(part.graph.nodes), _calls(part.nodes), strict=True))
     decompose(part.graph)
-    refused = set()
+    refused: set[Node] = set()
     for node in _calls(part.graph.nodes):
         for culprit, reason in objections(node, schema_name(node) in plugin_ops):
             report(f"{op_name(culprit)}: {reason}")
