@@ -14,10 +14,10 @@ from torchsmelt.dialects.loop.marks import Mark, MarkAttr, Parallel, Serial, Unr
 from torchsmelt.dialects.loop.values import (
     ApplyOp,
     BoundedOp,
-    ConstantOp,
     DrawOp,
     IndexOp,
     LetOp,
+    ScalarConstantOp,
 )
 
 __all__ = [
@@ -27,7 +27,6 @@ __all__ = [
     "AssertOp",
     "BoundedOp",
     "CheckOp",
-    "ConstantOp",
     "DrawOp",
     "ForOp",
     "IfOp",
@@ -42,6 +41,7 @@ __all__ = [
     "MarkAttr",
     "Parallel",
     "PrefetchOp",
+    "ScalarConstantOp",
     "Serial",
     "StoreOp",
     "Unrolled",
@@ -55,7 +55,7 @@ Loop = Dialect(
     "loop",
     [
         *(ForOp, IfOp, YieldOp, LaunchOp, LoopCallOp),
-        *(ConstantOp, ApplyOp, IndexOp, LetOp, CheckOp, AssertOp, BoundedOp, DrawOp),
+        *(ScalarConstantOp, ApplyOp, IndexOp, LetOp, CheckOp, AssertOp, BoundedOp, DrawOp),
         *(LoadOp, StoreOp, PrefetchOp),
     ],
     [MarkAttr],

@@ -34,7 +34,7 @@ from torchsmelt.dialects.syntax import FormattedOp, Parts, Syntax
 
 
 @irdl_op_definition
-class ConstantOp(FormattedOp):
+class ScalarConstantOp(FormattedOp):
     """`loop.constant 5.0e-01 : f32`. A bool is 0 or 1."""
 
     name = "loop.constant"

@@ -24,7 +24,7 @@ from torchsmelt.dialects.memory import BufferType, buffer_type
 _LANES = (1, 2, 4, 8, 16, 32, 64)
 
 _ANYWHERE = (
-    *(loop.LetOp, loop.ForOp, loop.ConstantOp, loop.ApplyOp, loop.IndexOp, loop.BoundedOp),
+    *(loop.LetOp, loop.ForOp, loop.ScalarConstantOp, loop.ApplyOp, loop.IndexOp, loop.BoundedOp),
     *(loop.IfOp, loop.AssertOp, loop.AccessOp),
 )
 _IN_HOSTS = (
@@ -165,7 +165,7 @@ class _LoopVerifier:
                     raise error_at(op, fault)
             case loop.AccessOp():
                 _verify_access(op, place)
-            case loop.ConstantOp():
+            case loop.ScalarConstantOp():
                 _expect(op, op.result, dtype_of(op.literal.type) or _scalar(op, op.result))
             case loop.IndexOp() | loop.BoundedOp() | loop.DrawOp() | loop.LetOp():
                 for value_used in (*op.operands, *op.results):

@@ -212,7 +212,7 @@ class LoopBuilder:
             return known
         match node:
             case Constant():
-                op = self.add(loop.ConstantOp.of(node.number, node.dtype))
+                op = self.add(loop.ScalarConstantOp.of(node.number, node.dtype))
             case Index():
                 op = self.add(loop.IndexOp.of(node.size))
             case After(effect=Prefetch(tensor=tensor, offset=offset)):

@@ -115,7 +115,7 @@ def _respell_as_call(op: ArgsortOp) -> None:
         axes = tuple(map(index_below, "ij", rows))
         wide = convert(element(keys, indices_of(axes)), DType.float32)
         (keys,) = insert(ComputeOp.of([Stage.defining(axes, wide)]), op)
-    (descending,) = insert(loop.ConstantOp.of(bool(op.descending.value.data), DType.bool), op)
+    (descending,) = insert(loop.ScalarConstantOp.of(bool(op.descending.value.data), DType.bool), op)
     positions = BufferType.of(rows, DType.int64)
     call = KernelCallOp.of("argsort", [keys, descending], [positions], "by_rows")
     call.attributes.update(op.attributes)

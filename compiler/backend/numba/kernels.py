@@ -141,7 +141,9 @@ class KernelWriter(StatementWriter):
                 used |= symbols_of(nested.value.owner)
                 continue
             for value in nested.operands:
-                if not op.is_ancestor(value.owner) and not isinstance(value.owner, loop.ConstantOp):
+                if not op.is_ancestor(value.owner) and not isinstance(
+                    value.owner, loop.ScalarConstantOp
+                ):
                     parameters[self.terms[value].text] = self.type_of(value)
         if not _is_step(op):
             used |= symbols_of(op)
@@ -219,7 +221,7 @@ def _is_plain_reduction(op: loop.ForOp) -> bool:
         return False
     assert body.last_op
     (total,), start, step = body.args, op.initial[0].owner, body.last_op.operands[0].owner
-    if not (isinstance(start, loop.ConstantOp) and isinstance(step, loop.ApplyOp)):
+    if not (isinstance(start, loop.ScalarConstantOp) and isinstance(step, loop.ApplyOp)):
         return False
     is_product = step.function.data == "muladd" and mark.combiner == "add"
     return (

@@ -184,7 +184,7 @@ class StatementWriter:
 
     def op(self, op: Operation) -> None:
         match op:
-            case loop.ConstantOp():
+            case loop.ScalarConstantOp():
                 self.terms[op.result] = expressions.constant(op.number, scalar_dtype(op.result))
             case loop.IndexOp():
                 if not all(isinstance(use.operation, loop.LetOp) for use in op.result.uses):

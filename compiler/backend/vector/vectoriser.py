@@ -95,7 +95,7 @@ class Vectoriser:
                 self._access(op).store(value, is_streaming=op.streaming is not None)
             case loop.PrefetchOp():
                 self._access(op).prefetch()
-            case loop.ConstantOp():
+            case loop.ScalarConstantOp():
                 self[op.result] = casts.constant(self.builder, op.number, scalar_dtype(op.result))
             case loop.IndexOp():
                 self[op.result] = self._lane_values(op.size)

@@ -42,7 +42,7 @@ def add_call(
             return place.make(loop.LoadOp.of(loop.Address(dense[operand.node].value, 0)))
         if isinstance(operand, Expr):
             return place.make(loop.IndexOp.of(operand))
-        return place.make(loop.ConstantOp.of(operand, _NUMBER_DTYPES[type(operand)]))
+        return place.make(loop.ScalarConstantOp.of(operand, _NUMBER_DTYPES[type(operand)]))
 
     def store(node: Node) -> None:
         op = KernelCallOp.of(function, [value(node.place, x) for x in operands], types, way)
