@@ -111,6 +111,10 @@ class ConstantOp(IRDLOperation):
     def array(self) -> Array:
         return literal_array(self, self.value, buffer_type(self.result))
 
+    def verify_(self) -> None:
+        if buffer_type(self.result).data != (self.value.shape, self.value.dtype):
+            raise VerifyException(f"expected a literal for {self.result.type}")
+
 
 @irdl_op_definition
 class CopyOp(FormattedOp):

@@ -51,7 +51,7 @@ def index(graph: Graph, shape: Shape, x: Node, indices: Sequence[Node], wrap: bo
 
     def define(read: Reader, index: Indices) -> Expression:
         found, positions = lookup.element(read, index)
-        # A position in a dim of size one, or in a broadcast one, must still be checked.
+        # A position in a broadcast dim selects nothing, but must still be checked.
         used = set(ex.walk(found))
         return ex.with_effects(found, *(p for p in positions if p not in used))
 

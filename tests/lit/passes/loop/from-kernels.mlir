@@ -161,3 +161,39 @@ func.func @a_dynamic_product_has_a_tile_for_a_single_row(%x: !memory.buffer<[s0,
   >
   return %y : !memory.buffer<[s0, 128], f32>
 }
+
+// -----
+
+// CHECK-LABEL: func.func @an_assertion_becomes_an_op
+// CHECK:         %[[DIVIDES:.*]] = loop.apply ne(
+// CHECK-NEXT:    loop.assert %[[DIVIDES]], "zero"
+func.func @an_assertion_becomes_an_op(%x: !memory.buffer<[64], si64>) -> !memory.buffer<[64], si64> {
+  %y = kernel.compute(%x) <
+    in0: si64[64], out0: si64[64]
+    for i < 64 { out0[i] = floordiv([i], after(assert(ne(in0[i], [0]), "zero"), in0[i])) }
+  >
+  return %y : !memory.buffer<[64], si64>
+}
+
+// -----
+
+// CHECK-LABEL: func.func @a_call_fills_buffers_unless_it_decides_their_sizes
+// CHECK-NEXT:    %[[FILLED:.*]] = memory.alloc
+// CHECK-NEXT:    loop.call "mylib.scale"(%arg0) into (%[[FILLED]]){{$}}
+// CHECK-NEXT:    %[[SOME:.*]] = loop.call "mylib.pick"(%[[FILLED]]) -> (!memory.buffer<[s1], f32>)
+// CHECK-NEXT:    return %[[SOME]]
+func.func @a_call_fills_buffers_unless_it_decides_their_sizes(%x: !memory.buffer<[8], f32>) -> !memory.buffer<[s1], f32> {
+  %y = kernel.call "mylib.scale"(%x) -> (!memory.buffer<[8], f32>)
+  %some = kernel.call "mylib.pick"(%y) binding -> (!memory.buffer<[s1], f32>)
+  return %some : !memory.buffer<[s1], f32>
+}
+
+// -----
+
+// CHECK-LABEL: func.func @loops_are_left_alone
+// CHECK-NEXT:    loop.for i < 8 serial {
+// CHECK-NOT:   func.func
+func.func @loops_are_left_alone(%x: !memory.buffer<[8], f32>) {
+  loop.for i < 8 { loop.yield }
+  return
+}

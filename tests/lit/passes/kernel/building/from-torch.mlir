@@ -102,3 +102,24 @@ func.func @a_branch_binds_the_size_of_its_result(%which: !torch.bool, %a: !torch
   }
   return %y : !torch.vtensor<[?],f32>
 }
+
+// CHECK-LABEL: func.func @an_index_that_selects_nothing_is_still_checked
+// CHECK:         after({{.*}}in{{.}}[0, i1])
+func.func @an_index_that_selects_nothing_is_still_checked(%x: !torch.vtensor<[1,8],f32>, %at: !torch.vtensor<[4],si64>) -> !torch.vtensor<[4,8],f32> {
+  %zero = torch.constant.int 0
+  %five = torch.constant.int 5
+  %eight = torch.constant.int 8
+  %shape = torch.prim.ListConstruct %five, %eight : (!torch.int, !torch.int) -> !torch.list<int>
+  %alike = torch.aten.broadcast_to %x, %shape : !torch.vtensor<[1,8],f32>, !torch.list<int> -> !torch.vtensor<[5,8],f32>
+  %y = torch.aten.index_select %alike, %zero, %at : !torch.vtensor<[5,8],f32>, !torch.int, !torch.vtensor<[4],si64> -> !torch.vtensor<[4,8],f32>
+  return %y : !torch.vtensor<[4,8],f32>
+}
+
+// CHECK-LABEL: func.func @a_sort_calls_a_body_on_rows_of_wide_floats
+// CHECK:         kernel.call "argsort"({{.*}}) by_rows -> (!memory.buffer<[6, 8], si64>)
+func.func @a_sort_calls_a_body_on_rows_of_wide_floats(%x: !torch.vtensor<[2,3,8],f16>) -> !torch.vtensor<[2,3,8],si64> {
+  %last = torch.constant.int -1
+  %false = torch.constant.bool false
+  %y = torch.aten.argsort %x, %last, %false : !torch.vtensor<[2,3,8],f16>, !torch.int, !torch.bool -> !torch.vtensor<[2,3,8],si64>
+  return %y : !torch.vtensor<[2,3,8],si64>
+}

@@ -25,3 +25,10 @@ func.func @so_is_a_failure() -> !memory.buffer<[4], si64> {
   %y = kernel.compute() <out0: si64[4] for i < 4 { out0[i] = bounded([i], 3, "too far") }>
   return %y : !memory.buffer<[4], si64>
 }
+
+// CHECK-LABEL: func.func @and_a_false_assertion
+// CHECK:         kernel.compute
+func.func @and_a_false_assertion() -> !memory.buffer<[4], si64> {
+  %y = kernel.compute() <out0: si64[4] for i < 4 { out0[i] = after(assert(ne([i], [2]), "two"), [i]) }>
+  return %y : !memory.buffer<[4], si64>
+}
