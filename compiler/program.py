@@ -19,6 +19,7 @@ from torchsmelt.driver import Recipe, build
 from torchsmelt.passes.manager.execution import Hooks
 from torchsmelt.runtime.arguments import Borrowed
 from torchsmelt.runtime.errors import ArgumentError, RunError
+from torchsmelt.runtime.library import compiler_lock, is_jit_disabled
 from torchsmelt.runtime.profile import Profile
 from torchsmelt.runtime.runner import Runner
 from torchsmelt.runtime.state import Instance, State
@@ -47,6 +48,7 @@ class Program:
         self._runner = runner
         self._signature = signature = runner.executable.code.signature
         self._instance = Instance(State(signature.state, runner.executable.initial_state))
+        self._jitted: Any = None
         self._dtypes = [parameter.dtype.numpy for parameter in signature.parameters]
         self._is_plain = not (
             signature.state
@@ -78,7 +80,7 @@ class Program:
         results = self._call_flat(self._flatten(arguments, keywords))
         if self._signature.nesting:
             return self._signature.nesting.unflatten(results)
-        return results[0] if len(results) == 1 else tuple(results)
+        return _one_or_all(results)
 
     @property
     def aliases(self) -> dict[int, int]:
@@ -93,6 +95,21 @@ class Program:
     def state(self) -> State:
         """The buffers that calls mutate: `state[name]`, `state[name] = value`, `state.reset()`."""
         return self._instance.state
+
+    @property
+    def jitted(self) -> Any:
+        """The program as an `@njit` function, for other such functions to call without Python.
+
+        It takes and gives numpy arrays and numbers, flat and by position, and shares this state.
+        """
+        if is_jit_disabled():
+            return lambda *arguments: _one_or_all(self._call_flat(arguments))
+        if self._jitted is None:
+            from torchsmelt.runtime.jitted import jitted
+
+            with compiler_lock:  # Two threads must not give the state a lock each.
+                self._jitted = self._jitted or jitted(self._runner, self._instance)
+        return self._jitted
 
     @property
     def memory(self) -> MemoryUse:
@@ -185,6 +202,10 @@ class Program:
 
 
 _NO_TURNS = nullcontext()
+
+
+def _one_or_all(results: Sequence[Any]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results)
 
 
 def _out_of_memory(error: MemoryError) -> RunError:

@@ -18,6 +18,9 @@ _REMEMBERED_LAYOUTS = 1024
 class Runner(ABC):
     """Loaded code. All the instances of a program, and all threads, share one runner."""
 
+    failures: Sequence[Failure]
+    """An error code is one more than a position here."""
+
     def __init__(self, executable: Executable) -> None:
         self.executable = executable
         self.signature = executable.code.signature
@@ -41,6 +44,15 @@ class Runner(ABC):
             timers: For each launch, the nanoseconds and the count of calls to add to.
             wants_tensors: The results will become torch tensors, so they may be made as such.
         """
+
+    def native(self, instance: Instance) -> Any:
+        """For `Program.jitted`: the planned function, as `@njit` `f(slots, symbols, status)`.
+
+        All three are int64 arrays: the address of each argument of the planned function, the
+        symbols' values in the order of their names, and room for an error's code and value. It
+        returns a tuple of the results that are on the heap, or after an error stand-ins for them.
+        """
+        raise NotImplementedError("this back end cannot be called from @njit code")
 
     def layout(self, shapes: Sequence[ConcreteShape]) -> Layout:
         """The symbols' values and the buffers' sizes. Wrong shapes are an `ArgumentError`."""

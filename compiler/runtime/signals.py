@@ -8,14 +8,15 @@ exception is kept here, and the code returns with the error `INTERRUPTED`.
 import ctypes
 import os
 import threading
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import llvmlite.binding as llvm  # type: ignore[import-untyped]
 from numba import types
-from numba.extending import intrinsic, overload
+from numba.extending import overload
 
 from torchsmelt.dialects.kernel.algorithms import interrupted as interrupted
 from torchsmelt.runtime.errors import RunError
+from torchsmelt.runtime.library import routine
 
 INTERRUPTED = -1
 
@@ -90,17 +91,5 @@ def raise_interruption() -> NoReturn:
     raise RunError("the call was interrupted")
 
 
-@intrinsic
-def _call_routine(_: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        from llvmlite import ir  # type: ignore[import-untyped]
-        from numba.core.cgutils import get_or_insert_function
-
-        context.active_code_library.add_llvm_module(llvm.parse_assembly(INTERRUPTED_ROUTINE))
-        kind = ir.FunctionType(ir.IntType(1), [])
-        return builder.call(get_or_insert_function(builder.module, kind, "smelt_interrupted"), [])
-
-    return types.boolean(), emit
-
-
-overload(interrupted)(lambda: lambda: _call_routine())
+_interrupted = routine(INTERRUPTED_ROUTINE, "smelt_interrupted", types.boolean())
+overload(interrupted)(lambda: lambda: _interrupted())

@@ -37,6 +37,10 @@ class Result(NamedTuple):
     alias: int | None
     slot: int | None
 
+    @property
+    def is_on_heap(self) -> bool:
+        return self.alias is None and self.slot is None
+
 
 class Intermediate(NamedTuple):
     """A buffer that is placed in the arena when its size is known."""
@@ -73,6 +77,11 @@ class Signature:
     static: tuple[ArenaBlock, ...]
     dynamic: tuple[Intermediate, ...]
     nesting: Nesting | None
+
+    @property
+    def slot_count(self) -> int:
+        planned = len(self.dynamic) + sum(result.slot is not None for result in self.results)
+        return len(self.parameters) + len(self.state) + planned + (self.arena_slot is not None)
 
     def label(self, argument: int) -> str:
         name = self.parameters[argument].name

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ class State(Mapping[str, Array]):
         self._initial = dict(zip(names, initial, strict=True))
         self._arrays = {name: aligned_copy(array) for name, array in self._initial.items()}
         self._locks: dict[int, threading.RLock] = {}
+        self._native_turn: Callable[[threading.RLock], AbstractContextManager[Any]] | None = None
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._arrays)
@@ -60,7 +62,7 @@ class State(Mapping[str, Array]):
             for name, array in chosen.items():
                 self._arrays[name][...] = array
 
-    def _turn(self) -> threading.RLock:
+    def _turn(self) -> AbstractContextManager[Any]:
         """This process's lock: one that is inherited through a fork may never be released.
 
         It is re-entrant, because a signal's handler may use the state in the middle of a call.
@@ -71,7 +73,9 @@ class State(Mapping[str, Array]):
             if any(repr(lock).startswith("<locked") for lock in inherited):  # `locked` is in 3.14.
                 raise RunError("this process forked while a thread was changing the state")
             self._locks.setdefault(process, threading.RLock())
-        return self._locks[process]
+        return (
+            self._native_turn(self._locks[process]) if self._native_turn else self._locks[process]
+        )
 
 
 class Instance:

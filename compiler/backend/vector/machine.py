@@ -1,4 +1,4 @@
-"""From LLVM IR to code that can be called. Only this module touches numba and its LLVM."""
+"""From LLVM IR to object code, through numba's LLVM."""
 
 import ctypes
 from collections.abc import Callable, Iterable, Iterator
@@ -8,13 +8,11 @@ from typing import Any
 
 import llvmlite.binding as llvm  # type: ignore[import-untyped]
 import numba
-from numba.core.codegen import JITCPUCodegen
-from numba.core.compiler_lock import global_compiler_lock
 
 from torchsmelt.backend.vector.builder import WIDE_VECTORS
 from torchsmelt.backend.vector.cpu import Cpu
 from torchsmelt.backend.vector.frame import ENTRY
-from torchsmelt.dialects.core.forks import at_fork
+from torchsmelt.runtime.library import compiler_lock, host_processor, load_object
 
 # A processor's name implies features that only LLVM knows, so we look at what it emits.
 _PROBE = f"""
@@ -33,13 +31,6 @@ _SKIPPED_STEPS = (
 # The linker reserves no room for its table of C functions, but it reserves whole pages.
 _WRITABLE_PAGE = "@writable = global i8 0\n"
 
-# A child would wait for ever on a lock that another of its parent's threads held.
-at_fork(
-    before=global_compiler_lock.acquire,
-    after_in_parent=global_compiler_lock.release,
-    after_in_child=global_compiler_lock.release,
-)
-
 
 @cache
 def describe(triple: str, name: str, features: str = "") -> Cpu:
@@ -53,7 +44,7 @@ def describe(triple: str, name: str, features: str = "") -> Cpu:
 @cache
 def host() -> Cpu:
     """The processor that numba compiles for, which NUMBA_CPU_NAME and _FEATURES may narrow."""
-    return describe(*JITCPUCodegen("torchsmelt").magic_tuple())  # type: ignore[no-untyped-call]
+    return describe(*host_processor())
 
 
 def host_target() -> str:
@@ -75,22 +66,11 @@ def assembly(text: str, cpu: Cpu | None = None) -> str:
         return str(machine.emit_assembly(module))
 
 
-def link(code: bytes, function: str) -> tuple[Any, int]:
-    """An engine that keeps `code` in executable memory while it lives, and a function's address."""
-    # llvmlite's memory manager keeps the sections together, as the small code model needs.
-    with global_compiler_lock:
-        machine = _new_target_machine(host())
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=True)
-        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        engine.finalize_object()
-        return engine, engine.get_function_address(function)
-
-
 def load(code: bytes) -> Callable[[int], None]:
     """The entry point of a translated program. It takes a frame's address and releases the GIL."""
-    engine, address = link(code, ENTRY)
+    library, address = load_object(code, ENTRY)
     entry: Any = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
-    entry.engine = engine
+    entry.library = library
     return entry  # type: ignore[no-any-return]
 
 
@@ -100,7 +80,7 @@ def _prepared(text: str, cpu: Cpu) -> Iterator[tuple[Any, Any]]:
     machine = _target_machine(cpu)
     header = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     with (
-        global_compiler_lock,
+        compiler_lock,
         llvm.create_context() as context,
         llvm.parse_assembly(header + _WRITABLE_PAGE + text, context) as module,
     ):
@@ -118,11 +98,9 @@ def _set_options(names: Iterable[str], value: bool) -> None:
         llvm.set_option("torchsmelt", f"-{name}={value:d}")
 
 
-def _new_target_machine(cpu: Cpu) -> Any:
+@cache
+def _target_machine(cpu: Cpu) -> Any:
     # numba's own machine has the large code model, which spends a register on every constant.
     return llvm.Target.from_triple(cpu.triple).create_target_machine(
         cpu.name, cpu.features, opt=2, reloc="pic", codemodel="small"
     )
-
-
-_target_machine = cache(_new_target_machine)

@@ -13,6 +13,7 @@ from torchsmelt.backend.vector.launcher import (
     launcher_source,
 )
 from torchsmelt.dialects.core.forks import at_fork
+from torchsmelt.runtime.library import load_object
 from torchsmelt.runtime.processors import is_openmp_bound, usable_cpus
 
 _LINE = 128
@@ -25,9 +26,9 @@ def pool_address(workers: int) -> int:
 
 @cache
 def _create_pool() -> int:
-    engine, launch = machine.link(machine.object_code(launcher_source(machine.host())), LAUNCH)
+    library, launch = load_object(machine.object_code(launcher_source(machine.host())), LAUNCH)
     # The threads outlive the interpreter, so neither their code nor their memory is ever freed.
-    engine.detach()
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
     pool = int(-(-libc().calloc(POOL_BYTES + _LINE, 1) // _LINE) * _LINE)
 
     # OpenMP may pin the thread that starts ours, now or when torch is imported later.

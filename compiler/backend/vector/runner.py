@@ -16,6 +16,7 @@ from torchsmelt.dialects.core.arrays import Array, address_of, aligned_empty
 from torchsmelt.runtime.errors import RunError
 from torchsmelt.runtime.executable import Executable, Failure
 from torchsmelt.runtime.layout import ConcreteShape, Layout
+from torchsmelt.runtime.library import Pinned
 from torchsmelt.runtime.recycling import Recycler
 from torchsmelt.runtime.runner import Runner
 from torchsmelt.runtime.signals import INTERRUPTED, raise_interruption
@@ -71,6 +72,7 @@ class MachineCode(NamedTuple):
 class FrameRunner(Runner):
     def __init__(self, executable: Executable, body: MachineCode) -> None:
         super().__init__(executable)
+        self.failures = body.failures
         self._body = body
         self._entry = machine.load(body.object_code)
         entries = [link(site, executable.linkage) for site in body.calls]
@@ -130,6 +132,13 @@ class FrameRunner(Runner):
         if failure.is_raised:
             return RunError(f"{failure.message}: {exception_message(value)}")
         return super().error(failure, value, layout)
+
+    def native(self, instance: Instance) -> Any:
+        from torchsmelt.backend.vector.native import native_call
+
+        self._attach(workspace := self._new_workspace(), instance)
+        header = Pinned(workspace.frame, self, instance)
+        return native_call(self._entry, header, self._body.interface, self.signature)
 
     def _new_workspace(self) -> _Workspace:
         workspace = _Workspace(self._body.interface.slots)
@@ -193,5 +202,5 @@ class FrameRunner(Runner):
             raise_interruption()
         if error:
             raise self.error(
-                self._body.failures[error - 1], workspace.words[FrameSlot.VALUE], workspace.layout
+                self.failures[error - 1], workspace.words[FrameSlot.VALUE], workspace.layout
             )
