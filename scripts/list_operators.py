@@ -30,8 +30,8 @@ PyTorch's promotion rules. An op on 16-bit floats computes in float32 and rounds
 
 - Complex, sparse, quantised and 8-bit float tensors.
 - FFTs, and the ops that PyTorch hands to LAPACK: factorisations, solvers and determinants.
-- Recurrent layers on packed sequences or on a sequence of dynamic length, and `unique` of rows of
-  dynamic length.
+- Recurrent layers on packed sequences.
+- A `generator`, and an assertion about a tensor's strides.
 - Interpolation of integer images by anything but the nearest neighbour.
 - Bessel's J and Y in float64, and bicubic `grid_sample` in 16-bit floats, where eager's own results
   are too inexact to be matched.
@@ -43,6 +43,10 @@ PyTorch's promotion rules. An op on 16-bit floats computes in float32 and rounds
   `stable` are one valid choice. So is the winner of two writes to one place by `index_put`.
 - `binary_cross_entropy`, `bernoulli` and `multinomial` do not check that a tensor holds
   probabilities.
+- A variance or a norm of equal values is exactly zero, also where eager's is a rounding error.
+- Where a scale factor other than 1 or 2 keeps or doubles a side, eager's nearest interpolation
+  depends on the memory format. Results are those for a contiguous tensor.
+- Antialiased interpolation to a width of 1 resizes the height too. Eager's repeats the first row.
 
 In the lists, a name without a prefix is in `aten`, and braces hold its overloads.
 """

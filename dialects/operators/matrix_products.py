@@ -9,16 +9,17 @@ from typing import Any
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import computation_dtype
 from torchsmelt.dialects.operators.arithmetic import promoted, scaled
-from torchsmelt.dialects.operators.joining import unbind
 from torchsmelt.dialects.semantics import (
     DType,
     Number,
+    Size,
     Tensor,
     as_tensor,
     broadcast_shapes,
     composite,
     iota,
     is_constant,
+    loop,
     normalize_dim,
     require,
     require_same_dtype,
@@ -87,13 +88,19 @@ def _added_to(multiply: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Ten
 
 @composite("aten.addbmm")
 def addbmm(x: Tensor, a: Tensor, b: Tensor, beta: Number = 1, alpha: Number = 1) -> Tensor:
-    count = a.size(0)
-    if computation_dtype(x.dtype) is x.dtype or not isinstance(count, int) or count == 0:
+    _require_ranks((a, 3), (b, 3))
+    count = same_size(a.size(0), b.size(0), "expected equally many matrices")
+    if computation_dtype(x.dtype) is x.dtype or count == 0:
         return _added_to(lambda a, b: bmm(a, b).reduce("add", 0))(x, a, b, beta, alpha)
-    # Eager rounds a 16-bit sum after each matrix.
-    for index, (left, right) in enumerate(zip(unbind(a), unbind(b), strict=True)):
-        x = _added_to(mm)(x, left, right, 1 if index else beta, alpha).rounded()
-    return x
+
+    def add_one(index: Size, total: Tensor, factor: Number = 1) -> list[Tensor]:
+        return [_added_to(mm)(total, a.select(0, index), b.select(0, index), factor, alpha)]
+
+    # Eager rounds a 16-bit sum after each matrix. An empty stack gets a first one of zeros.
+    missing = [sizes.maximum(1 - count, 0), 0, 0]
+    a, b = (stack.pad([0, 0, 0], missing) for stack in (a, b))
+    rest = sizes.maximum(count - 1, 0)
+    return loop(rest, lambda index, total: add_one(index + 1, total), *add_one(0, x, beta))[0]
 
 
 @composite("aten.outer", "aten.ger")

@@ -1,4 +1,4 @@
-"""Recurrent layers, unrolled over a sequence of constant length."""
+"""Recurrent layers: RNN, GRU and LSTM, each a loop over the sequence."""
 
 from __future__ import annotations
 
@@ -8,7 +8,16 @@ from typing import Any
 
 from torchsmelt.dialects.operators.activations import sigmoid
 from torchsmelt.dialects.operators.random import dropout
-from torchsmelt.dialects.semantics import Tensor, concatenate, require, unsupported
+from torchsmelt.dialects.semantics import (
+    Size,
+    Tensor,
+    as_tensor,
+    concatenate,
+    full,
+    loop,
+    require,
+    same_size,
+)
 from torchsmelt.dialects.semantics.definitions import Definition
 
 RecurrentState = Sequence[Tensor]
@@ -77,18 +86,23 @@ def _one_direction(
     backwards: bool,
 ) -> tuple[Tensor, RecurrentState]:
     """`weights` are those for the input and the state, then any biases, then any projection."""
-    length = x.shape[0]
-    if not isinstance(length, int):
-        unsupported(f"the length of the sequence must be a constant, not {length}")
+    length, batch, _ = x.shape
+    require(length >= 1, "the sequence is empty")
+    for part in state:
+        same_size(part.shape[0], batch, f"expected a state for a batch of {batch}")
+    state = [part.reshape((batch, part.shape[1])) for part in state]
     given = _projected(x, weights[0], weights[2] if has_biases else None)
-    outputs = {}
-    for time in reversed(range(length)) if backwards else range(length):
+
+    def advance(turn: Size, outputs: Tensor, *state: Tensor) -> RecurrentState:
+        time = length - 1 - turn if backwards else turn
         recalled = _projected(state[0], weights[1], weights[3] if has_biases else None)
-        hidden, *rest = cell(given.select(0, time), recalled, state)
+        hidden, *rest = cell(given.narrow(0, time, 1).squeeze(0), recalled, state)
         hidden = _projected(hidden, weights[-1]) if len(weights) % 2 else hidden
-        state = [part.rounded() for part in (hidden, *rest)]
-        outputs[time] = state[0].unsqueeze(0)
-    return concatenate([outputs[time] for time in range(length)]), state
+        hidden = hidden.rounded().reshape(state[0].shape)
+        return outputs.scatter([as_tensor(time)], hidden, wrap=False), hidden, *rest
+
+    outputs, *last = loop(length, advance, full((length, *state[0].shape), 0, x.dtype), *state)
+    return outputs, last
 
 
 def _layers(
@@ -104,6 +118,7 @@ def _layers(
     batch_first: bool,
 ) -> tuple[Tensor, ...]:
     require(x.ndim == 3, f"expected an input of rank 3, got {x.ndim}")
+    require(all(part.ndim == 3 for part in _as_state(hidden)), "expected a state of rank 3")
     directions = 1 + bidirectional
     require(
         depth > 0 and len(weights) % (depth * directions) == 0, "expected weights for each layer"

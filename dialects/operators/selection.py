@@ -14,6 +14,7 @@ from torchsmelt.dialects.semantics import (
     concatenate,
     full,
     iota,
+    loop,
     normalize_dim,
     require,
     same_size,
@@ -146,8 +147,11 @@ def unique_without_counts(x: Tensor, is_sorted: bool, return_inverse: bool) -> t
 def unique_dim(x: Tensor, dim: int, *_: object) -> tuple[Tensor, Tensor, Tensor]:
     rows = x.movedim(normalize_dim(dim, x.ndim), 0)
     keys = rows.reshape((rows.shape[0], sizes.product(rows.shape[1:])))
-    order = iota(rows.shape[0])
-    for column in reversed(range(keys.shape[1])):
-        order = order.index([keys.select(1, column).index([order]).argsort(0)])
+
+    def sort_by_column(turn: Size, order: Tensor) -> list[Tensor]:
+        column = keys.narrow(1, keys.shape[1] - 1 - turn, 1).squeeze(1)
+        return [order.index([column.index([order]).argsort(0)])]
+
+    (order,) = loop(keys.shape[1], sort_by_column, iota(rows.shape[0]))
     values, run, lengths = _runs(rows.index([order]))
     return values.movedim(0, dim), run.scatter([order], run), lengths

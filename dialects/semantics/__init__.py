@@ -9,6 +9,7 @@ from torchsmelt.dialects.semantics.functions import (
     full,
     iota,
     literal,
+    loop,
     pool,
     uniform,
 )
@@ -68,6 +69,7 @@ __all__ = [
     "is_constant",
     "list_length",
     "literal",
+    "loop",
     "normalize_dim",
     "normalize_dims",
     "number",

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.definitions import Definition
 from torchsmelt.dialects.semantics.facts import UNKNOWN, Fact, TensorFact
 from torchsmelt.dialects.semantics.inference import infer
@@ -44,6 +46,10 @@ def evaluate(
             return as_element(sizes.substitute(value, values), DType.int64)
         return value
 
+    def iteration(index: sizes.Symbol, body: Callable[..., Any], *operands: Any) -> Any:
+        values[index] = operands[0]
+        return body(*operands)
+
     def apply(step: Step, *arguments: Any) -> Any:
         for check in step.checks:
             if not concrete(check.condition):
@@ -52,6 +58,9 @@ def evaluate(
             if random is None:
                 raise Unsupported("the op is random")
             arguments += (random,)
+        if step.primitive is primitives.loop:
+            count, index, body, first = arguments
+            arguments = count, index, partial(iteration, index, body), first
         result = step.primitive.evaluate(*concrete(arguments))
         if isinstance(step.result.fact, sizes.Expr):
             values.update(dict.fromkeys(step.result.fact.symbols, result))

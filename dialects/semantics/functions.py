@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from torchsmelt.dialects.core import scalars
+from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.dtypes import DType, computation_dtype
-from torchsmelt.dialects.core.sizes import Size
+from torchsmelt.dialects.core.sizes import Size, format_sizes
 from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.promotion import promote_types
 from torchsmelt.dialects.semantics.shapes import normalize_dim, with_size
@@ -21,7 +21,7 @@ from torchsmelt.dialects.semantics.tensor import (
     held_alike,
     require_same_dtype,
 )
-from torchsmelt.dialects.semantics.tracing import require
+from torchsmelt.dialects.semantics.tracing import Variable, require
 
 
 def full(shape: Iterable[Size], value: Operand, dtype: DType | None = None) -> Tensor:
@@ -50,6 +50,28 @@ def concatenate(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     dtype = reduce(promote_types, (x.dtype for x in tensors))
     parts = held_alike([x.to(dtype) for x in tensors])
     return Tensor(primitives.concatenate(parts, normalize_dim(dim, tensors[0].ndim)), dtype)
+
+
+def loop(count: Size, body: Callable[..., Sequence[Tensor]], *first: Tensor) -> list[Tensor]:
+    """Repeat `tensors = body(index, *tensors)` for each index below `count`. It is traced once.
+
+    The tensors must keep their shapes and dtypes. A 16-bit float is rounded after each turn.
+    """
+
+    def turn(index: Size, *carried: Variable) -> list[Variable]:
+        results = body(index, *map(Tensor, carried))
+        require(len(results) == len(first), f"a loop must carry {len(first)} tensors to its end")
+        for old, new in zip(first, results, strict=True):
+            require_same_dtype(old, new)
+            fits = old.ndim == new.ndim and sizes.all_of(*map(sizes.equal, old.shape, new.shape))
+            shapes = f"{format_sizes(old.shape)} to {format_sizes(new.shape)}"
+            require(fits, f"a tensor that a loop carries changes its shape from {shapes}")
+        return [new.reshape(old.shape).stored() for old, new in zip(first, results, strict=True)]
+
+    held = tuple(x.stored() for x in first)
+    if count in (0, 1):
+        return list(map(Tensor, turn(0, *held) if count else held))
+    return list(map(Tensor, primitives.loop(count, turn, held)))
 
 
 def convolve(

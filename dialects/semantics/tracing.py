@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType
@@ -53,6 +53,8 @@ class Step:
     arguments: tuple[Any, ...]
     result: Variable
     checks: tuple[Check, ...] = ()
+    parts: tuple[Variable, ...] = ()
+    """The elements of `result`, where that is a tuple of several tensors."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,12 +70,26 @@ class Trace:
 
         `operands` holds the caller's own stand-in for each tensor and run-time float, and a
         sequence for each list of them. An unused result, whose steps are left out, is None.
+        In place of a loop's body, `apply` gets a function from its operands to its results.
         """
         values: dict[Variable, Any] = {}
-        bind(self.operands, operands, values)
-        for step in self.steps:
-            values[step.result] = apply(step, *_filled(step.arguments, values))
-        return _filled(self.results, values)
+
+        def filled(held: Any) -> Any:
+            if type(held) is tuple:
+                return tuple([filled(element) for element in held])
+            if type(held) is Trace:
+                return lambda *given: run(held, given)
+            return values.get(held) if type(held) is Variable else held
+
+        def run(trace: Trace, given: Sequence[Any]) -> Any:
+            bind(trace.operands, given, values)
+            for step in trace.steps:
+                values[step.result] = result = apply(step, *filled(step.arguments))
+                if step.parts and result is not None:
+                    bind(step.parts, result, values)
+            return filled(trace.results)
+
+        return cast("tuple[Any, ...]", run(self, operands))
 
 
 class Symbols:
@@ -128,6 +144,14 @@ class Tracer:
         finally:
             _ACTIVE.reset(token)
 
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        """Collect the steps of a loop's body apart. They may use the results of earlier steps."""
+        outer = self.steps, self._results
+        self.steps, self._results = [], dict(self._results)
+        yield
+        self.steps, self._results = outer
+
     def record(
         self,
         primitive: Primitive[..., Any],
@@ -145,6 +169,14 @@ class Tracer:
             result.source = Step(primitive, arguments, result, tuple(checks))
             self.steps.append(result.source)
         return self._results[key]
+
+    def record_several(
+        self, primitive: Primitive[..., Any], arguments: tuple[Any, ...], facts: tuple[Fact, ...]
+    ) -> tuple[Variable, ...]:
+        """Add a step that has several results."""
+        step = cast(Step, self.record(primitive, arguments, facts).source)
+        step.parts = step.parts or tuple(map(Variable, facts))
+        return step.parts
 
     def steps_for(self, results: tuple[Any, ...]) -> tuple[Step, ...]:
         """The steps that `results` need, and those that check something or define a symbol."""
@@ -218,6 +250,8 @@ def variables_in(value: Any) -> Iterator[Variable]:
     elif type(value) is tuple:
         for element in value:
             yield from variables_in(element)
+    elif type(value) is Trace:
+        yield from variables_in((value.results, *(step.arguments for step in value.steps)))
 
 
 def variable_for(fact: Fact) -> Any:
@@ -249,12 +283,3 @@ def bind(held: tuple[Any, ...], given: Sequence[Any], values: dict[Variable, Any
             values[operand] = value
         elif type(operand) is tuple and any(variables_in(operand)):
             bind(operand, value, values)
-
-
-def _filled(held: tuple[Any, ...], values: dict[Variable, Any]) -> tuple[Any, ...]:
-    return tuple(
-        [
-            values.get(x) if type(x) is Variable else _filled(x, values) if type(x) is tuple else x
-            for x in held
-        ]
-    )

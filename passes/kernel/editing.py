@@ -3,12 +3,14 @@
 from abc import ABC
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects import memory
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.target import DEFAULT_TARGET, TARGETS, Target
 from torchsmelt.dialects.kernel.expressions import (
     Element,
@@ -19,6 +21,7 @@ from torchsmelt.dialects.kernel.expressions import (
 )
 from torchsmelt.dialects.kernel.ops import ComputeOp, set_sources, sources_of
 from torchsmelt.dialects.kernel.stages import Axes, Stage, indices_of
+from torchsmelt.dialects.loop import ForOp
 from torchsmelt.passes.general.builder import erase, insert, replace
 
 
@@ -57,19 +60,31 @@ def reductions(module: ModuleOp) -> Iterator[tuple[ComputeOp, Stage]]:
 
 def insert_stage(before: ComputeOp, stage: Stage, purpose: str) -> SSAValue:
     """The result of `stage`, from an earlier kernel if there is one, as for a shared weight."""
-    op = ComputeOp.of([stage])
+    op, sources = ComputeOp.of([stage]), sources_of(before)
+    anchor: Operation = before
+    while purpose == "packing" and _is_invariant(op, repeat := anchor.parent_op()):
+        anchor = cast(Operation, repeat)
     for twin in [use.operation for value in op.inputs[:1] for use in value.uses]:
-        is_alike = twin.parent is before.parent and twin.properties == op.properties
+        is_alike = twin.parent is anchor.parent and twin.properties == op.properties
         if (
             is_alike
             and tuple(twin.operands) == tuple(op.operands)
-            and twin.is_before_in_block(before)
+            and twin.is_before_in_block(anchor)
         ):
             erase(op)
             result: SSAValue = twin.results[0]
             return result
-    set_sources(op, [f"{name} ({purpose})" for name in sources_of(before)[:1]])
-    return insert(op, before)[0]
+    set_sources(op, [f"{name} ({purpose})" for name in sources[:1]])
+    return insert(op, anchor, before)[0]
+
+
+def _is_invariant(op: ComputeOp, repeat: Operation | None) -> bool:
+    """Whether a kernel may run before a loop: it is static, and reads nothing made in it."""
+    (stage,), slots = op.body.stages, (*op.body.inputs, *op.body.outputs)
+    used = sizes.symbols(*stage.index_arithmetic, *(slot.type.nbytes for slot in slots))
+    if not isinstance(repeat, ForOp) or not used <= {*stage.axes, *stage.reduced}:
+        return False
+    return not any(repeat.is_ancestor(value.owner) for value in op.inputs)
 
 
 def precompute(

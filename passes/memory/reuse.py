@@ -13,10 +13,10 @@ from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.core.sizes import Symbol, symbols
 from torchsmelt.dialects.loop import CheckOp, ForOp, IfOp, LaunchOp, LetOp, LoopCallOp
-from torchsmelt.dialects.memory import AllocOp, CopyOp, buffer_type
-from torchsmelt.passes.general.builder import erase, insert, replace
+from torchsmelt.dialects.memory import AllocOp, BufferType, CopyOp, buffer_type
+from torchsmelt.passes.general.builder import erase, insert, keep_results, replace, terminator
 from torchsmelt.passes.memory import host
-from torchsmelt.passes.memory.accesses import Access, Accesses, Effect, Extent
+from torchsmelt.passes.memory.accesses import Access, Accesses, Effect, Extent, root_of
 from torchsmelt.passes.memory.lower_views import lower_views, view_as
 
 _POSITION = attrgetter("position")
@@ -28,7 +28,8 @@ class ReusePass(ModulePass):
 
     A copy of a dying buffer becomes that buffer. A buffer that is made only to be copied is made
     where it is wanted: in an argument, in state, or in a slice of a concatenation. A kernel's
-    output takes the storage of a dying input that its `overwrites` lists. This runs after
+    output takes the storage of a dying input that its `overwrites` lists. A buffer that a loop
+    carries stays in one place if it keeps its type. This runs after
     `memory-ownership`.
     """
 
@@ -37,6 +38,8 @@ class ReusePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in host.host_functions(op):
             entry = function.body.block
+            for repeat in [x for x in function.walk(region_first=True) if isinstance(x, ForOp)]:
+                _carry_in_place(repeat)
             for block in list(host.blocks_in(entry)):
                 known = host.argument_symbols(function) if block is entry else frozenset()
                 _Reuse(block, known).run()
@@ -138,7 +141,11 @@ class _Reuse(Accesses):
         end = self.to[alloc][-1].position
         used = symbols(extent.offset, *buffer_type(root).shape)
         crossed = bisect_right(self._barriers, end) - bisect_left(self._barriers, start)
-        if crossed and not used <= self._known:
+        is_all_of_outer = extent.is_whole and self._defined_at(root) < 0
+        is_safe = used <= self._known or (
+            is_all_of_outer and extent.nbytes == Extent.of(alloc).nbytes
+        )
+        if crossed and not is_safe:
             return False
         if self._defined_at(root) < start:
             return True
@@ -171,6 +178,29 @@ class _Reuse(Accesses):
     @staticmethod
     def _alignment(use: Access) -> int:
         return buffer_type(use.op.operands[use.operand]).dtype.itemsize
+
+
+def _carry_in_place(repeat: ForOp) -> None:
+    """Update the buffers that a loop starts with, instead of allocating new ones in each turn."""
+    body, end = repeat.body.block, terminator(repeat)
+    kept = []
+    for position, (first, now, following, last) in enumerate(
+        list(zip(repeat.initial, body.args, end.operands, repeat.results, strict=True))
+    ):
+        root = root_of(following)
+        is_renewed = isinstance(root.owner, AllocOp) and now not in map(root_of, end.operands)
+        keeps_type = first.type == now.type == following.type == last.type
+        if not (isinstance(now.type, BufferType) and keeps_type and (is_renewed or root is now)):
+            kept.append(position)
+            continue
+        if is_renewed:
+            insert(CopyOp.of(following, first), end)
+        now.replace_all_uses_with(first)
+        last.replace_all_uses_with(first)
+        body.erase_arg(now)
+    repeat.operands = [repeat.operands[position] for position in kept]
+    end.operands = [end.operands[position] for position in kept]
+    keep_results(repeat, kept)
 
 
 def _overwrites(launch: LaunchOp) -> list[tuple[int, int]]:

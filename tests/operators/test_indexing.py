@@ -92,7 +92,7 @@ test_sizes_that_depend_on_data = against_eager(
     Case("unique_consecutive", REPEATED, True, True),
     Case("unique_consecutive", REPEATED.T.clamp(max=1)[:, :1], True, True, 0),
     Case("_unique2", REPEATED.float(), True, True, True, dtypes=NUMBERS),
-    Case("unique_dim", ints(9, 2, high=2), 0, True, True, True, static=True),
+    Case("unique_dim", ints(9, 2, high=2), 0, True, True, True),
 )
 
 TABLE, TOKENS, OFFSETS = floats(6, 4), ints(9, high=6), torch.tensor([0, 2, 2, 7])

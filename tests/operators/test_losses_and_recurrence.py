@@ -61,7 +61,6 @@ test_recurrent_layers = against_eager(
     Case(
         "lstm.input",
         *(SEQUENCE[:2], [floats(4, 2, 3), floats(4, 2, 4)], DEEP, True, 2, 0.5, False, True, False),
-        static=True,
     ),
     *(
         Case(

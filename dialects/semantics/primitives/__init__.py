@@ -6,6 +6,7 @@ They are strict: dims count from the front, nothing is promoted, and there is no
 
 # ruff: noqa: F403 (so that a new primitive needs no line here)
 from torchsmelt.dialects.semantics.primitives.basic import *
+from torchsmelt.dialects.semantics.primitives.control import *
 from torchsmelt.dialects.semantics.primitives.indexing import *
 from torchsmelt.dialects.semantics.primitives.movement import *
 from torchsmelt.dialects.semantics.primitives.pointwise import *

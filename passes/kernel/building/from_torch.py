@@ -1,6 +1,6 @@
 """The `convert-torch-to-kernels` pass."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, cast
@@ -17,7 +17,7 @@ from torchsmelt.dialects.core import convention, sizes
 from torchsmelt.dialects.core.convention import ALIAS, FRESH, UPDATE
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import scalar_type
-from torchsmelt.dialects.core.sizes import Truth
+from torchsmelt.dialects.core.sizes import Size, Symbol, Truth
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory import buffer_type
 from torchsmelt.dialects.semantics import primitives
@@ -42,6 +42,8 @@ from torchsmelt.passes.manager.plugin import plugin_of
 from torchsmelt.passes.memory import host
 from torchsmelt.passes.memory.accesses import root_of
 from torchsmelt.passes.torch.refinement.analysis import Analysis
+
+_FLAG = scalar_type(DType.bool)
 
 
 @dataclass(frozen=True)
@@ -179,8 +181,7 @@ class _GraphBuilder:
         trips, starts, *initial = op.operands
         index, *carried = op.regions[0].block.args
         kept = sorted({*boundaries.varying(carried), *boundaries.varying(op.results)})
-        flag = scalar_type(DType.bool)
-        body = Block(arg_types=[flag, *(boundaries.type_of(carried[i]) for i in kept)])
+        body = Block(arg_types=[_FLAG, *(boundaries.type_of(carried[i]) for i in kept)])
         first = [boundaries.send(initial[i], carried[i]) for i in kept]
         with self._inside(body):
             name = boundaries.name_index(index)
@@ -189,15 +190,47 @@ class _GraphBuilder:
             again, *following = self.graph.place.op.operands
             self._yield([facts[again]], [boundaries.send(following[i], carried[i]) for i in kept])
         results = [op.results[i] for i in kept]
-        types, made = [flag, *map(boundaries.type_of, results)], list[SSAValue]()
+        types = list(map(boundaries.type_of, results))
+        made = self._repeat(name, facts[trips], facts[starts], body, first, types)
+        boundaries.receive(results, lambda: made)
+
+    def traced_loop(
+        self,
+        step: Step,
+        count: Size,
+        index: Symbol,
+        turn: Callable[..., Any],
+        first: Sequence[Node],
+    ) -> list[Node]:
+        graph, types = self.graph, [memory.BufferType.of(x.shape, x.dtype) for x in first]
+        body, first = Block(arg_types=[_FLAG, *types]), list(map(graph.dense, first))
+        with self._inside(body):
+            following = turn(index, *graph.given(types, lambda: body.args[1:]))
+            self._yield([True], list(map(graph.dense, following)))
+        made = self._repeat(index.name, count, True, body, first, types)
+        return graph.given(types, lambda: made)
+
+    def _repeat(
+        self,
+        index: str,
+        trips: Size,
+        starts: Truth,
+        body: Block,
+        first: Sequence[Node],
+        types: Sequence[Any],
+    ) -> list[SSAValue]:
+        """Emit a loop. The list will hold its results, by the time that they are read."""
+        made: list[SSAValue] = []
 
         def emit(place: Place) -> None:
-            values = [truth_value(place, facts[starts]), *(node.value for node in first)]
-            repeat = loop.ForOp.of(name, facts[trips], loop.While(), Region(body), values, types)
+            values = [truth_value(place, starts), *(node.value for node in first)]
+            repeat = loop.ForOp.of(
+                index, trips, loop.While(), Region(body), values, [_FLAG, *types]
+            )
             made.extend(place.add(repeat).results[1:])
 
         self.graph.effect(emit, *first)
-        boundaries.receive(results, lambda: made)
+        return made
 
     def _yield(self, truths: Sequence[Truth], nodes: Sequence[Node]) -> None:
         def emit(place: Place) -> None:
@@ -254,6 +287,7 @@ class _GraphBuilder:
 # These kernels need more of a step than `kernel_of` passes on.
 check.kernel = lambda lowering, step: None
 primitives.elementwise.kernel = _GraphBuilder.elementwise
+primitives.loop.kernel = _GraphBuilder.traced_loop
 primitives.item.kernel = _GraphBuilder.item
 
 if _without_kernel := [primitive for primitive in PRIMITIVES if primitive.kernel is None]:

@@ -17,6 +17,7 @@ from torchsmelt.dialects.kernel.evaluation import OutOfRange, run_stage
 from torchsmelt.dialects.kernel.expressions import Tensor
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage, shape_of, volume
+from torchsmelt.dialects.loop import ForOp
 from torchsmelt.dialects.memory import buffer_type
 from torchsmelt.passes.general.builder import erase, insert
 from torchsmelt.passes.kernel.editing import is_weight
@@ -43,6 +44,8 @@ class EvaluateWeightsPass(ModulePass):
 
 
 def _is_affordable(op: ComputeOp) -> bool:
+    if not op.inputs and any(isinstance(u.operation, ForOp) for x in op.results for u in x.uses):
+        return False  # A loop would copy the constant, which takes longer than filling a buffer.
     given = sum(int(sizes.product(slot.type.shape)) for slot in op.body.inputs)
     budget = _FREE_POINTS + given * _MOST_POINTS_PER_WEIGHT
 

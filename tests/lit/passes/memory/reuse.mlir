@@ -86,9 +86,11 @@ func.func @only_a_dying_intermediate_is_overwritten(%x: !four) -> (!four, !four)
 }
 
 // CHECK-LABEL: func.func @a_carried_buffer_is_updated_in_place
-// CHECK:         loop.for i < 3 serial (%[[NOW:[a-z0-9]+]]:
-// CHECK-NEXT:      loop.launch @kernel(%arg0) into (%[[NOW]])
-// CHECK-NEXT:      loop.yield %[[NOW]]
+// CHECK:         memory.copy %arg0 to %[[START:.*]]
+// CHECK-NEXT:    loop.for i < 3 serial {
+// CHECK-NEXT:      loop.launch @kernel(%arg0) into (%[[START]])
+// CHECK-NEXT:      loop.yield{{$}}
+// CHECK:         return %[[START]]
 func.func @a_carried_buffer_is_updated_in_place(%x: !four) -> !four {
   %start = memory.alloc : !four
   memory.copy %x to %start

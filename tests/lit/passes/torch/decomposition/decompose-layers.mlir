@@ -28,6 +28,7 @@ func.func @log_softmax_never_divides(%x: !rows) -> !rows {
 }
 
 // CHECK-LABEL: func.func @layer_norm_centres_before_it_squares
+// CHECK:         torch.aten.sum.dim_IntList
 // CHECK:         %[[CENTRED:.*]] = torch.aten.sub.Tensor %arg0
 // CHECK-NEXT:    torch.aten.mul.Tensor %[[CENTRED]], %[[CENTRED]]
 // CHECK:         %[[SCALED:.*]] = torch.aten.mul.Tensor %{{.*}}, %arg1
@@ -127,4 +128,25 @@ func.func @conv2d_is_the_general_convolution(%x: !heads, %w: !torch.vtensor<[3,2
   %y = torch.aten.conv2d %x, %w, %none, %ones, %zeros, %ones, %one
       : !heads, !torch.vtensor<[3,2,1,1],f32>, !torch.none, !torch.list<int>, !torch.list<int>, !torch.list<int>, !torch.int -> !torch.vtensor<[1,3,4,16],f32>
   return %y : !torch.vtensor<[1,3,4,16],f32>
+}
+
+!state = !torch.vtensor<[1,2,8],f32>
+!square = !torch.vtensor<[8,8],f32>
+!sequence = !torch.vtensor<[?,2,8],f32>
+
+// CHECK-LABEL: func.func @a_recurrence_is_a_loop_after_one_product_of_all_inputs
+// CHECK:         torch.aten.mm {{.*}} -> !torch.vtensor<[?,8],f32>
+// CHECK:         torch.prim.Loop
+// CHECK:           torch.aten.mm {{.*}} -> !torch.vtensor<[2,8],f32>
+// CHECK:           %[[HIDDEN:.*]] = torch.aten.tanh
+// CHECK:           %[[OUTPUTS:.*]] = torch.aten.index_put.hacked_twin
+// CHECK-NEXT:      torch.prim.Loop.condition %{{.*}}, iter(%[[OUTPUTS]], %[[HIDDEN]] :
+func.func @a_recurrence_is_a_loop_after_one_product_of_all_inputs(%x: !sequence, %first: !state, %w: !square) -> !sequence {
+  %false = torch.constant.bool false
+  %one = torch.constant.int 1
+  %zero = torch.constant.float 0.0
+  %weights = torch.prim.ListConstruct %w, %w : (!square, !square) -> !torch.list<vtensor>
+  %y, %last = torch.operator "torch.aten.rnn_tanh.input"(%x, %first, %weights, %false, %one, %zero, %false, %false, %false)
+      : (!sequence, !state, !torch.list<vtensor>, !torch.bool, !torch.int, !torch.float, !torch.bool, !torch.bool, !torch.bool) -> (!sequence, !state)
+  return %y : !sequence
 }
