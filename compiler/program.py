@@ -54,6 +54,7 @@ class Program:
             signature.state
             or signature.nesting
             or any(p.is_mutated or p.alignment > p.dtype.itemsize for p in signature.parameters)
+            or any(p.required_layout for p in signature.parameters)
             or any(result.is_scalar or result.alias is not None for result in signature.results)
         )
 

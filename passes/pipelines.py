@@ -18,6 +18,7 @@ from torchsmelt.passes.manager.execution import Pipeline
 from torchsmelt.passes.manager.fixpoint import Fixpoint, Repetition
 from torchsmelt.passes.torch.backend_contract import contract_violations
 from torchsmelt.passes.torch.decomposition.decompose import DecomposePass
+from torchsmelt.passes.torch.mutation.addressing import ResolveStridesPass
 from torchsmelt.passes.torch.mutation.alias_record import RecordAliasesPass
 from torchsmelt.passes.torch.mutation.op_variants import ReduceOpVariantsPass
 from torchsmelt.passes.torch.mutation.value_semantics import MaximizeValueSemanticsPass
@@ -174,6 +175,7 @@ def _keeping_aliases(*folding: ModulePass) -> Sequence[ModulePass]:
         InlineGlobalSlotsPass(),
         AdjustCallingConventionsPass(),
         RecordAliasesPass(),
+        ResolveStridesPass(),
         *folding,
         RecordAliasesPass(folded=True),
     ]

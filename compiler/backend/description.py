@@ -135,7 +135,10 @@ def _parameters(function: FuncOp) -> tuple[tuple[Parameter, ...], tuple[Paramete
             convention.SCALAR in marks and not type.shape,
             convention.MUTATED in marks,
         )
-        parameter = Parameter(*type.data, name, is_scalar, is_mutated, _alignment(argument))
+        demands = convention.UNSHARED in marks, convention.RequiredLayout.of(marks)
+        parameter = Parameter(
+            *type.data, name, is_scalar, is_mutated, _alignment(argument), *demands
+        )
         (state if convention.STATE in marks else parameters).append(parameter)
     return tuple(parameters), tuple(state)
 

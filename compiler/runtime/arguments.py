@@ -5,11 +5,13 @@ from __future__ import annotations
 import numbers
 import sys
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from torchsmelt.dialects.core.arrays import Array, address_of, aligned_copy
+from torchsmelt.dialects.core.convention import RequiredLayout
 from torchsmelt.runtime.errors import ArgumentError
 from torchsmelt.runtime.signature import Parameter, Signature, describe
 from torchsmelt.runtime.tensors import array_of, is_tensor
@@ -29,6 +31,8 @@ class Borrowed:
         for index, parameter in enumerate(signature.parameters):
             try:
                 array = as_array(arguments[index], parameter)
+                if parameter.required_layout:
+                    _require_layout(arguments[index], array, parameter.required_layout)
                 if parameter.is_mutated:
                     _require_writable(arguments[index], array)
                     self._mutated.append(index)
@@ -51,7 +55,7 @@ class Borrowed:
                 sys.modules["torch"].autograd.graph.increment_version(tensor)
 
     def _separate_overlapping(self) -> None:
-        """Every argument is read as it was when the call began."""
+        """An argument is read as it was when the call began, unless eager would see a write."""
         bounds = sorted(
             (*_byte_bounds(array), index) for index, array in enumerate(self._given) if array.size
         )
@@ -64,9 +68,11 @@ class Borrowed:
 
     def _separate(self, first: int, second: int) -> None:
         read = [i for i in (first, second) if not self._signature.parameters[i].is_mutated]
-        if not read and _may_share(self._given[first], self._given[second]):
+        is_late = len(read) == 1 and self._signature.parameters[read[0]].is_unshared
+        if (is_late or not read) and _may_share(self._given[first], self._given[second]):
             labels = " and ".join(map(self._signature.label, (first, second)))
-            raise ArgumentError(f"{labels} share memory, and the program writes to both")
+            use = "reads one after it writes to the other" if read else "writes to both"
+            raise ArgumentError(f"{labels} share memory, and the program {use}")
         if len(read) == 1 and self.arrays[read[0]] is self._given[read[0]]:
             self.arrays[read[0]] = aligned_copy(self._given[read[0]])
 
@@ -112,6 +118,28 @@ def _require_writable(value: Any, array: Array) -> None:
     )
     if array.size and any(repeats):
         raise ArgumentError("the program updates it, but several of its elements share one address")
+
+
+def _require_layout(value: Any, array: Array, layout: RequiredLayout) -> None:
+    """The stride of a dim of size 1 means nothing. A wrong rank is reported with the shapes."""
+    if array.ndim != len(layout.order) or not array.size:
+        return
+    strides = [step // array.itemsize for step in array.strides]
+    dims = [dim for dim in layout.order if array.shape[dim] > 1]
+    if layout.strides:
+        wanted = f"the strides {list(layout.strides)}"
+        fits = all(strides[dim] == layout.strides[dim] for dim in dims)
+    elif layout.is_dense:
+        wanted = f"no gaps, and its dims in the order {list(layout.order)} in memory"
+        fits = array.transpose(layout.order).flags.c_contiguous
+    else:
+        wanted = f"its dims in the order {list(layout.order)} in memory"
+        fits = all(a > b for a, b in pairwise([*(strides[dim] for dim in dims), 0]))
+    found = f"the strides {strides}"
+    if fits and is_tensor(value) and layout.offset not in (None, value.storage_offset()):
+        fits, wanted, found = False, f"the storage offset {layout.offset}", value.storage_offset()
+    if not fits:
+        raise ArgumentError(f"the answer depends on its layout: expected {wanted}, got {found}")
 
 
 def _byte_bounds(array: Array) -> tuple[int, int]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from torchsmelt.dialects.core.convention import RequiredLayout
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size, Symbol, format_sizes
 from torchsmelt.dialects.memory.placement import ArenaBlock
@@ -23,6 +24,9 @@ class Parameter(NamedTuple):
 
     alignment: int
     """More than the dtype's own if the function views the bytes as a wider dtype."""
+
+    is_unshared: bool = False
+    required_layout: RequiredLayout | None = None
 
     def __str__(self) -> str:
         return scalar_name(self.dtype) if self.is_scalar else describe(self.dtype.name, self.shape)

@@ -14,6 +14,14 @@ that the function starts with are conditions on those. Each result is an argumen
 `RESULT` storage, or, if its size depends on data, is allocated by the function for the caller.
 """
 
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, UnitAttr, i64
+from xdsl.ir import Attribute
+
 NESTING = "smelt.nesting"
 """On a function: the containers in which its Python caller holds the arguments and results."""
 
@@ -38,6 +46,12 @@ STATE_NAME = "smelt.name"
 SCALAR = "smelt.scalar"
 """On an argument or a result: the caller sees a Python number."""
 
+UNSHARED = "smelt.unshared"
+"""On an argument: it is read after another is written, so it may overlap none that is written."""
+
+LAYOUT = "smelt.layout"
+"""On an argument: the answer depends on its strides, so a call must give it a `RequiredLayout`."""
+
 RESULT = "memory.result"
 """On an argument: the number of the result that it is the storage of."""
 
@@ -48,3 +62,50 @@ LIVE = "memory.live"
 """On a view of the arena, or an argument to be placed in it: its first and last step."""
 
 PLANNED = (RESULT, ARENA, LIVE)
+
+
+class RequiredLayout(NamedTuple):
+    """What a program assumes about an argument's strides, such as `{order = [1, 0], dense}`."""
+
+    order: tuple[int, ...]
+    """The dims, from the one with the largest stride to the one with the smallest."""
+    is_dense: bool = False
+    strides: tuple[int, ...] | None = None
+    offset: int | None = None
+    """Where a torch tensor starts in its storage."""
+
+    @classmethod
+    def of(cls, marks: Mapping[str, Attribute]) -> RequiredLayout | None:
+        """The layout among an argument's marks, if there is a well-formed one."""
+        given: Any = getattr(marks.get(LAYOUT), "data", {})
+        try:
+            order, strides = (
+                tuple(n.value.data for n in given[key]) if key in given else None
+                for key in ("order", "strides")
+            )
+            offset = given["offset"].value.data if "offset" in given else None
+        except (AttributeError, TypeError):
+            return None
+        if order is None or sorted(order) != list(range(len(strides or order))):
+            return None
+        is_known = given.keys() <= {"order", "dense", "strides", "offset"}
+        return cls(order, "dense" in given, strides, offset) if is_known else None
+
+    @property
+    def attribute(self) -> DictionaryAttr:
+        entries: dict[str, Attribute] = {
+            key: ArrayAttr([IntegerAttr(n, i64) for n in numbers])
+            for key, numbers in (("order", self.order), ("strides", self.strides))
+            if numbers is not None
+        }
+        entries |= {"dense": UnitAttr()} if self.is_dense else {}
+        entries |= {} if self.offset is None else {"offset": IntegerAttr(self.offset, i64)}
+        return DictionaryAttr(entries)
+
+    def with_also(self, other: RequiredLayout | None) -> RequiredLayout:
+        """What the two require together, if they describe the same tensor."""
+        if other is None:
+            return self
+        offset = other.offset if self.offset is None else self.offset
+        is_dense, strides = self.is_dense or other.is_dense, self.strides or other.strides
+        return RequiredLayout(self.order, is_dense, strides, offset)

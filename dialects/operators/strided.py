@@ -1,6 +1,7 @@
 """Views given by strides or by sliding windows, and writing back through a view.
 
-A tensor's elements count as lying in row-major order from offset zero.
+A tensor's elements count as lying in row-major order from offset zero. `torch-resolve-strides` and
+the front ends give these ops operands for which that is so in eager PyTorch.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from torchsmelt.dialects.semantics import (
     normalize_dim,
     per_dim,
     require,
+    unsupported,
     with_size,
 )
 
@@ -63,13 +65,15 @@ def is_contiguous(x: Tensor, memory_format: int) -> bool:
 
 
 @composite("aten.resize")
-def resize(x: Tensor, shape: list[Size], *_: object) -> Tensor:
+def resize(x: Tensor, shape: list[Size], memory_format: int | None = None) -> Tensor:
+    if memory_format not in (None, 0):
+        unsupported("only a contiguous tensor can be made by resizing")
     return x.flatten().pad([0], [sizes.product(shape) - x.numel()]).reshape(shape)
 
 
 @composite("aten.resize_as")
-def resize_as(x: Tensor, template: Tensor, *_: object) -> Tensor:
-    return resize(x, list(template.shape))
+def resize_as(x: Tensor, template: Tensor, memory_format: int | None = None) -> Tensor:
+    return resize(x, list(template.shape), memory_format)
 
 
 def _with_run(x: Tensor, source: Tensor, dim: int, first: Size, count: Size, step: int) -> Tensor:

@@ -13,6 +13,7 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, error_at
+from torchsmelt.dialects.text.marks import verify_marks
 from torchsmelt.dialects.text.symbols import SYMBOL_RULES, SymbolTable
 from torchsmelt.dialects.torch import TorchOp
 
@@ -42,6 +43,8 @@ class _ModuleVerifier:
                 rule(op)
             if op.regions:
                 self._verify_regions(op)
+                if isinstance(op, FuncOp):
+                    verify_marks(op)
             if not rule:
                 _verify_with_xdsl(op)
                 if op.dialect_name() in ("kernel", "loop", "memory"):

@@ -104,15 +104,28 @@ RESHAPES = frozenset(n for n, view in VIEWS.items() if view.restrides is _REGROU
 MAYBE_SAME_TENSOR = frozenset(VIEWS) - SURE_VIEWS - RESHAPES
 """Ops that give their operand itself if they have nothing to do."""
 
+ALWAYS_CONTIGUOUS = frozenset(
+    f"aten.{name}"
+    for name in (
+        *("mm", "bmm", "addmm", "baddbmm", "matmul", "linear", "embedding"),
+        *("new_zeros", "new_ones", "new_full", "new_empty"),
+    )
+)
+"""Ops that give a new contiguous tensor, whatever the strides of their operands."""
+
 CASTS = ("tensor_static_info_cast", "derefine", "prim.unchecked_cast")
 
 ADDRESSING = ("aten.as_strided", "aten.as_strided_copy", "aten.as_strided_scatter")
 """Ops that address the storage of their first operand."""
 
-STRIDE_QUERIES = ("aten.sym_stride.int", "aten.sym_storage_offset", "aten.sym_is_contiguous")
+READING_STRIDES = (
+    *ADDRESSING,
+    *("aten.sym_stride.int", "aten.sym_storage_offset", "aten.sym_is_contiguous"),
+    *("aten.resize", "aten.resize_as"),
+)
 
 ROW_MAJOR = "smelt.row_major"
-"""On an op of those two kinds: its operand counts as a whole storage, in row-major order."""
+"""On an op that reads strides: its operand counts as a whole storage, in row-major order."""
 
 
 def same_tensor_origin(value: SSAValue, *also_through: str) -> SSAValue:

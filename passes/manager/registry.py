@@ -20,6 +20,7 @@ PASSES: dict[str, str] = {
         "torch.torchscript.calling_conventions:AdjustCallingConventionsPass"
     ),
     "torch-record-aliases": "torch.mutation.alias_record:RecordAliasesPass",
+    "torch-resolve-strides": "torch.mutation.addressing:ResolveStridesPass",
     "torch-reduce-op-variants": "torch.mutation.op_variants:ReduceOpVariantsPass",
     "torch-maximize-value-semantics": "torch.mutation.value_semantics:MaximizeValueSemanticsPass",
     "torch-refine-public-return": "torch.refinement.public_return:RefinePublicReturnPass",

@@ -11,13 +11,12 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.core import convention
-from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory import AllocOp, CopyOp, FreeOp, buffer_type
+from torchsmelt.dialects.text.marks import verify_marks
 from torchsmelt.passes.general.builder import erase, insert
 from torchsmelt.passes.general.functions import (
     argument_attributes,
     result_attributes,
-    return_of,
     update_signature,
 )
 from torchsmelt.passes.memory import host
@@ -40,7 +39,9 @@ class OwnershipPass(ModulePass):
         for function in host.host_functions(op):
             _undo_plan(function)
             _mark_writes(function)
-            aliasing = _aliasing_results(function)
+            verify_marks(function)
+            results = enumerate(result_attributes(function))
+            aliasing = {n for n, marks in results if convention.ALIAS in marks}
             for block in host.blocks_in(function.body.block):
                 _copy_what_cannot_move(block, aliasing)
 
@@ -69,18 +70,6 @@ def _mark_writes(function: FuncOp) -> None:
             if isinstance(root, BlockArgument) and root.owner is function.body.block:
                 attributes[root.index][convention.MUTATED] = UnitAttr()
     update_signature(function, attributes)
-
-
-def _aliasing_results(function: FuncOp) -> set[int]:
-    end, aliasing = return_of(function), set()
-    for result, attributes in enumerate(result_attributes(function)):
-        if (argument := host.integer(attributes, convention.ALIAS)) is None:
-            continue
-        root = root_of(end.operands[result])
-        if not 0 <= argument < len(function.args) or root is not function.args[argument]:
-            raise error_at(end, f"result {result} is not argument {argument}, which it aliases")
-        aliasing.add(result)
-    return aliasing
 
 
 def _copy_what_cannot_move(block: Block, aliasing_results: set[int]) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
+from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -36,6 +37,7 @@ from torchsmelt.passes.general.functions import (
     result_attributes,
     symbols_named_by,
 )
+from torchsmelt.passes.torch.mutation.addressing import ResolveStridesPass, is_unresolved
 from torchsmelt.passes.torch.mutation.aliasing import named_operands
 from torchsmelt.passes.torch.mutation.mutable_arrays import as_eager_gives, copied
 from torchsmelt.passes.torch.mutation.op_variants import destinations, functional_form
@@ -67,12 +69,16 @@ def interpret(
     Arguments that the program mutates are changed in place. State starts from its first value.
     """
     function = program if isinstance(program, FuncOp) else _only_entry_point(program)
+    module = function.parent_op()
+    if any(map(is_unresolved, function.walk())):
+        function = function.clone()
+        ResolveStridesPass().apply(Context(), ModuleOp([function]))
     states = [attributes.get(STATE) for attributes in argument_attributes(function)]
     given = [*arguments, *(copied(cast(TensorLiteral, s).array) for s in states if s is not None)]
     if len(given) != len(states):
         message = f"expected {len(arguments) + len(states) - len(given)} arguments"
         raise InterpretedError(diagnostic_at(function, f"{message}, got {len(arguments)}"))
-    results = _Interpreter(function.parent_op(), operators, seed).call(function, given)
+    results = _Interpreter(module, operators, seed).call(function, given)
     updates = [attributes.get(UPDATE) for attributes in result_attributes(function)]
     visible = []
     for result, update in zip(copied(results), updates, strict=True):

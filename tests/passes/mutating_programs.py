@@ -200,14 +200,16 @@ class Program:
             ("view", [pick(1, 4), -1]),
             ("split.Tensor", 2, dim),
             ("unbind.int", dim),
+            ("chunk", 2, dim),
             ("detach",),
             ("to.dtype", self.random.choice([torch.float32, torch.float64]), False, False, None),
         ]
         if self.may_copy:
             choices += [("reshape", [-1, pick(1, 4)]), ("flatten.using_ints", 0, -1)] * 2
             choices += [("contiguous", 0)] * 2
+            choices += [("as_strided", [2, 2], [pick(2, 4), 1], self.random.choice([None, 1]))]
         op, *operands = self.random.choice(choices)
-        element = pick(-1, 2) if op in ("split.Tensor", "unbind.int") else None
+        element = pick(-1, 2) if op in ("split.Tensor", "unbind.int", "chunk") else None
         return self.call(scope, op, name, *operands, element=element)
 
     def compute(self, scope, name, depth):

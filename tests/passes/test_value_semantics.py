@@ -1,6 +1,7 @@
 """Programs with views and mutation give eager's results once they have value semantics."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ def agrees_with_eager(program):
     try:
         PassManager(PIPELINE).run(module)
     except CompileError as refusal:
-        assert "may or may not reach" in str(refusal), f"{refusal}\n{program}"
+        assert re.search("may or may not reach|strides", str(refusal)), f"{refusal}\n{program}"
         return False
     assert "!torch.tensor" not in to_text(module)
     settings = itertools.product((False, True), repeat=FLAGS)

@@ -8,18 +8,15 @@ from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
-from torch._prims_common import compute_elementwise_output_logical_to_physical_perm
 from torch.fx import Graph, Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from torchsmelt.dialects.semantics.definitions import is_defined
-from torchsmelt.frontend.pytorch import graphs, mutation
+from torchsmelt.frontend.pytorch import graphs, mutation, strides
 from torchsmelt.frontend.pytorch.calls import schema_name
-from torchsmelt.frontend.pytorch.graphs import aten, example, example_tensors, overload
+from torchsmelt.frontend.pytorch.graphs import aten, example_tensors, overload
 from torchsmelt.frontend.pytorch.translation import is_structural
 from torchsmelt.frontend.pytorch.values import dtype_of
 
-_READS_STRIDES = (aten.as_strided, aten.as_strided_copy, aten.as_strided_scatter)
 _PASSING_ON = (operator.getitem, mutation.to_tensor, mutation.to_vtensor, mutation.overwrite)
 
 
@@ -28,9 +25,10 @@ def decompose(graph: Graph, in_progress: frozenset[Any] = frozenset()) -> None:
     for body in graphs.subgraphs(graph):
         decompose(body.meta["graph"], in_progress)
     for node in list(graph.nodes):
-        if getattr(node.target, "overloadpacket", None) in _READS_STRIDES:
-            _address_row_major(node)
-        elif node.target not in in_progress and not _is_known(node) and not _data_objection(node):
+        # An expansion addresses its operands from where they start, wherever that is.
+        strides.address_storage(node, knows_offsets=bool(in_progress))
+    for node in list(graph.nodes):
+        if node.target not in in_progress and not _is_known(node) and not _data_objection(node):
             _expand(node, in_progress | {node.target})
     graphs.drop_unused(graph)
 
@@ -47,12 +45,6 @@ def objections(node: Node, keep_undefined: bool = False) -> Iterator[tuple[Node,
                 yield from objections(inner, keep_undefined)
 
 
-def memory_order(tensor: torch.Tensor) -> list[int]:
-    """The tensor's dims, from the one with the largest stride to the one with the smallest."""
-    order, _ = compute_elementwise_output_logical_to_physical_perm(tensor)
-    return list(order)
-
-
 def _is_known(node: Node) -> bool:
     return is_structural(node) or bool(overload(node) and is_defined(schema_name(node)))
 
@@ -60,7 +52,7 @@ def _is_known(node: Node) -> bool:
 def _data_objection(node: Node, keep_undefined: bool = False) -> str | None:
     if node.op == "output" or node.target in _PASSING_ON:
         return None
-    if node.meta.get("needs_strides") or _tells_other_strides(node):
+    if strides.needs_strides(node):
         return "the op depends on strides that a compiled tensor does not have"
     if any(operand.meta.get("writes_operands") for operand in node.all_input_nodes):
         return "writing to an operand inside a branch, a loop or autocast is not supported"
@@ -123,44 +115,3 @@ def _apply(definition: Callable[..., Any], node: Node, values: dict[Node, Any]) 
     if result is NotImplemented:
         raise NotImplementedError
     return result
-
-
-def _is_row_major(tensor: torch.Tensor) -> bool:
-    return torch._prims_common.is_contiguous_or_false(tensor) and statically_known_true(
-        tensor.storage_offset() == 0
-    )
-
-
-def _tells_other_strides(node: Node) -> bool:
-    """Whether the program computes with a stride or an offset that our layout would not give."""
-    if node.target not in (aten.sym_stride.int, aten.sym_storage_offset.default):
-        return False
-    is_only_compared = all(isinstance(example(user), torch.SymBool) for user in node.users)
-    return not is_only_compared and not _is_row_major(example(node.args[0]))
-
-
-def _address_row_major(node: Node) -> None:
-    """Our tensors have no strides: give an op that reads strides its operand's whole memory."""
-    arguments = graphs.named_arguments(node)
-    base = operand = arguments["self"]
-    scatters = "src" in arguments
-    while not scatters and mutation.viewed(base):
-        base = mutation.viewed(base)[0]
-    order = memory_order(example(base))
-    if base is operand and _is_row_major(example(base)):
-        return
-    if not example(base).permute(order).is_contiguous():
-        node.meta["needs_strides"] = True
-        return
-
-    def readdressed(values: dict[Node, Any]) -> Any:
-        given = dict(torch.fx.map_arg(arguments, values.__getitem__))
-        offset = given["storage_offset"]
-        start = values[operand].storage_offset() if offset is None else offset
-        given["storage_offset"] = start - values[base].storage_offset()
-        memory = values[base].permute(order)
-        result = overload(node)(memory, *list(given.values())[1:])
-        return result.permute([order.index(dim) for dim in sorted(order)]) if scatters else result
-
-    operands = list(dict.fromkeys((base, *node.all_input_nodes)))
-    graphs.replace(node, graphs.inline(graphs.trace(readdressed, operands), operands, before=node))

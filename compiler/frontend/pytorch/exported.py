@@ -1,6 +1,7 @@
 """From a `torch.export` program to the torch dialect."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import product
@@ -12,12 +13,13 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.fx import Graph, Node
 from torch.utils import _pytree as pytree
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, i64
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, UnitAttr, i64
+from xdsl.ir import Attribute
 
 from torchsmelt.dialects.core import convention
 from torchsmelt.dialects.core.convention import ALIAS, STATE, STATE_NAME, UPDATE
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
-from torchsmelt.frontend.pytorch import ambient, graphs, guards, mutation
+from torchsmelt.frontend.pytorch import ambient, graphs, guards, mutation, strides
 from torchsmelt.frontend.pytorch.calls import location, op_name
 from torchsmelt.frontend.pytorch.decomposition import decompose, objections
 from torchsmelt.frontend.pytorch.graphs import example
@@ -63,7 +65,11 @@ def _imported(exported: ExportedProgram, graph: Graph, keep_undefined: bool) -> 
     with guards.guarded(graph, exported, arguments):
         ambient.spell_out_autocast(graph)
         mutation.split_off_writes(graph)
+        layouts = strides.required_layouts(graph, arguments)
+        unshared = _read_after_a_write(graph, arguments, signature)
         mutation.spell_out_views(graph)
+        for node in list(graphs.all_nodes(graph)):
+            strides.address_storage(node)
         updates, returned = mutation.make_mutable(graph), []
         for result, spec in zip(graphs.results(graph), signature.output_specs, strict=True):
             if spec.kind in _UPDATES:
@@ -83,10 +89,14 @@ def _imported(exported: ExportedProgram, graph: Graph, keep_undefined: bool) -> 
     _hide_weights(graph, held, state)
 
     position = {node: index for index, node in enumerate(graphs.placeholders(graph))}
-    argument_attributes = {
-        position[node]: {STATE: weight(tensor.detach().clone(), name), STATE_NAME: StringAttr(name)}
-        for node, (name, tensor) in state.items()
-    }
+    argument_attributes: dict[int, dict[str, Attribute]] = defaultdict(dict)
+    for node, (name, tensor) in state.items():
+        first = weight(tensor.detach().clone(), name)
+        argument_attributes[position[node]] |= {STATE: first, STATE_NAME: StringAttr(name)}
+    for node, layout in layouts.items():
+        argument_attributes[position[node]][convention.LAYOUT] = layout.attribute
+    for node in unshared:
+        argument_attributes[position[node]][convention.UNSHARED] = UnitAttr()
     result_attributes = {}
     for index, (node, contents) in enumerate(updates.items(), len(visible)):
         argument = IntegerAttr(position[node], i64)
@@ -102,6 +112,24 @@ def _imported(exported: ExportedProgram, graph: Graph, keep_undefined: bool) -> 
     if any(node.target is mutation.overwrite for node in graphs.all_nodes(graph)):
         PassManager("torch-maximize-value-semantics").run(module)
     return module
+
+
+def _read_after_a_write(graph: Graph, arguments: list[Node], signature: Any) -> list[Node]:
+    """The arguments that would see a write to another, if the two overlapped."""
+    writes = [
+        w for w in mutation.overwrites(graph) if mutation.root_of(w.all_input_nodes[0]) in arguments
+    ]
+    tensors = [node for node in arguments if graphs.example_tensors(node)]
+    if signature.user_inputs_to_mutate:  # A functional graph no longer tells when it wrote.
+        return tensors
+    if not writes:
+        return []
+    return [
+        argument
+        for argument in tensors
+        if argument is not mutation.root_of(writes[0].all_input_nodes[0])
+        and any(u > writes[0] for node in mutation.sharing_memory([argument]) for u in node.users)
+    ]
 
 
 def _merge_tied_weights(exported: ExportedProgram, named: dict[str, Node]) -> Weights:

@@ -7,6 +7,7 @@ overwrites. How a write reaches the other views is left to the pass.
 
 import operator
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -15,7 +16,7 @@ from torch.fx import Graph, Node
 from torch.utils import _pytree as pytree
 
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
-from torchsmelt.dialects.torch.views import SAME_TENSOR, SURE_VIEWS, VIEWS
+from torchsmelt.dialects.torch.views import SAME_TENSOR, SURE_VIEWS, VIEWS, Shares
 from torchsmelt.frontend.pytorch import graphs
 from torchsmelt.frontend.pytorch.calls import location, op_name, schema_name
 from torchsmelt.frontend.pytorch.graphs import aten, example, example_tensors, overload
@@ -46,15 +47,28 @@ def split_off_writes(graph: Graph) -> None:
     """Replace each op that writes by ops that only compute, and an `overwrite` of each target."""
     for body in graphs.subgraphs(graph):
         split_off_writes(body.meta["graph"])
+    restrided: set[Node] = set()
     for node in list(graph.nodes):
-        if (op := overload(node)) and torch.Tag.inplace_view in op.tags:
+        if not restrided.isdisjoint(node.all_input_nodes) and not _written(node):
+            restrided.update(_refresh_example(node))
+        if _is_idle_dropout(node):
+            # Eager returns the operand itself, where PyTorch's examples show a copy.
+            operand = node.all_input_nodes[0]
+            restrided.update([operand] if _layouts(operand) != _layouts(node) else [])
+            graphs.replace(node, operand)
+        elif _resizes_in_place(node):
+            shape, steps = list(example(node).shape), list(example(node).stride())
+            node.target, node.args = aten.as_strided.default, (node.args[0], shape, steps)
+            node.kwargs = {}
+        elif (op := overload(node)) and torch.Tag.inplace_view in op.tags:
             node.target = _out_of_place(op) or op
         elif written := _written(node):
             _split_off_write(node, written)
+    _drop_unread_writes(graph)
 
 
 def overwrites(graph: Graph) -> list[Node]:
-    return list(graph.find_nodes(op="call_function", target=overwrite))
+    return sorted(graph.find_nodes(op="call_function", target=overwrite))
 
 
 def written_memory(graph: Graph) -> list[Node]:
@@ -172,6 +186,49 @@ def _out_of_place(op: Any) -> Any:
     return next((t for t in twins if t is not op and signature(t) == signature(op)), None)
 
 
+def _drop_unread_writes(graph: Graph) -> None:
+    """Dead code may hold an op that cannot be compiled, and a write would keep that alive."""
+    roots = {node: root_of(node) for node in written_memory(graph)}
+    read = set(graphs.placeholders(graph))
+    for node in reversed(graph.nodes):
+        is_dead = node.op == "call_function" and not node.users and example(node) is not None
+        if is_dead or (node.target is overwrite and roots[node.all_input_nodes[0]] not in read):
+            graph.erase_node(node)
+        else:
+            read.update(roots[operand] for operand in node.all_input_nodes if operand in roots)
+
+
+def _is_idle_dropout(node: Node) -> bool:
+    view = VIEWS.get(overload(node) and schema_name(node))
+    if not view or view.shares is not Shares.UNLESS_TRAINING:
+        return False
+    arguments = graphs.named_arguments(node)
+    return arguments["train"] is False or arguments["p"] == 0
+
+
+def _layouts(node: Node) -> str:
+    """As text, because comparing symbolic strides would add guards."""
+    return str([(tensor.stride(), tensor.storage_offset()) for tensor in example_tensors(node)])
+
+
+def _refresh_example(node: Node) -> list[Node]:
+    """Compute a view's example anew. Return the node if that gave it other strides."""
+    before = _layouts(node)
+    if node.target is operator.getitem or (overload(node) and overload(node).is_view):
+        # If eager cannot take this view, the model runs only as exported.
+        with graphs.on_examples(node.all_input_nodes), suppress(RuntimeError, ValueError):
+            node.meta["val"] = graphs.evaluate(node, example)
+    return [node] if _layouts(node) != before else []
+
+
+def _resizes_in_place(node: Node) -> bool:
+    """Whether a `resize_` surely keeps the memory that it has, and so gives a view."""
+    if node.target not in (aten.resize_.default, aten.resize_as_.default):
+        return False
+    old, new = example(node.args[0]).numel(), example(node).numel()
+    return isinstance(old, int) and isinstance(new, int) and new <= old
+
+
 def _written(node: Node) -> list[Node]:
     op = overload(node)
     if op in _UPDATES_STATISTICS:
@@ -187,6 +244,7 @@ def _written(node: Node) -> list[Node]:
 
 def _split_off_write(write: Node, written: list[Node]) -> None:
     graph, schema = write.graph, overload(write)._schema
+    result: Any
     if _is_plain_pointwise(write):
         with graph.inserting_before(write):
             result = graph.node_copy(write)

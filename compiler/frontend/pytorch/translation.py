@@ -36,7 +36,7 @@ from torchsmelt.dialects.torch import (
     symbolic_int,
     types,
 )
-from torchsmelt.dialects.torch.views import ADDRESSING, ROW_MAJOR, STRIDE_QUERIES
+from torchsmelt.dialects.torch.views import READING_STRIDES, ROW_MAJOR
 from torchsmelt.frontend.pytorch import graphs, mutation
 from torchsmelt.frontend.pytorch.arithmetic import NUMBER_OPS, SAME
 from torchsmelt.frontend.pytorch.calls import is_number, location, scalar_overload, schema_name
@@ -174,7 +174,7 @@ class _BlockWriter:
         self, name: str, operands: Sequence[SSAValue], kinds: Sequence[Attribute], **parts: Any
     ) -> Sequence[SSAValue]:
         op = build(name, operands, kinds, self.location, **parts)
-        if name in ADDRESSING or name in STRIDE_QUERIES:
+        if name in READING_STRIDES:
             op.attributes[ROW_MAJOR] = UnitAttr()
         return self.add(op)
 

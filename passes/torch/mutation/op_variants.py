@@ -6,6 +6,7 @@ import re
 from collections.abc import Container
 from dataclasses import dataclass
 from functools import cache
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
@@ -206,6 +207,7 @@ def _rebind(op: Operation, view: Schema) -> None:
         return
     if not later or can_cast(op.results[0].type, tensor.type):
         viewed = builder.build(view.name, op.operands, op.result_types)[0]
+        cast(Operation, viewed.owner).attributes.update(op.attributes)
         for use in later:
             use.operation.operands[use.index] = builder.value(viewed, tensor.type)
         replace(op, [viewed])

@@ -25,7 +25,7 @@ from torchsmelt.passes.torch.mutation.aliasing import (
     sharing_of_conversion,
     written_statistics,
 )
-from torchsmelt.passes.torch.mutation.strides import Strides
+from torchsmelt.passes.torch.mutation.strides import Regularity, Strides
 from torchsmelt.passes.torch.mutation.write_back import can_write_through
 
 _ELEMENT_READS = ("prim.ListUnpack", "aten.__getitem__.t")
@@ -68,7 +68,13 @@ class StorageAnalysis:
     Values that meet in an op form a group, which is converted as a whole or not at all.
     """
 
-    def __init__(self, function: FuncOp, is_entry: bool, pure_names: Container[str]) -> None:
+    def __init__(
+        self,
+        function: FuncOp,
+        is_entry: bool,
+        pure_names: Container[str],
+        contiguous_arguments: bool = True,
+    ) -> None:
         self.storage: dict[SSAValue, Storage] = {}
         self.parents: dict[SSAValue, SSAValue] = {}
         """For each sure view, what it is a view of."""
@@ -79,10 +85,12 @@ class StorageAnalysis:
         self._blocks: list[tuple[SSAValue, Diagnostic]] = []
         self._scopes: list[_OpenRegion] = []
         self._time = 0
-        self._strides = Strides(function.body.block)
+        self._strides = Strides(function.args if contiguous_arguments else ())
 
         arguments = [self._allocate(argument) for argument in _mutable(function.args)]
         self._visit_block(function.body.block)
+        self.read_after_a_write = _read_after_a_write(arguments)
+        """The arguments that would see a write to another, if the two overlapped."""
         for storage in arguments:
             storage.last_read = self._time + 1
             if not is_entry:
@@ -139,6 +147,8 @@ class StorageAnalysis:
             else []
         )
         if written_statistics(op) or any(isinstance(value.type, TensorType) for value in written):
+            for operand in operands:
+                self.storage[operand].writes.append((self._time, op))
             self._block((operands or results)[0], op, "this op writes to it, and has no other form")
         elif name == "aten.as_strided" and operands:
             self._block(operands[0], op, "its operand's strides are not known")
@@ -163,7 +173,11 @@ class StorageAnalysis:
         if name in RESHAPES:
             return self._strides.sharing(op)
         if name == "aten.as_strided" and ROW_MAJOR not in op.attributes:
-            return Sharing.ALWAYS if self._strides.is_contiguous(op.operands[0]) else Sharing.MAYBE
+            return (
+                Sharing.ALWAYS
+                if self._strides.of(op.operands[0]) is Regularity.WHOLE
+                else Sharing.MAYBE
+            )
         return Sharing.ALWAYS if name in SURE_VIEWS else Sharing.MAYBE
 
     def _visit_control(self, op: Operation) -> None:
@@ -251,6 +265,21 @@ class StorageAnalysis:
 
 def _mutable(values: Iterable[SSAValue]) -> list[SSAValue]:
     return [value for value in values if holds_mutable_tensor(value.type)]
+
+
+def _read_after_a_write(arguments: list[Storage]) -> list[SSAValue]:
+    parts = {argument.root: _reach([argument], "sinks") for argument in arguments}
+    first_writes = {
+        root: min(times)
+        for root, storages in parts.items()
+        if (times := [time for storage in storages for time, _ in storage.writes])
+    }
+    return [
+        root
+        for root, storages in parts.items()
+        if (others := [time for other, time in first_writes.items() if other is not root])
+        and max(storage.last_read for storage in storages) > min(others)
+    ]
 
 
 def _may_overlap(storage: Storage) -> Iterator[Storage]:

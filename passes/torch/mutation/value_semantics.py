@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, UnitAttr, i64
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from torchsmelt.dialects.core.convention import STATE, UPDATE
+from torchsmelt.dialects.core.convention import STATE, UNSHARED, UPDATE
 from torchsmelt.dialects.diagnostics import Diagnostic
 from torchsmelt.dialects.torch import TensorLiteral, op_name
 from torchsmelt.dialects.torch.types import TensorType
+from torchsmelt.dialects.torch.views import RESHAPES
 from torchsmelt.passes.general.builder import (
     Builder,
     add_result,
@@ -37,6 +39,7 @@ from torchsmelt.passes.general.functions import (
 from torchsmelt.passes.manager.plugin import plugin_of
 from torchsmelt.passes.torch.mutation.aliasing import new_tensor, value_type
 from torchsmelt.passes.torch.mutation.storage import StorageAnalysis
+from torchsmelt.passes.torch.mutation.strides import require_contiguous_sources
 from torchsmelt.passes.torch.mutation.write_back import view_again, write_through
 
 
@@ -53,6 +56,7 @@ class MaximizeValueSemanticsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function, analysis in _analyses(ctx, op):
+            _record_assumptions(ctx, function, analysis)
             _Conversion(function, analysis).run()
             erase_dead_code(function)
 
@@ -67,6 +71,21 @@ def _analyses(ctx: Context, module: ModuleOp) -> Iterator[tuple[FuncOp, StorageA
     entries = set(entry_points(module) if functions else ())
     for function in functions:
         yield function, StorageAnalysis(function, function in entries, plugin_of(ctx).operators)
+
+
+def _record_assumptions(ctx: Context, function: FuncOp, analysis: StorageAnalysis) -> None:
+    """Mark the arguments that were taken not to overlap, or to be contiguous, where it matters."""
+    marks = argument_attributes(function)
+    for argument, own in zip(function.args, marks, strict=True):
+        if argument in analysis.read_after_a_write and STATE not in own:
+            own[UNSHARED] = UnitAttr()
+    update_signature(function, marks)
+    reshapes = [op for op in ops_in(function) if op_name(op) in RESHAPES]
+    tensors = [op.operands[0] for op in reshapes if analysis.can_convert(op.operands[0])]
+    if tensors:
+        doubting = StorageAnalysis(function, True, plugin_of(ctx).operators, False)
+        for tensor in filterfalse(doubting.can_convert, tensors):
+            require_contiguous_sources(function, tensor, None)
 
 
 def _has_mutable_tensors(function: FuncOp) -> bool:

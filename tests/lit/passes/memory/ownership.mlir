@@ -57,6 +57,6 @@ func.func @constants_are_read_only(%x: !memory.buffer<[2], f32>) {
 !four = !memory.buffer<[4], f32>
 
 func.func @false_alias(%x: !four, %y: !four) -> (!four {smelt.alias = 1 : i64}) {
-  // expected-error @below {{result 0 is not argument 1, which it aliases}}
+  // expected-error @below {{result 0 is marked smelt.alias = 1, but is not that argument}}
   return %x : !four
 }

@@ -1,0 +1,162 @@
+"""What depends on strides, or on whether arguments overlap, gives eager's result or raises."""
+
+import pytest
+import torch
+from exporting import Function, assert_same, check, compiled
+
+import torchsmelt
+from torchsmelt.frontend.dynamo import EagerFallbackWarning
+
+
+def square():
+    return torch.arange(16.0).view(4, 4)
+
+
+def blank_a_patch(x):
+    x.unfold(0, 2, 3).unfold(1, 2, 1)[0, 1] = -1
+    return x + 0
+
+
+def write_after_an_idle_dropout(x):
+    torch.nn.functional.dropout(x[:, :2], training=False).reshape(-1).neg_()
+    return torch.nn.functional.dropout(x[1:], 0.0).neg_().as_strided((2,), (1,), 1) + x.sum()
+
+
+def write_after_shrinking(x):
+    y = x * 2
+    row = y[0]
+    y.resize_(2, 3).neg_()
+    return y, row
+
+
+def write_to_what_is_never_read(x):
+    torch.fft.rfft(x)[0].mul_(2)
+    return x + 1
+
+
+def restride_in_place(x):
+    y = (x.T * 2)[1:]
+    return y.as_strided_((2, 2), (1, 4)).add_(1), torch.as_strided_scatter(x.T, x[0], (4,), (3,), 2)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        blank_a_patch,
+        write_after_an_idle_dropout,
+        write_after_shrinking,
+        write_to_what_is_never_read,
+        restride_in_place,
+    ],
+)
+def test_memory_is_addressed_as_in_eager(function):
+    check(function, square())
+
+
+@pytest.mark.parametrize(
+    ("function", "other"),
+    [
+        (lambda x: x.as_strided((3, 2), (1, 4)) + 1, square().T),
+        (lambda x: x.as_strided((3,), (1,), 2) + 1, torch.arange(20.0).view(5, 4)[1:]),
+        (lambda x: (x * 2).as_strided((3,), (1,)), square().T),
+        (lambda x: x.reshape(-1).neg_(), square().T),
+    ],
+)
+def test_another_layout_is_refused_where_it_would_change_the_answer(function, other):
+    program = compiled(function, square())
+    assert_same(program(square()), function(square()))
+    with pytest.raises(torchsmelt.ArgumentError, match="depends on its layout"):
+        program(other)
+
+
+def test_another_layout_is_taken_where_it_would_not():
+    def function(x):
+        return (x * 2).reshape(-1).relu_(), (x @ x).as_strided((3,), (2,), 1)
+
+    assert_same(compiled(function, square())(square().T), function(square().T))
+
+
+def test_a_program_takes_the_layout_of_its_example():
+    def function(x):
+        return x.as_strided((3, 2), (1, 4)) + 1
+
+    program = torchsmelt.compile(torch.export.export(Function(function), (square().T,)))
+    assert_same(program(square().T), function(square().T))
+    with pytest.raises(torchsmelt.ArgumentError, match=r"order \[1, 0\]"):
+        program(square().numpy())
+
+
+def test_memory_outside_an_argument_is_refused_at_export():
+    exported = torch.export.export(Function(lambda x: x.as_strided((2,), (1,), 0)), (square()[2],))
+    with pytest.raises(torchsmelt.CompileError, match="depends on strides"):
+        torchsmelt.compile(exported)
+
+
+def test_torch_compile_follows_the_storage_offset_of_each_call():
+    def function(x):
+        return x.as_strided((2,), (1,), 4) + x[1:].as_strided((2,), (6,))
+
+    program, base = torch.compile(function, backend="smelt"), torch.arange(12.0)
+    with pytest.warns(EagerFallbackWarning, match="as_strided"):
+        assert_same(
+            [program(base[n : n + 6]) for n in (2, 3)], [function(base[n:]) for n in (2, 3)]
+        )
+
+
+@pytest.mark.parametrize("functional", [False, True])
+def test_an_argument_that_is_read_after_a_write_may_not_overlap_it(functional):
+    exported = torch.export.export(Function(lambda x, y: x.neg_() + y.T), (square(), square()))
+    program = torchsmelt.compile(exported.run_decompositions() if functional else exported)
+    both = torch.ones(4, 8)
+    assert_same(program(both[:, :4], both[:, 4:]), torch.zeros(4, 4))
+    with pytest.raises(torchsmelt.ArgumentError, match="reads one after it writes to the other"):
+        program(both[:, :4], both[:, 2:6])
+
+
+def test_an_argument_that_is_read_before_the_write_may():
+    x = square()
+    assert_same(compiled(lambda x, y: x.add_(y), square(), square())(x, x), square() * 2)
+
+
+def in_mlir(kind, body):
+    """A program of one 4 by 4 argument, whose body makes `%view`."""
+    return torchsmelt.compile(
+        torchsmelt.parse(f"""
+        !square = !torch.{kind}<[4,4],f32>
+        !any = !torch.{kind}
+        func.func @main(%x: !square) -> (!any, !any) {{
+          %none = torch.constant.none
+          %0 = torch.constant.int 0
+          %1 = torch.constant.int 1
+          %2 = torch.constant.int 2
+          %sizes = torch.prim.ListConstruct %2 : (!torch.int) -> !torch.list<int>
+          {body}
+          %here = torch.aten.as_strided %view, %sizes, %sizes, %none
+              : !any, !torch.list<int>, !torch.list<int>, !torch.none -> !any
+          %there = torch.aten.as_strided_copy %view, %sizes, %sizes, %1
+              : !any, !torch.list<int>, !torch.list<int>, !torch.int -> !any
+          return %here, %there : !any, !any
+        }}"""),
+        cache_dir=False,
+    )
+
+
+TRANSPOSED = "%t = torch.aten.t %x : !square -> !square\n"
+DOUBLED = TRANSPOSED + "%d = torch.aten.mul.Scalar %t, %2 : !square, !torch.int -> !square\n"
+ROW = "%view = torch.aten.select.int {}, %0, %2 : !square, !torch.int, !torch.int -> !any"
+
+
+@pytest.mark.parametrize("kind", ["tensor", "vtensor"])
+@pytest.mark.parametrize(
+    ("body", "view"),
+    [
+        (ROW.format("%x"), square()[2]),
+        (TRANSPOSED + ROW.format("%t"), square().T[2]),
+        (DOUBLED + ROW.format("%d"), (square().T * 2)[2]),
+    ],
+)
+def test_as_strided_in_mlir_addresses_the_storage_behind_a_view(kind, body, view):
+    program = in_mlir(kind, body)
+    assert_same(program(square()), (view.as_strided((2,), (2,)), view.as_strided((2,), (2,), 1)))
+    with pytest.raises(torchsmelt.ArgumentError, match="depends on its layout"):
+        program(square().T)
