@@ -106,7 +106,8 @@ def emit(recipe: Recipe, form: str, hooks: Sequence[Hooks] = (), output: Path | 
 
         # The module may go to a machine that has more CPUs than this one.
         lowering = replace(lowering, threads=recipe.threads or max(lowering.threads, 2))
-        return emit_module(module := recipe.source.module(), lowering.run(module), output)
+        function = lowering.run(module := recipe.source.module())
+        return emit_module(module, function, dict(recipe.kernels), output)
     lowering.run(module := recipe.source.module(), Level[form.upper()])
     return to_text(module, elide_elements=_LARGEST_EMITTED_LITERAL)
 

@@ -41,6 +41,9 @@ class HostPlan:
     weights: Mapping[Operation, int]
     """The place of each constant in the tuple of weights."""
 
+    calls: Mapping[loop.LoopCallOp, str]
+    """The name of the function that adapts each call to its body."""
+
     argument_names: Sequence[str]
 
     @property
@@ -73,8 +76,8 @@ class HostWriter(StatementWriter):
         self._subjects = {
             _storage_of(buffer): subject_of(op)
             for op in plan.function.walk()
-            if isinstance(op, loop.LaunchOp)
-            for buffer in op.outputs
+            if isinstance(op, loop.InvokingOp)
+            for buffer in (*op.outputs, *op.results)
         }
 
     def write(self, name: str) -> str:
@@ -114,6 +117,8 @@ class HostWriter(StatementWriter):
         match op:
             case loop.LaunchOp():
                 self._launch(op)
+            case loop.LoopCallOp():
+                self._call(op)
             case memory.ConstantOp():
                 self.terms[op.result] = Term(f"weights[{self._plan.weights[op]}]")
             case memory.SharingOp():
@@ -176,14 +181,34 @@ class HostWriter(StatementWriter):
                 self.symbols.setdefault(symbol.name, variable)
 
     def _launch(self, op: loop.LaunchOp) -> None:
-        kernel, (name, can_fail) = self._plan.kernels[op.kernel.root_reference.data]
+        kernel, (name, can_fail) = self._plan.kernels[op.callee]
         arguments: list[object] = [self.terms[buffer] for buffer in op.buffers]
         arguments += [*(self.symbols[symbol] for symbol in kernel.symbols), *["status"] * can_fail]
+        self._invoke(name, arguments, can_fail)
+
+    def _call(self, op: loop.LoopCallOp) -> None:
+        arguments: list[object] = [
+            self._shaped(value) if isinstance(value.type, BufferType) else self.use(value)
+            for value in op.operands
+        ]
+        # With no runtime, an exception in the body goes straight to the caller.
+        if can_fail := not self._allocates:
+            arguments = ["status", self.unit.failure_code(op, op.callee), *arguments]
+        made = self.names.fresh("made") if op.results else ""
+        self._invoke(self._plan.calls[op], arguments, can_fail, made)
+        for position, result in enumerate(op.results):
+            self.assign(result, Term(f"{made}[{position}].ravel()"), self.hint(result))
+            for dim, symbol in enumerate(map(sizes.as_symbol, _shape(result))):
+                assert symbol
+                self.line(f"{self.bind(symbol.name)} = {made}[{position}].shape[{dim}]")
+        self.line(*[f"del {made}"] * bool(made))
+
+    def _invoke(self, name: str, arguments: list[object], can_fail: bool, made: str = "") -> None:
         self.settle()
         if self._is_timed:
             name, arguments = "timed", [self._launches, name, *arguments]
         self._launches += 1
-        self.listing(f"{name}(", arguments)
+        self.listing(f"{made} = {name}(" if made else f"{name}(", arguments)
         if can_fail:
             self.line(*_LEAVE_IF_FAILED)
 

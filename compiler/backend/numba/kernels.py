@@ -46,9 +46,9 @@ class WrittenKernel(NamedTuple):
     """If so, its last parameter is the call's status."""
 
 
-def subject_of(launch: loop.LaunchOp) -> str:
+def subject_of(launch: loop.InvokingOp) -> str:
     """What a launch computes, to name things after: `addmm_relu`."""
-    name = launch.kernel.root_reference.data
+    name = launch.callee
     if not (launch.sources and re.fullmatch(r"kernel\d+", name)):
         return name
     ops = dict.fromkeys(_SOURCE_OP.findall(launch.sources))
@@ -74,7 +74,7 @@ def write_kernel(
         parameters["status"] = _STATUS
     writer.block(body)
     sources = " | ".join(dict.fromkeys(filter(None, (launch.sources for launch in launches))))
-    origin = located(first, sources or f"@{first.kernel.root_reference.data}")
+    origin = located(first, sources or f"@{first.callee}")
     writer.publish([*paragraph(origin), *paragraph(", ".join(shapes))], name, parameters)
     return WrittenKernel(name, can_fail)
 

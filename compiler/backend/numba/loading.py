@@ -7,6 +7,7 @@ methods that its cache is built on.
 from __future__ import annotations
 
 import hashlib
+import io
 import linecache
 import os
 import pickle
@@ -20,6 +21,7 @@ import numba
 from numba.core import serialize
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.environment import Environment, lookup_environment
 from numba.core.registry import cpu_target
 
 Kind = tuple[str, bool, bool]
@@ -84,11 +86,11 @@ class PythonModule:
             if not numba.extending.is_jitted(function := getattr(module, name)):
                 continue
             if name in self.object_code:
-                _restore(function, self.object_code[name])
+                restore(function, self.object_code[name])
             else:
                 function.targetoptions["no_cfunc_wrapper"] = True
                 function.compile(types := tuple(map(_numba_type, kinds)))
-                module.object_code[name] = serialize.dumps(function.overloads[types]._reduce())
+                module.object_code[name] = stored(function.overloads[types])
             function.disable_compile()
 
 
@@ -98,7 +100,30 @@ def _numba_type(kind: Kind) -> Any:
     return numba.types.Array(element, 1, "C", readonly=not is_written) if is_array else element
 
 
-def _restore(function: Any, code: bytes) -> None:
+def stored(compiled: Any) -> bytes:
+    """One of a function's `overloads`, with all that it calls."""
+    _CodePickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(compiled._reduce())
+    return file.getvalue()
+
+
+class _CodePickler(serialize.NumbaPickler):
+    """numba would import each function's module again, but a plug-in's file may be anywhere."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Environment):
+            return _environment, (value.env_name, value.consts)
+        return super().reducer_override(value)
+
+
+def _environment(name: str, constants: list[Any]) -> Any:
+    if (environment := lookup_environment(name)) is None:
+        environment = Environment({"__name__": __name__})
+        environment.consts[:], environment.env_name = constants, name
+    return environment
+
+
+def restore(function: Any, code: bytes) -> None:
+    """Give an @njit function what `stored` kept, in place of compiling it."""
     context = function.targetctx
     context.refresh()
     result = CompileResult._rebuild(context, *pickle.loads(code))

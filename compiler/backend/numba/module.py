@@ -6,7 +6,7 @@ import ast
 import builtins
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 
@@ -17,7 +17,7 @@ from xdsl.ir import Operation
 from torchsmelt.backend.description import signature_of
 from torchsmelt.backend.numba.host import HostPlan
 from torchsmelt.backend.numba.kernels import write_kernel
-from torchsmelt.backend.numba.names import Names
+from torchsmelt.backend.numba.names import Names, identifier
 from torchsmelt.backend.numba.statements import PythonUnit
 from torchsmelt.dialects import loop, memory
 from torchsmelt.dialects.core.arrays import Array
@@ -57,9 +57,12 @@ def write_kernels(module: ModuleOp, function: FuncOp) -> tuple[PythonUnit, HostP
     launches = defaultdict[str, list[loop.LaunchOp]](list)
     arrays: dict[int, tuple[int, Array]] = {}
     weights: dict[Operation, int] = {}
+    calls: dict[loop.LoopCallOp, str] = {}
     for op in function.walk():
         if isinstance(op, loop.LaunchOp):
-            launches[op.kernel.root_reference.data].append(op)
+            launches[op.callee].append(op)
+        elif isinstance(op, loop.LoopCallOp):
+            calls[op] = unit.names.fresh(f"{identifier(op.callee)}_call")
         elif isinstance(op, memory.ConstantOp):
             array = op.array
             weights[op], _ = arrays.setdefault(id(array), (len(arrays), array))
@@ -72,7 +75,7 @@ def write_kernels(module: ModuleOp, function: FuncOp) -> tuple[PythonUnit, HostP
         parameter.name or argument.name_hint or f"arg{argument.index}"
         for parameter, argument in parameters
     ]
-    plan = HostPlan(function, signature, written, weights, names)
+    plan = HostPlan(function, signature, written, weights, calls, names)
     return unit, plan, [array for _, array in arrays.values()]
 
 
@@ -84,7 +87,7 @@ def assembled(definitions: Sequence[str], heading: str, freed: str | None = None
     """
     used, unread = set[str](), list(definitions)
     while unread:
-        found = _global_names(unread.pop()) - used
+        found = names_in(unread.pop()) - used
         used |= found
         unread += (_helpers()[name] for name in found if name in _helpers())
     helpers = [source for name, source in _helpers().items() if name in used]
@@ -94,7 +97,7 @@ def assembled(definitions: Sequence[str], heading: str, freed: str | None = None
     if freed in used:
         assert freed
         alias = Names(used).exact(freed)
-        body = _renamed(body, freed, alias)
+        body = renamed(body, {freed: alias})
         if freed in dir(builtins):
             imports = {freed: f"from builtins import {freed}", **imports}
         aliases[freed] = alias
@@ -122,25 +125,24 @@ def _helpers() -> dict[str, str]:
     return helpers
 
 
-def _global_names(source: str) -> set[str]:
+def names_in(source: str) -> set[str]:
     """All names that may be globals. A local variable among them does no harm."""
     nodes = list(ast.walk(ast.parse(source)))
     defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
     return defined | {node.id for node in nodes if isinstance(node, ast.Name)}
 
 
-def _renamed(source: str, old: str, new: str) -> str:
-    """Rename a variable, but no attribute, keyword argument, string or comment."""
+def renamed(source: str, changes: Mapping[str, str]) -> str:
+    """Rename variables and functions, but no attribute, keyword argument, string or comment."""
     lines = [line.encode() for line in source.split("\n")]
     places = set()
     for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.FunctionDef) and node.name == old:
-            places.add((node.lineno, node.col_offset + len("def ")))
-        elif (isinstance(node, ast.Name) and node.id == old) or (
-            isinstance(node, ast.arg) and node.arg == old
-        ):
-            places.add((node.lineno, node.col_offset))
-    for number, column in sorted(places, reverse=True):
-        line = lines[number - 1]
-        lines[number - 1] = line[:column] + new.encode() + line[column + len(old) :]
+        if isinstance(node, ast.FunctionDef):
+            places.add((node.lineno, node.col_offset + len("def "), node.name))
+        elif isinstance(node, ast.Name | ast.arg):
+            name = node.id if isinstance(node, ast.Name) else node.arg
+            places.add((node.lineno, node.col_offset, name))
+    for number, column, old in sorted((p for p in places if p[2] in changes), reverse=True):
+        line, end = lines[number - 1], column + len(old.encode())
+        lines[number - 1] = line[:column] + changes[old].encode() + line[end:]
     return b"\n".join(lines).decode()

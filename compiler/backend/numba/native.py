@@ -26,7 +26,7 @@ def native(slots, symbols, status):
 
 
 def host_on_addresses(
-    module: Any,
+    host: Any,
     signature: Signature,
     slots: Sequence[tuple[str, Size]],
     symbol_names: Sequence[str],
@@ -51,11 +51,11 @@ def host_on_addresses(
         "results": (f"results[{position}]" for position in range(len(allocated))),
     }
     lists = {key: "".join(f"{item}, " for item in items) for key, items in parts.items()}
-    namespace = {"np": np, "array_at": _array_at, "run_kernels": module.run_kernels}
+    namespace = {"np": np, "array_at": _array_at, "run_kernels": register_jitable(host)}
     namespace |= {"quotient": quotient, "broadcast": broadcast}
     namespace["owned"] = weights, generator  # The code has only their addresses.
     exec(_TEMPLATE.format(generator=at(generator), **lists), namespace)
-    return numba.njit(**module.OPTIONS)(namespace["native"])
+    return numba.njit(**host.__globals__["OPTIONS"])(namespace["native"])
 
 
 @intrinsic

@@ -14,13 +14,18 @@ import numba
 import numpy as np
 from numba.extending import is_jitted
 
+from torchsmelt.backend.bodies import exception_message
+from torchsmelt.backend.calls import CallSite
+from torchsmelt.backend.numba.linking import linked
 from torchsmelt.backend.numba.loading import PythonModule
 from torchsmelt.dialects.core.arrays import Array, aligned_empty
 from torchsmelt.dialects.core.caching import lazy
 from torchsmelt.dialects.core.sizes import Size, total
+from torchsmelt.runtime.errors import RunError
 from torchsmelt.runtime.executable import Executable, Failure
 from torchsmelt.runtime.layout import Layout, evaluate
 from torchsmelt.runtime.runner import Runner
+from torchsmelt.runtime.signals import INTERRUPTED, raise_interruption
 from torchsmelt.runtime.state import Instance
 
 _OVERSIZE = 4
@@ -47,6 +52,9 @@ class PythonCode(NamedTuple):
 
     workers: int
 
+    calls: tuple[tuple[str, CallSite], ...]
+    """The global names that the host function calls, and that only loading gives a meaning."""
+
     slots: tuple[tuple[str, Size], ...]
     """The dtype in numpy and the length of each buffer that the host function takes."""
 
@@ -62,7 +70,9 @@ class PythonRunner(Runner):
     def __init__(self, executable: Executable, body: PythonCode) -> None:
         super().__init__(executable)
         self.failures, self._body = body.failures, body
-        self._globals = vars(body.module.imported())
+        self._globals = vars(body.module.imported()) | {
+            name: linked(site, executable.linkage, body.failures) for name, site in body.calls
+        }
         self._parallel = [name for name in body.parallel if is_jitted(self._globals[name])]
         self._flops = total(launch.flops for launch in executable.code.launches)
         self._weights = tuple(map(np.ndarray.view, executable.constants, body.weight_dtypes))
@@ -88,6 +98,8 @@ class PythonRunner(Runner):
             with np.errstate(all="ignore"):
                 host = _host_in(kernels, timers)
                 allocated = host(*buffers, *symbols, self._weights, instance.generator, status)
+        if status[0] == INTERRUPTED:
+            raise_interruption()
         if status[0]:
             raise self.error(self.failures[status[0] - 1], int(status[1]), layout)
         remaining = iter(allocated)
@@ -96,13 +108,18 @@ class PythonRunner(Runner):
                 results[number] = next(remaining).view(result.dtype.numpy)
         return results
 
+    def error(self, failure: Failure, value: int, layout: Layout) -> RunError:
+        if failure.is_raised:
+            return RunError(f"{failure.message}: {exception_message(value)}")
+        return super().error(failure, value, layout)
+
     def native(self, instance: Instance) -> Any:
         """The host function for @njit code, which has only the addresses of the buffers."""
         from torchsmelt.backend.numba.native import host_on_addresses
 
-        body, module = self._body, self._body.module.imported()
+        body, host = self._body, _host_in(self._globals, None)
         return host_on_addresses(
-            module, self.signature, body.slots, body.symbols, self._weights, instance.generator
+            host, self.signature, body.slots, body.symbols, self._weights, instance.generator
         )
 
     def _buffers(
@@ -160,9 +177,10 @@ def _host_in(namespace: dict[str, Any], timers: Array | None) -> Callable[..., A
     if timers is None:
         return FunctionType(namespace["run_kernels"].__code__, namespace)
 
-    def timed(launch: int, kernel: Callable[..., None], *arguments: Any) -> None:
+    def timed(launch: int, kernel: Callable[..., Any], *arguments: Any) -> Any:
         start = time.perf_counter_ns()
-        kernel(*arguments)
+        made = kernel(*arguments)
         timers[launch] += time.perf_counter_ns() - start, 1
+        return made
 
     return FunctionType(namespace["run_kernels_timed"].__code__, namespace | {"timed": timed})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,9 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
+from torchsmelt.backend.calls import CallSite
 from torchsmelt.backend.description import failure_of, initial_state
+from torchsmelt.backend.numba.copying import SourceCopier
 from torchsmelt.backend.numba.expressions import call, held_as, literal
 from torchsmelt.backend.numba.host import HostPlan, HostWriter
 from torchsmelt.backend.numba.module import HOST, assembled, write_kernels
@@ -27,6 +29,7 @@ from torchsmelt.dialects.core import convention, sizes
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import error_at
+from torchsmelt.dialects.kernel.algorithms import Algorithm
 from torchsmelt.dialects.loop.verifier import argument_symbols
 from torchsmelt.dialects.text.output_files import atomic_output
 from torchsmelt.passes.memory.host import leading_checks
@@ -57,15 +60,20 @@ _PUBLIC = "public_function"
 """The public function's name until nothing else has its real one."""
 
 
-def emit_module(module: ModuleOp, function: FuncOp, output: Path | None) -> str:
+def emit_module(
+    module: ModuleOp, function: FuncOp, plugged_in: Mapping[str, Algorithm], output: Path | None
+) -> str:
     """The module's text. Large weights are written to a file beside `output`."""
     unit, plan, weights = write_kernels(module, function)
     unit.reserved |= {"state", "seed", _PUBLIC}
-    unit.names.taken |= unit.reserved
-    host = HostWriter(unit, plan, allocates=True).write(HOST)
-    data = _data(plan, weights, output)
     name = function.sym_name.data
     callable_name = Names().exact(name)
+    unit.names.taken |= {*unit.reserved, callable_name}
+    copier = SourceCopier(unit)
+    for op, adapter in plan.calls.items():
+        copier.add_call(CallSite.of(op), adapter, plugged_in)
+    host = HostWriter(unit, plan, allocates=True).write(HOST)
+    data = _data(plan, weights, output)
     try:
         public = _PublicWriter(unit, plan).write()
     except (LookupError, TypeError, ValueError, StopIteration):

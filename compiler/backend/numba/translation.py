@@ -5,6 +5,7 @@ from __future__ import annotations
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
+from torchsmelt.backend.calls import CallSite
 from torchsmelt.backend.description import Generated, failure_of
 from torchsmelt.backend.numba.expressions import held_as
 from torchsmelt.backend.numba.host import HostWriter
@@ -34,6 +35,7 @@ def generate(module: ModuleOp, function: FuncOp) -> Generated:
         compiled,
         tuple(unit.parallel),
         unit.workers,
+        tuple((name, CallSite.of(op)) for op, name in plan.calls.items()),
         tuple((held_as(t.dtype), sizes.product(t.shape)) for t in map(buffer_type, function.args)),
         argument_symbols(function),
         tuple(held_as(DType[array.dtype.name]) for array in weights),

@@ -12,26 +12,22 @@ import hashlib
 import os
 import pickle
 from collections.abc import Sequence
-from functools import cache
 from itertools import accumulate
-from types import FunctionType
 from typing import Any, NamedTuple
 
 import numba
-import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils, serialize, types
-from numba.core.callconv import RETCODE_USEREXC
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.environment import Environment, lookup_environment
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
-from torchsmelt.backend.calls import CallSignature, CallSite, Passed, message_of
+from torchsmelt.backend.bodies import checked_adapter, jitted_copy, operand_types, specialised
+from torchsmelt.backend.calls import CallSignature, CallSite
 from torchsmelt.backend.vector import machine
-from torchsmelt.dialects.kernel.algorithms import Algorithm, python_function
-from torchsmelt.dialects.loop import arranged
+from torchsmelt.dialects.kernel.algorithms import Algorithm
 from torchsmelt.runtime.executable import Linkage
 from torchsmelt.storage.cache import Cache
 from torchsmelt.storage.function_digest import digest_of
@@ -76,16 +72,6 @@ def link(site: CallSite, linkage: Linkage) -> int:
         return _loaded[key][0]
 
 
-def exception_message(exception: int) -> str:
-    """The message of the exception at this address, which an entry has reported."""
-    try:
-        if exception:
-            _raiser()(exception)
-    except Exception as error:  # A body may raise anything.
-        return message_of(error)
-    return "the kernel failed"
-
-
 def _stored(compiled: Any) -> _StoredCode:
     names = (variable.name for variable in compiled.library._final_module.global_variables)
     environments = {name: found.consts for name in names if (found := lookup_environment(name))}
@@ -108,41 +94,13 @@ def _restored(code: _StoredCode) -> tuple[int, Any]:
 
 
 def _compiled(site: CallSite, given: Algorithm, key: str) -> Any:
-    signature, fills = site.signature, site.fills(given)
-    inputs = [_numba_type(x, readonly=True) for x in signature.inputs]
-    results = [_numba_type(x, readonly=False) for x in signature.results]
-    arguments = [*map(_argument_type, arranged(signature.pattern, inputs)), *results * fills]
-    # A copy, for a signature that the user gave would not accept read-only arrays.
-    options = getattr(given, "targetoptions", {}) | {"locals": getattr(given, "locals", {})}
-    body = _jitted(python_function(given), key, **options)
-    try:
-        returned = _specialised(body, *arguments).signature.return_type
-    except Exception as error:  # Not all of numba's errors are NumbaErrors.
-        hints = ["its operands are read only, so copy one to change it"] * (
-            "readonly" in str(error)
-        )
-        raise site.refusal("numba cannot compile its body", str(error).strip(), *hints) from error
-    if not fills:
-        _check_returned(site, returned)
-    scope: dict[str, Any] = {"np": np, "body": body, "__name__": __name__}
-    scope |= {"unpack": _unpacking(inputs + results * (not signature.allocates))}
-    scope |= {"hand_over": _handing_over(_starts(inputs)[-1])}
-    exec(site.adapter("adapter", "body", given) + _entry_source(signature), scope)
-    scope["adapter"] = _jitted(scope["adapter"], key)
-    return _specialised(_jitted(scope["entry"], key), *[types.int64] * 3)
-
-
-def _jitted(function: Any, key: str, **options: Any) -> Any:
-    """Under a name with the key in it, as LLVM takes all functions of one name to be the same."""
-    parts = function.__name__, function.__defaults__, function.__closure__
-    copy = FunctionType(function.__code__, function.__globals__, *parts)
-    copy.__qualname__ = f"{function.__name__}_{key[:16]}"
-    return numba.jit(**options | {"nopython": True, "no_cfunc_wrapper": True})(copy)
-
-
-def _specialised(function: Any, *arguments: Any) -> Any:
-    function.compile(arguments)
-    return function.overloads[arguments]
+    signature = site.signature
+    operands = operand_types(signature)
+    scope: dict[str, Any] = {"adapter": checked_adapter(site, given, key), "__name__": __name__}
+    scope |= {"unpack": _unpacking(operands)}
+    scope |= {"hand_over": _handing_over(_starts(operands[: len(signature.inputs)])[-1])}
+    exec(_entry_source(signature), scope)
+    return specialised(jitted_copy(scope["entry"], key), *[types.int64] * 3)
 
 
 def _entry_source(signature: CallSignature) -> str:
@@ -154,35 +112,6 @@ def _entry_source(signature: CallSignature) -> str:
         lines += ["first, last = len(x[-1]) * part // parts, len(x[-1]) * (part + 1) // parts"]
     call = f"adapter({arguments})"
     return "\n    ".join([*lines, f"hand_over(words, {call})" if signature.allocates else call])
-
-
-def _numba_type(passed: Passed, readonly: bool) -> Any:
-    element = numba.from_dtype(passed.dtype.numpy)
-    return element if passed.rank is None else types.Array(element, passed.rank, "C", readonly)
-
-
-def _argument_type(argument: Any) -> Any:
-    if isinstance(argument, tuple):
-        return types.Tuple(list(map(_argument_type, argument)))
-    return argument if isinstance(argument, types.Type) else numba.typeof(argument)
-
-
-def _check_returned(site: CallSite, returned: Any) -> None:
-    wanted = site.signature.results
-    given = list(returned) if isinstance(returned, types.BaseTuple) and wanted[1:] else [returned]
-    if len(given) != len(wanted):
-        raise site.refusal(f"its body returns {returned}, but the op has {len(wanted)} results")
-    for number, (type, (dtype, rank)) in enumerate(zip(given, wanted, strict=True)):
-        is_array, is_list = isinstance(type, types.Array), isinstance(type, types.List)
-        element = types.unliteral(type.dtype if is_array or is_list else type)
-        kind = 0 if element == types.boolean else 1 if element in types.integer_domain else 2
-        fits = kind <= (2 if dtype.is_floating_point else dtype.is_integer)
-        is_real = kind < 2 or element in types.real_domain
-        if not (fits and is_real and rank == (type.ndim if is_array else is_list)):
-            raise site.refusal(
-                f"its body returns {type} as result {number},"
-                f" but its type rule gives a {rank}-d tensor of {dtype}"
-            )
 
 
 def _starts(operands: Sequence[Any]) -> list[int]:
@@ -248,19 +177,3 @@ def _handing_over(first: int) -> Any:
         return context.get_dummy_value()
 
     return intrinsic(lambda typing, words, results: (types.none(words, results), generate))
-
-
-@cache
-def _raiser() -> Any:
-    """A function that raises the exception at an address: only numba's own code can unpack one."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        convention = context.call_conv
-        place = convention._get_excinfo_argument(builder.function)
-        builder.store(builder.inttoptr(*arguments, place.type.pointee), place)
-        with builder.if_then(cgutils.true_bit):
-            convention._return_errcode_raw(builder, RETCODE_USEREXC)
-        return context.get_dummy_value()
-
-    fail = intrinsic(lambda typing, exception: (types.none(exception), generate))
-    return numba.njit(lambda exception: fail(exception))

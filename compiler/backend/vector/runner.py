@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from torchsmelt.backend.bodies import exception_message
 from torchsmelt.backend.calls import CallSite
 from torchsmelt.backend.vector import machine
 from torchsmelt.backend.vector.frame import FrameSlot, Interface, take_results
-from torchsmelt.backend.vector.linking import exception_message, link
+from torchsmelt.backend.vector.linking import link
 from torchsmelt.backend.vector.pool import pool_address
 from torchsmelt.dialects.core.arrays import Array, address_of, aligned_empty
 from torchsmelt.runtime.errors import RunError
