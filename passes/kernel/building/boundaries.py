@@ -87,7 +87,7 @@ class Boundaries:
         is_trusted: bool = True,
     ) -> None:
         """Define `values` by buffers that will exist by then. The caller's are not trusted."""
-        nodes = self.graph.given(list(map(self.type_of, values)), buffers)
+        nodes = self.graph.received(map(self.type_of, values), buffers)
         self.values.update(zip(values, nodes, strict=True))
         facts, before = [self.facts[value] for value in values], set(self._bound)
         for fact in facts:

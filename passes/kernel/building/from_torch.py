@@ -205,10 +205,10 @@ class _GraphBuilder:
         graph, types = self.graph, [memory.BufferType.of(x.shape, x.dtype) for x in first]
         body, first = Block(arg_types=[_FLAG, *types]), list(map(graph.dense, first))
         with self._inside(body):
-            following = turn(index, *graph.given(types, lambda: body.args[1:]))
+            following = turn(index, *graph.received(types, lambda: body.args[1:]))
             self._yield([True], list(map(graph.dense, following)))
         made = self._repeat(index.name, count, True, body, first, types)
-        return graph.given(types, lambda: made)
+        return graph.received(types, lambda: made)
 
     def _repeat(
         self,

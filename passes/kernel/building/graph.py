@@ -169,13 +169,17 @@ class Graph:
             message = complaint if isinstance(op, FuncOp) else f"{source_name(op)}: {complaint}"
             self.effect(lambda place: place.add(CheckOp.of([margin(truth)], message)))
 
-    def given(
-        self, types: Sequence[BufferType], buffers: Callable[[], Sequence[SSAValue]]
+    def given(self, type: BufferType) -> Node:
+        """A node for a buffer that an effect will supply."""
+        node = self.add(Role.STORED, type.shape, type.dtype, (), store=lambda node: None)
+        node.is_weight = False
+        return node
+
+    def received(
+        self, types: Iterable[BufferType], buffers: Callable[[], Sequence[SSAValue]]
     ) -> list[Node]:
         """Nodes for buffers that will exist when their turn comes."""
-        nodes = [self.add(Role.STORED, t.shape, t.dtype, (), store=lambda _: None) for t in types]
-        for node in nodes:
-            node.is_weight = False
+        nodes = list(map(self.given, types))
         self.effect(lambda place: list(map(Node.lives_in, nodes, buffers())))
         return nodes
 
