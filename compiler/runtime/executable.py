@@ -5,16 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.runtime.signature import Signature
-
-if TYPE_CHECKING:
-    from torchsmelt.runtime.runner import Runner
 
 
 class Failure(NamedTuple):
@@ -38,7 +35,8 @@ class Launch(NamedTuple):
 class CompiledBody(Protocol):
     """A back end's own part of a compiled function. The cache pickles it."""
 
-    def load(self, executable: Executable) -> Runner: ...
+    def load(self, executable: Executable) -> Any:
+        """Load the code, and give its `Runner`."""
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import DType, computation_dtype
-
-Array = NDArray[Any]
 
 FLOATS = frozenset({"float"})
 INTEGERS = frozenset({"signed", "unsigned"})

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from torchsmelt.dialects.core import scalars, sizes
-from torchsmelt.dialects.core.scalars import Array
+from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.kernel.expressions import (
     After,
@@ -21,7 +21,7 @@ from torchsmelt.dialects.kernel.expressions import (
     Expression,
     Index,
     Reduce,
-    Tensor,
+    TensorRef,
     factors,
 )
 from torchsmelt.dialects.kernel.stages import Stage, extent, volume
@@ -42,7 +42,7 @@ class OutOfRange(Exception):
     """A check in the stage failed, or a store missed its tensor."""
 
 
-def run_stage(stage: Stage, tensors: Mapping[Tensor, Array], workers: Executor) -> None:
+def run_stage(stage: Stage, tensors: Mapping[TensorRef, Array], workers: Executor) -> None:
     """Make the stores of a stage with no ordered axes. `tensors` are flat, outputs included."""
     whole = [range(int(extent(axis))) for axis in (*stage.axes, *stage.reduced)]
     step = max(1, _POINTS_AT_ONCE // max(1, int(volume((*stage.axes[1:], *stage.reduced)))))
@@ -56,7 +56,7 @@ def run_stage(stage: Stage, tensors: Mapping[Tensor, Array], workers: Executor) 
 class _Box:
     """A stage over a range of each axis. Every array has a dimension for each axis."""
 
-    def __init__(self, stage: Stage, ranges: Sequence[range], tensors: Mapping[Tensor, Array]):
+    def __init__(self, stage: Stage, ranges: Sequence[range], tensors: Mapping[TensorRef, Array]):
         self.stage = stage
         self.tensors = tensors
         self.ranges = dict(zip((*stage.axes, *stage.reduced), ranges, strict=True))

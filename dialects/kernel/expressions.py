@@ -30,12 +30,12 @@ class Slot:
     type: BufferType
 
 
-Tensor: TypeAlias = Slot | SSAValue
+TensorRef: TypeAlias = Slot | SSAValue
 Guard: TypeAlias = tuple[Size, ...]
 """Holds when none of its sizes is negative."""
 
 
-def type_of(tensor: Tensor) -> BufferType:
+def type_of(tensor: TensorRef) -> BufferType:
     assert isinstance(tensor.type, BufferType)
     return tensor.type
 
@@ -138,7 +138,7 @@ class Apply(Expression):
 class Element(Expression):
     """An element of a tensor, `displacement` places past `indices`; zero if the guard fails."""
 
-    tensor: Tensor
+    tensor: TensorRef
     indices: tuple[Size, ...]
     displacement: Expression | None
     guard: Guard
@@ -187,7 +187,7 @@ class Assertion(Expression):
 class Prefetch(Expression):
     """A request for a cache line, with no value. Only scheduling adds one, so it has no text."""
 
-    tensor: Tensor
+    tensor: TensorRef
     offset: Size
 
 
@@ -228,7 +228,7 @@ def convert(value: Expression, dtype: DType) -> Expression:
 
 
 def element(
-    tensor: Tensor,
+    tensor: TensorRef,
     indices: Iterable[Size],
     displacement: Expression | None = None,
     guard: Iterable[Size] = (),

@@ -24,7 +24,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size, symbols
-from torchsmelt.dialects.kernel.expressions import Slot, Tensor, type_of
+from torchsmelt.dialects.kernel.expressions import Slot, TensorRef, type_of
 from torchsmelt.dialects.kernel.rules import verify_body
 from torchsmelt.dialects.kernel.stages import Body, Stage, shape_of
 from torchsmelt.dialects.kernel.syntax import BodyParser, format_body
@@ -69,8 +69,8 @@ class ComputeOp(IRDLOperation):
     def of(
         cls,
         stages: Sequence[Stage],
-        outputs: Sequence[Tensor] | None = None,
-        initial: Mapping[Tensor, SSAValue] | None = None,
+        outputs: Sequence[TensorRef] | None = None,
+        initial: Mapping[TensorRef, SSAValue] | None = None,
         shared: int = 0,
     ) -> Self:
         """From stages that read SSA values. By default, all that they write is an output."""
@@ -80,7 +80,7 @@ class ComputeOp(IRDLOperation):
         read = [*initial.values(), *(load.tensor for stage in stages for load in stage.loads)]
         inputs = [t for t in dict.fromkeys(read) if isinstance(t, SSAValue) and t not in written]
         roles = {"in": inputs, "out": outputs, "tmp": [t for t in written if t not in outputs]}
-        slots: dict[Tensor, Slot] = {
+        slots: dict[TensorRef, Slot] = {
             tensor: Slot(f"{role}{position}", type_of(tensor))
             for role, tensors in roles.items()
             for position, tensor in enumerate(tensors)
@@ -107,13 +107,13 @@ class ComputeOp(IRDLOperation):
         return self.definition.data
 
     @property
-    def values(self) -> dict[Tensor, SSAValue]:
+    def values(self) -> dict[TensorRef, SSAValue]:
         """The SSA value of each input and output."""
         slots = (*self.body.inputs, *self.body.outputs)
         return dict(zip(slots, (*self.inputs, *self.outputs), strict=True))
 
     @property
-    def initial(self) -> dict[Tensor, SSAValue]:
+    def initial(self) -> dict[TensorRef, SSAValue]:
         return {self.values[output]: self.values[source] for output, source in self.body.initial}
 
     @property

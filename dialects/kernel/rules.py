@@ -15,7 +15,7 @@ from torchsmelt.dialects.kernel.expressions import (
     Expression,
     Reduce,
     Slot,
-    Tensor,
+    TensorRef,
     type_of,
 )
 from torchsmelt.dialects.kernel.stages import Body, Stage
@@ -37,7 +37,7 @@ def verify_body(body: Body) -> None:
         _verify_stage(stage, {*body.inputs, *written})
 
 
-def _verify_stage(stage: Stage, declared: Container[Tensor]) -> None:
+def _verify_stage(stage: Stage, declared: Container[TensorRef]) -> None:
     reductions = sum(isinstance(node, Reduce) for node in stage.nodes)
     _require(stage.stores, "a stage must store something")
     _require(reductions == bool(stage.reduced), "a stage has one reduce if it has axes `over`")
@@ -76,7 +76,7 @@ def _verify_reach(stage: Stage) -> None:
                 _require(fits, f"an offset reaches element {end} of a tensor of {length}")
 
 
-def _verify_node(node: Expression, declared: Container[Tensor]) -> None:
+def _verify_node(node: Expression, declared: Container[TensorRef]) -> None:
     dtypes = [operand.dtype for operand in node.operands]
     match node:
         case Apply():

@@ -14,7 +14,7 @@ from torchsmelt.dialects.kernel.expressions import (
     Expression,
     Reduce,
     Slot,
-    Tensor,
+    TensorRef,
     element,
     elements,
     protection,
@@ -88,7 +88,7 @@ class Stage:
         return [store.target for store in self.stores]
 
     @property
-    def written(self) -> list[Tensor]:
+    def written(self) -> list[TensorRef]:
         return list(dict.fromkeys(target.tensor for target in self.targets))
 
     @property
@@ -124,7 +124,7 @@ class Stage:
         """The stage that touches no memory where the guard fails."""
         return self.rewritten(protection(guard))
 
-    def with_tensors(self, tensors: Mapping[Tensor, Tensor]) -> Stage:
+    def with_tensors(self, tensors: Mapping[TensorRef, TensorRef]) -> Stage:
         def moved(node: Expression) -> Expression:
             if not isinstance(node, Element) or node.tensor not in tensors:
                 return node

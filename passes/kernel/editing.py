@@ -15,7 +15,7 @@ from torchsmelt.dialects.core.target import DEFAULT_TARGET, TARGETS, Target
 from torchsmelt.dialects.kernel.expressions import (
     Element,
     Expression,
-    Tensor,
+    TensorRef,
     element,
     walk,
 )
@@ -39,7 +39,7 @@ class TargetedPass(ModulePass, ABC):
         return TARGETS[self.target]
 
 
-def is_weight(tensor: Tensor) -> bool:
+def is_weight(tensor: TensorRef) -> bool:
     return isinstance(tensor, SSAValue) and isinstance(tensor.owner, memory.ConstantOp)
 
 

@@ -28,7 +28,7 @@ from torchsmelt.dialects.kernel.expressions import (
     Index,
     Prefetch,
     Slot,
-    Tensor,
+    TensorRef,
     element,
     flat_offset,
     unflatten,
@@ -56,11 +56,11 @@ class LoopBuilder:
         self.threads = threads
         """How many threads a loop opened here may use."""
         self.is_fused = False
-        self.streamed: Container[Tensor] = ()
+        self.streamed: Container[TensorRef] = ()
         """The tensors whose stores go past the caches."""
         self.body = Block(arg_types=[tensor.type for tensor in tensors])
         self.scratch_types: list[BufferType] = []
-        self._buffers: dict[Tensor, SSAValue] = dict(zip(tensors, self.body.args, strict=True))
+        self._buffers: dict[TensorRef, SSAValue] = dict(zip(tensors, self.body.args, strict=True))
         self._location = location
         self._block = self.body
         self._values: ChainMap[Expression, SSAValue] = ChainMap()
@@ -245,7 +245,7 @@ class LoopBuilder:
         displacement = self.value(node.displacement) if node.displacement else None
         return loop.Address(self._buffers[node.tensor], node.offset, displacement, node.guard)
 
-    def prefetch(self, tensor: Tensor, offset: Size) -> None:
+    def prefetch(self, tensor: TensorRef, offset: Size) -> None:
         self.add(loop.PrefetchOp.at(loop.Address(self._buffers[tensor], offset)))
 
     def store(self, target: Element, value: SSAValue) -> None:

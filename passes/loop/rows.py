@@ -9,7 +9,7 @@ from torchsmelt.dialects.core.sizes import Size, index_below
 from torchsmelt.dialects.kernel.expressions import (
     Element,
     Expression,
-    Tensor,
+    TensorRef,
     element,
     type_of,
     unflatten,
@@ -71,7 +71,7 @@ def _schedule_stage(builder: LoopBuilder, stage: Stage) -> None:
         schedule_map(builder, stage)
 
 
-def _streamed_outputs(body: Body) -> list[Tensor]:
+def _streamed_outputs(body: Body) -> list[TensorRef]:
     """Those that no cache could keep, and that a map writes in whole rows and never reads."""
     read = {load.tensor for stage in body.stages for load in stage.loads}
     return [
@@ -103,7 +103,7 @@ def _tile_rows(body: Body) -> int:
     return common if common <= _LONGEST_COMMON_TILE else max(heights)
 
 
-def _units_in_a_block(builder: LoopBuilder, body: Body, homes: set[Tensor], unit: int) -> int:
+def _units_in_a_block(builder: LoopBuilder, body: Body, homes: set[TensorRef], unit: int) -> int:
     """As many as the first-level cache holds, but enough to repay fetching a right operand."""
     row_bytes = sum(
         estimate(sizes.product(_row_shape(tensor, body))) * type_of(tensor).dtype.itemsize
@@ -114,7 +114,7 @@ def _units_in_a_block(builder: LoopBuilder, body: Body, homes: set[Tensor], unit
     return max(fitting, least if unit > 1 else 1, 1)
 
 
-def _row_shape(tensor: Tensor, body: Body) -> Sequence[Size]:
+def _row_shape(tensor: TensorRef, body: Body) -> Sequence[Size]:
     """Long rows are padded to whole cache lines, so that no vector straddles two."""
     type = type_of(tensor)
     shape, line = type.shape[body.shared :], CACHE_LINE // type.dtype.itemsize
@@ -123,10 +123,10 @@ def _row_shape(tensor: Tensor, body: Body) -> Sequence[Size]:
     return shape
 
 
-def _scratch_homes(body: Body) -> dict[Tensor, Tensor]:
+def _scratch_homes(body: Body) -> dict[TensorRef, TensorRef]:
     """Whose memory each scratch tensor has: a map overwrites an operand that dies in it."""
     last_reader = {load.tensor: stage for stage in body.stages for load in stage.loads}
-    homes: dict[Tensor, Tensor] = {slot: slot for slot in body.scratch}
+    homes: dict[TensorRef, TensorRef] = {slot: slot for slot in body.scratch}
     for stage in body.stages:
         target, *others = stage.targets
         if others or stage.reduced or target.tensor not in homes:
@@ -139,7 +139,9 @@ def _scratch_homes(body: Body) -> dict[Tensor, Tensor]:
     return homes
 
 
-def _in_scratch(stage: Stage, scratch: Mapping[Tensor, Scratch], shared: int, row: Size) -> Stage:
+def _in_scratch(
+    stage: Stage, scratch: Mapping[TensorRef, Scratch], shared: int, row: Size
+) -> Stage:
     def moved(node: Expression) -> Expression:
         if not isinstance(node, Element) or node.tensor not in scratch:
             return node

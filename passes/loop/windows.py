@@ -7,7 +7,7 @@ then become equal, and are compiled once.
 from dataclasses import replace
 
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.kernel.expressions import Element, Expression, Slot, Tensor, element
+from torchsmelt.dialects.kernel.expressions import Element, Expression, Slot, TensorRef, element
 from torchsmelt.dialects.kernel.stages import Body
 from torchsmelt.dialects.memory import BufferType
 
@@ -15,7 +15,7 @@ from torchsmelt.dialects.memory import BufferType
 def through_windows(body: Body) -> tuple[Body, dict[str, int]]:
     """The body on flat windows, and the element at which each starts, by the name of its slot."""
     accesses = [node for stage in body.stages for node in stage.nodes if isinstance(node, Element)]
-    windows: dict[Tensor, tuple[Slot, int]] = {}
+    windows: dict[TensorRef, tuple[Slot, int]] = {}
     for slot in (*body.inputs, *body.outputs):
         own = [access for access in accesses if access.tensor == slot]
         length = sizes.product(slot.type.shape)

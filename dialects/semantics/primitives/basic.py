@@ -8,8 +8,8 @@ from typing import Any, cast
 import numpy as np
 
 from torchsmelt.dialects.core import scalars, sizes
+from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.scalars import Array
 from torchsmelt.dialects.core.sizes import Expr, Size, Undecided, format_sizes
 from torchsmelt.dialects.semantics.facts import (
     RUN_TIME_FLOAT,

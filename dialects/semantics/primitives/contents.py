@@ -6,8 +6,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.scalars import Array
 from torchsmelt.dialects.core.sizes import Expr, Undecided
 from torchsmelt.dialects.semantics.facts import KnownElement, TensorFact
 from torchsmelt.dialects.semantics.primitive_record import Nature, Primitive

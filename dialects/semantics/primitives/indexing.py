@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.scalars import COMBINERS, Array
+from torchsmelt.dialects.core.scalars import COMBINERS
 from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.primitive_record import Nature, TorchCall, primitive
 from torchsmelt.dialects.semantics.primitives.basic import add_step, broadcast, dtype_of, shape_of

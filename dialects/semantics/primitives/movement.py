@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.core.scalars import Array
+from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.sizes import Size, format_sizes
 from torchsmelt.dialects.semantics.facts import KnownElement, Shape
 from torchsmelt.dialects.semantics.primitive_record import Nature, TorchCall, primitive

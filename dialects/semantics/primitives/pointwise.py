@@ -9,8 +9,9 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from torchsmelt.dialects.core import scalars, sizes
+from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.scalars import SCALAR_FUNCTIONS, Array
+from torchsmelt.dialects.core.scalars import SCALAR_FUNCTIONS
 from torchsmelt.dialects.core.sizes import Size, Undecided
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, KnownElement, has_large_cancellation
 from torchsmelt.dialects.semantics.primitive_record import Nature, TorchCall, primitive

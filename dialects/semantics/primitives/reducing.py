@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from torchsmelt.dialects.core import scalars, sizes
+from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.scalars import COMBINERS, Array
+from torchsmelt.dialects.core.scalars import COMBINERS
 from torchsmelt.dialects.core.sizes import Size, Undecided, format_sizes
 from torchsmelt.dialects.semantics.facts import TensorFact
 from torchsmelt.dialects.semantics.primitive_record import Nature, TorchCall, primitive

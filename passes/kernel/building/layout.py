@@ -11,7 +11,7 @@ from torchsmelt.dialects.kernel.expressions import (
     Element,
     Expression,
     Slot,
-    Tensor,
+    TensorRef,
     element,
     elements,
     factors,
@@ -97,7 +97,7 @@ def _is_viewed(node: Node, value: Expression, offset: Size) -> bool:
     return True
 
 
-def _live_in_view(node: Node, buffer: Tensor, start: Size) -> None:
+def _live_in_view(node: Node, buffer: TensorRef, start: Size) -> None:
     assert isinstance(buffer, SSAValue)
     if start != 0 or type_of(buffer).shape != node.shape:
         offset = start * node.dtype.itemsize if start != 0 else None

@@ -6,15 +6,17 @@ import numpy as np
 
 from torchsmelt.dialects import loop, memory
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import SIGNIFICANT_BITS, DType
 from torchsmelt.dialects.core.scalar_types import scalar_type
-from torchsmelt.dialects.core.scalars import SCALAR_FUNCTIONS, Array
+from torchsmelt.dialects.core.scalars import SCALAR_FUNCTIONS
 from torchsmelt.dialects.core.size_syntax import named
 from torchsmelt.dialects.core.sizes import Expr, Size
 from torchsmelt.dialects.diagnostics import source_name
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression, apply, flat_offset, unflatten
 from torchsmelt.dialects.semantics import primitives
+from torchsmelt.dialects.semantics.primitives.basic import Ints
 from torchsmelt.dialects.semantics.shapes import with_size
 from torchsmelt.passes.kernel.building.graph import (
     Edge,
@@ -29,7 +31,6 @@ from torchsmelt.passes.kernel.building.graph import (
     kernel_of,
 )
 
-Ints = tuple[int, ...]
 NodeOrNumber = Node | Expr | float
 
 COSTLY = 12

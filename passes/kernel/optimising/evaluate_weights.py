@@ -10,11 +10,10 @@ from xdsl.passes import ModulePass
 
 from torchsmelt.dialects import memory
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.core.arrays import aligned_empty
-from torchsmelt.dialects.core.scalars import Array
+from torchsmelt.dialects.core.arrays import Array, aligned_empty
 from torchsmelt.dialects.core.threads import TaskThreads
 from torchsmelt.dialects.kernel.evaluation import OutOfRange, run_stage
-from torchsmelt.dialects.kernel.expressions import Tensor
+from torchsmelt.dialects.kernel.expressions import TensorRef
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage, shape_of, volume
 from torchsmelt.dialects.loop import ForOp
@@ -62,7 +61,7 @@ def _is_affordable(op: ComputeOp) -> bool:
 
 
 def _evaluate(op: ComputeOp, workers: Executor) -> None:
-    tensors: dict[Tensor, Array] = {}
+    tensors: dict[TensorRef, Array] = {}
     for slot, value in op.values.items():
         if isinstance(value.owner, memory.ConstantOp):
             tensors[slot] = value.owner.array.reshape(-1)

@@ -11,13 +11,14 @@ from xdsl.ir import SSAValue
 
 from torchsmelt.dialects import memory
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.core.scalars import SCALAR_FUNCTIONS, Array
+from torchsmelt.dialects.core.arrays import Array
+from torchsmelt.dialects.core.scalars import SCALAR_FUNCTIONS
 from torchsmelt.dialects.kernel.expressions import (
     Apply,
     Constant,
     Element,
     Expression,
-    Tensor,
+    TensorRef,
     elements,
 )
 from torchsmelt.dialects.kernel.ops import ComputeOp
@@ -50,10 +51,10 @@ class Need(IntEnum):
 
 def needs_of_reductions(module: ModuleOp) -> dict[ComputeOp, Need]:
     """For each kernel, what the ops after it need of its reduction. A backward dataflow pass."""
-    needs: defaultdict[Tensor, Need] = defaultdict(lambda: Need.CLOSE)
+    needs: defaultdict[TensorRef, Need] = defaultdict(lambda: Need.CLOSE)
     found = {}
 
-    def ask(tensor: Tensor, need: Need) -> None:
+    def ask(tensor: TensorRef, need: Need) -> None:
         needs[tensor] = max(needs[tensor], need)
 
     for op in reversed(list(module.walk())):
@@ -74,7 +75,7 @@ def needs_of_reductions(module: ModuleOp) -> dict[ComputeOp, Need]:
     return found
 
 
-def _needs_in(stage: Stage, stored: Mapping[Tensor, Need]) -> dict[Expression, Need]:
+def _needs_in(stage: Stage, stored: Mapping[TensorRef, Need]) -> dict[Expression, Need]:
     needs = dict.fromkeys(stage.nodes, Need.CLOSE)
     for target, value in stage.stores:
         needs[value] = max(needs[value], stored[target.tensor])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from torchsmelt.dialects.core.scalars import Array
+from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.torch.views import (
     MAYBE_SAME_TENSOR,
     RESHAPES,
