@@ -28,7 +28,7 @@ _LIBRARIES = {
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), type(...), np.generic, np.dtype, Enum)
 
 
-class _Opaque(Exception):
+class _HiddenCode(Exception):
     """The function uses something whose code cannot be seen, such as an `@overload`."""
 
 
@@ -41,7 +41,7 @@ def digest_of(function: Any) -> str | None:
     try:
         for part in _function(function, {}):
             digest.update(part if isinstance(part, memoryview) else ascii(part).encode())
-    except _Opaque:
+    except _HiddenCode:
         return None
     return digest.hexdigest()
 
@@ -49,7 +49,7 @@ def digest_of(function: Any) -> str | None:
 def _function(given: Any, seen: dict[object, int]) -> Iterator[object]:
     function = getattr(given, "py_func", given)
     if not isinstance(function, FunctionType):
-        raise _Opaque
+        raise _HiddenCode
     yield seen.get(function, len(seen))
     if function in seen:
         return
@@ -92,11 +92,11 @@ def _value(value: Any, names: list[str], seen: dict[object, int]) -> Iterator[ob
         yield value
     elif isinstance(value, np.ufunc) or str(home).partition(".")[0] in _LIBRARIES:
         if hasattr(value, "_dispatcher") or hasattr(value, "_defn"):
-            raise _Opaque  # A user's `@vectorize` or `@intrinsic`.
+            raise _HiddenCode  # A user's `@vectorize` or `@intrinsic`.
         yield home, getattr(value, "__name__", value)
     elif isinstance(value, ModuleType):
         if (key := (value, *names)) not in seen:
             seen[key] = len(seen)
             yield from _value(tuple(vars(value).get(name, ...) for name in names), names, seen)
     else:
-        raise _Opaque
+        raise _HiddenCode

@@ -34,14 +34,14 @@ from torchsmelt.dialects.kernel.ops import ComputeOp, set_sources
 from torchsmelt.dialects.kernel.stages import Axes, Stage
 from torchsmelt.dialects.loop import CheckOp
 from torchsmelt.dialects.memory import BufferType
+from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.primitive_record import Primitive
 from torchsmelt.dialects.semantics.primitives import shape_of
 from torchsmelt.dialects.semantics.tracing import Step
 
-Shape = tuple[Size, ...]
 Indices = tuple[Size, ...]
 NodeFormula = Callable[["Reader", Indices], Expression]
-Kernel = TypeVar("Kernel", bound=Callable[..., "Node"])
+_KernelRule = TypeVar("_KernelRule", bound=Callable[..., "Node"])
 
 
 class Role(Enum):
@@ -200,13 +200,13 @@ class Graph:
 
 def kernel_of(
     primitive: Primitive[..., Any], with_shape: bool = False
-) -> Callable[[Kernel], Kernel]:
+) -> Callable[[_KernelRule], _KernelRule]:
     """Mark the function that makes the node of a primitive's step.
 
     It gets the graph, then the result's shape if it asks for that, then the step's arguments.
     """
 
-    def register(kernel: Kernel) -> Kernel:
+    def register(kernel: _KernelRule) -> _KernelRule:
         def lower(lowering: Any, step: Step, *arguments: Any) -> Node:
             shape = [plain(shape_of(step.result))] if with_shape else []
             return kernel(lowering.graph, *shape, *arguments)

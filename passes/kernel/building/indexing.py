@@ -17,6 +17,7 @@ from torchsmelt.dialects.kernel.expressions import Element, Expression, Slot, ap
 from torchsmelt.dialects.kernel.stages import Axes, Stage, Store
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.dialects.semantics import primitives
+from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.shapes import with_size
 from torchsmelt.passes.kernel.axes import in_memory_order, split_divided_axes
 from torchsmelt.passes.kernel.building import pointwise
@@ -29,7 +30,6 @@ from torchsmelt.passes.kernel.building.graph import (
     Reader,
     ReadPattern,
     Role,
-    Shape,
     kernel_of,
 )
 from torchsmelt.passes.kernel.building.layout import arranged, in_best_order

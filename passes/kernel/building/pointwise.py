@@ -16,6 +16,7 @@ from torchsmelt.dialects.diagnostics import source_name
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression, apply, flat_offset, unflatten
 from torchsmelt.dialects.semantics import primitives
+from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.primitives.basic import Ints
 from torchsmelt.dialects.semantics.shapes import with_size
 from torchsmelt.passes.kernel.building.graph import (
@@ -27,7 +28,6 @@ from torchsmelt.passes.kernel.building.graph import (
     Reader,
     ReadPattern,
     Role,
-    Shape,
     kernel_of,
 )
 

@@ -8,6 +8,7 @@ from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression, apply
 from torchsmelt.dialects.semantics import primitives
+from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.primitives.basic import Ints
 from torchsmelt.passes.kernel.building import pointwise
 from torchsmelt.passes.kernel.building.graph import (
@@ -18,7 +19,6 @@ from torchsmelt.passes.kernel.building.graph import (
     Reader,
     ReadPattern,
     Role,
-    Shape,
     kernel_of,
 )
 from torchsmelt.passes.kernel.building.pointwise import elementwise
