@@ -91,7 +91,8 @@ class Expression(metaclass=_Interned):
         """The same node over other operands, with `size` applied to each of its sizes."""
         new = iter(operands)
         fields = (next(new) if isinstance(f, Expression) else f for f in self._fields())
-        return type(self)(*(size(f) if isinstance(f, int | Expr) else f for f in fields))
+        changed: list[Any] = [size(f) if isinstance(f, int | Expr) else f for f in fields]
+        return type(self)(*changed)
 
     def _fields(self) -> list[Any]:
         return [getattr(self, name) for name in self.__match_args__]
