@@ -4,7 +4,6 @@ import gc
 import os
 import pickle
 import platform
-import signal
 import subprocess
 import sys
 import tracemalloc
@@ -17,6 +16,7 @@ import torch
 from numba_harness import compile_with_numba
 from test_cases import CASES, arrays, assert_same
 from test_random_buffer_programs import UNIT, Writer
+from test_signals import NEVER, Stop, alarm, stop
 
 import torchsmelt
 from torchsmelt.backend.numba.runner import PythonRunner
@@ -237,19 +237,40 @@ def test_a_profile_has_each_kernel():
     assert "aten.linear, aten.relu" in [kernel.sources for kernel in profile.kernels]
 
 
-def test_a_signal_ends_an_endless_loop():
-    program = compile_with_numba("""
-func.func @main() {
-  loop.for i < 9000000000000000000 { loop.yield }
+@pytest.mark.parametrize(
+    ("host_loops", "kernel_loops"),
+    [
+        (["step < s0"], []),
+        ([], ["i < s0", "j < min(s0, 1000)"]),
+        ([], ["i < s0 parallel 2 as thread"]),
+        ([], ["i < 2 parallel 2 as worker", "j < s0"]),
+    ],
+    ids=str,
+)
+def test_a_signal_ends_a_long_call(host_loops, kernel_loops):
+    """LLVM would fold a loop that only counts, so this one takes cosines."""
+    opened = "".join(f"loop.for {each} {{" for each in host_loops)
+    program = compile_with_numba(
+        f"""
+func.func @main(%sizes: !memory.buffer<[s0, 0], f32>, %x: !memory.buffer<[1], f32>) {{
+  {opened} loop.launch @spin() into (%x) {"loop.yield }" * len(host_loops)}
   return
-}""")
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.05)
-        with pytest.raises(KeyboardInterrupt):
-            program()
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+}}
+func.func private @spin(%x: !memory.buffer<[1], f32>) {{
+  {"".join(f"loop.for {each} {{" for each in kernel_loops)}
+  %old = loop.load %x[0]
+  %new = loop.apply cos(%old) : f32
+  loop.store %new to %x[0]
+  {"loop.yield }" * len(kernel_loops)}
+  return
+}}""",
+        jit=True,
+    )
+    x = np.zeros(1, np.float32)
+    with pytest.raises(Stop), alarm(stop):
+        program(np.empty((NEVER, 0), np.float32), x)
+    program(np.empty((200, 0), np.float32), x)
+    assert x[0] == pytest.approx(0.739085)
 
 
 def test_torch_compile_takes_the_back_end_as_an_option(monkeypatch):

@@ -13,7 +13,9 @@ def as_array(value: Any, name: str, dtype: str, rank: int) -> Any:
     if isinstance(value, int | float) and rank == 0 and dtype != "bfloat16":
         kinds = {"b": bool, "f": int | float}.get(np.dtype(dtype).kind, int)
         if isinstance(value, kinds):  # type: ignore[arg-type]
-            return np.array(value, dtype)
+            number = np.array(value, dtype)
+            number.flags.writeable = False  # The caller would not see an update.
+            return number
     if not hasattr(value, "__array__"):
         raise TypeError(f"{name}: expected an array of {dtype}, got {type(value).__name__}")
     array = np.asarray(value)
@@ -27,6 +29,21 @@ def as_array(value: Any, name: str, dtype: str, rank: int) -> Any:
 def check_shape(array: Any, name: str, shape: tuple[int, ...]) -> None:
     if array.shape != shape:
         raise ValueError(f"{name}: expected the shape {shape}, got {array.shape}")
+
+
+def check_layout(array: Any, name: str, order: Any, is_dense: bool, strides: Any) -> None:
+    """For an argument on whose strides the answer depends. That of a dim of size 1 is no matter."""
+    steps = [step // array.itemsize for step in array.strides]
+    dims = [dim for dim in order if array.shape[dim] > 1]
+    if strides:
+        wanted, fits = f"the strides {strides}", all(steps[dim] == strides[dim] for dim in dims)
+    else:
+        wanted = f"its dims in the order {order} in memory" + ", with no gaps" * is_dense
+        falling = [*(steps[dim] for dim in dims), 0]
+        fits = falling == sorted(set(falling), reverse=True)
+        fits = array.transpose(order).flags.c_contiguous if is_dense else fits
+    if array.size and not fits:
+        raise ValueError(f"{name}: expected {wanted}, got the strides {tuple(steps)}")
 
 
 def check_constant(value: Any, name: str, constant: Any) -> None:
@@ -51,16 +68,22 @@ def flat(array: Any) -> Any:
     return row.view(np.uint16) if row.dtype.name in ("float16", "bfloat16") else row
 
 
-def flat_apart(arrays: list[Any], updated: dict[int, str]) -> list[Any]:
+def flat_apart(arrays: list[Any], updated: dict[int, str], read_late: dict[int, str]) -> list[Any]:
     """As `flat`, with a copy of each array that overlaps one which the function updates."""
     rows = [flat(array) for array in arrays]
     for position, name in updated.items():
-        if not arrays[position].flags.writeable:
-            raise ValueError(f"{name} is updated in place, so it must be writable")
-        for other, array in enumerate(arrays):
-            if other != position and np.shares_memory(array, arrays[position]):
+        array = arrays[position]
+        repeats = any(
+            n > 1 and not step for n, step in zip(array.shape, array.strides, strict=True)
+        )
+        if not array.flags.writeable or (repeats and array.size):
+            raise ValueError(f"{name} is updated in place, so each element must be writable")
+        for other in range(len(arrays)):
+            if other != position and np.shares_memory(array, arrays[other]):
                 if other in updated:
                     raise ValueError(f"{name} and {updated[other]} overlap, and both are updated")
+                if other in read_late:
+                    raise ValueError(f"{read_late[other]} overlaps {name}, which is updated first")
                 rows[other] = rows[other].copy()
     return rows
 

@@ -46,6 +46,9 @@ class Term(NamedTuple):
         return self.text if self.precedence >= precedence else f"({self.text})"
 
 
+ZERO = Term("0")
+
+
 def call(function: str, *arguments: object) -> Term:
     return Term(f"{function}({', '.join(map(str, arguments))})")
 
@@ -182,7 +185,7 @@ def convert(x: Term, source: DType, target: DType) -> Term:
     if computation_dtype(target) is not target:
         return call(f"to_{target.name}", convert(x, source, DType.float32))
     if target is DType.bool:
-        return infix("!=", Precedence.COMPARISON, x, Term("0"))
+        return infix("!=", Precedence.COMPARISON, x, ZERO)
     if source.is_floating_point and target.is_integer:
         through = scalars.truncation_dtype(target)
         return convert(call(f"to_{through.name}", x), through, target)

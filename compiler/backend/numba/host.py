@@ -25,7 +25,6 @@ from torchsmelt.dialects.loop.verifier import LaunchedKernel, argument_symbols
 from torchsmelt.dialects.memory import BufferType, buffer_type
 from torchsmelt.passes.general.functions import argument_attributes
 from torchsmelt.passes.memory.accesses import root_of
-from torchsmelt.runtime.signals import INTERRUPTED
 from torchsmelt.runtime.signature import Signature
 
 _LEAVE_IF_FAILED = ("if status[0]:", f"{INDENT}return None")
@@ -56,17 +55,15 @@ class HostWriter(StatementWriter):
 
     It returns the results that it has allocated, or None if it has recorded a failure.
 
+    With no runtime it is given only the caller's arguments and the state, and allocates the rest.
+
     Args:
-        allocates: There is no runtime. It is given only the caller's arguments and the state, and
-            allocates the other storage itself.
         is_timed: It launches each kernel through a global function, `timed(number, kernel, ...)`.
     """
 
-    def __init__(
-        self, unit: PythonUnit, plan: HostPlan, *, allocates: bool = False, is_timed: bool = False
-    ) -> None:
+    def __init__(self, unit: PythonUnit, plan: HostPlan, is_timed: bool = False) -> None:
         super().__init__(unit, Names(unit.names.taken))
-        self._plan, self._allocates, self._is_timed = plan, allocates, is_timed
+        self._plan, self._allocates, self._is_timed = plan, not unit.has_runtime, is_timed
         self._launches = 0
         self._unallocated: dict[SSAValue, bool] = {}
         """Planned storage, and whether it may be dropped after its last use."""
@@ -147,9 +144,8 @@ class HostWriter(StatementWriter):
         super().fail(op, message, prefix)
 
     def region(self, op: Operation, block: Block, variables: Sequence[str]) -> None:
-        if isinstance(op, loop.ForOp) and not self._allocates:
-            with self.suite("if interrupted():"):
-                self.line(f"return fail(status, {INTERRUPTED}, 0)")
+        if isinstance(op, loop.ForOp) and self.unit.has_runtime:
+            self.line("if must_stop(status):", f"{INDENT}return None")
         super().region(op, block, variables)
         assert block.last_op
         self._drop(block.last_op)
@@ -192,7 +188,7 @@ class HostWriter(StatementWriter):
             for value in op.operands
         ]
         # With no runtime, an exception in the body goes straight to the caller.
-        if can_fail := not self._allocates:
+        if can_fail := self.unit.has_runtime:
             arguments = ["status", self.unit.failure_code(op, op.callee), *arguments]
         made = self.names.fresh("made") if op.results else ""
         self._invoke(self._plan.calls[op], arguments, can_fail, made)
@@ -201,7 +197,7 @@ class HostWriter(StatementWriter):
             for dim, symbol in enumerate(map(sizes.as_symbol, _shape(result))):
                 assert symbol
                 self.line(f"{self.bind(symbol.name)} = {made}[{position}].shape[{dim}]")
-        self.line(*[f"del {made}"] * bool(made))
+        self.line(*[f"{made} = None"] * bool(made))
 
     def _invoke(self, name: str, arguments: list[object], can_fail: bool, made: str = "") -> None:
         self.settle()
@@ -280,7 +276,8 @@ class HostWriter(StatementWriter):
 
     def _drop(self, op: Operation) -> None:
         if dead := self._last_used_by[op]:
-            self.line(f"del {', '.join(self.terms[buffer].text for buffer in dead)}")
+            # numba cannot compile `del`.
+            self.line(" = ".join([*(self.terms[buffer].text for buffer in dead), "None"]))
 
 
 def _shape(value: SSAValue) -> tuple[Size, ...]:

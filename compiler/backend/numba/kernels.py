@@ -8,16 +8,18 @@ pass, which is slow and reorders what it sees, sees only a call.
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
 from torchsmelt.backend.description import located
-from torchsmelt.backend.numba import expressions
-from torchsmelt.backend.numba.expressions import Term, call, conditional
+from torchsmelt.backend.numba import expressions, polling
+from torchsmelt.backend.numba.expressions import ZERO, Term, call, conditional
 from torchsmelt.backend.numba.names import Names
 from torchsmelt.backend.numba.statements import (
+    INDENT,
     MOST_NESTED_LOOPS,
     ParameterType,
     PythonUnit,
@@ -70,7 +72,7 @@ def write_kernel(
         type = buffer_type(argument)
         shapes.append(f"{variable}: {describe(type.dtype.name, type.shape)}")
     parameters.update((writer.bind(symbol), _INTEGER) for symbol in kernel.symbols)
-    if can_fail := _can_fail(kernel.function):
+    if can_fail := writer.can_fail(kernel.function):
         parameters["status"] = _STATUS
     writer.block(body)
     sources = " | ".join(dict.fromkeys(filter(None, (launch.sources for launch in launches))))
@@ -92,6 +94,12 @@ class KernelWriter(StatementWriter):
             return ParameterType(value.type.dtype, True, value in self._written)
         return ParameterType(scalar_dtype(value))
 
+    def can_fail(self, op: Operation) -> bool:
+        return any(
+            isinstance(inner, loop.BoundedOp | loop.AssertOp) or self._polls(inner)
+            for inner in op.walk()
+        )
+
     def publish(
         self, comments: Sequence[str], name: str, parameters: dict[str, ParameterType]
     ) -> None:
@@ -103,12 +111,20 @@ class KernelWriter(StatementWriter):
     def loop(self, op: loop.ForOp) -> None:
         if isinstance(op.mark, loop.Parallel):
             self._parallel(op, op.mark)
-        elif self.loops >= MOST_NESTED_LOOPS:
+        elif self.loops > MOST_NESTED_LOOPS - 3:  # One loop of the IR may become three.
             self._nested_too_deeply(op)
         elif isinstance(op.mark, loop.Vector) and op.initial and not _is_plain_reduction(op):
             self._lane_by_lane(op, op.mark)
         else:
             super().loop(op)
+
+    def iterate(
+        self, op: loop.ForOp, variables: Sequence[str], end: Term, start: Term = ZERO, step: int = 1
+    ) -> None:
+        with self._strips(op, start, end, step) as (start, end):
+            super().iterate(op, variables, end, start, step)
+            if op.mark == loop.While() and self._polls(op):
+                self.line(f"if not {variables[0]}:", f"{INDENT}break")
 
     def application(self, op: loop.ApplyOp) -> Term:
         around, dtype = op.parent_op(), scalar_dtype(op.result)
@@ -121,6 +137,24 @@ class KernelWriter(StatementWriter):
             return super().application(op)
         term = expressions.apply("mul", dtype, *factors) if len(factors) > 1 else factors[0]
         return call("accumulate", self.terms[total], term)
+
+    def _polls(self, op: Operation) -> bool:
+        return self.unit.has_runtime and isinstance(op, loop.ForOp) and polling.is_long(op)
+
+    @contextmanager
+    def _strips(
+        self, op: loop.ForOp, start: Term, end: Term, step: int = 1
+    ) -> Iterator[tuple[Term, Term]]:
+        """Cut a long loop's range into strips, between which it looks for Ctrl-C."""
+        if not self._polls(op):
+            yield start, end
+            return
+        first, length = self.names.fresh("strip"), polling.strip_length(op) * step
+        self.loops += 1
+        with self.suite(f"for {first} in range({start}, {end}, {length}):"):
+            self.line(f"if {first} != {start} and must_stop(status):", f"{INDENT}break")
+            yield Term(first), call("min", f"{first} + {length}", end)
+        self.loops -= 1
 
     def _function_name(self, part: str) -> str:
         while (name := self.unit.names.fresh(f"{self._subject}_{part}")) in self.names.taken:
@@ -148,7 +182,7 @@ class KernelWriter(StatementWriter):
         if not _is_step(op):
             used |= symbols_of(op)
         parameters.update((self.symbols[s], _INTEGER) for s in self.symbols if s in used)
-        return inner, parameters | ({"status": _STATUS} if _can_fail(op) else {})
+        return inner, parameters | ({"status": _STATUS} if self.can_fail(op) else {})
 
     def _parallel(self, op: loop.ForOp, mark: loop.Parallel) -> None:
         self.settle()
@@ -156,19 +190,24 @@ class KernelWriter(StatementWriter):
         self.unit.workers = max(self.unit.workers, mark.workers)
         inner, parameters = self._outlined(op)
         if _is_step(op):
-            name, count = self._function_name("step"), self.natural(op.extent)
+            name = self._function_name("step")
             index = inner.bind(op.index.name)
             inner.block(op.body.block)
             purpose = "One iteration of the parallel loop below."
         else:
-            name, count = self._function_name("share"), Term(str(mark.workers))
+            name = self._function_name("share")
             index, worker = inner.bind(mark.worker), sizes.symbol(mark.worker)
-            ends = (op.extent * part // mark.workers for part in (worker, worker + 1))
+            ends = (op.extent * part // mark.workers for part in (worker + 1, worker))
             inner.iterate(op, [], *map(inner.size, ends))
             purpose = "One thread's iterations of the parallel loop below, with its own scratch."
         inner.publish(paragraph(purpose), name, {index: _INTEGER, **parameters})
-        with self.suite(f"for {index} in prange({count}):"):
-            # The index of a prange is unsigned, and would turn signed arithmetic into floats.
+        with ExitStack() as loops:
+            bounds = ZERO, Term(str(mark.workers))
+            if _is_step(op):
+                bounds = loops.enter_context(self._strips(op, ZERO, self.natural(op.extent)))
+            numbers = call("prange", *bounds[bounds[0] == ZERO :])
+            loops.enter_context(self.suite(f"for {index} in {numbers}:"))
+            # The index of a prange may be unsigned, and would turn signed arithmetic into floats.
             self.listing(f"{name}(", [call("np.int64", index), *parameters])
         self.names.taken -= {*inner.symbols.values()} - {*self.symbols.values()}
 
@@ -195,16 +234,12 @@ class KernelWriter(StatementWriter):
         self.loops += 1
         with self.suite(f"for {lane} in range({lanes}):"):
             self.line(f"{', '.join(parts)} = {', '.join(initial)}")
-            self.iterate(op, parts, lane, self.size(op.extent), lanes)
+            self.iterate(op, parts, self.size(op.extent), Term(lane), lanes)
             for total, part, value in zip(joined, map(Term, parts), op.final, strict=True):
                 both = expressions.apply(str(mark.combiner), scalar_dtype(value), Term(total), part)
                 self.line(f"{total} = {conditional(Term(lane), both, part)}")
         self.loops -= 1
         self.receive(op, op.final, joined)
-
-
-def _can_fail(op: Operation) -> bool:
-    return any(isinstance(inner, loop.BoundedOp | loop.AssertOp) for inner in op.walk())
 
 
 def _is_step(op: loop.ForOp) -> bool:

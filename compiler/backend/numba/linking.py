@@ -11,10 +11,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-import numba
 import numpy as np
 from numba.core import cgutils, types
-from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from torchsmelt.backend.bodies import checked_adapter, jitted_copy, operand_types, specialised
@@ -23,6 +21,7 @@ from torchsmelt.backend.numba.loading import fingerprint, restore, stored
 from torchsmelt.dialects.kernel.algorithms import Algorithm, python_function
 from torchsmelt.runtime.errors import RunError
 from torchsmelt.runtime.executable import Failure, Linkage
+from torchsmelt.runtime.library import compiler_lock, is_jit_disabled
 from torchsmelt.runtime.signals import INTERRUPTED, interrupted
 from torchsmelt.storage.cache import Cache
 from torchsmelt.storage.function_digest import digest_of
@@ -34,7 +33,7 @@ def guard(status, failure, {{operands}}):
         status[0], status[1] = failure, exception
     if interrupted():
         status[0] = {INTERRUPTED}
-    return None if status[0] else made
+    return made
 """
 
 _loaded: dict[str, Any] = {}
@@ -43,13 +42,13 @@ _loaded: dict[str, Any] = {}
 def linked(site: CallSite, linkage: Linkage, failures: Sequence[Failure]) -> Any:
     """The function for a site: from this process, from the cache, or newly compiled."""
     body = site.body(linkage.kernels)
-    if numba.config.DISABLE_JIT:
+    if is_jit_disabled():
         return _interpreted(site, body, failures)
     digest = digest_of(body)
     parts = ("guard", digest or os.urandom(16), site.signature, fingerprint(), linkage.compiler())
     key = hashlib.sha256(ascii(parts).encode()).hexdigest()
     cache = Cache(linkage.cache_folder) if linkage.cache_folder and digest else None
-    with global_compiler_lock:
+    with compiler_lock:
         if key not in _loaded:
             _loaded[key] = _guard(site, body, key, cache)
         return _loaded[key]

@@ -9,39 +9,32 @@ from __future__ import annotations
 import hashlib
 import io
 import linecache
-import os
 import pickle
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from types import ModuleType
 from typing import Any
 
 import numba
 from numba.core import serialize
 from numba.core.compiler import CompileResult
-from numba.core.compiler_lock import global_compiler_lock
 from numba.core.environment import Environment, lookup_environment
-from numba.core.registry import cpu_target
+
+from torchsmelt.runtime.library import compiler_lock, host_processor, is_jit_disabled
 
 Kind = tuple[str, bool, bool]
 """A parameter's dtype in numpy, whether it is an array, and whether that is written."""
 
-# A child would wait for ever on a lock that another of its parent's threads held.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
-    )
-
 
 def fingerprint() -> str:
     """All that the compiled code depends on besides its text."""
-    config: Any = numba.config
-    processor = cpu_target.target_context.codegen().magic_tuple()
-    switches = bool(config.DISABLE_JIT), bool(config.BOUNDSCHECK)
-    return f"{processor} numba {numba.__version__} {switches}"
+    switches = is_jit_disabled(), bool(vars(numba.config)["BOUNDSCHECK"])
+    return f"{_processor()} numba {numba.__version__} {switches}"
+
+
+_processor = cache(host_processor)
 
 
 @dataclass(frozen=True)
@@ -54,7 +47,7 @@ class PythonModule:
 
     def compiled(self) -> PythonModule:
         """The same, with numba's work on each function kept for another process."""
-        with global_compiler_lock:
+        with compiler_lock:
             module = self.imported()
             return replace(self, object_code=module.object_code)
 
@@ -62,7 +55,7 @@ class PythonModule:
         """numba never unloads code, so each distinct module is made only once, and kept."""
         identity = ascii((self.text, self.signatures, fingerprint()))
         name = f"torchsmelt_{hashlib.sha256(identity.encode()).hexdigest()[:24]}"
-        with global_compiler_lock:
+        with compiler_lock:
             if name not in sys.modules:
                 sys.modules[name] = module = ModuleType(name)
                 try:

@@ -39,7 +39,7 @@ _IMPORTS = {
     "njit": "from numba import njit",
     "prange": "from numba import prange",
     "register_jitable": "from numba.extending import register_jitable",
-    "interrupted": "from torchsmelt.runtime.signals import interrupted",
+    "must_stop": "from torchsmelt.backend.numba.polling import must_stop",
 }
 
 _BUILTINS_IN_FUNCTIONS = ("abs", "float", "int", "max", "min", "range", "ValueError")
@@ -49,11 +49,13 @@ _FIXED_NAMES = (
 )
 
 
-def write_kernels(module: ModuleOp, function: FuncOp) -> tuple[PythonUnit, HostPlan, list[Array]]:
+def write_kernels(
+    module: ModuleOp, function: FuncOp, has_runtime: bool
+) -> tuple[PythonUnit, HostPlan, list[Array]]:
     """The kernels that a planned function launches, what its writer needs, and its weights."""
     kernels, signature = verify_program(module, function), signature_of(function)
     reserved = frozenset((*_IMPORTS, *_helpers(), *_BUILTINS_IN_FUNCTIONS, *_FIXED_NAMES))
-    unit = PythonUnit(Names(reserved), reserved, [_OPTIONS])
+    unit = PythonUnit(Names(reserved), reserved, has_runtime, [_OPTIONS])
     launches = defaultdict[str, list[loop.LaunchOp]](list)
     arrays: dict[int, tuple[int, Array]] = {}
     weights: dict[Operation, int] = {}

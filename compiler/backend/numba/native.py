@@ -13,15 +13,19 @@ from torchsmelt.backend.numba.expressions import held_as, size_term
 from torchsmelt.backend.numba.scalar_helpers import broadcast, quotient
 from torchsmelt.dialects.core.arrays import Array, address_of
 from torchsmelt.dialects.core.sizes import Size
+from torchsmelt.runtime.jitted_helpers import OUT_OF_MEMORY
+from torchsmelt.runtime.library import njit_source, pointer_to
 from torchsmelt.runtime.signature import Signature
 
-_TEMPLATE = """
+_TEMPLATE = f"""
 def native(slots, symbols, status):
-    weights = ({weights})
-    results = run_kernels({arguments} weights, {generator}, status)
+    try:
+        results = on_arrays(slots, symbols, status)
+    except Exception:
+        results, status[0] = None, {OUT_OF_MEMORY}
     if results is None:
-        return ({stand_ins})
-    return ({results})
+        return ({{stand_ins}})
+    return present(results)
 """
 
 
@@ -43,29 +47,34 @@ def host_on_addresses(
         f"array_at(slots[{slot}], {size_term(length, symbols)}, np.{dtype})"
         for slot, (dtype, length) in enumerate(slots)
     ]
-    allocated = [r for r in signature.results if r.slot is None and r.alias is None]
+    allocated = [r for r in signature.results if r.is_on_heap]
     parts = {
         "weights": map(at, weights),
         "arguments": [*buffers, *symbols.values()],
         "stand_ins": (f"np.zeros({(0,) * len(r.shape)}, np.{held_as(r.dtype)})" for r in allocated),
-        "results": (f"results[{position}]" for position in range(len(allocated))),
     }
     lists = {key: "".join(f"{item}, " for item in items) for key, items in parts.items()}
-    namespace = {"np": np, "array_at": _array_at, "run_kernels": register_jitable(host)}
-    namespace |= {"quotient": quotient, "broadcast": broadcast}
-    namespace["owned"] = weights, generator  # The code has only their addresses.
-    exec(_TEMPLATE.format(generator=at(generator), **lists), namespace)
-    return numba.njit(**host.__globals__["OPTIONS"])(namespace["native"])
+    names: dict[str, Any] = {
+        "np": np,
+        "array_at": _array_at,
+        "quotient": quotient,
+        "broadcast": broadcast,
+    }
+    names |= {"run_kernels": register_jitable(host), "present": _present}
+    names["owned"] = weights, generator  # The code has only their addresses.
+    call = f"run_kernels({lists['arguments']} ({lists['weights']}), {at(generator)}, status)"
+    lines = ["def on_arrays(slots, symbols, status):", f"    return {call}"]
+    names["on_arrays"] = njit_source("on_arrays", lines, names)
+    return njit_source("native", [_TEMPLATE.format(**lists)], names)
 
 
 @intrinsic
-def _pointer(_: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(numba.types.voidptr))
-
-    return numba.types.voidptr(numba.types.int64), emit
+def _present(_: Any, optional: Any) -> Any:
+    """numba cannot index a tuple that might be None, even after a test."""
+    type = optional.type
+    return type(optional), lambda c, builder, _, values: c.cast(builder, values[0], optional, type)
 
 
 @register_jitable
 def _array_at(address: Any, length: Any, dtype: Any) -> Any:
-    return numba.carray(_pointer(address), max(length, 0), dtype)
+    return numba.carray(pointer_to(address), max(length, 0), dtype)

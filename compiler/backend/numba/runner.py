@@ -104,7 +104,7 @@ class PythonRunner(Runner):
             raise self.error(self.failures[status[0] - 1], int(status[1]), layout)
         remaining = iter(allocated)
         for number, result in enumerate(self.signature.results):
-            if result.slot is None and result.alias is None:
+            if result.is_on_heap:
                 results[number] = next(remaining).view(result.dtype.numpy)
         return results
 

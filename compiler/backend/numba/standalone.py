@@ -64,7 +64,7 @@ def emit_module(
     module: ModuleOp, function: FuncOp, plugged_in: Mapping[str, Algorithm], output: Path | None
 ) -> str:
     """The module's text. Large weights are written to a file beside `output`."""
-    unit, plan, weights = write_kernels(module, function)
+    unit, plan, weights = write_kernels(module, function, has_runtime=False)
     unit.reserved |= {"state", "seed", _PUBLIC}
     name = function.sym_name.data
     callable_name = Names().exact(name)
@@ -72,7 +72,7 @@ def emit_module(
     copier = SourceCopier(unit)
     for op, adapter in plan.calls.items():
         copier.add_call(CallSite.of(op), adapter, plugged_in)
-    host = HostWriter(unit, plan, allocates=True).write(HOST)
+    host = HostWriter(unit, plan).write(HOST)
     data = _data(plan, weights, output)
     try:
         public = _PublicWriter(unit, plan).write()
@@ -169,8 +169,9 @@ class _PublicWriter(StatementWriter):
         if nesting:
             names, trees = nesting["names"], nesting["arguments"]
         parameters = [self.names.exact(name) for name in names]
-        self._arrays, self._rows = self.names.fresh("arrays"), self.names.fresh("rows")
-        self._results = self.names.fresh("results")
+        self._arrays, self._rows, self._updated, self._late, self._results = map(
+            self.names.fresh, ("arrays", "rows", "updated", "read_late", "results")
+        )
         given = [
             leaf
             for name, tree in zip(parameters, trees, strict=True)
@@ -237,14 +238,19 @@ class _PublicWriter(StatementWriter):
                 extents = ", ".join(str(self.size(size)) for size in parameter.shape)
                 shape = f"({extents}{',' * (len(parameter.shape) == 1)})"
                 self.line(str(call("check_shape", f"{arrays}[{position}]", quoted(path), shape)))
+            if layout := parameter.required_layout:
+                wanted = layout.order, layout.is_dense, layout.strides
+                self.line(str(call("check_layout", f"{arrays}[{position}]", quoted(path), *wanted)))
 
     def _run(self, given: Sequence[str]) -> None:
         signature, arrays, rows = self._signature, self._arrays, self._rows
         parameters = [*signature.parameters, *signature.state]
         updated = [n for n, parameter in enumerate(parameters) if parameter.is_mutated]
         if updated:
-            names = (f"{position}: {quoted(given[position])}" for position in updated)
-            self.listing(f"{rows} = flat_apart({arrays}, updated={{", names, "})")
+            late = [n for n, parameter in enumerate(parameters) if parameter.is_unshared]
+            for name, positions in ((self._updated, updated), (self._late, late)):
+                self.listing(f"{name} = {{", (f"{n}: {quoted(given[n])}" for n in positions), "}")
+            self.line(f"{rows} = {call('flat_apart', arrays, self._updated, self._late)}")
         else:
             self.line(f"{rows} = [flat(array) for array in {arrays}]")
         symbols = [self.symbols[name] for name in argument_symbols(self._plan.function)]

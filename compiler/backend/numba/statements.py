@@ -15,7 +15,7 @@ from typing import NamedTuple
 from xdsl.ir import Block, Operation, SSAValue
 
 from torchsmelt.backend.numba import expressions
-from torchsmelt.backend.numba.expressions import Term, call, conditional, negation
+from torchsmelt.backend.numba.expressions import ZERO, Term, call, conditional, negation
 from torchsmelt.backend.numba.names import Names, comment
 from torchsmelt.dialects import loop
 from torchsmelt.dialects.core import sizes
@@ -27,8 +27,8 @@ from torchsmelt.dialects.diagnostics import error_at
 
 INDENT = "    "
 LINE_WIDTH = 100
-MOST_NESTED_LOOPS = 19
-"""Python's compiler allows twenty blocks, and one loop of the IR may become two."""
+MOST_NESTED_LOOPS = 20
+"""Python's compiler allows no more."""
 
 _LONGEST_NESTED_TERM = 64
 _INDEX_LETTERS = "ijkmnpqr"
@@ -65,6 +65,9 @@ class PythonUnit:
 
     reserved: frozenset[str]
     """The globals that any function may use, so that no variable of one may hide them."""
+
+    has_runtime: bool
+    """Whether it is for a `Program`, and so may import from the compiler and notice Ctrl-C."""
 
     definitions: list[str] = field(default_factory=list)
     signatures: dict[str, Sequence[ParameterType]] = field(default_factory=dict)
@@ -244,10 +247,13 @@ class StatementWriter:
             self.line(f"{variable} = {term}")
         return variables
 
-    def iterate(self, op: loop.ForOp, variables: Sequence[str], *bounds: object) -> None:
-        """The `for` statement, over the range with these bounds."""
-        if self.loops > MOST_NESTED_LOOPS:
-            raise error_at(op, f"Python cannot nest more than {MOST_NESTED_LOOPS + 1} loops")
+    def iterate(
+        self, op: loop.ForOp, variables: Sequence[str], end: Term, start: Term = ZERO, step: int = 1
+    ) -> None:
+        """The `for` statement."""
+        bounds = [start, end, step] if step != 1 else [start, end] if start != ZERO else [end]
+        if self.loops >= MOST_NESTED_LOOPS:
+            raise error_at(op, f"Python cannot nest more than {MOST_NESTED_LOOPS} loops")
         index = self.bind(op.index.name)
         self.loops += 1
         with self.suite(f"for {index} in {call('range', *bounds)}:"):

@@ -19,7 +19,7 @@ from torchsmelt.dialects.memory import buffer_type
 
 
 def generate(module: ModuleOp, function: FuncOp) -> Generated:
-    unit, plan, weights = write_kernels(module, function)
+    unit, plan, weights = write_kernels(module, function, has_runtime=True)
     hosts = (
         HostWriter(unit, plan).write(HOST),
         HostWriter(unit, plan, is_timed=True).write(f"{HOST}_timed"),
