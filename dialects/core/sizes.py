@@ -18,8 +18,6 @@ from typing import TypeAlias, TypeVar
 
 from torchsmelt.dialects.core.caching import lazy
 
-Size: TypeAlias = "int | Expr"
-Truth: TypeAlias = "bool | Condition"
 Atom: TypeAlias = "Symbol | Call"
 Monomial: TypeAlias = "tuple[Atom, ...]"
 Interval: TypeAlias = tuple[float, float]
@@ -203,6 +201,10 @@ class Condition:
 
     def __str__(self) -> str:
         return f"{self.margin} >= 0"
+
+
+Size: TypeAlias = int | Expr
+Truth: TypeAlias = bool | Condition
 
 
 def symbol(name: str, low: float = 0, high: float = math.inf) -> Expr:

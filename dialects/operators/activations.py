@@ -12,6 +12,7 @@ from torchsmelt.dialects.semantics import (
     Number,
     Tensor,
     as_tensor,
+    as_truth,
     composite,
     concatenate,
     elementwise,
@@ -111,6 +112,7 @@ def elu_backward(
 
 @composite("aten.celu")
 def celu(x: Tensor, alpha: Number = 1.0) -> Tensor:
+    require(as_truth(alpha), "alpha must not be zero")
     return elu(x, alpha, 1, 1 / alpha)
 
 

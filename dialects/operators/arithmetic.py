@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
 from functools import partial
 
@@ -177,7 +178,7 @@ def _rounding(function: str, x: Tensor) -> Tensor:
 def round_decimals(x: Tensor, decimals: int = 0) -> Tensor:
     if decimals == 0:
         return _rounding("round", x)
-    unit = 10.0 ** abs(decimals)
+    unit = 10.0 ** abs(decimals) if abs(decimals) <= sys.float_info.max_10_exp else math.inf
     return (x * unit).round() / unit if decimals > 0 else (x / unit).round() * unit
 
 

@@ -85,6 +85,7 @@ def _dividing(
 
 
 def _extreme(function: str, *values: Number) -> Number:
+    require(len(values) > 0, f"an empty list has no {function}")
     if _is_float(*values):
         return _on_floats(partial(elementwise, function), *values)
     return number(getattr(sizes, function)(*map(as_size, values)))

@@ -76,6 +76,7 @@ def _scale(query: Tensor, scale: Number | None) -> Number:
 def _for_each_head(shared: Tensor, query: Tensor) -> Tensor:
     if shared.size(-3) == query.size(-3):
         return shared
+    require(shared.size(-3) >= 1, "expected at least one head of keys and values")
     return repeat_each(shared, query.size(-3) // shared.size(-3), -3)
 
 

@@ -49,6 +49,7 @@ def convolution(
 
 def _for_each_dim(weight: Tensor, *parameters: PerDim) -> list[PerDim]:
     require(3 <= weight.ndim <= 5, f"expected a weight of rank 3, 4 or 5, got {weight.ndim}")
+    require(min(parameters[0], default=1) > 0, f"strides must be positive, got {parameters[0]}")
     names = ("stride", "padding", "dilation")
     return [per_dim(p, weight.ndim - 2, name) for p, name in zip(parameters, names, strict=True)]
 
@@ -68,7 +69,6 @@ def _transposed(
     as a channel. Along any other dim, the input is spread out with zeros.
     """
     require(x.ndim == weight.ndim, f"expected an input of rank {weight.ndim}, got {x.ndim}")
-    require(min(stride) > 0, f"strides must be positive, got {list(stride)}")
     weight = weight.unflatten(0, [groups, -1]).transpose(1, 2).flatten(0, 1)
     crops = []
     for dim, step, margin, gap, more in zip(
@@ -110,6 +110,7 @@ def _conv(
     dilation: Sequence[int] = (1,),
     groups: int = 1,
 ) -> Tensor:
+    require(weight.ndim == count + 2, f"expected a weight of rank {count + 2}, got {weight.ndim}")
     margins = [0] * count if isinstance(padding, str) else padding
     if padding == "same":
         require(set(stride) == {1}, 'the padding "same" needs a stride of 1')
@@ -169,6 +170,7 @@ def convolution_backward(
     *_: object,
 ) -> tuple[Tensor, Tensor, Tensor]:
     stride, padding, dilation = _for_each_dim(weight, stride, padding, dilation)
+    require(grad.ndim == x.ndim == weight.ndim, "expected tensors of one rank")
     if transposed:
         grad_x = _cropped(convolve(grad, weight, stride, padding, dilation, groups), x)
     else:

@@ -82,7 +82,7 @@ def embedding_bag(
     require(mode in (_SUM, _MEAN, _MAX), f"expected a mode from 0 to 2, got {mode}")
     require(indices.ndim == offsets.ndim == 1, "expected vectors of indices and offsets")
     count = offsets.shape[0] - include_last_offset
-    bag = run_numbers(offsets, indices.shape[0])
+    bag = run_numbers(offsets, indices.size(0))
     counted = (bag < count) & (indices != padding)
     # What is left out goes to one spare bag at the end.
     places = [where(counted, bag, count)]
@@ -92,7 +92,7 @@ def embedding_bag(
     lengths = full(shape[:1], 0).scatter(places, 1, "add")
     if mode == _MAX:
         bags = full(shape, -math.inf, weight.dtype).scatter(places, rows, "maximum")
-        length = indices.shape[0]
+        length = indices.size(0)
         candidates = where(rows == bags.index(places), iota(length, 0, 2), length)
         firsts = full(shape, length).scatter(places, candidates, "minimum")
         sources = indices.pad([0], [1]).index([firsts])
@@ -129,9 +129,9 @@ def embedding_bag_dense_backward(
     padding: Size,
 ) -> Tensor:
     if mode == _MAX:
-        grad = where(lengths.narrow(0, 0, grad.shape[0]).unsqueeze(1) > 0, grad, 0)
-        places = [sources, iota(grad.shape[1])]
-        return full((rows, grad.shape[1]), 0, grad.dtype).scatter(places, grad, "add")
+        grad = where(lengths.narrow(0, 0, grad.size(0)).unsqueeze(1) > 0, grad, 0)
+        places = [sources, iota(grad.size(1))]
+        return full((rows, grad.size(1)), 0, grad.dtype).scatter(places, grad, "add")
     shares = grad.pad([0, 0], [1, 0]).index([bag])
     if mode == _MEAN:
         shares = shares / lengths.pad([0], [1]).index([bag]).maximum(1).unsqueeze(1)
@@ -155,7 +155,7 @@ def embedding_bag_backward(
     padding: Size,
 ) -> Tensor:
     require_dense(sparse)
-    forward = indices, run_numbers(offsets, indices.shape[0]), lengths, sources
+    forward = indices, run_numbers(offsets, indices.size(0)), lengths, sources
     options = scale_by_frequency, mode, sample_weights, padding
     return embedding_bag_dense_backward(grad, *forward, rows, *options)
 
@@ -170,5 +170,5 @@ def embedding_bag_sample_weights_backward(
     mode: int,
     padding: Size,
 ) -> Tensor:
-    shares = grad.pad([0, 0], [1, 0]).index([run_numbers(offsets, indices.shape[0])])
+    shares = grad.pad([0, 0], [1, 0]).index([run_numbers(offsets, indices.size(0))])
     return where(indices != padding, (shares * embedding(weight, indices)).sum(1), 0)

@@ -147,6 +147,7 @@ def grid_sampler_backward(
 
 def _base_grid(shape: list[Size], align_corners: bool, dtype: DType) -> Tensor:
     """The homogeneous coordinates of every point, as [batch, points, dims + 1]."""
+    require(len(shape) in (4, 5), f"expected the 4 or 5 sizes of the output, got {len(shape)}")
     batch, _, *spatial = shape
     columns = [as_tensor(1, dtype)]
     for dim, size in enumerate(spatial):

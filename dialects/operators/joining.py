@@ -40,7 +40,7 @@ def stack(tensors: list[Tensor], dim: int = 0) -> Tensor:
 
 @composite("aten.hstack")
 def hstack(tensors: list[Tensor]) -> Tensor:
-    return cat([at_least(1, x) for x in tensors], int(tensors[0].ndim > 1))
+    return cat([at_least(1, x) for x in tensors], int(any(x.ndim > 1 for x in tensors[:1])))
 
 
 @composite("aten.column_stack")
@@ -100,7 +100,7 @@ def tensor_split(x: Tensor, sections: int | list[Size], dim: int = 0) -> list[Te
 
 def _split_along(dim: int, x: Tensor, sections: int | list[Size]) -> list[Tensor]:
     dim = 0 if dim == 1 and x.ndim == 1 else dim
-    if isinstance(sections, int):
+    if isinstance(sections, int) and sections > 0:
         message = f"dim {dim} of size {x.size(dim)} does not divide into {sections} sections"
         require(sizes.equal(x.size(dim) % sections, 0), message)
     return tensor_split(x, sections, dim)

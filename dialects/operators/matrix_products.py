@@ -146,6 +146,9 @@ def trace(x: Tensor) -> Tensor:
 
 @composite("aten.tensordot")
 def tensordot(a: Tensor, b: Tensor, dims_a: list[int], dims_b: list[int]) -> Tensor:
+    require(
+        len(dims_a) == len(dims_b) <= min(a.ndim, b.ndim), "expected as many dims of each tensor"
+    )
     left: list[Hashable] = [("a", dim) for dim in range(a.ndim)]
     right: list[Hashable] = [("b", dim) for dim in range(b.ndim)]
     for dim_a, dim_b in zip(dims_a, dims_b, strict=True):
@@ -211,6 +214,7 @@ def contract(operands: Sequence[Labelled], output: list[Hashable]) -> Tensor:
         later = [label for _, labels in rest[position + 1 :] for label in labels]
         result = _contract_pair(result, operand, output + later)
     x, labels = _summed(result, output)
+    require(set(output) <= set(labels), "a subscript of the output is in no operand")
     return x.permute(labels.index(label) for label in output)
 
 

@@ -63,6 +63,7 @@ def _optional_per_channel(parameter: Tensor | None, x: Tensor) -> Tensor | None:
 
 
 def _all_but_channels(x: Tensor) -> list[int]:
+    require(x.ndim >= 2, f"expected a batch of channels, got rank {x.ndim}")
     return [0, *range(2, x.ndim)]
 
 
@@ -270,6 +271,7 @@ def fused_rms_norm(
 
 
 def _in_groups(x: Tensor, groups: Size) -> Tensor:
+    require(groups >= 1, f"expected at least one group, got {groups}")
     channels = x.size(1)
     require(sizes.equal(channels % groups, 0), f"{channels} channels are not {groups} equal groups")
     return x.reshape((x.size(0), groups, channels // groups * sizes.product(x.shape[2:])))

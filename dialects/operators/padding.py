@@ -60,7 +60,7 @@ def _pad_with(margins: Margins, x: Tensor, amounts: list[Size]) -> Tensor:
 
 def _pad_backward(margins: Margins, grad: Tensor, x: Tensor, amounts: list[Size]) -> Tensor:
     lows, highs = _by_dim(x, amounts)
-    rows = zip(x.shape[-len(lows) :], lows, highs, strict=True)
+    rows = zip(x.shape[x.ndim - len(lows) :], lows, highs, strict=True)
     maps = [Taps(_pad_with(margins, iota(n, 1, 2), [low, high])) for n, low, high in rows]
     return resample_backward(grad, maps, x.shape)
 

@@ -246,12 +246,15 @@ def adaptive_avg_pool(rank: int, x: Tensor, counts: list[Size]) -> Tensor:
 
 
 def adaptive_avg_pool_backward(rank: int, grad: Tensor, x: Tensor) -> Tensor:
+    _require_rank(x, rank)
+    _require_rank(grad, rank)
     pairs = zip(x.shape[-rank:], grad.shape[-rank:], strict=True)
     return resample_backward(grad, [_averaging(x, *pair) for pair in pairs], x.shape)
 
 
 def adaptive_max_pool(rank: int, x: Tensor, counts: list[Size]) -> tuple[Tensor, Tensor]:
     _require_rank(x, rank)
+    require(len(counts) == rank, f"expected {rank} output sizes, got {len(counts)}")
     pairs = zip(x.shape[-rank:], counts, strict=True)
     return _maxima(x, [_adaptive(*pair)[0] for pair in pairs])
 

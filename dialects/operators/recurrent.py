@@ -59,6 +59,7 @@ _CELLS: dict[str, Cell] = {
 
 
 def _as_state(hidden: Tensor | list[Tensor]) -> RecurrentState:
+    require(isinstance(hidden, Tensor) or len(hidden) == 2, "expected a hidden and a cell state")
     return [hidden] if isinstance(hidden, Tensor) else hidden
 
 
@@ -124,6 +125,7 @@ def _layers(
         depth > 0 and len(weights) % (depth * directions) == 0, "expected weights for each layer"
     )
     count = len(weights) // (depth * directions)
+    require(count - 2 * has_biases in (2, 3), f"a layer cannot have {count} weights")
     x, finals = x.transpose(0, 1) if batch_first else x, []
     for layer in range(depth):
         x, outputs = dropout(x, drop_chance, training and layer > 0), []

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from torchsmelt.dialects.core.dtypes import computation_dtype
 from torchsmelt.dialects.operators.indexing import take_from
-from torchsmelt.dialects.semantics import Size, Tensor, full, where
+from torchsmelt.dialects.semantics import Size, Tensor, full, require, where
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ def resample(x: Tensor, maps: Sequence[Taps | None]) -> Tensor:
 
 def resample_backward(grad: Tensor, maps: Sequence[Taps | None], shape: Sequence[Size]) -> Tensor:
     """The transpose of `resample`, whose input had this `shape`."""
+    require(grad.ndim == len(shape), f"expected a gradient of rank {len(shape)}, got {grad.ndim}")
     result = widened(grad)
     for dim, taps in enumerate(maps, grad.ndim - len(maps)):
         if taps is not None:

@@ -145,6 +145,7 @@ def unique_without_counts(x: Tensor, is_sorted: bool, return_inverse: bool) -> t
 
 @composite("aten.unique_dim")
 def unique_dim(x: Tensor, dim: int, *_: object) -> tuple[Tensor, Tensor, Tensor]:
+    require(x.ndim > 0, "a 0-d tensor has no dims")
     rows = x.movedim(normalize_dim(dim, x.ndim), 0)
     keys = rows.reshape((rows.shape[0], sizes.product(rows.shape[1:])))
 

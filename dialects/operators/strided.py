@@ -90,6 +90,7 @@ def _with_run(x: Tensor, source: Tensor, dim: int, first: Size, count: Size, ste
 def slice_scatter(
     x: Tensor, source: Tensor, dim: int, start: Size | None, end: Size | None, step: int
 ) -> Tensor:
+    require(x.ndim > 0, "a 0-d tensor cannot be sliced")
     return _with_run(x, source, dim, *slice_range(x.size(dim), start, end, step), step)
 
 
@@ -167,6 +168,7 @@ def col2im(
     step: list[int],
 ) -> Tensor:
     require(x.ndim in (2, 3), f"expected rank 2 or 3, got {x.ndim}")
+    require(len(shape) == 2, f"expected 2 output sizes, got {len(shape)}")
     cuts = [-margin for margin in per_dim(padding, 2, "padding")]
     padded = [size - 2 * cut for size, cut in zip(shape, cuts, strict=True)]
     patches = _patches(padded, window, dilation, step)

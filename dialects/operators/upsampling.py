@@ -163,9 +163,10 @@ class Method:
         counts: Sequence[Size],
         options: Sequence[Any],
     ) -> list[Axis]:
-        require(len(shape) == len(counts) + 2, f"expected rank {len(counts) + 2}, got {len(shape)}")
-        require(sizes.minimum(*shape[2:], *counts) >= 1, "expected positive input and output sizes")
         align_corners, *factors = options if self.interpolates else (False, *options)
+        fits = 0 < len(shape) - 2 == len(counts) == len(factors)
+        require(fits, f"{len(counts)} output sizes do not suit this op and a rank of {len(shape)}")
+        require(sizes.minimum(*shape[2:], *counts) >= 1, "expected positive input and output sizes")
         dtype = DType.float64 if x.dtype is DType.float64 else DType.float32
         rows = zip(shape[2:], counts, factors, strict=True)
         return [Axis(*row, align_corners, dtype, rule(shape[2:], counts)) for row in rows]
@@ -199,6 +200,7 @@ class Method:
         *align_corners, factors = cast(Any, options)
         require((counts is None) != (factors is None), "expected either sizes or scale factors")
         if isinstance(factors, list):
+            require(len(factors) == x.ndim - 2, f"{len(factors)} factors do not suit rank {x.ndim}")
             counts = [_scaled_size(*pair) for pair in zip(x.shape[2:], factors, strict=True)]
         counts = cast(list[Size], counts)
         return self.forward(x, counts, *align_corners, *(factors or [None] * len(counts)))
@@ -210,6 +212,7 @@ def _steps_evenly(copies: int) -> bool:
 
 
 def _scaled_size(size: Size, factor: float) -> Size:
+    require(math.isfinite(factor), f"a scale factor must be finite, got {factor}")
     numerator, denominator = factor.as_integer_ratio()
     if denominator <= _EXACT_DENOMINATOR:
         return size * numerator // denominator

@@ -96,6 +96,10 @@ def movedim(x: Tensor, source: int, target: int) -> Tensor:
 @composite("aten.movedim.intlist", "aten.moveaxis.intlist")
 def movedims(x: Tensor, sources: list[int], targets: list[int]) -> Tensor:
     sources, targets = ([normalize_dim(d, x.ndim) for d in dims] for dims in (sources, targets))
+    require(
+        len({len(sources), len(targets), len(set(sources)), len(set(targets))}) == 1,
+        "expected a target for each dim, and no dim twice",
+    )
     moved = dict(zip(targets, sources, strict=True))
     others = [dim for dim in reversed(range(x.ndim)) if dim not in sources]
     return x.permute([moved[dim] if dim in moved else others.pop() for dim in range(x.ndim)])
@@ -115,6 +119,7 @@ def broadcast_tensors(tensors: list[Tensor]) -> list[Tensor]:
 
 @composite("prims.broadcast_in_dim")
 def broadcast_in_dim(x: Tensor, shape: list[Size], dims: list[int]) -> Tensor:
+    require(len(dims) == x.ndim, f"expected {x.ndim} dims, got {len(dims)}")
     placed = dict(zip(dims, x.shape, strict=True))
     return x.reshape(placed.get(dim, 1) for dim in range(len(shape))).expand(shape)
 
@@ -169,6 +174,7 @@ def rot90(x: Tensor, turns: int, dims: list[int]) -> Tensor:
 def roll(x: Tensor, shifts: list[Size], dims: list[int]) -> Tensor:
     if not dims:
         return roll(x.flatten(), shifts, [0]).reshape(x.shape)
+    require(len(shifts) == len(dims), f"{len(shifts)} shifts do not suit {len(dims)} dims")
     for shift, dim in zip(shifts, dims, strict=True):
         size = x.size(dim)
         period = sizes.maximum(size, 1)
@@ -177,9 +183,14 @@ def roll(x: Tensor, shifts: list[Size], dims: list[int]) -> Tensor:
     return x
 
 
+def _images(x: Tensor, factor: int) -> tuple[Size, ...]:
+    require(x.ndim >= 3 and factor > 0, "expected a rank of 3 or more, and a positive factor")
+    return x.shape
+
+
 @composite("aten.pixel_shuffle")
 def pixel_shuffle(x: Tensor, factor: int) -> Tensor:
-    *batch, channels, height, width = x.shape
+    *batch, channels, height, width = _images(x, factor)
     depth = channels // factor**2
     blocks = x.reshape((sizes.product(batch), depth, factor, factor, height, width))
     shape = (*batch, depth, height * factor, width * factor)
@@ -188,7 +199,7 @@ def pixel_shuffle(x: Tensor, factor: int) -> Tensor:
 
 @composite("aten.pixel_unshuffle")
 def pixel_unshuffle(x: Tensor, factor: int) -> Tensor:
-    *batch, channels, height, width = x.shape
+    *batch, channels, height, width = _images(x, factor)
     rows, columns = height // factor, width // factor
     blocks = x.reshape((sizes.product(batch), channels, rows, factor, columns, factor))
     shape = (*batch, channels * factor**2, rows, columns)

@@ -6,23 +6,23 @@ import importlib
 import inspect
 import pkgutil
 import re
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from types import MappingProxyType
 from typing import Any, TypeAlias, TypeVar
 
-import numpy as np
-
 from torchsmelt.dialects import operators
-from torchsmelt.dialects.core.dtypes import DTYPE_BY_CODE, DType
-from torchsmelt.dialects.core.sizes import Condition, Expr, Undecided
-from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, UNKNOWN, is_unwieldy
-from torchsmelt.dialects.semantics.functions import literal
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.sizes import Expr, Undecided
+from torchsmelt.dialects.diagnostics import CompileError
+from torchsmelt.dialects.semantics.facts import is_unwieldy
+from torchsmelt.dialects.semantics.parameters import arguments_for, globals_of, require_fit
 from torchsmelt.dialects.semantics.promotion import as_element
 from torchsmelt.dialects.semantics.scalar import Scalar, computed_at_run_time
 from torchsmelt.dialects.semantics.tensor import Tensor
-from torchsmelt.dialects.semantics.tracing import Rejected, Variable, require, unsupported
+from torchsmelt.dialects.semantics.tracing import Rejected, require
 
 Definition: TypeAlias = Callable[..., Any]
 Function = TypeVar("Function", bound=Definition)
@@ -44,7 +44,7 @@ class WithAttributes:
 def composite(*names: str) -> Callable[[Function], Function]:
     """Mark a function in `dialects.operators` as the definition of the ops with these names.
 
-    It gets an op's operands in order, converted by its annotations. A `DType` arrives as one. A
+    It gets an op's operands in order, converted by its type hints. A `DType` arrives as one. A
     `Size`, `Truth` or `Number` may be known only at run time; for a plain `int`, `bool` or `float`
     the op waits until it is a constant. `*_: object` ignores the remaining operands. A tuple
     that it returns holds several results, and a list is one result.
@@ -85,31 +85,29 @@ def is_defined(name: str) -> bool:
     return find_definition(name) is not None
 
 
+class DefinitionError(Exception):
+    """A definition raised a Python error on operands that fit it. That is a bug in it."""
+
+
 def call(definition: Definition, operands: Sequence[Any], result_count: int) -> tuple[Any, ...]:
     """Run a definition under the active tracer, from a trace's operands to its results."""
     attributes: Mapping[str, Any] = {}
     if isinstance(definition, WithAttributes):
         attributes, definition = definition.attributes, definition.definition
-    named, rest, by_keyword = _parameters(definition)
-    require(
-        len(operands) <= len(named) or rest is not None,
-        f"expected at most {len(named)} operands, got {len(operands)}",
-    )
-    parameters = [*named, *([rest] * len(operands) if rest else ())]
-    keywords = {}
-    for attribute, value in attributes.items():
-        # A dialect's prefix, as in `torch.onnx.axis`, is no part of the keyword.
-        name = attribute.rpartition(".")[2]
-        parameter = by_keyword.get(name) or by_keyword.get("**")
-        if parameter is None:
-            raise Rejected(f"its definition has no parameter for the attribute `{attribute}`")
-        is_given = name in keywords or parameter in named[: len(operands)]
-        require(not is_given, f"the attribute `{attribute}` gives `{name}` a second value")
-        keywords[name] = parameter.convert(value)
+    positional, keywords = arguments_for(definition, operands, attributes)
     try:
-        returned = definition(*map(_OperatorParameter.convert, parameters, operands), **keywords)
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise Rejected(f"the operands do not suit this op ({error})") from error
+        returned = definition(*positional, **keywords)
+    except (Rejected, Undecided, CompileError, MemoryError):
+        raise
+    except Exception as error:
+        require_fit(definition, positional, keywords)
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [
+            frame for frame in frames if frame.filename == globals_of(definition).get("__file__")
+        ]
+        frame = (own or frames)[-1]
+        place, cause = f"{frame.filename}:{frame.lineno}", f"{type(error).__name__}: {error}"
+        raise DefinitionError(f"its definition has a bug at {place}: {cause}") from error
     results = returned if isinstance(returned, tuple) else (returned,)
     if returned is None and not result_count:
         return ()
@@ -117,60 +115,6 @@ def call(definition: Definition, operands: Sequence[Any], result_count: int) -> 
         results = tuple(returned)
     require(len(results) == result_count, f"expected {result_count} results, got {len(results)}")
     return tuple(map(_held, results))
-
-
-@dataclass(frozen=True)
-class _OperatorParameter:
-    name: str
-    types: frozenset[str]
-    """The words of its annotation. With none, it takes anything."""
-
-    def accepts(self, *types: str) -> bool:
-        return not self.types or not self.types.isdisjoint(types)
-
-    def convert(self, operand: Any) -> Any:
-        if type(operand) is tuple:
-            return [self.convert(element) for element in operand]
-        if type(operand) is np.ndarray:
-            return literal(operand, DType[operand.dtype.name])
-        if type(operand) is Variable and operand.fact is not RUN_TIME_FLOAT:
-            dtype = operand.fact.dtype  # type: ignore[union-attr]
-            if dtype and not dtype.is_compilable:
-                unsupported(f"tensors of {dtype} cannot be compiled")
-            return Tensor(operand)
-        if type(operand) is int and "DType" in self.types:
-            if operand not in DTYPE_BY_CODE:
-                unsupported(f"the dtype with the code {operand} cannot be compiled")
-            return DTYPE_BY_CODE[operand]
-        if isinstance(operand, Variable | Expr | Condition):
-            if self.accepts("Number", "Scalar", "Operand"):
-                return Scalar(operand)
-            if isinstance(operand, Variable) or not self.accepts("Size", "Expr", "Truth"):
-                raise Undecided(f"the operand `{self.name}` is not a constant")
-        if operand is UNKNOWN and self.types:
-            raise Undecided(f"the operand `{self.name}` is not known")
-        return operand
-
-
-@lru_cache(maxsize=4096)
-def _parameters(
-    definition: Definition,
-) -> tuple[list[_OperatorParameter], _OperatorParameter | None, dict[str, _OperatorParameter]]:
-    """The positional parameters, the one that takes the rest, and those that take keywords."""
-    named, rest, by_keyword = [], None, {}
-    for parameter in inspect.signature(definition).parameters.values():
-        words = frozenset(re.findall(r"\w+", str(parameter.annotation)))
-        is_untyped = parameter.annotation is parameter.empty or words & {"object", "Any"}
-        converted = _OperatorParameter(parameter.name, frozenset() if is_untyped else words)
-        if parameter.kind is parameter.VAR_POSITIONAL:
-            rest = converted
-        elif parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
-            named.append(converted)
-        if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
-            by_keyword["**" if parameter.kind is parameter.VAR_KEYWORD else parameter.name] = (
-                converted
-            )
-    return named, rest, by_keyword
 
 
 def _held(result: Any) -> Any:

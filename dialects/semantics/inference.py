@@ -10,7 +10,7 @@ from typing import Any
 
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Undecided, symbol, symbols
-from torchsmelt.dialects.semantics.definitions import Definition, call
+from torchsmelt.dialects.semantics.definitions import Definition, DefinitionError, call
 from torchsmelt.dialects.semantics.facts import UNKNOWN, Fact, Shape, TensorFact, exact_key
 from torchsmelt.dialects.semantics.tracing import (
     Assumptions,
@@ -96,7 +96,7 @@ def _despite_unknowns(
         tracer = Tracer(Symbols(), assumptions)
         try:
             outcomes.append(_trace(definition, stand_ins, used, tracer).results)
-        except Rejected:
+        except (Rejected, DefinitionError):  # A plug-in need not expect every rank.
             continue
         except Undecided:
             return None

@@ -25,8 +25,6 @@ from torchsmelt.dialects.semantics.tracing import (
     require,
 )
 
-Number: TypeAlias = "bool | int | float | Scalar"
-
 
 def _operator(
     function: str, on_sizes: Callable[[Size, Size], Any] | None = None, reflected: bool = False
@@ -70,6 +68,9 @@ class Scalar:
     __gt__, __ge__ = _operator("gt", operator.gt), _operator("ge", operator.ge)
     __eq__ = _operator("eq", sizes.equal)
     __ne__ = _operator("ne", lambda a, b: sizes.negation(sizes.equal(a, b)))
+
+
+Number: TypeAlias = bool | int | float | Scalar
 
 
 def number(value: Number | Variable | Size | Truth) -> Number:

@@ -35,8 +35,7 @@ from torchsmelt.dialects.semantics.shapes import (
 )
 from torchsmelt.dialects.semantics.tracing import Rejected, Variable, default_float, require
 
-Operand: TypeAlias = "Tensor | Number | Expr | Condition"
-Dims: TypeAlias = "int | Iterable[int] | None"
+Dims: TypeAlias = int | Iterable[int] | None
 
 _ON_BOOLS = {"add": "or", "mul": "and"}
 
@@ -171,7 +170,9 @@ class Tensor:
     def unflatten(self, dim: int, parts: Sequence[Size]) -> Tensor:
         dim = normalize_dim(dim, self.ndim)
         if -1 in parts:
-            missing = self.shape[dim] // sizes.product(size for size in parts if size != -1)
+            known = sizes.product(size for size in parts if size != -1)
+            require(known != 0, f"the size -1 in {format_sizes(parts)} is ambiguous")
+            missing = self.size(dim) // known
             parts = [missing if size == -1 else size for size in parts]
         return self.reshape((*self.shape[:dim], *parts, *self.shape[dim + 1 :]))
 
@@ -286,6 +287,9 @@ class Tensor:
         if self.ndim == 0:
             return self.reshape((1,))._along(0, primitive).reshape(())
         return Tensor(primitive(self.widened(), dim))
+
+
+Operand: TypeAlias = Tensor | Number | Expr | Condition
 
 
 def as_tensor(value: Operand, dtype: DType | None = None) -> Tensor:

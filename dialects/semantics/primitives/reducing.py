@@ -219,6 +219,8 @@ def pool(
 def _window_positions(
     spatial: Sequence[Size], window: Sequence[Size], stride: Ints, padding: Ints, dilation: Ints
 ) -> tuple[list[Size], list[Check]]:
+    counts = {len(values) for values in (spatial, window, stride, padding, dilation)}
+    require(len(counts) == 1, "expected a stride, a padding and a dilation for each dim")
     require(min(stride) > 0, f"strides must be positive, got {list(stride)}")
     require(min(dilation) > 0, f"dilations must be positive, got {list(dilation)}")
     require(min(padding) >= 0, f"padding must not be negative, got {list(padding)}")

@@ -290,8 +290,13 @@ primitives.elementwise.kernel = _GraphBuilder.elementwise
 primitives.loop.kernel = _GraphBuilder.traced_loop
 primitives.item.kernel = _GraphBuilder.item
 
-if _without_kernel := [primitive for primitive in PRIMITIVES if primitive.kernel is None]:
-    raise ImportError(f"these primitives need a function marked `kernel_of`: {_without_kernel}")
+
+def require_kernels() -> None:
+    if missing := [primitive for primitive in PRIMITIVES if primitive.kernel is None]:
+        raise ImportError(f"these primitives need a function marked `kernel_of`: {missing}")
+
+
+require_kernels()
 
 
 def _hoist_checks(function: func.FuncOp) -> None:

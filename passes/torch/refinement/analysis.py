@@ -15,9 +15,9 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.caching import lazy
-from torchsmelt.dialects.diagnostics import CompileError, diagnostic_at
+from torchsmelt.dialects.diagnostics import CompileError, diagnostic_at, source_name
 from torchsmelt.dialects.semantics import primitives
-from torchsmelt.dialects.semantics.definitions import NO_OPERATORS, Definition
+from torchsmelt.dialects.semantics.definitions import NO_OPERATORS, Definition, DefinitionError
 from torchsmelt.dialects.semantics.facts import UNKNOWN, Fact, TensorFact, exact_key
 from torchsmelt.dialects.semantics.inference import Inference, infer
 from torchsmelt.dialects.semantics.tracing import (
@@ -49,6 +49,7 @@ from torchsmelt.dialects.torch.types import (
 )
 from torchsmelt.passes.general.builder import producer, terminator
 from torchsmelt.passes.general.effects import holds_mutable_tensor, is_frozen
+from torchsmelt.passes.manager.errors import InternalError
 from torchsmelt.passes.torch.mutation.op_variants import functional_form
 from torchsmelt.passes.torch.refinement.attributes import (
     default_float_at,
@@ -152,6 +153,10 @@ class Analysis:
                     self._visit_op(op)
                 except Rejected as error:
                     raise self._contradiction(op, error) from error
+                except DefinitionError as error:
+                    place = diagnostic_at(op, "").position
+                    message = f"{source_name(op)}{f' at {place}' if place else ''}: {error}"
+                    raise InternalError(message) from error.__cause__
 
     def _visit_op(self, op: Operation) -> None:
         definition = definition_of(op, self._operators) if isinstance(op, TorchOp) else None

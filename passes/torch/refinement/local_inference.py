@@ -9,7 +9,7 @@ from xdsl.ir import OpResult, SSAValue
 
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Expr, Undecided, symbol
-from torchsmelt.dialects.semantics.definitions import Definition, find_definition
+from torchsmelt.dialects.semantics.definitions import Definition, DefinitionError, find_definition
 from torchsmelt.dialects.semantics.evaluation import evaluate
 from torchsmelt.dialects.semantics.facts import (
     RUN_TIME_FLOAT,
@@ -57,7 +57,7 @@ class LocalFacts:
         assumptions = Assumptions(default_float_at(operands[0].owner if operands else None))
         try:
             return definition and infer(definition, facts, used, None, assumptions)
-        except Rejected:
+        except (Rejected, DefinitionError):  # The analysis reports these, with their place.
             return None
 
     def value_with(self, fact: Fact) -> SSAValue | None:
@@ -124,5 +124,5 @@ def try_evaluate(name: str, operands: Sequence[Any], count: int = 1) -> tuple[An
     definition = find_definition(name)
     try:
         return definition and evaluate(definition, operands, count)
-    except (Rejected, Undecided):
+    except (Rejected, Undecided, DefinitionError):
         return None
