@@ -20,19 +20,21 @@ from torchsmelt.dialects.core.sizes import Call, Condition, Expr, Size, format_s
 
 Shape: TypeAlias = tuple[Size, ...]
 KnownElement: TypeAlias = "bool | int | float | Expr"
-Fact: TypeAlias = "TensorFact | KnownElement | Condition | str | tuple[Fact, ...] | Opaque | None"
+Fact: TypeAlias = (
+    "TensorFact | KnownElement | Condition | str | tuple[Fact, ...] | UnknownFact | None"
+)
 
 MAX_CONTENTS = 16
 """Tensors of up to this many elements have their contents tracked: enough for any shape."""
 
 
-class Opaque(Enum):
+class UnknownFact(Enum):
     UNKNOWN = "a value about which nothing is known"
     RUN_TIME_FLOAT = "a float that is known only at run time"
 
 
-UNKNOWN = Opaque.UNKNOWN
-RUN_TIME_FLOAT = Opaque.RUN_TIME_FLOAT
+UNKNOWN = UnknownFact.UNKNOWN
+RUN_TIME_FLOAT = UnknownFact.RUN_TIME_FLOAT
 
 
 class TensorFact:

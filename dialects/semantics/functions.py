@@ -1,4 +1,4 @@
-"""The primitives that make a traced tensor, or that are not a method of one."""
+"""Functions on traced tensors: factories, concatenation, loops, convolution and pooling."""
 
 from __future__ import annotations
 

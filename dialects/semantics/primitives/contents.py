@@ -1,4 +1,4 @@
-"""The contents of tiny tensors, through which programs often pass their sizes."""
+"""Constant propagation through tiny tensors, in which programs often pass their sizes."""
 
 from __future__ import annotations
 

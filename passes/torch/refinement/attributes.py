@@ -1,4 +1,4 @@
-"""What bears on an op's meaning besides its definition: its attributes and its function's."""
+"""Finding an op's definition, with the op's attributes and its function's default dtype."""
 
 from __future__ import annotations
 

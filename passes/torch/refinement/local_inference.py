@@ -1,4 +1,4 @@
-"""What the definition of one op says, given only what its operands and their producers show."""
+"""Shape, dtype and constant inference for one op, without analysing its whole function."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Result types that say all that is known."""
+"""The `torch-refine-public-return` pass: public functions return their most refined types."""
 
 from __future__ import annotations
 

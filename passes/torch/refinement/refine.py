@@ -1,4 +1,4 @@
-"""Writing what the analysis knows back into the IR."""
+"""Type refinement: writing the inferred shapes, dtypes and constants back into the IR."""
 
 from __future__ import annotations
 

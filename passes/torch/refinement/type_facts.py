@@ -1,4 +1,4 @@
-"""Between the types in the IR and the facts of the analysis."""
+"""Converting IR types to the analysis's facts and back, and merging facts where paths join."""
 
 from __future__ import annotations
 
