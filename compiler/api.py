@@ -58,7 +58,7 @@ def compile(
             functions. By default the first, wherever it can run.
         threads: The most threads that a call uses. By default, one for each usable CPU.
         cache_dir: The cache's folder: by default the user's own, and none if it is False.
-        plugins: Extra ops and rewrites.
+        plugins: Extra ops, kernels and rewrites.
         hooks: Observers of the passes. With any, the cache is not used, so that all passes run.
 
     Raises:

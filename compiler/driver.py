@@ -19,6 +19,7 @@ from torchsmelt.dialects.core.threads import TaskThreads
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.kernel.algorithms import Algorithm
 from torchsmelt.dialects.text import to_text
+from torchsmelt.dialects.torch import op_name
 from torchsmelt.options import Options
 from torchsmelt.passes.manager.execution import Hooks
 from torchsmelt.passes.manager.plugin import Plugin
@@ -54,12 +55,33 @@ class Recipe:
         return Lowering(self.options, target, thread_count(self.threads), plugins, hooks)
 
     def with_plugins_applied(self, plugins: Sequence[Plugin], hooks: Sequence[Hooks]) -> Recipe:
-        """Plug-ins are code, which can be neither saved nor digested, so they run first."""
-        if not plugins or Level.of(module := self.source.module()) is not Level.TORCH:
+        """Plug-ins are code, which can be neither saved nor digested, so they run first.
+
+        Only the bodies of their kernels are left, to be linked by name when the code is loaded.
+        """
+        if not plugins:
             return self
-        self.lowering(plugins, hooks).run(module, Level.TORCH)
-        options = replace(self.options, dimensions=())
-        return replace(self, source=ModuleSource(module, borrows_weights=True), options=options)
+        recipe, lowering, module = self, self.lowering(plugins, hooks), self.source.module()
+        if is_torch := Level.of(module) is Level.TORCH:
+            lowering.run(module, Level.TORCH)
+        bodies = Plugin.merged(*plugins).kernels
+        named = {getattr(op, "callee", None) or op_name(op) for op in module.walk()}
+        kernels = tuple((name, _portable(body)) for name, body in bodies.items() if name in named)
+        if is_torch:
+            if kernels:
+                lowering.apply(
+                    module, f"convert-torch-to-kernels{{fuse={self.options.fuse}}}".lower()
+                )
+            source = ModuleSource(module, borrows_weights=True)
+            recipe = replace(self, source=source, options=replace(self.options, dimensions=()))
+        return replace(recipe, kernels=kernels)
+
+
+def _portable(body: Algorithm) -> Algorithm:
+    """A pickle has the code of an `@njit` function, but only the name of a plain one."""
+    from numba import njit
+
+    return body if hasattr(body, "py_func") else njit(body)
 
 
 def build(recipe: Recipe, hooks: Sequence[Hooks] = ()) -> Executable:

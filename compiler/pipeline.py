@@ -66,9 +66,9 @@ class Lowering:
         fuse, winograd = self.options.fuse, self.options.winograd
         shared = f"target={self.target} fuse={fuse} winograd={winograd}".lower()
         if start < stop is Level.KERNEL:
-            self._apply(module, f"torch-backend-to-kernels-pipeline{{{shared}}}")
+            self.apply(module, f"torch-backend-to-kernels-pipeline{{{shared}}}")
         elif start < stop:
-            self._apply(
+            self.apply(
                 module, f"torch-backend-to-loops-pipeline{{{shared} threads={self.threads}}}"
             )
         if stop is Level.LOOP:
@@ -77,22 +77,22 @@ class Lowering:
 
     def _to_backend_contract(self, module: ModuleOp) -> None:
         # An object graph's methods become public functions, so the choice among them comes after.
-        self._apply(module, "torch-globalize-object-graph")
+        self.apply(module, "torch-globalize-object-graph")
         _keep_one_public(module, self.options.function)
         passes = ["symbol-dce"]
         if marks := self.options.dimensions:
             sizes = (f"{a}:{dim}={'?' if size is None else size}" for a, dim, size in marks)
             passes.append(f"torch-set-argument-sizes{{sizes={','.join(sizes)}}}")
-        self._apply(module, *passes, "torch-function-to-torch-backend-pipeline")
+        self.apply(module, *passes, "torch-function-to-torch-backend-pipeline")
 
     def _plan_memory(self, module: ModuleOp) -> None:
         function = _keep_one_public(module, self.options.function)
         if function not in host_functions(module):
             raise error_at(function, "expected one block, whose arguments and results are buffers")
         donate = tuple(f"{result}:{argument}" for result, argument in self.options.donate)
-        self._apply(module, MemoryPipeline(self.options.pre_alloc, donate))
+        self.apply(module, MemoryPipeline(self.options.pre_alloc, donate))
 
-    def _apply(self, module: ModuleOp, *passes: str | ModulePass) -> None:
+    def apply(self, module: ModuleOp, *passes: str | ModulePass) -> None:
         PassManager(passes, plugins=self.plugins, hooks=self.hooks).run(module)
 
 

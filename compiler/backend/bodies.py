@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from types import FunctionType
 from typing import Any
@@ -12,9 +13,8 @@ from numba.core import cgutils, types
 from numba.core.callconv import RETCODE_USEREXC
 from numba.extending import intrinsic
 
-from torchsmelt.backend.calls import CallSignature, CallSite, Passed, message_of
-from torchsmelt.dialects.kernel.algorithms import Algorithm, python_function
-from torchsmelt.dialects.loop import arranged
+from torchsmelt.backend.calls import CallSignature, CallSite, Passed
+from torchsmelt.dialects.kernel.algorithms import Algorithm, arranged, message_of, python_function
 
 
 def checked_adapter(site: CallSite, given: Algorithm, key: str) -> Any:
@@ -29,9 +29,8 @@ def checked_adapter(site: CallSite, given: Algorithm, key: str) -> Any:
     try:
         returned = specialised(body, *arguments).signature.return_type
     except Exception as error:  # Not all of numba's errors are NumbaErrors.
-        hints = ["its operands are read only, so copy one to change it"] * (
-            "readonly" in str(error)
-        )
+        writes = re.search(r"(?s)setitem.*readonly|modify readonly|read-only", str(error))
+        hints = ["its operands are read only, so copy one to change it"] * bool(writes)
         raise site.refusal("numba cannot compile its body", str(error).strip(), *hints) from error
     if not fills:
         _check_returned(site, returned)

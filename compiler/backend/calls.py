@@ -11,8 +11,8 @@ from xdsl.ir import SSAValue
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import dtype_of
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
-from torchsmelt.dialects.kernel.algorithms import BUILT_IN, Algorithm, fills_results
-from torchsmelt.dialects.loop import LoopCallOp, arranged
+from torchsmelt.dialects.kernel.algorithms import BUILT_IN, Algorithm, arranged, fills_results
+from torchsmelt.dialects.loop import LoopCallOp
 from torchsmelt.dialects.memory import BufferType, buffer_type
 
 _RESULT = """\
@@ -111,8 +111,3 @@ class _Variable(str):
 
     def __repr__(self) -> str:
         return str(self)
-
-
-def message_of(error: BaseException) -> str:
-    """What a `RunError` says of an exception that a body raised."""
-    return " ".join(map(str, error.args)) or type(error).__name__

@@ -1,10 +1,11 @@
-"""The bodies that `kernel.call` runs: the built-in ones, and how any body gives its results.
+"""The bodies that `kernel.call` runs: the built-in ones, and how any body is called.
 
 A body is Python that numba can compile. It runs as it is, too, so nothing here imports numba.
 """
 
+import ast
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -101,3 +102,31 @@ def fills_results(body: Algorithm, arguments: int, results: int) -> bool:
         f"its body takes {signature}, but must take {arguments} for the operands,"
         f" or {arguments + results} with an array to fill for each result"
     )
+
+
+def arranged(pattern: str, values: Iterable[Any]) -> tuple[Any, ...]:
+    """A body's arguments: the values, put for each `...` in `(..., None, 'mean', (..., ...))`.
+
+    An empty pattern takes the values as they are. A `ValueError` means that they do not fit it.
+    """
+    left = list(values)[::-1]
+
+    def filled(part: object) -> Any:
+        if isinstance(part, tuple):
+            return tuple(map(filled, part))
+        if part is not None and part is not ... and not isinstance(part, str):
+            raise TypeError(part)
+        return left.pop() if part is ... else part
+
+    try:
+        arguments = filled(ast.literal_eval(pattern) if pattern else (...,) * len(left))
+    except (SyntaxError, TypeError, IndexError, RecursionError, MemoryError) as error:
+        raise ValueError(pattern) from error
+    if left or not isinstance(arguments, tuple):
+        raise ValueError(pattern)
+    return arguments
+
+
+def message_of(error: BaseException) -> str:
+    """What a `RunError` says of an exception that a body raised."""
+    return " ".join(map(str, error.args)) or type(error).__name__

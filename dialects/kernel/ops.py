@@ -177,6 +177,10 @@ class KernelCallOp(IRDLOperation):
         properties["function"] = StringAttr(function)
         return cls.create(operands=inputs, properties=properties, result_types=types)
 
+    @property
+    def callee(self) -> str:
+        return self.function.data
+
     def verify_(self) -> None:
         by_rows, binds = (way in self.properties for way in _WAYS)
         verify_call(self, self.inputs, self.result_types, by_rows, binds)

@@ -8,7 +8,7 @@ A list of sizes after `if` is a guard: it holds when none of them is negative.
 from xdsl.ir import Dialect
 
 from torchsmelt.dialects.loop.access import AccessOp, Address, LoadOp, PrefetchOp, StoreOp
-from torchsmelt.dialects.loop.calls import InvokingOp, LaunchOp, LoopCallOp, arranged
+from torchsmelt.dialects.loop.calls import InvokingOp, LaunchOp, LoopCallOp
 from torchsmelt.dialects.loop.control import AssertOp, CheckOp, ForOp, IfOp, YieldOp
 from torchsmelt.dialects.loop.marks import Mark, MarkAttr, Parallel, Serial, Unrolled, Vector, While
 from torchsmelt.dialects.loop.values import (
@@ -48,7 +48,6 @@ __all__ = [
     "Vector",
     "While",
     "YieldOp",
-    "arranged",
 ]
 
 Loop = Dialect(

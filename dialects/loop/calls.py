@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr, SymbolRefAttr, i64
 from xdsl.ir import Attribute, SSAValue
@@ -24,6 +23,7 @@ from torchsmelt.dialects.core.limits import MAX_THREADS
 from torchsmelt.dialects.core.scalar_types import dtype_of
 from torchsmelt.dialects.core.size_syntax import SizesAttr
 from torchsmelt.dialects.core.sizes import Size, as_symbol
+from torchsmelt.dialects.kernel.algorithms import arranged
 from torchsmelt.dialects.loop.syntax import (
     parse_operands,
     parse_result_types,
@@ -178,29 +178,6 @@ class LoopCallOp(InvokingOp):
             print_parts(printer, f" parallel {self.workers}")
         print_result_types(printer, self.result_types)
         printer.print_op_attributes(self.attributes)
-
-
-def arranged(pattern: str, values: Iterable[Any]) -> tuple[Any, ...]:
-    """A body's arguments: the values, put for each `...` in `(..., None, 'mean', (..., ...))`.
-
-    An empty pattern takes the values as they are. A `ValueError` means that they do not fit it.
-    """
-    left = list(values)[::-1]
-
-    def filled(part: object) -> Any:
-        if isinstance(part, tuple):
-            return tuple(map(filled, part))
-        if part is not None and part is not ... and not isinstance(part, str):
-            raise TypeError(part)
-        return left.pop() if part is ... else part
-
-    try:
-        arguments = filled(ast.literal_eval(pattern) if pattern else (...,) * len(left))
-    except (SyntaxError, TypeError, IndexError, RecursionError, MemoryError) as error:
-        raise ValueError(pattern) from error
-    if left or not isinstance(arguments, tuple):
-        raise ValueError(pattern)
-    return arguments
 
 
 def verify_call(

@@ -13,6 +13,7 @@ from torchsmelt.dialects.semantics.functions import (
     pool,
     uniform,
 )
+from torchsmelt.dialects.semantics.kernels import unknown_size
 from torchsmelt.dialects.semantics.promotion import DEFAULT_FLOAT
 from torchsmelt.dialects.semantics.scalar import (
     Number,
@@ -81,6 +82,7 @@ __all__ = [
     "result_type",
     "same_size",
     "uniform",
+    "unknown_size",
     "unsupported",
     "where",
     "with_size",

@@ -81,7 +81,7 @@ class _KernelScheduler:
             launch.attributes["overwrites"] = ArrayAttr(SizesAttr.of(*pair) for pair in pairs)
 
     def call(self, op: KernelCallOp) -> None:
-        name, workers = op.function.data, self.options.threads
+        name, workers = op.callee, self.options.threads
         if op.binding is not None:
             call = loop.LoopCallOp.of(name, op.inputs, (), op.result_types)
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
@@ -29,6 +30,9 @@ class Plugin:
     operators: dict[str, Callable[..., Any]] = field(default_factory=dict)
     """Definitions over traced tensors by op name, such as "mylib.foo"."""
 
+    kernels: dict[str, Callable[..., Any]] = field(default_factory=dict)
+    """The `@njit` bodies of those operators that have one."""
+
     def add_pass(self, pass_class: PassClass) -> PassClass:
         """Decorate a pass class to let pipelines name it."""
         self.passes[pass_class.name] = pass_class
@@ -52,6 +56,27 @@ class Plugin:
 
         return add
 
+    def kernel(self, op_name: str, like: Callable[..., Any]) -> Callable[[_Decorated], _Decorated]:
+        """Decorate the `@njit` function that computes `torch.operator "<op_name>"`.
+
+        `like` is the op's type rule: a function over traced tensors, whose results have the
+        shapes and dtypes of the op's. The body takes the same operands, with arrays for tensors.
+        It returns the results, or takes an array to fill for each as its last parameters.
+        """
+        from torchsmelt.dialects.semantics.kernels import kernel_definition
+
+        name = op_name.removeprefix("torch.")
+        if not callable(like):
+            raise TypeError(f"like must be a function over traced tensors, got {like!r}")
+
+        def add(body: _Decorated) -> _Decorated:
+            if not inspect.isfunction(getattr(body, "py_func", body)):
+                raise TypeError(f"a kernel's body must be a plain or @njit function, got {body!r}")
+            self.operators[name], self.kernels[name] = kernel_definition(name, like, body), body
+            return body
+
+        return add
+
     @staticmethod
     def merged(*plugins: Plugin) -> Plugin:
         """Join plug-ins. Where two define one pass or op, the later wins."""
@@ -59,6 +84,7 @@ class Plugin:
         for plugin in plugins:
             joined.passes |= plugin.passes
             joined.operators |= plugin.operators
+            joined.kernels |= plugin.kernels
             for op_name, rewrites in plugin.rewrites.items():
                 joined.rewrites.setdefault(op_name, []).extend(rewrites)
         return joined

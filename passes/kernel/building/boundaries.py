@@ -118,6 +118,10 @@ class Boundaries:
                 sizes.equal(named(name).size, plain(size)), f"expected the value {size}"
             )
 
+    def note_bound(self, size: Size) -> None:
+        """An op has given a value to the symbols of this size."""
+        self._bound |= sizes.symbols(size)
+
     def name_index(self, index: SSAValue) -> str:
         fact = self.facts[index]
         symbol = sizes.as_symbol(fact) if isinstance(fact, Expr) else None

@@ -8,10 +8,15 @@ from xdsl.ir import SSAValue
 
 from torchsmelt.dialects import loop
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.sizes import Expr
+from torchsmelt.dialects.core.sizes import Condition, Expr
 from torchsmelt.dialects.diagnostics import source_name
 from torchsmelt.dialects.kernel.ops import KernelCallOp, set_sources
 from torchsmelt.dialects.memory import BufferType
+from torchsmelt.dialects.semantics import kernels
+from torchsmelt.dialects.semantics.kernels import BodyCall
+from torchsmelt.dialects.semantics.primitives import dtype_of, is_tensor, shape_of
+from torchsmelt.dialects.semantics.tracing import Step, Variable
+from torchsmelt.passes.kernel.building.boundaries import truth_value
 from torchsmelt.passes.kernel.building.graph import Edge, Graph, Node, Place, ReadPattern, Role
 
 _NUMBER_DTYPES = {bool: DType.bool, int: DType.int64, float: DType.float64}
@@ -40,6 +45,8 @@ def add_call(
             return dense[operand].value
         if isinstance(operand, RunTimeNumber):
             return place.make(loop.LoadOp.of(loop.Address(dense[operand.node].value, 0)))
+        if isinstance(operand, Condition):
+            return truth_value(place, operand)
         if isinstance(operand, Expr):
             return place.make(loop.IndexOp.of(operand))
         return place.make(loop.ScalarConstantOp.of(operand, _NUMBER_DTYPES[type(operand)]))
@@ -55,7 +62,25 @@ def add_call(
     role = Role.EFFECT if way == "binding" else Role.STORED
     edges = [Edge(node, ReadPattern.FROM_MEMORY) for node in dense.values()]
     call = graph.add(role, (), DType.bool, edges, store=store)
-    results = [graph.given(type) for type in types]
-    for result in results:
-        result.edges = [Edge(call, ReadPattern.FROM_MEMORY)]
+    call.is_weight = False
+    after = [Edge(call, ReadPattern.FROM_MEMORY)]
+    results = [graph.add(Role.STORED, *type.data, after, store=lambda _: None) for type in types]
     return results
+
+
+def _call(lowering: Any, step: Step, described: BodyCall, operands: Any, _: object) -> Any:
+    numbers = (isinstance(x, Variable) and not is_tensor(x) for x in step.arguments[1])
+    given = [
+        RunTimeNumber(x) if is_number else x for x, is_number in zip(operands, numbers, strict=True)
+    ]
+    types = [BufferType.of(shape_of(part), dtype_of(part)) for part in step.parts]
+    way = "binding" if described.binds else None
+    attributes = {"arguments": described.pattern, "plugin": described.file}
+    return add_call(lowering.graph, described.name, given, types, way, **attributes)
+
+
+def _found_size(lowering: Any, step: Step, *_: object) -> None:
+    lowering.boundaries.note_bound(step.result.fact)
+
+
+kernels.call.kernel, kernels.found_size.kernel = _call, _found_size

@@ -16,6 +16,7 @@ from torchsmelt.dialects.core.sizes import Undecided
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.semantics.definitions import find_definition
 from torchsmelt.dialects.semantics.facts import TensorFact
+from torchsmelt.dialects.semantics.kernels import call
 from torchsmelt.dialects.semantics.tracing import Trace, Variable, check, variables_in
 from torchsmelt.dialects.torch import find_schema, op_name
 from torchsmelt.dialects.torch.types import ListType, TupleType, ValueTensorType, is_subtype
@@ -61,9 +62,9 @@ def legal_names(legal_ops: Iterable[str]) -> set[str]:
 
 
 def is_primitive(op: Operation, trace: Trace) -> bool:
-    """Whether an op may stay: it gives only scalars, or it is the spelling of its own trace."""
+    """Whether an op may stay: it gives only scalars, calls a body, or spells its own trace."""
     name = op_name(op)
-    if name in _STRUCTURAL:
+    if name in _STRUCTURAL or any(step.primitive is call for step in trace.steps):
         return True
     if not any(isinstance(v.fact, TensorFact) for v in variables_in(trace.results)):
         return bool(op.results or trace.steps)
