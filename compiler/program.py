@@ -106,7 +106,7 @@ class Program:
         if is_jit_disabled():
             return lambda *arguments: _one_or_all(self._call_flat(arguments))
         if self._jitted is None:
-            from torchsmelt.runtime.jitted import jitted
+            from torchsmelt.runtime.jitted.call import jitted
 
             with compiler_lock:  # Two threads must not give the state a lock each.
                 self._jitted = self._jitted or jitted(self._runner, self._instance)

@@ -1,4 +1,4 @@
-"""All use of numba's internals: loading object code, and reaching machine code from `@njit`."""
+"""numba's internals, for loading object code and for reaching machine code from `@njit`."""
 
 from __future__ import annotations
 

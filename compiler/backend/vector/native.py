@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from torchsmelt.backend.vector.frame import FrameSlot, Interface, libc
-from torchsmelt.runtime import jitted_helpers, library
-from torchsmelt.runtime.jitted import held_as
+from torchsmelt.runtime import library
+from torchsmelt.runtime.jitted import helpers
+from torchsmelt.runtime.jitted.call import held_as
 from torchsmelt.runtime.signature import Signature
 
 _TEMPLATE = f"""
@@ -31,7 +32,7 @@ def native_call(
     entry: Callable[[int], None], header: library.Pinned, interface: Interface, signature: Signature
 ) -> Any:
     """`Runner.native`. Every call has a frame of its own, which starts as a copy of `header`."""
-    names = {**vars(jitted_helpers), "entry": entry, "free": libc().free, "HEADER": header}
+    names = {**vars(helpers), "entry": entry, "free": libc().free, "HEADER": header}
     word, results = interface.first_result, ""
     for result in signature.results:
         if result.is_on_heap:

@@ -1,4 +1,4 @@
-"""`Program.jitted`: a call, with its checks, copies and allocations, as an `@njit` function.
+"""A call, with its checks, copies and allocations, as an `@njit` function.
 
 The function is written as Python source for one signature. It only finds out that a call has
 failed: the message is worked out in Python, once the exception gets there.
@@ -6,11 +6,13 @@ failed: the message is worked out in Python, once the exception gets there.
 
 from __future__ import annotations
 
+import sys
+import warnings
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
-from typing import Any, NoReturn
+from typing import Any
 
 import numba
 import numpy as np
@@ -22,9 +24,9 @@ from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES
 from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.memory.placement import arena_bytes
-from torchsmelt.runtime import jitted_helpers as helpers
-from torchsmelt.runtime import library, turns
+from torchsmelt.runtime import library
 from torchsmelt.runtime.errors import ArgumentError, RunError
+from torchsmelt.runtime.jitted import helpers, turns
 from torchsmelt.runtime.runner import Runner
 from torchsmelt.runtime.signals import INTERRUPTED, raise_interruption
 from torchsmelt.runtime.signature import Intermediate, Parameter, Signature
@@ -37,6 +39,12 @@ _OPERATIONS = {
     "min": "min({}, {})".format,
     "max": "max({}, {})".format,
     "broadcast": "({1} if {0} == 1 else {0})".format,
+}
+
+_ARGUMENT_FAULTS = {
+    helpers.BAD_NUMBER: "the number does not fit in {0.dtype.name}",
+    helpers.BAD_LAYOUT: "the answer depends on its layout, and it must have {0.required_layout}",
+    helpers.OVERLAP: "the program updates it, but its memory overlaps itself or another argument",
 }
 
 _RUNNERS: weakref.WeakValueDictionary[int, Runner] = weakref.WeakValueDictionary()
@@ -70,27 +78,28 @@ def jitted(runner: Runner, instance: Instance) -> Any:
 class _CallFailed(Exception):
     """What `@njit` code raises. numba makes it on the way into Python, and gets the real error."""
 
-    def __init__(self, token: int, code: int, value: int, *extents: int) -> NoReturn:
+    def __init__(self, token: int, code: int, value: int, *extents: int) -> None:
         if code == INTERRUPTED:
             raise_interruption()
-        runner, remaining = _RUNNERS[token], iter(extents)
-        signature = runner.signature
-        layout = runner.layout(
-            [tuple(islice(remaining, len(p.shape))) for p in signature.parameters]
-        )
-        if code > 0:
-            raise runner.error(runner.failures[code - 1], value, layout)
-        if code == helpers.BAD_NUMBER:
-            dtype = signature.parameters[value].dtype.name
-            raise ArgumentError(f"{signature.label(value)}: the number does not fit in {dtype}")
-        if code == helpers.BAD_LAYOUT:
-            wanted = signature.parameters[value].required_layout
-            problem = f"the answer depends on its layout, which must be as exported: {wanted}"
-            raise ArgumentError(f"{signature.label(value)}: {problem}")
-        if code == helpers.OVERLAP:
-            problem = "the program updates it, but its memory overlaps another argument's or itself"
-            raise ArgumentError(f"{signature.label(value)}: {problem}")
-        raise RunError("out of memory")
+        error = _error(_RUNNERS[token], code, value, iter(extents))
+        if sys._getframe().f_back is None:  # No Python code called this thread: it is numba's.
+            lost = f"numba drops an error in a prange loop, and skips iterations: {error}"
+            warnings.warn(lost, RuntimeWarning, stacklevel=1)
+        raise error
+
+
+def _error(runner: Runner, code: int, value: int, extents: Iterator[int]) -> Exception:
+    signature = runner.signature
+    try:
+        layout = runner.layout([tuple(islice(extents, len(p.shape))) for p in signature.parameters])
+    except (ArgumentError, RunError) as error:
+        return error
+    if code > 0:
+        return runner.error(runner.failures[code - 1], value, layout)
+    if code in _ARGUMENT_FAULTS:
+        fault = _ARGUMENT_FAULTS[code].format(signature.parameters[value])
+        return ArgumentError(f"{signature.label(value)}: {fault}")
+    return RunError("out of memory")
 
 
 def _check_types(signature: Signature, given: Sequence[Any]) -> None:
@@ -171,7 +180,7 @@ class _CallWriter:
             if not parameter.shape and parameter.dtype.is_integer:
                 is_cut = f"{_type(parameter.dtype)}(a{n}.item()) != a{n}.item()"
                 yield f"refuse_if({is_cut}, BAD_NUMBER, {n}, status)"
-            if parameter.shape and (layout := getattr(parameter, "required_layout", None)):
+            if parameter.shape and (layout := parameter.required_layout):
                 strides = tuple(layout.strides or [-1] * len(layout.order))
                 fits = f"has_layout(a{n}, {tuple(layout.order)}, {strides}, {layout.is_dense})"
                 yield f"refuse_if(not {fits}, BAD_LAYOUT, {n}, status)"

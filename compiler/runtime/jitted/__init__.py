@@ -1,0 +1,1 @@
+"""`Program.jitted`: calling a program from `@njit` code."""
