@@ -178,7 +178,7 @@ class FrameRunner(Runner):
         is_small = self._peak_bytes > _OVERSIZE * nbytes + _LEAST_EXCESS_BYTES
         self._small_calls = self._small_calls + 1 if is_small else 0
         workspace.peak_bytes = None if is_small else self._peak_bytes
-        if self._small_calls > _PATIENCE:
+        if self._small_calls >= _PATIENCE:
             self._peak_bytes, self._small_calls = nbytes, 0
             self._idle.clear()
             workspace.arena, self._recyclers = _NO_ARENA, self._new_recyclers()
