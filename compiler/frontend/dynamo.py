@@ -19,6 +19,7 @@ import torchsmelt
 from torchsmelt.backend.selection import check_backend
 from torchsmelt.frontend.pytorch.backend.execution import GraphRunner, Settings, cause_of
 from torchsmelt.frontend.pytorch.backend.norms import MIXED_PRECISION_NORMS
+from torchsmelt.frontend.pytorch.backend.writes import prepare_writes
 from torchsmelt.options import Options
 from torchsmelt.runtime.processors import thread_count
 
@@ -55,6 +56,9 @@ def backend(
         keep_inference_input_mutations=False,
     )
     try:
+        if reason := prepare_writes(module):
+            report(reason)
+            return module.forward
         return compiler(module, examples)
     except (EagerFallbackWarning, RestartAnalysis, SkipFrame):
         raise  # The user has made the warning an error, or Dynamo wants to trace again.

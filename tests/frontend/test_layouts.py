@@ -103,6 +103,31 @@ def test_torch_compile_follows_the_storage_offset_of_each_call():
         )
 
 
+def fill_what_as_strided_views(x):
+    y = x.T * 2
+    view = y.as_strided((3,), (1,))
+    y.masked_fill_(y > 20, 0)
+    return view + 0
+
+
+@pytest.mark.parametrize("function", [blank_a_patch, fill_what_as_strided_views])
+def test_torch_compile_leaves_to_eager_the_writes_that_pytorch_would_trace_wrongly(function):
+    ours, theirs = square(), square()
+    with pytest.warns(EagerFallbackWarning, match="AOTAutograd"):
+        result = torch.compile(function, backend="smelt")(ours)
+    assert_same((result, ours), (function(theirs), theirs))
+
+
+@pytest.mark.filterwarnings("error::torchsmelt.frontend.dynamo.EagerFallbackWarning")
+def test_torch_compile_compiles_other_writes_near_such_views():
+    def function(x):
+        y = x * 2
+        torch.nn.functional.dropout(y, training=False).sub_(9).relu_()
+        return y.unfold(0, 2, 1) + 1, y.as_strided((2,), (5,)) + 1
+
+    assert_same(torch.compile(function, backend="smelt")(square()), function(square()))
+
+
 @pytest.mark.parametrize("functional", [False, True])
 def test_an_argument_that_is_read_after_a_write_may_not_overlap_it(functional):
     exported = torch.export.export(Function(lambda x, y: x.neg_() + y.T), (square(), square()))

@@ -18,7 +18,7 @@ from torchsmelt.frontend.pytorch.graphs import aten, example, example_tensors, o
 
 def needs_strides(node: Node) -> bool:
     """Whether the node computes with a stride or an offset that our layout would not give."""
-    is_wrong = _tells_strides(node) and not _is_row_major(example(node.args[0]))
+    is_wrong = _tells_strides(node) and not is_row_major(example(node.args[0]))
     return is_wrong or node.meta.get("addresses") is False
 
 
@@ -55,7 +55,7 @@ def address_storage(node: Node, knows_offsets: bool = True) -> None:
         is_inside = arguments["storage_offset"] is None and statically_known_true(end <= count)
     is_empty = any(statically_known_true(size == 0) for size in shape)
     node.meta["addresses"] = (is_inside or is_empty) and _is_dense(example(base))
-    if node.meta["addresses"] and not (base is operand and _is_row_major(example(base))):
+    if node.meta["addresses"] and not (base is operand and is_row_major(example(base))):
         steps_taken = graphs.trace(readdressed, operands)
         for step in steps_taken.nodes:
             step.meta["addresses"] = True
@@ -160,6 +160,6 @@ def _is_dense(tensor: torch.Tensor) -> bool:
     return bool(tensor.permute(_memory_order(tensor)).is_contiguous())
 
 
-def _is_row_major(tensor: torch.Tensor) -> bool:
+def is_row_major(tensor: torch.Tensor) -> bool:
     is_contiguous = torch._prims_common.is_contiguous_or_false(tensor)
     return is_contiguous and statically_known_true(tensor.storage_offset() == 0)

@@ -1,0 +1,86 @@
+"""The writes in a graph of Dynamo's that AOTAutograd would remove wrongly.
+
+It takes a dropout that does nothing for a copy, zeroes what a write through `unfold` does not
+cover, and may give a written tensor other strides than an `as_strided` of it counts on.
+"""
+
+import inspect
+import operator
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+from torch.nn import functional
+
+from torchsmelt.frontend.pytorch.strides import is_row_major
+
+_DROPOUTS = (
+    *(functional.dropout, functional.dropout1d, functional.dropout2d, functional.dropout3d),
+    *(functional.alpha_dropout, functional.feature_alpha_dropout),
+)
+
+
+def prepare_writes(module: GraphModule) -> str | None:
+    """Remove the dropouts that do nothing. Tell why the graph must run in eager, if it must."""
+    storages = {node: _example(node).untyped_storage()._cdata for node in _tensors(module)}
+    for node in [node for node in storages if _is_idle_dropout(node)]:
+        operand, copy = node.all_input_nodes[0], storages[node]
+        storages = {n: storages[operand] if s == copy else s for n, s in storages.items()}
+        node.replace_all_uses_with(operand)
+        module.graph.erase_node(node)
+    module.recompile()
+    written = [target for node in module.graph.nodes for target in _written(node)]
+    for node in module.graph.nodes:
+        name = node.target if node.op == "call_method" else getattr(node.target, "__name__", "")
+        if name == "unfold" and any(_is_view_of(t, node, storages) for t in written):
+            return "AOTAutograd cannot express a write through unfold"
+        if name.startswith("as_strided"):
+            storage = storages.get(node.all_input_nodes[0])
+            targets = [_example(t) for t in written if storages[t] == storage]
+            inputs = [
+                _example(n) for n in storages if n.op == "placeholder" and storages[n] == storage
+            ]
+            if targets and not all(map(is_row_major, targets + inputs)):
+                return "AOTAutograd does not keep the strides of a written tensor for as_strided"
+    return None
+
+
+def _example(node: Node) -> Any:
+    return node.meta.get("example_value")
+
+
+def _is_tensor(node: Node) -> bool:
+    value = _example(node)
+    return isinstance(value, torch._subclasses.FakeTensor) and value.layout == torch.strided
+
+
+def _tensors(module: GraphModule) -> list[Node]:
+    return [node for node in module.graph.nodes if _is_tensor(node)]
+
+
+def _is_idle_dropout(node: Node) -> bool:
+    if node.target not in _DROPOUTS or not _is_tensor(node.all_input_nodes[0]):
+        return False
+    call = inspect.signature(node.target).bind(*node.args, **node.kwargs)
+    call.apply_defaults()
+    return call.arguments["training"] is False or call.arguments["p"] == 0
+
+
+def _written(node: Node) -> list[Node]:
+    """An in-place or `out` op returns the very example that it was given, with a new version."""
+    operands = list(filter(_is_tensor, node.all_input_nodes))
+    if node.target is operator.setitem:
+        return operands[:1]
+    return [
+        each for each in operands if _example(each) is _example(node) and _example(each)._version
+    ]
+
+
+def _is_view_of(node: Node, base: Node, storages: dict[Node, int]) -> bool:
+    pending, seen = [node], {node}
+    while pending:
+        # A sequence of views has no storage of its own.
+        operands = set(pending.pop().all_input_nodes) - seen
+        pending += [each for each in operands if storages.get(each) in (None, storages[node])]
+        seen |= operands
+    return base in seen and storages.get(base) == storages[node]
