@@ -123,3 +123,9 @@ def test_a_tensor_of_dynamic_sizes():
     sizes = {0: torch.export.Dim("height"), 1: torch.export.Dim("width")}
     program = compiled(function, torch.ones(6, 8), dynamic=(sizes,))
     assert_same(program(torch.ones(9, 7)), torch.tensor([7, 9, 0.5]))
+
+
+def test_an_explicit_generator_is_refused():
+    generator = torch.Generator()
+    with pytest.raises(torchsmelt.CompileError, match="bernoulli: an explicit generator"):
+        compiled(lambda x: torch.bernoulli(x, generator=generator), torch.rand(3))

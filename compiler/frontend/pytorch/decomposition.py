@@ -54,6 +54,8 @@ def _data_objection(node: Node, keep_undefined: bool = False) -> str | None:
         return None
     if strides.needs_strides(node):
         return "the op depends on strides that a compiled tensor does not have"
+    if overload(node) and graphs.named_arguments(node).get("generator") is not None:
+        return "an explicit generator is not supported"
     if any(operand.meta.get("writes_operands") for operand in node.all_input_nodes):
         return "writing to an operand inside a branch, a loop or autocast is not supported"
     for tensor in (t for source in (node, *node.all_input_nodes) for t in example_tensors(source)):

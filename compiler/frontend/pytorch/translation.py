@@ -370,8 +370,6 @@ def plain(argument: Any) -> Any:
         return Device(argument)
     if isinstance(argument, torch.layout | torch.memory_format):
         return next(members.index(argument) for members in _ENUMERATIONS if argument in members)
-    if isinstance(argument, torch.Generator):
-        return None
     return (
         float(argument) if isinstance(argument, int) and abs(argument + 0.5) > 2**63 else argument
     )

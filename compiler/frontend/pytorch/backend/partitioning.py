@@ -16,7 +16,7 @@ from torchsmelt.frontend.pytorch import graphs, mutation
 from torchsmelt.frontend.pytorch.backend.layouts import is_dense
 from torchsmelt.frontend.pytorch.calls import op_name, schema_name
 from torchsmelt.frontend.pytorch.decomposition import decompose, objections
-from torchsmelt.frontend.pytorch.graphs import aten, example, example_tensors, overload
+from torchsmelt.frontend.pytorch.graphs import aten, example, example_tensors
 
 Report = Callable[[str], None]
 """Tells the user why something runs in eager."""
@@ -40,9 +40,6 @@ def partition(graph: Graph, plugin_ops: Container[str], report: Report) -> list[
             # A sequence cannot pass between a program and eager, so its items are taken at once.
             node.all_input_nodes[0].append(node)
     eager: set[Node] = set()
-    for node in filter(_has_own_generator, _calls(graph.nodes)):
-        report(f"{op_name(node)}: an explicit generator is not supported")
-        eager.add(node)
     while True:
         parts = _split(graph, _closed(graph, eager))
         refused = {n for part in parts for n in _decompose(part, plugin_ops, report)}
@@ -53,10 +50,6 @@ def partition(graph: Graph, plugin_ops: Container[str], report: Report) -> list[
 
 def _calls(nodes: Iterable[Node]) -> list[Node]:
     return [node for node in nodes if node.op == "call_function"]
-
-
-def _has_own_generator(node: Node) -> bool:
-    return bool(overload(node)) and graphs.named_arguments(node).get("generator") is not None
 
 
 def _closed(graph: Graph, refused: set[Node]) -> set[Node]:
