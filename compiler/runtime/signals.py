@@ -8,6 +8,7 @@ exception is kept here, and the code returns with the error `INTERRUPTED`.
 import ctypes
 import os
 import threading
+from contextlib import suppress
 from typing import NoReturn
 
 import llvmlite.binding as llvm  # type: ignore[import-untyped]
@@ -23,18 +24,24 @@ INTERRUPTED = -1
 _CLOCK = "_timespec64_get" if os.name == "nt" else "timespec_get"
 _LONG = f"i{8 * ctypes.sizeof(ctypes.c_long)}"
 
-_watch = (ctypes.c_size_t * 5)(threading.main_thread().ident)
-"""The main thread, the latest tick, and the type, value and traceback of a kept exception."""
+_watch = (ctypes.c_size_t * 7)(threading.main_thread().ident)
+"""The main thread, the last tick, a kept exception's type, value and traceback, and a `Py_tss_t`.
 
+Under that key, a thread that helps with a call may keep the address of the call's error code.
+"""
+
+ctypes.pythonapi.PyThread_tss_create(ctypes.byref(_watch, 5 * ctypes.sizeof(ctypes.c_size_t)))
 llvm.add_symbol("smelt_watch", ctypes.addressof(_watch))
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _watch.__setitem__(0, threading.get_ident()))
 
 # Another thread may keep the GIL for 5 ms, so it is taken only once in a tick of 2^27 ns.
 INTERRUPTED_ROUTINE = f"""
-@smelt_watch = external global [5 x i64]
+@smelt_watch = external global [7 x i64]
 declare i32 @{_CLOCK}(ptr, i32)
 declare {_LONG} @PyThread_get_thread_ident()
+declare ptr @PyThread_tss_get(ptr)
+declare i32 @PyThread_tss_set(ptr, ptr)
 declare i32 @PyGILState_Ensure()
 declare void @PyGILState_Release(i32)
 declare i32 @PyErr_CheckSignals()
@@ -49,7 +56,16 @@ define weak_odr i1 @smelt_interrupted() nounwind noinline {{
   %me = call {_LONG} @PyThread_get_thread_ident()
   %main = load {_LONG}, ptr @smelt_watch
   %is_main = icmp eq {_LONG} %me, %main
-  br i1 %is_main, label %recall, label %no
+  br i1 %is_main, label %recall, label %helper
+helper:
+  %key = getelementptr i64, ptr @smelt_watch, i64 5
+  %error = call ptr @PyThread_tss_get(ptr %key)
+  %is_helping = icmp ne ptr %error, null
+  br i1 %is_helping, label %follow, label %no
+follow:
+  %code = load atomic i64, ptr %error seq_cst, align 8
+  %must_stop = icmp eq i64 %code, {INTERRUPTED}
+  ret i1 %must_stop
 recall:
   %kept = load ptr, ptr %type_field
   %is_kept = icmp ne ptr %kept, null
@@ -79,14 +95,28 @@ yes:
 no:
   ret i1 false
 }}
+
+; Has `smelt_interrupted` on this thread follow an error code. It gives the one followed before.
+define weak_odr ptr @smelt_follow(ptr %error) nounwind {{
+  %key = getelementptr i64, ptr @smelt_watch, i64 5
+  %before = call ptr @PyThread_tss_get(ptr %key)
+  %status = call i32 @PyThread_tss_set(ptr %key, ptr %error)
+  ret ptr %before
+}}
 """
 
 _restore = ctypes.PYFUNCTYPE(None, *[ctypes.c_size_t] * 3)(("PyErr_Restore", ctypes.pythonapi))
 
 
+def forget_interruption() -> None:
+    """For a call that a second signal ends first. Else the next call would get the exception."""
+    with suppress(BaseException):
+        raise_interruption()
+
+
 def raise_interruption() -> NoReturn:
     """Raise what the signal's handler raised."""
-    kept, _watch[2:] = _watch[2:], [0, 0, 0]
+    kept, _watch[2:5] = _watch[2:5], [0, 0, 0]
     _restore(*kept)
     raise RunError("the call was interrupted")
 

@@ -17,6 +17,7 @@ Algorithm: TypeAlias = Callable[..., Any]
 
 _RUN = 16
 _LONG_ROW = 1 << 12
+_POLL_MASK = (1 << 20) - 1
 
 
 def interrupted() -> bool:
@@ -39,6 +40,8 @@ def argsort(keys: Array, descending: bool, positions: Array) -> None:
             return
         count = 0
         for i in range(length):
+            if not (i + 1) & _POLL_MASK and interrupted():
+                return
             values[count], order[count] = keys[row, first + step * i], first + step * i
             count += values[count] == values[count]
         nans = count
@@ -48,6 +51,8 @@ def argsort(keys: Array, descending: bool, positions: Array) -> None:
                 nans += 1
         # In a short run, a key's place is the count of those before it, which needs no branch.
         for start in range(0, count, _RUN):
+            if not (start + _RUN) & _POLL_MASK and interrupted():
+                return
             run = values[start : min(start + _RUN, count)]
             for i, key in enumerate(run):
                 place = length + start

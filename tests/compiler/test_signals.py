@@ -10,6 +10,7 @@ import torch
 from buffer_programs import compiled
 
 import torchsmelt
+from torchsmelt.dialects.kernel.algorithms import BUILT_IN, interrupted
 
 NEVER = 10**15
 CELLS = "!memory.buffer<[2], si64>"
@@ -95,6 +96,16 @@ def test_a_static_kernel_is_stopped_too():
         call(1)
 
 
+def test_a_second_signal_leaves_nothing_for_the_next_call():
+    program, call = counting([], ["i < s0"])
+    entry = program._runner._entry
+    program._runner._entry = lambda frame: (entry(frame), signal.raise_signal(signal.SIGALRM))
+    with pytest.raises(Stop), alarm(stop):
+        call(NEVER)
+    program._runner._entry = entry
+    call(10**7)
+
+
 def test_a_handler_that_returns_lets_the_call_go_on_and_may_read_the_state():
     program, call = counting([], ["i < s0"])
     seen = []
@@ -117,6 +128,22 @@ def test_a_call_on_another_thread_is_left_alone():
         call(NEVER)
     thread.join()
     assert other.state["count"].sum() == 2 * 10**8
+
+
+def test_an_njit_body_is_told_on_every_thread(monkeypatch):
+    def endless(keys, descending, positions):
+        while not interrupted():
+            pass
+
+    class Sort(torch.nn.Module):
+        def forward(self, x):
+            return x.argsort()
+
+    monkeypatch.setitem(BUILT_IN, "argsort", endless)
+    x = torch.ones(2, 1 << 18)
+    program = torchsmelt.compile(torch.export.export(Sort(), (x,)), threads=2, cache_dir=False)
+    with pytest.raises(Stop), alarm(stop):
+        program(x)
 
 
 def test_a_fused_reduction_is_stopped():

@@ -51,7 +51,8 @@ def _task(unit: Unit, op: loop.LoopCallOp) -> str:
             (part,) = carried
             builder.store(builder.constant(0), exception)
             arguments = ", ".join(map(str, (result, exception, words, part, parts)))
-            status = builder.here(f"call i32 {entry.text}({arguments})", "i32")
+            with polling.following(frame):
+                status = builder.here(f"call i32 {entry.text}({arguments})", "i32")
             builder.branch(
                 status.compare("ne", 0) & status.compare("ne", _RETURNED_NONE),
                 lambda: unit.report(frame, op, op.callee, builder.load(exception, "i64")),

@@ -7,7 +7,8 @@ turns out to do little never reaches its own, so an enclosing loop polls for it.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 from xdsl.ir import Block, Operation
 
@@ -48,6 +49,16 @@ def is_interrupted(frame: Value) -> Value:
 
 def poll(frame: Value) -> None:
     frame.builder.branch(is_interrupted(frame), frame.builder.leave)
+
+
+@contextmanager
+def following(frame: Value) -> Iterator[None]:
+    """Around a call of `@njit` code, whose `interrupted()` then works on the pool's threads too."""
+    builder = frame.builder
+    builder.definitions["poll"] = _ROUTINE
+    before = builder.here(f"call ptr @smelt_follow({frame.offset('i64', FrameSlot.ERROR)})", "ptr")
+    yield
+    builder.here(f"call ptr @smelt_follow({before})", "ptr")
 
 
 def poll_in_loop(frame: Value, position: Value, trips: Size, work: Value | int) -> bool:

@@ -20,7 +20,7 @@ from torchsmelt.runtime.layout import ConcreteShape, Layout
 from torchsmelt.runtime.library import Pinned
 from torchsmelt.runtime.recycling import Recycler
 from torchsmelt.runtime.runner import Runner
-from torchsmelt.runtime.signals import INTERRUPTED, raise_interruption
+from torchsmelt.runtime.signals import INTERRUPTED, forget_interruption, raise_interruption
 from torchsmelt.runtime.state import Instance
 
 # Looking up a member of an enum would be a tenth of a small call's time.
@@ -122,6 +122,8 @@ class FrameRunner(Runner):
                 self._finish(workspace, results)
             return results
         finally:
+            if words[_ERROR] == INTERRUPTED:
+                forget_interruption()
             words[_ERROR] = 0
             if timers is not None:
                 words[FrameSlot.TIMERS] = 0
