@@ -13,7 +13,7 @@ from torchsmelt.backend.numba.expressions import held_as, size_term
 from torchsmelt.backend.numba.scalar_helpers import broadcast, quotient
 from torchsmelt.dialects.core.arrays import Array, address_of
 from torchsmelt.dialects.core.sizes import Size
-from torchsmelt.runtime.jitted_helpers import OUT_OF_MEMORY
+from torchsmelt.runtime.jitted.helpers import OUT_OF_MEMORY
 from torchsmelt.runtime.library import njit_source, pointer_to
 from torchsmelt.runtime.signature import Signature
 
