@@ -136,6 +136,8 @@ def searchsorted(
     sorter: Tensor | None = None,
 ) -> Tensor:
     require(rows.ndim > 0, "a 0-d tensor cannot be searched")
+    require(side in (None, "right") or (side == "left" and not right), f"the side cannot be {side}")
+    require(sorter is None or sorter.ndim == rows.ndim, f"expected a sorter of rank {rows.ndim}")
     rows = rows if sorter is None else gather(rows, -1, sorter)
     dtype = result_type(rows, values)
     values, size = as_tensor(values, dtype), rows.shape[-1]

@@ -42,6 +42,16 @@ def test_a_step_neither_allocates_nor_copies_the_output(dynamic):
     assert not [op for op in inside if op.name == "memory.copy" and len(op.target.type.shape) > 2]
 
 
+def test_a_weight_that_is_an_argument_is_packed_before_the_loop():
+    weights = [floats(128, 128), floats(128, 128, seed=1)]
+    options = False, 1, 0.0, False, False, False
+    case = Case("rnn_tanh.input", floats(3, 64, 128), floats(1, 64, 128), weights, *options)
+    module = program_of([case], False)[0]
+    torchsmelt.PassManager([TO_CONTRACT, "torch-backend-to-kernels-pipeline"]).run(module)
+    before, _, inside = torchsmelt.to_text(module).partition("loop.for")
+    assert (before.count("(packing)"), inside.count("(packing)")) == (2, 0)
+
+
 def test_the_ir_does_not_grow_with_the_length():
     def op_count(length):
         module = program_of([recurrence("lstm", length)], False)[0]
