@@ -34,6 +34,13 @@ def write_to_what_is_never_read(x):
     return x + 1
 
 
+def write_to_one_of_several_viewed(x):
+    first, second = x[0].clone(), x[1].clone()
+    rows, columns = torch.meshgrid(first, second, indexing="ij")
+    second.neg_()
+    return rows + columns
+
+
 def restride_in_place(x):
     y = (x.T * 2)[1:]
     return y.as_strided_((2, 2), (1, 4)).add_(1), torch.as_strided_scatter(x.T, x[0], (4,), (3,), 2)
@@ -46,6 +53,7 @@ def restride_in_place(x):
         write_after_an_idle_dropout,
         write_after_shrinking,
         write_to_what_is_never_read,
+        write_to_one_of_several_viewed,
         restride_in_place,
     ],
 )
@@ -84,6 +92,17 @@ def test_a_program_takes_the_layout_of_its_example():
     assert_same(program(square().T), function(square().T))
     with pytest.raises(torchsmelt.ArgumentError, match=r"order \[1, 0\]"):
         program(square().numpy())
+
+
+def test_a_write_through_a_view_that_leaves_autocast_is_refused():
+    def function(x):
+        with torch.autocast("cpu"):
+            row, product = x[0], x @ x
+        row.zero_()
+        return x + product
+
+    with pytest.raises(torchsmelt.CompileError, match="writing to an operand of"):
+        compiled(function, square())
 
 
 def test_memory_outside_an_argument_is_refused_at_export():

@@ -57,7 +57,7 @@ def _data_objection(node: Node, keep_undefined: bool = False) -> str | None:
     if overload(node) and graphs.named_arguments(node).get("generator") is not None:
         return "an explicit generator is not supported"
     if any(operand.meta.get("writes_operands") for operand in node.all_input_nodes):
-        return "writing to an operand inside a branch, a loop or autocast is not supported"
+        return "writing to an operand of a branch, a loop or autocast is not supported"
     for tensor in (t for source in (node, *node.all_input_nodes) for t in example_tensors(source)):
         dtype = dtype_of(tensor.dtype)
         if dtype is None or not (dtype.is_compilable or keep_undefined):

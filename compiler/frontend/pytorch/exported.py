@@ -66,8 +66,8 @@ def _imported(exported: ExportedProgram, graph: Graph, keep_undefined: bool) -> 
         ambient.spell_out_autocast(graph)
         mutation.split_off_writes(graph)
         layouts = strides.required_layouts(graph, arguments)
-        unshared = _read_after_a_write(graph, arguments, signature)
         mutation.spell_out_views(graph)
+        unshared = _read_after_a_write(graph, arguments, signature)
         for node in list(graphs.all_nodes(graph)):
             strides.address_storage(node)
         updates, returned = mutation.make_mutable(graph), []

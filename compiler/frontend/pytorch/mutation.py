@@ -64,7 +64,6 @@ def split_off_writes(graph: Graph) -> None:
             node.target = _out_of_place(op) or op
         elif written := _written(node):
             _split_off_write(node, written)
-    _drop_unread_writes(graph)
 
 
 def overwrites(graph: Graph) -> list[Node]:
@@ -90,7 +89,9 @@ def spell_out_views(graph: Graph) -> None:
 def make_mutable(graph: Graph) -> dict[Node, Node]:
     """Make written memory mutable. Return the final contents of each placeholder among it."""
     for body in graphs.subgraphs(graph):
-        body.meta["writes_operands"] = bool(make_mutable(body.meta["graph"]))
+        is_hidden = _hides_a_written_view(body)
+        body.meta["writes_operands"] = bool(make_mutable(body.meta["graph"])) or is_hidden
+    _drop_unread_writes(graph)
     start = next(node for node in graph.nodes if node.op != "placeholder")
     final = {}
     for node in written_memory(graph):
@@ -106,6 +107,14 @@ def make_mutable(graph: Graph) -> dict[Node, Node]:
             with graph.inserting_before(graph.output_node()):
                 final[node] = graphs.call(graph, to_vtensor, [tensor], example(node))
     return final
+
+
+def _hides_a_written_view(body: Node) -> bool:
+    """Whether a subgraph returns a view of an operand, and an operand or a result is written."""
+    results = [each for each in graphs.results(body.meta["graph"]) if isinstance(each, Node)]
+    near = {node for call in body.users for node in (*call.all_input_nodes, *call.users)}
+    is_written = not near.isdisjoint(written_memory(body.graph))
+    return is_written and any(root_of(result).op == "placeholder" for result in results)
 
 
 def _read_before(user: Node, tensor: Node) -> None:
@@ -132,7 +141,7 @@ def viewed(node: Node) -> list[Node]:
 
 
 def root_of(node: Node) -> Node:
-    """The tensor that owns the node's memory."""
+    """The tensor that owns the node's memory, or the first if the node views several."""
     while bases := viewed(node):
         node = bases[0]
     return node
