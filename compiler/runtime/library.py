@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
-import llvmlite.binding as llvm  # type: ignore[import-untyped]
-from llvmlite import ir  # type: ignore[import-untyped]
+import llvmlite.binding as llvm
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config, sigutils
 from numba.core.codegen import JITCPUCodegen
@@ -18,7 +18,7 @@ from numba.extending import intrinsic, models, register_model, typeof_impl
 
 from torchsmelt.dialects.core.arrays import Array, address_of
 
-compiler_lock: Any = global_compiler_lock
+compiler_lock = global_compiler_lock
 """Held by whoever uses LLVM."""
 
 if hasattr(os, "register_at_fork"):
@@ -31,7 +31,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def is_jit_disabled() -> bool:
-    return bool(vars(config)["DISABLE_JIT"])
+    return bool(config.DISABLE_JIT)
 
 
 def host_processor() -> tuple[str, str, str]:
@@ -51,13 +51,12 @@ def load_object(code: bytes, function: str) -> tuple[Any, int]:
 
 def _new_codegen() -> Any:
     """Each library has an engine of its own, because numba's shared one never frees code."""
-    settings: Any = config
     # llvmlite's memory manager keeps the sections together, as the small code model needs.
-    chosen, settings.USE_LLVMLITE_MEMORY_MANAGER = settings.USE_LLVMLITE_MEMORY_MANAGER, True
+    chosen, config.USE_LLVMLITE_MEMORY_MANAGER = config.USE_LLVMLITE_MEMORY_MANAGER, True
     try:
         return JITCPUCodegen("torchsmelt")
     finally:
-        settings.USE_LLVMLITE_MEMORY_MANAGER = chosen
+        config.USE_LLVMLITE_MEMORY_MANAGER = chosen
 
 
 def routine(source: str, name: str, signature: Any) -> Any:

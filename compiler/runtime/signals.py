@@ -11,7 +11,7 @@ import threading
 from contextlib import suppress
 from typing import NoReturn
 
-import llvmlite.binding as llvm  # type: ignore[import-untyped]
+import llvmlite.binding as llvm
 from numba import types
 from numba.extending import overload
 
@@ -24,7 +24,7 @@ INTERRUPTED = -1
 _CLOCK = "_timespec64_get" if os.name == "nt" else "timespec_get"
 _LONG = f"i{8 * ctypes.sizeof(ctypes.c_long)}"
 
-_watch = (ctypes.c_size_t * 7)(threading.main_thread().ident)
+_watch = (ctypes.c_size_t * 7)(threading.main_thread().ident or 0)
 """The main thread, the last tick, a kept exception's type, value and traceback, and a `Py_tss_t`.
 
 Under that key, a thread that helps with a call may keep the address of the call's error code.

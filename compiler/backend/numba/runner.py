@@ -25,7 +25,7 @@ from torchsmelt.runtime.errors import RunError
 from torchsmelt.runtime.executable import Executable, Failure
 from torchsmelt.runtime.layout import Layout, evaluate
 from torchsmelt.runtime.runner import Runner
-from torchsmelt.runtime.signals import INTERRUPTED, raise_interruption
+from torchsmelt.runtime.signals import INTERRUPTED, forget_interruption, raise_interruption
 from torchsmelt.runtime.state import Instance
 
 _OVERSIZE = 4
@@ -93,13 +93,17 @@ class PythonRunner(Runner):
         ]
         values = {symbol.name: value for symbol, value in layout.values.items()}
         symbols, status = [values[name] for name in self._body.symbols], np.zeros(2, np.int64)
-        with self._arena(layout) as arena, self._kernels(layout) as kernels:
-            buffers = self._buffers([*arrays, *instance.arrays], results, arena, layout)
-            with np.errstate(all="ignore"):
-                host = _host_in(kernels, timers)
-                allocated = host(*buffers, *symbols, self._weights, instance.generator, status)
-        if status[0] == INTERRUPTED:
-            raise_interruption()
+        try:
+            with self._arena(layout) as arena, self._kernels(layout) as kernels:
+                buffers = self._buffers([*arrays, *instance.arrays], results, arena, layout)
+                with np.errstate(all="ignore"):
+                    host = _host_in(kernels, timers)
+                    allocated = host(*buffers, *symbols, self._weights, instance.generator, status)
+            if status[0] == INTERRUPTED:
+                raise_interruption()
+        finally:
+            if status[0] == INTERRUPTED:
+                forget_interruption()
         if status[0]:
             raise self.error(self.failures[status[0] - 1], int(status[1]), layout)
         remaining = iter(allocated)
