@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from functools import cache
 from types import FunctionType
 from typing import Any
@@ -20,18 +19,26 @@ from torchsmelt.dialects.kernel.algorithms import Algorithm, arranged, message_o
 def checked_adapter(site: CallSite, given: Algorithm, key: str) -> Any:
     """The site's adapter as an `@njit` function, once the body is known to suit the op."""
     signature, fills = site.signature, site.fills(given)
-    inputs = [_numba_type(x, readonly=True) for x in signature.inputs]
-    results = [_numba_type(x, readonly=False) for x in signature.results]
-    arguments = [*map(_argument_type, arranged(signature.pattern, inputs)), *results * fills]
     # A copy, for a signature that the user gave would not accept read-only arrays.
     options = getattr(given, "targetoptions", {}) | {"locals": getattr(given, "locals", {})}
     body = jitted_copy(python_function(given), key, **options)
+
+    def return_type(readonly: bool) -> Any:
+        inputs = arranged(signature.pattern, (_numba_type(x, readonly) for x in signature.inputs))
+        outputs = [_numba_type(x, readonly=False) for x in signature.results * fills]
+        return specialised(body, *map(_argument_type, inputs), *outputs).signature.return_type
+
     try:
-        returned = specialised(body, *arguments).signature.return_type
+        returned = return_type(readonly=True)
     except Exception as error:  # Not all of numba's errors are NumbaErrors.
-        writes = re.search(r"(?s)setitem.*readonly|modify readonly|read-only", str(error))
-        hints = ["its operands are read only, so copy one to change it"] * bool(writes)
-        raise site.refusal("numba cannot compile its body", str(error).strip(), *hints) from error
+        try:
+            return_type(readonly=False)
+        except Exception:
+            raise site.refusal("numba cannot compile its body", str(error).strip()) from error
+        raise site.refusal(
+            "its operands are read only, but its body needs to write to one",
+            "work on a copy, also for a function whose explicit signature takes a writable array",
+        ) from error
     if not fills:
         _check_returned(site, returned)
     scope: dict[str, Any] = {"np": np, "body": body, "__name__": __name__}

@@ -93,7 +93,7 @@ class CallSite(NamedTuple):
         It takes the inputs and then the arrays to fill, or else returns a tuple of dense arrays.
         """
         pattern, inputs, results, allocates, _ = self.signature
-        xs = [_Variable(f"x{n}") for n in range(len(inputs))]
+        xs = [_Unquoted(f"x{n}") for n in range(len(inputs))]
         rs, ys = ([f"{letter}{n}" for n in range(len(results))] for letter in "ry")
         arguments = list(map(repr, arranged(pattern, xs)))
         text = f"def {name}({', '.join(xs if allocates else [*xs, *ys])}):\n"
@@ -106,7 +106,7 @@ class CallSite(NamedTuple):
         return f"{text}    return ({', '.join(ys)},)\n" if allocates else text
 
 
-class _Variable(str):
+class _Unquoted(str):
     """Has no quotes in the `repr` of a tuple."""
 
     def __repr__(self) -> str:

@@ -160,8 +160,8 @@ class _LoopVerifier:
         place.use(op, symbols_of(op))
         match op:
             case loop.ApplyOp():
-                *operands, result = (_scalar(op, value) for value in (*op.operands, op.result))
-                if fault := misuse(op.function.data, operands, result):
+                dtypes = [_scalar(op, operand) for operand in op.operands]
+                if fault := misuse(op.function.data, dtypes, _scalar(op, op.result)):
                     raise error_at(op, fault)
             case loop.AccessOp():
                 _verify_access(op, place)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial, wraps
 from pathlib import PurePath
 from typing import Any, NoReturn, cast
 
@@ -27,8 +27,8 @@ from torchsmelt.dialects.semantics.primitive_record import primitive
 from torchsmelt.dialects.semantics.scalar import Scalar
 from torchsmelt.dialects.semantics.tensor import Tensor
 from torchsmelt.dialects.semantics.tracing import (
+    Check,
     Rejected,
-    Step,
     Variable,
     active_tracer,
     check,
@@ -64,85 +64,89 @@ def kernel_definition(name: str, like: Callable[..., Any], body: Algorithm) -> C
 
     @wraps(like)
     def definition(*given: Any, **keywords: Any) -> Any:
-        tracer = active_tracer()
-        earlier = len(tracer.symbols.made)
-        with tracer.nested():
-            models, steps = like(*given, **keywords), tracer.steps
-            tensors = list(models) if isinstance(models, tuple | list) else [models]
-            is_valid = bool(tensors) and all(isinstance(tensor, Tensor) for tensor in tensors)
-            require(is_valid, f"its type rule must give one or more tensors, but gave {models!r}")
+        rule = _TracedRule(partial(like, *given, **keywords))
         bound = inspect.signature(like).bind(*given, **keywords)
         bound.apply_defaults()
-        arguments = (*bound.args, *bound.kwargs.values())
-        results = _traced(name, body, arguments, tensors, steps, tracer.symbols.made[earlier:])
-        return type(models)(results) if type(models) in (tuple, list) else results[0]
+        results = rule.call(name, body, (*bound.args, *bound.kwargs.values()))
+        return rule.container(results) if rule.container else results[0]
 
     return definition
 
 
-def _traced(
-    name: str,
-    body: Algorithm,
-    arguments: tuple[Any, ...],
-    models: Sequence[Tensor],
-    steps: Sequence[Step],
-    new: Collection[Symbol],
-) -> list[Tensor]:
-    """Record the call. The type rule took `steps`, and made the `new` symbols."""
-    try:
-        fills = fills_results(body, len(arguments), len(models))
-    except TypeError as error:
-        raise Rejected(str(error)) from None
-    tracer = active_tracer()
-    read = (step.result.fact for step in steps if isinstance(step.result.fact, Expr))
-    unknown = set(new) - sizes.symbols(*read)
-    from_data = sizes.symbols(*(size for model in models for size in model.shape)) & set(new)
-    require(
-        not fills or unknown.isdisjoint(from_data),
-        "its body must return the results, whose sizes depend on the data",
-    )
-    binds = bool(from_data) and not fills
-    # The rule's tensors are not computed, but what it requires of the operands is checked.
-    postponed = []
-    for step in steps:
-        if step.primitive is not check:
-            tracer.steps.append(step)
-        for each in step.checks:
-            if _symbols_in(each.condition).isdisjoint(unknown):
+class _TracedRule:
+    """A type rule that has run. Its tensors are never computed, but its checks are all made."""
+
+    def __init__(self, run: Callable[[], Any]) -> None:
+        tracer = active_tracer()
+        earlier = len(tracer.symbols.made)
+        with tracer.nested():
+            given, steps = run(), tracer.steps
+        self.container = type(given) if type(given) in (tuple, list) else None
+        self.models: list[Tensor] = list(given) if self.container else [given]
+        is_valid = bool(self.models) and all(isinstance(model, Tensor) for model in self.models)
+        require(is_valid, f"its type rule must give one or more tensors, but gave {given!r}")
+
+        self.new = set(tracer.symbols.made[earlier:])
+        read = (step.result.fact for step in steps if isinstance(step.result.fact, Expr))
+        self.unknown = self.new - sizes.symbols(*read)
+        """The symbols that `unknown_size` made, less those that a result has bound."""
+        self.postponed: list[Check] = []
+        for step in steps:
+            if step.primitive is not check:
+                tracer.steps.append(step)
+            self.postponed += step.checks
+            self._make_checks()
+
+    def call(self, name: str, body: Algorithm, arguments: tuple[Any, ...]) -> list[Tensor]:
+        try:
+            fills = fills_results(body, len(arguments), len(self.models))
+        except TypeError as error:
+            raise Rejected(str(error)) from None
+        shapes = tuple(model.shape for model in self.models)
+        from_data = self.new & sizes.symbols(*(size for shape in shapes for size in shape))
+        require(
+            not fills or self.unknown.isdisjoint(from_data),
+            "its body must return the results, whose sizes depend on the data",
+        )
+        if binds := bool(from_data) and not fills:
+            shapes = tuple(tuple(map(self._symbol_for, shape)) for shape in shapes)
+        operands: list[Any] = []
+        pattern = _pattern(arguments, operands)
+        text = "" if all(isinstance(part, _Hole) for part in pattern) else repr(pattern)
+        dtypes = tuple(computation_dtype(model.dtype) for model in self.models)
+        described = BodyCall(name, body, text, fills, binds, dtypes, tuple(map(len, shapes)))
+        parts = call(described, tuple(operands), shapes)
+        self._make_checks()
+        return [self._result(number, part) for number, part in enumerate(parts)]
+
+    def _make_checks(self) -> None:
+        """Make those whose symbols all have a value by now."""
+        waiting, self.postponed = self.postponed, []
+        for each in waiting:
+            if _symbols_in(each.condition).isdisjoint(self.unknown):
                 check(each)
             else:
-                postponed.append(each)
+                self.postponed.append(each)
 
-    unbound, operands = set(unknown), list[Any]()
-
-    def found(size: Size) -> Size:
-        if (symbol := sizes.as_symbol(size)) in unbound:
-            unbound.discard(symbol)
+    def _symbol_for(self, size: Size) -> Size:
+        """A symbol for the call to bind: the size itself, if that is an unknown one."""
+        if (symbol := sizes.as_symbol(size)) and symbol in self.unknown:
+            self.unknown.remove(symbol)
+            self.new.remove(symbol)
             return size
-        return tracer.symbols.fresh()
+        return active_tracer().symbols.fresh()
 
-    shapes = tuple(tuple(map(found, model.shape)) if binds else model.shape for model in models)
-    dtypes = tuple(computation_dtype(model.dtype) for model in models)
-    pattern = repr(_pattern(arguments, operands))
-    is_plain = pattern == repr((_Hole(),) * len(operands))
-    ranks = tuple(map(len, shapes))
-    described = BodyCall(name, body, "" if is_plain else pattern, fills, binds, dtypes, ranks)
-    results = []
-    for number, part in enumerate(call(described, tuple(operands), shapes)):
-        model, shape = models[number], list(shapes[number])
-        for dim, (size, wanted) in enumerate(zip(shapes[number], model.shape, strict=True)):
-            if binds and sizes.symbols(wanted).isdisjoint(set(new) - (unknown - unbound)):
+    def _result(self, number: int, part: Variable) -> Tensor:
+        """A result of the call, with its dtype and with every size that the rule knows."""
+        model, shape = self.models[number], list(primitives.shape_of(part))
+        for dim, wanted in enumerate(model.shape):
+            if sizes.symbols(wanted).isdisjoint(self.new):
                 message = f"dim {dim} of result {number} should have the size {wanted}"
-                require(sizes.equal(size, wanted), message)
+                require(sizes.equal(shape[dim], wanted), message)
                 shape[dim] = wanted
         if 0 in shape:
-            part = primitives.zeros(tuple(shape), model.dtype, ())
-        part = primitives.reshape(part, tuple(shape))
-        results.append(Tensor(primitives.convert(part, model.dtype)))
-    for each in postponed:
-        if _symbols_in(each.condition).isdisjoint(unbound):
-            check(each)
-    return results
+            return Tensor(primitives.zeros(tuple(shape), model.dtype, ()))
+        return Tensor(primitives.convert(primitives.reshape(part, tuple(shape)), model.dtype))
 
 
 def _symbols_in(condition: object) -> frozenset[Symbol]:

@@ -131,12 +131,12 @@ def _unpacking(operands: Sequence[Any]) -> Any:
         def operand(type: Any, start: int) -> Any:
             if not isinstance(type, types.Array):
                 stored = types.int64 if type == types.boolean else type
-                place = _word(builder, *arguments, start, context.get_value_type(stored))
+                place = _word(builder, arguments[0], start, context.get_value_type(stored))
                 return context.cast(builder, builder.load(place), stored, type)
             element = context.get_data_type(type.dtype)
-            data = builder.load(_word(builder, *arguments, start, element.as_pointer()))
+            data = builder.load(_word(builder, arguments[0], start, element.as_pointer()))
             shape = [
-                builder.load(_word(builder, *arguments, start + 1 + d)) for d in range(type.ndim)
+                builder.load(_word(builder, arguments[0], start + 1 + d)) for d in range(type.ndim)
             ]
             itemsize = _WORD(context.get_abi_sizeof(element))
             *strides, _ = accumulate(reversed(shape), builder.mul, initial=itemsize)

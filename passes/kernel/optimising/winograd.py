@@ -5,7 +5,7 @@ along both dimensions, an m x m tile takes (m + 2)^2 products in place of 9 m^2.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import product as pairs
 
@@ -26,7 +26,6 @@ from torchsmelt.dialects.kernel.expressions import (
     choose,
     constant,
     element,
-    guarded,
     substitute,
     type_of,
 )
@@ -192,17 +191,14 @@ class _Convolution:
 
     def _output_transform(self, size: int, sums: list[list[Expression]]) -> Stage:
         tiles, stage = self.tiles(size), self.product.stage
-        placeholder = element(Slot("sum", BufferType.of((), DType.float32)), ())
-        epilogue = replace(stage.replacing(self.product.sum, placeholder), reduced=())
         stores: list[Store] = []
         for offsets in pairs(range(size), repeat=2):
             places = [t.size * size + offset for t, offset in zip(tiles, offsets, strict=True)]
             inside = [extent(p) - 1 - at for p, at in zip(self.pixels, places, strict=True)]
-            moved = epilogue.rewritten(values=dict(zip(self.pixels, places, strict=True)))
-            safe = moved.guarded(inside)
-            stores += safe.replacing(
-                guarded(placeholder, inside), sums[offsets[0]][offsets[1]]
-            ).stores
+            point = stage.rewritten(values=dict(zip(self.pixels, places, strict=True)))
+            point = point.guarded(inside)
+            assert point.reduction is not None
+            stores += point.replacing(point.reduction, sums[offsets[0]][offsets[1]]).stores
         return Stage((*self.images, *tiles, self.product.column), tuple(stores))
 
 
