@@ -12,7 +12,7 @@ def as_array(value: Any, name: str, dtype: str, rank: int) -> Any:
         value = value.item()
     if isinstance(value, int | float) and rank == 0 and dtype != "bfloat16":
         kinds = {"b": bool, "f": int | float}.get(np.dtype(dtype).kind, int)
-        if isinstance(value, kinds):  # type: ignore[arg-type]
+        if isinstance(value, kinds):
             number = np.array(value, dtype)
             number.flags.writeable = False  # The caller would not see an update.
             return number

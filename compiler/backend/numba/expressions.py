@@ -94,7 +94,8 @@ def size_term(size: Size, names: Mapping[str, str]) -> Term:
             return _divided("%", *(size_term(each, names) for each in remainder))
         return None
 
-    return sizes.interpret(size, leaf, _SIZE_OPERATIONS)
+    term: Term = sizes.interpret(size, leaf, _SIZE_OPERATIONS)
+    return term
 
 
 def guard_term(margins: Sequence[Size], names: Mapping[str, str]) -> Term:

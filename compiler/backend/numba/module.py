@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -117,7 +116,7 @@ def _helpers() -> dict[str, str]:
     helpers = {}
     for name in ("scalar_helpers.py", "argument_helpers.py"):
         source = files(__package__).joinpath(name).read_text("utf-8")
-        lines = re.sub(r" +# type: ignore.*", "", source).splitlines()
+        lines = source.splitlines()
         for node in ast.parse(source).body:
             if isinstance(node, ast.FunctionDef):
                 decorators = [lines[decorator.lineno - 1] for decorator in node.decorator_list]

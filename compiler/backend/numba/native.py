@@ -71,8 +71,13 @@ def host_on_addresses(
 @intrinsic
 def _present(_: Any, optional: Any) -> Any:
     """numba cannot index a tuple that might be None, even after a test."""
-    type = optional.type
-    return type(optional), lambda c, builder, _, values: c.cast(builder, values[0], optional, type)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        value = context.cast(builder, values[0], optional, optional.type)
+        context.nrt.incref(builder, optional.type, value)  # The caller owns what it is given.
+        return value
+
+    return optional.type(optional), emit
 
 
 @register_jitable

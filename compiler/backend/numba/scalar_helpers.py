@@ -165,7 +165,8 @@ def to_float16(x: Any) -> Any:
         return np.uint16(sign | 0x7E00)
     if abs(x) < 2.0**-14:
         return np.uint16(sign | np.int64(np.rint(abs(x) * 2.0**24)))
-    return np.uint16(sign | min((rebiased + 0xFFF + (rebiased >> 13 & 1)) >> 13, 0x7C00))
+    rounded = (rebiased + 0xFFF + (rebiased >> 13 & 1)) >> 13
+    return np.uint16(sign | (rounded if rounded < 0x7C00 else 0x7C00))
 
 
 @register_jitable
