@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from collections import defaultdict
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
@@ -80,6 +81,15 @@ def test_each_layer_keeps_to_its_libraries(layer):
     if layer in ("dialects", "passes"):
         barred |= {"torch", "numba", "llvmlite", "click"}
     assert [(path, name) for path, name in imports_in(layer) if name.split(".")[0] in barred] == []
+
+
+def test_no_two_classes_share_a_name():
+    places = defaultdict(list)
+    for path in SOURCES:
+        for node in nodes_of(path):
+            if isinstance(node, ast.ClassDef):
+                places[node.name.lstrip("_")].append(str(path.relative_to(ROOT)))
+    assert {name: paths for name, paths in places.items() if len(paths) > 1} == {}
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ from torchsmelt.dialects.semantics.tracing import Step
 
 Indices = tuple[Size, ...]
 NodeFormula = Callable[["Reader", Indices], Expression]
-_KernelRule = TypeVar("_KernelRule", bound=Callable[..., "Node"])
+_NodeMaker = TypeVar("_NodeMaker", bound=Callable[..., "Node"])
 
 
 class Role(Enum):
@@ -200,13 +200,13 @@ class Graph:
 
 def kernel_of(
     primitive: Primitive[..., Any], with_shape: bool = False
-) -> Callable[[_KernelRule], _KernelRule]:
+) -> Callable[[_NodeMaker], _NodeMaker]:
     """Mark the function that makes the node of a primitive's step.
 
     It gets the graph, then the result's shape if it asks for that, then the step's arguments.
     """
 
-    def register(kernel: _KernelRule) -> _KernelRule:
+    def register(kernel: _NodeMaker) -> _NodeMaker:
         def lower(lowering: Any, step: Step, *arguments: Any) -> Node:
             shape = [plain(shape_of(step.result))] if with_shape else []
             return kernel(lowering.graph, *shape, *arguments)
