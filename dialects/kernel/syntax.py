@@ -16,12 +16,7 @@ from xdsl.parser import AttrParser
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DTYPE_BY_SPELLING, DType
 from torchsmelt.dialects.core.scalars import CASTS, COMBINERS, SCALAR_FUNCTIONS
-from torchsmelt.dialects.core.size_syntax import (
-    named,
-    parse_dtype,
-    parse_size,
-    parse_sizes,
-)
+from torchsmelt.dialects.core.size_syntax import named, parse_dtype, parse_size, parse_sizes
 from torchsmelt.dialects.core.sizes import Size, Symbol, format_sizes, index_below
 from torchsmelt.dialects.kernel.expressions import (
     After,

@@ -21,15 +21,9 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from torchsmelt.dialects.core.scalar_types import scalar_type
-from torchsmelt.dialects.core.size_syntax import (
-    SizesAttr,
-    parse_size,
-    parse_sizes,
-)
+from torchsmelt.dialects.core.size_syntax import SizesAttr, parse_size, parse_sizes
 from torchsmelt.dialects.core.sizes import Size, format_sizes
-from torchsmelt.dialects.loop.syntax import (
-    print_parts,
-)
+from torchsmelt.dialects.loop.syntax import print_parts
 from torchsmelt.dialects.memory import BufferType, buffer_type
 
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import (
-    StringAttr,
-)
+from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -23,18 +21,10 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
 
-from torchsmelt.dialects.core.size_syntax import (
-    SizesAttr,
-    named,
-    parse_size,
-)
+from torchsmelt.dialects.core.size_syntax import SizesAttr, named, parse_size
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.loop.marks import Mark, MarkAttr, parse_mark
-from torchsmelt.dialects.loop.syntax import (
-    parse_result_types,
-    print_parts,
-    print_result_types,
-)
+from torchsmelt.dialects.loop.syntax import parse_result_types, print_parts, print_result_types
 from torchsmelt.dialects.syntax import FormattedOp, Syntax
 
 

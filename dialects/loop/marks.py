@@ -5,9 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from xdsl.ir import Data
-from xdsl.irdl import (
-    irdl_attr_definition,
-)
+from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 

@@ -5,11 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self, cast
 
-from xdsl.dialects.builtin import (
-    FloatAttr,
-    IntegerAttr,
-    StringAttr,
-)
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, StringAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -25,10 +21,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import dtype_of, scalar_type
-from torchsmelt.dialects.core.size_syntax import (
-    SizesAttr,
-    named,
-)
+from torchsmelt.dialects.core.size_syntax import SizesAttr, named
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.syntax import FormattedOp, Parts, Syntax
 

@@ -22,12 +22,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import dtype_of, scalar_type
-from torchsmelt.dialects.core.size_syntax import (
-    SizesAttr,
-    parse_dtype,
-    parse_size,
-    parse_sizes,
-)
+from torchsmelt.dialects.core.size_syntax import SizesAttr, parse_dtype, parse_size, parse_sizes
 from torchsmelt.dialects.core.sizes import Size, format_sizes
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory.types import BufferType

@@ -5,18 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from xdsl.ir import Data, TypeAttribute
-from xdsl.irdl import (
-    irdl_attr_definition,
-)
+from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.size_syntax import (
-    parse_dtype,
-    parse_sizes,
-    without_bounds,
-)
+from torchsmelt.dialects.core.size_syntax import parse_dtype, parse_sizes, without_bounds
 from torchsmelt.dialects.core.sizes import Size, format_sizes, product
 
 

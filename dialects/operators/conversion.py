@@ -5,11 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from torchsmelt.dialects.semantics import (
-    DType,
-    Tensor,
-    composite,
-)
+from torchsmelt.dialects.semantics import DType, Tensor, composite
 
 
 @composite("aten.clone", "aten.contiguous", "aten.detach", "aten.alias", "prims.view_of")

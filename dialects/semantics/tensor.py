@@ -16,11 +16,7 @@ from torchsmelt.dialects.core.scalars import SCALAR_FUNCTIONS
 from torchsmelt.dialects.core.sizes import Condition, Expr, Size, format_sizes
 from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.facts import Shape
-from torchsmelt.dialects.semantics.promotion import (
-    as_element,
-    promote_ranks,
-    promote_types,
-)
+from torchsmelt.dialects.semantics.promotion import as_element, promote_ranks, promote_types
 from torchsmelt.dialects.semantics.scalar import (
     Number,
     is_constant,
@@ -28,11 +24,7 @@ from torchsmelt.dialects.semantics.scalar import (
     read,
     scalar_argument,
 )
-from torchsmelt.dialects.semantics.shapes import (
-    from_front,
-    normalize_dim,
-    normalize_dims,
-)
+from torchsmelt.dialects.semantics.shapes import from_front, normalize_dim, normalize_dims
 from torchsmelt.dialects.semantics.tracing import Rejected, Variable, default_float, require
 
 Dims: TypeAlias = int | Iterable[int] | None

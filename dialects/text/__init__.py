@@ -13,13 +13,7 @@ from torchsmelt.dialects.text.context import new_context
 from torchsmelt.dialects.text.file_kinds import Contents
 from torchsmelt.dialects.text.parsing.modules import ModuleParser
 from torchsmelt.dialects.text.printing.printer import ModulePrinter, PrintOptions
-from torchsmelt.dialects.text.source import (
-    as_utf8,
-    map_file,
-    read_text,
-    reported_name,
-    split_hex,
-)
+from torchsmelt.dialects.text.source import as_utf8, map_file, read_text, reported_name, split_hex
 from torchsmelt.dialects.text.verifier import verify
 from torchsmelt.dialects.text.weights import read_weights, write_weights
 from torchsmelt.dialects.torch.literals.parsing import Blob, Blobs

@@ -18,13 +18,7 @@ from torchsmelt.dialects.torch import (
     literal,
     op_name,
 )
-from torchsmelt.dialects.torch.types import (
-    INT,
-    ListType,
-    TensorType,
-    are_compatible,
-    is_subtype,
-)
+from torchsmelt.dialects.torch.types import INT, ListType, TensorType, are_compatible, is_subtype
 
 ValueLike: TypeAlias = "SSAValue | PythonConstant | TensorLiteral | list[Any]"
 """A value, or what one can be made from. A Python list stands for a list of ints."""

@@ -13,14 +13,7 @@ from xdsl.traits import IsolatedFromAbove
 from torchsmelt.dialects.core.limits import MAX_REWRITE_DEPTH
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.torch import TensorLiteral, op_name
-from torchsmelt.passes.general.builder import (
-    Builder,
-    ValueLike,
-    can_cast,
-    erase,
-    insert,
-    ops_in,
-)
+from torchsmelt.passes.general.builder import Builder, ValueLike, can_cast, erase, insert, ops_in
 from torchsmelt.passes.general.effects import is_dead
 
 Rewrite: TypeAlias = "Callable[[Operation, Rewriter], Sequence[ValueLike] | None]"

@@ -12,13 +12,7 @@ from xdsl.passes import ModulePass
 from torchsmelt.dialects import memory
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.target import DEFAULT_TARGET, TARGETS, Target
-from torchsmelt.dialects.kernel.expressions import (
-    Element,
-    Expression,
-    TensorRef,
-    element,
-    walk,
-)
+from torchsmelt.dialects.kernel.expressions import Element, Expression, TensorRef, element, walk
 from torchsmelt.dialects.kernel.ops import ComputeOp, set_sources, sources_of
 from torchsmelt.dialects.kernel.stages import Axes, Stage, indices_of
 from torchsmelt.dialects.loop import ForOp

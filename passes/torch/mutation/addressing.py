@@ -14,12 +14,7 @@ from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.torch import constant_value, op_name
 from torchsmelt.dialects.torch.types import INT, ValueTensorType
-from torchsmelt.dialects.torch.views import (
-    READING_STRIDES,
-    RESHAPES,
-    ROW_MAJOR,
-    same_tensor_origin,
-)
+from torchsmelt.dialects.torch.views import READING_STRIDES, RESHAPES, ROW_MAJOR, same_tensor_origin
 from torchsmelt.passes.general.builder import Builder, ops_in
 from torchsmelt.passes.general.functions import functions_in
 from torchsmelt.passes.torch.mutation.aliasing import Sharing, is_plain_view, named_operands

@@ -11,12 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from torchsmelt.dialects.diagnostics import Diagnostic, diagnostic_at
 from torchsmelt.dialects.torch import op_name, schema_of
 from torchsmelt.dialects.torch.types import ContainerType, ListType, TensorType
-from torchsmelt.dialects.torch.views import (
-    MAYBE_SAME_TENSOR,
-    RESHAPES,
-    ROW_MAJOR,
-    SURE_VIEWS,
-)
+from torchsmelt.dialects.torch.views import MAYBE_SAME_TENSOR, RESHAPES, ROW_MAJOR, SURE_VIEWS
 from torchsmelt.passes.general.builder import terminator
 from torchsmelt.passes.general.effects import holds_mutable_tensor, is_frozen
 from torchsmelt.passes.torch.mutation.aliasing import (

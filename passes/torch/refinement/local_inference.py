@@ -11,12 +11,7 @@ from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Expr, Undecided, symbol
 from torchsmelt.dialects.semantics.definitions import Definition, DefinitionError, find_definition
 from torchsmelt.dialects.semantics.evaluation import evaluate
-from torchsmelt.dialects.semantics.facts import (
-    RUN_TIME_FLOAT,
-    UNKNOWN,
-    Fact,
-    TensorFact,
-)
+from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, UNKNOWN, Fact, TensorFact
 from torchsmelt.dialects.semantics.inference import Inference, infer
 from torchsmelt.dialects.semantics.tracing import Assumptions, Rejected
 from torchsmelt.dialects.torch import NOT_CONSTANT, constant_value, literal_of, op_name

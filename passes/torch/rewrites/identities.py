@@ -7,15 +7,7 @@ from collections.abc import Sequence
 from xdsl.ir import Operation, SSAValue
 
 from torchsmelt.dialects.torch import TensorLiteral, constant_value, op_name
-from torchsmelt.dialects.torch.types import (
-    BOOL,
-    FLOAT,
-    INT,
-    NONE,
-    STR,
-    ValueTensorType,
-    is_subtype,
-)
+from torchsmelt.dialects.torch.types import BOOL, FLOAT, INT, NONE, STR, ValueTensorType, is_subtype
 from torchsmelt.dialects.torch.views import SAME_TENSOR
 from torchsmelt.passes.general.builder import ValueLike, producer
 from torchsmelt.passes.general.rewriter import Rewrite, Rewriter

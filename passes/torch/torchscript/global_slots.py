@@ -20,11 +20,7 @@ from torchsmelt.dialects.torch.types import BOOL, FLOAT, INT, NonValueTensorType
 from torchsmelt.dialects.torch.views import same_tensor_origin
 from torchsmelt.passes.general.builder import Builder, erase, producer, replace
 from torchsmelt.passes.general.effects import holds_mutable_tensor
-from torchsmelt.passes.general.functions import (
-    argument_attributes,
-    entry_points,
-    update_signature,
-)
+from torchsmelt.passes.general.functions import argument_attributes, entry_points, update_signature
 from torchsmelt.passes.torch.mutation.aliasing import (
     has_value_semantics,
     read_tensor,
