@@ -268,3 +268,12 @@ def test_attention_needs_memory_linear_in_length():
         return torchsmelt.compile(exported, threads=2).memory.arena_bytes
 
     assert arena_bytes(32768) <= 4.5 * arena_bytes(8192)
+
+
+def test_a_division_checks_only_the_divisors_that_it_uses():
+    x = torch.arange(1, 20)
+    padded = Function(lambda a, b: F.pad(a // b, (1, 1)))
+    program = torchsmelt.compile(torch.export.export(padded, (x, x + 1)))
+    assert torch.equal(program(x * 3, x), padded(x * 3, x))
+    with pytest.raises(torchsmelt.RunError, match=r"integer division by zero$"):
+        program(x, x - 19)

@@ -31,3 +31,16 @@ def test_version_1_text_still_runs(level, sign):
     total, expected_total = torch.ones(3, 4), torch.ones(3, 4)
     torch.testing.assert_close(program(x, rows, total), Sampler()(x, rows, expected_total))
     torch.testing.assert_close(total, expected_total)
+
+
+@pytest.mark.parametrize("level", ["kernel", "loop"])
+def test_version_1_checks_and_branches_still_work(level):
+    """That text keeps checks alive by arithmetic, and branches by loops of up to one trip."""
+    program = torchsmelt.compile(Path(__file__).with_name(f"version-1-checks.{level}.mlir"))
+    weight, n, d = torch.randn(256, 64) / 16, torch.tensor([8, 0, 5, 7]), torch.arange(1, 5)
+    for x in (torch.randn(1, 256), torch.randn(7, 256)):
+        torch.testing.assert_close(program(x, weight, n, d), (x @ weight, n // d, d.expand(4, 4)))
+    with pytest.raises(torchsmelt.RunError, match="division by zero"):
+        program(x, weight, n, d - 2)
+    with pytest.raises(torchsmelt.RunError, match="out of range"):
+        program(x, weight, n + 1, d)
