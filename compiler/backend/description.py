@@ -54,6 +54,7 @@ class Generated(NamedTuple):
 def signature_of(function: FuncOp) -> Signature:
     attributes = argument_attributes(function)
     parameters, state = _parameters(function)
+    nesting = function.attributes.get(convention.NESTING)
     return Signature(
         parameters,
         state,
@@ -70,7 +71,7 @@ def signature_of(function: FuncOp) -> Signature:
             for slot, marks in enumerate(attributes)
             if (steps := live_steps(marks))
         ),
-        _nesting(function),
+        Nesting(nesting.data) if isinstance(nesting, StringAttr) else None,
     )
 
 
@@ -109,14 +110,6 @@ def located(op: Operation, message: str) -> str:
     return f"{position}: {message}" if position else message
 
 
-def _nesting(function: FuncOp) -> Nesting | None:
-    attribute = function.attributes.get(convention.NESTING)
-    try:
-        return Nesting(attribute.data) if isinstance(attribute, StringAttr) else None
-    except (ValueError, LookupError, TypeError, RecursionError):
-        raise error_at(function, f"the attribute {convention.NESTING} is malformed") from None
-
-
 def _parameters(function: FuncOp) -> tuple[tuple[Parameter, ...], tuple[Parameter, ...]]:
     parameters: list[Parameter] = []
     state: list[Parameter] = []
@@ -131,10 +124,7 @@ def _parameters(function: FuncOp) -> tuple[tuple[Parameter, ...], tuple[Paramete
                 raise error_at(function, f"two pieces of state are named {name!r}")
         elif state:
             raise error_at(function, "state must come after every other argument")
-        is_scalar, is_mutated = (
-            convention.SCALAR in marks and not type.shape,
-            convention.MUTATED in marks,
-        )
+        is_scalar, is_mutated = convention.SCALAR in marks, convention.MUTATED in marks
         demands = convention.UNSHARED in marks, convention.RequiredLayout.of(marks)
         parameter = Parameter(
             *type.data, name, is_scalar, is_mutated, _alignment(argument), *demands
@@ -162,7 +152,7 @@ def _results(function: FuncOp) -> Iterator[Result]:
             host.integer(marks, convention.ALIAS),
         )
         slot = root.index if isinstance(root, BlockArgument) and alias is None else None
-        yield Result(*type.data, convention.SCALAR in marks and not type.shape, alias, slot)
+        yield Result(*type.data, convention.SCALAR in marks, alias, slot)
 
 
 def _bindings(function: FuncOp, parameters: Sequence[Parameter]) -> Iterator[Binding]:

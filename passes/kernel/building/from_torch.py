@@ -24,6 +24,7 @@ from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, TensorFact, exact_key
 from torchsmelt.dialects.semantics.primitive_record import PRIMITIVES, Nature
 from torchsmelt.dialects.semantics.tracing import Step, check
+from torchsmelt.dialects.text.marks import verify_marks
 from torchsmelt.dialects.torch import literal_of, op_name
 from torchsmelt.passes.general.builder import erase, insert
 from torchsmelt.passes.general.functions import (
@@ -81,6 +82,7 @@ class _GraphBuilder:
 
     def run(self, fuse: bool) -> None:
         function, entry = self.function, self.graph.place.block
+        verify_marks(function)
         old = function.body.block
         arguments = argument_attributes(function)
         for value, marks in zip(old.args, arguments, strict=True):
@@ -248,11 +250,9 @@ class _GraphBuilder:
         for value, marks in zip(op.operands, result_attributes(self.function), strict=True):
             marks.pop(FRESH, None)
             updated, aliased = host.integer(marks, UPDATE), host.integer(marks, ALIAS)
-            if not all(0 <= n < len(buffers) for n in (updated, aliased) if n is not None):
-                raise error_at(op, "a result refers to an argument that does not exist")
             if updated is not None:
                 updates[buffers[updated]] = node = self.boundaries.send(value)
-                self._require_same_type(node, buffers[updated], updated)
+                self._require_same_shape(node, buffers[updated], updated)
                 arguments[updated][convention.MUTATED] = UnitAttr()
                 continue
             results.append(self.boundaries.send(value) if aliased is None else buffers[aliased])
@@ -276,12 +276,10 @@ class _GraphBuilder:
         self.graph.effect(emit, *(x for x in (*results, *updates.values()) if isinstance(x, Node)))
         return kept
 
-    def _require_same_type(self, update: Node, buffer: SSAValue, number: int) -> None:
-        type = buffer_type(buffer)
-        complaint = f"the update of argument {number} differs from it in shape or dtype"
-        if update.dtype is not type.dtype or len(update.shape) != len(type.shape):
-            raise error_at(self.graph.place.op, complaint)
-        self.graph.check(sizes.all_of(*map(sizes.equal, update.shape, type.shape)), complaint)
+    def _require_same_shape(self, update: Node, buffer: SSAValue, number: int) -> None:
+        complaint = f"the update of argument {number} differs from it in shape"
+        shapes = update.shape, buffer_type(buffer).shape
+        self.graph.check(sizes.all_of(*map(sizes.equal, *shapes)), complaint)
 
 
 # These kernels need more of a step than `kernel_of` passes on.

@@ -21,7 +21,7 @@ _AXIS_NAMES = ("dim", "axis", "source", "destination")
 
 @dataclass(frozen=True)
 class UnrollLoopsPass(ModulePass):
-    """Unroll each loop of a constant trip count that lists or shapes make it necessary to.
+    """Unroll each loop of a constant trip count if its lists or shapes require that.
 
     That is one that changes or carries a list, uses its index to pick a list's element or a
     tensor's dim, or changes the rank or dtype of a tensor that it carries. A loop stays if it would
@@ -51,7 +51,7 @@ def _outermost_loops(op: Operation) -> list[Operation]:
 
 
 def _trip_count(loop: Operation) -> int:
-    """Zero unless it is known."""
+    """The loop's trip count if it is a constant, and otherwise zero."""
     trips, conditions = (
         constant_value(loop.operands[0]),
         (loop.operands[1], terminator(loop).operands[0]),
