@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from torchsmelt.api import compile, load
     from torchsmelt.dialects.diagnostics import CompileError
     from torchsmelt.dialects.text import parse, parse_file, to_text
+    from torchsmelt.importing import import_model
     from torchsmelt.passes.manager.errors import FixpointError, InternalError, PipelineError
     from torchsmelt.passes.manager.execution import Hooks, Pipeline
     from torchsmelt.passes.manager.fixpoint import Fixpoint
@@ -35,6 +36,7 @@ __all__ = [
     "Program",
     "RunError",
     "compile",
+    "import_model",
     "load",
     "module_hash",
     "parse",
@@ -46,6 +48,7 @@ _HOMES = {
     "api": ("compile", "load"),
     "dialects.diagnostics": ("CompileError",),
     "dialects.text": ("parse", "parse_file", "to_text"),
+    "importing": ("import_model",),
     "passes.manager.errors": ("FixpointError", "InternalError", "PipelineError"),
     "passes.manager.execution": ("Hooks", "Pipeline"),
     "passes.manager.fixpoint": ("Fixpoint",),

@@ -18,6 +18,7 @@ _TYPES: dict[DType, Attribute] = {
     DType.float32: builtin.f32,
     DType.float64: builtin.f64,
 }
+REAL_DTYPES = frozenset(_TYPES)
 _DTYPES = {type: dtype for dtype, type in _TYPES.items()}
 
 

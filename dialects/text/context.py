@@ -18,10 +18,17 @@ from torchsmelt.dialects.torch.ops import op_class
 from torchsmelt.dialects.torch.types import TYPES, SparseEncoding
 
 _LAZY_DIALECTS = {
-    "arith": ("xdsl.dialects.arith", "Arith"),
     "cf": ("xdsl.dialects.cf", "Cf"),
     "memref": ("xdsl.dialects.memref", "MemRef"),
     "scf": ("xdsl.dialects.scf", "Scf"),
+    "complex": ("xdsl.dialects.complex", "Complex"),
+    "affine": ("torchsmelt.dialects.upstream.companions", "AFFINE"),
+    "arith": ("torchsmelt.dialects.upstream.arithmetic", "ARITH"),
+    "linalg": ("torchsmelt.dialects.upstream.linalg", "LINALG"),
+    "math": ("torchsmelt.dialects.upstream.arithmetic", "MATH"),
+    "ml_program": ("torchsmelt.dialects.upstream.companions", "ML_PROGRAM"),
+    "tensor": ("torchsmelt.dialects.upstream.tensor", "TENSOR"),
+    "tm_tensor": ("torchsmelt.dialects.upstream.companions", "TM_TENSOR"),
     "kernel": ("torchsmelt.dialects.kernel.ops", "Kernel"),
     "loop": ("torchsmelt.dialects.loop", "Loop"),
     "memory": ("torchsmelt.dialects.memory", "Memory"),

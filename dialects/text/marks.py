@@ -32,6 +32,7 @@ _ON_RESULTS: dict[str, type[Attribute]] = {
     convention.FRESH: UnitAttr,
     convention.SCALAR: UnitAttr,
 }
+_BUILTIN_TYPES = ("tensor", "integer_type", "f64")
 _ONLY_ON_TENSORS = (convention.UPDATE, convention.FRESH)
 _ONLY_ON_BUFFERS = (convention.MUTATED, convention.SCALAR)
 
@@ -40,6 +41,10 @@ def verify_marks(function: FuncOp) -> None:
     """Raise a CompileError if a mark is unknown, malformed, or contradicted by the function."""
     if len(function.body.blocks) != 1 or (end := function.get_return_op()) is None:
         return
+    if all(
+        kind.name in _BUILTIN_TYPES for kind in (*end.operand_types, *function.body.block.arg_types)
+    ):
+        return  # In linalg on tensors, the marks are only notes for the caller.
     arguments = _marks(function.arg_attrs, len(function.args))
     results = _marks(function.res_attrs, len(end.operands))
     for n, (argument, marks) in enumerate(zip(function.args, arguments, strict=True)):

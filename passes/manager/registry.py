@@ -47,6 +47,9 @@ PASSES: dict[str, str] = {
     "memory-donate": "memory.donate:DonatePass",
     "memory-reuse": "memory.reuse:ReusePass",
     "memory-plan": "memory.plan:PlanPass",
+    # MLIR's own dialects
+    "convert-torch-to-linalg": "linalg.from_torch:TorchToLinalgPass",
+    "torch-verify-linalg-on-tensors-backend-contract": "linalg.pipeline:VerifyLinalgContractPass",
     # Pipelines
     "torch-function-to-torch-backend-pipeline": "pipelines:FunctionToBackendPipeline",
     "torchscript-module-to-torch-backend-pipeline": "pipelines:TorchScriptToBackendPipeline",
@@ -57,6 +60,7 @@ PASSES: dict[str, str] = {
     "torch-shape-refinement-pipeline": "pipelines:ShapeRefinementPipeline",
     "torch-backend-to-kernels-pipeline": "kernel.pipeline:KernelsPipeline",
     "torch-backend-to-loops-pipeline": "kernel.pipeline:LoopsPipeline",
+    "torch-backend-to-linalg-on-tensors-backend-pipeline": "linalg.pipeline:LinalgPipeline",
     "memory-planning-pipeline": "memory.pipeline:MemoryPipeline",
 }
 """Where each pass is defined, as "module:Class" relative to `torchsmelt.passes`."""

@@ -82,9 +82,12 @@ class TensorLiteral(PlainAttribute, BuiltinAttribute):
         return self.digest.hex()
 
     @property
+    def element_text(self) -> str:
+        return self.dtype.spelling.removeprefix("s" * self.is_signless)
+
+    @property
     def type_text(self) -> str:
-        element = self.dtype.spelling.removeprefix("s" * self.is_signless)
-        return f"tensor<{''.join(f'{size}x' for size in self.shape)}{element}>"
+        return f"tensor<{''.join(f'{size}x' for size in self.shape)}{self.element_text}>"
 
     @property
     def elements_text(self) -> str:

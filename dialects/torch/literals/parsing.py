@@ -104,13 +104,13 @@ def _parse_resource(parser: AttrParser, blobs: Blobs) -> Attribute:
         raise ValueError(
             f"the weights file holds {key} as {list(blob.shape or ())} of {blob.dtype}"
         )
-    if (key, shape, dtype) not in blobs.literals:
+    if (key, shape, spelling) not in blobs.literals:
         array = view_bytes(blob.data, shape, dtype, splat=False)
         array.flags.writeable = False
-        blobs.literals[key, shape, dtype] = TensorLiteral(
+        blobs.literals[key, shape, spelling] = TensorLiteral(
             shape, dtype, array, key, blob.alignment, _is_signless(spelling)
         )
-    return blobs.literals[key, shape, dtype]
+    return blobs.literals[key, shape, spelling]
 
 
 def _parse_stock_resource(parser: AttrParser) -> Attribute:
@@ -134,7 +134,7 @@ def _dtype(spelling: str) -> DType | None:
 def _parse_type(parser: AttrParser) -> tuple[tuple[int, ...], str, Any]:
     """The shape, the element's spelling, and xDSL's type if a `TensorLiteral` cannot have it."""
     parser.parse_characters(":")
-    kind, is_for_xdsl = None, parser._parser_state.dialect_stack[-1] in ("arith", "memref")
+    kind, is_for_xdsl = None, parser._parser_state.dialect_stack[-1] == "memref"
     found = _TENSOR.match(parser.lexer.input.content, parser.pos)
     if found and _dtype(found[2]) and found[2] != "index" and not is_for_xdsl:
         shape, spelling = tuple(map(int, found[1].split("x")[:-1])), found[2]

@@ -1,0 +1,1 @@
+"""MLIR's own dialects, where xDSL's lack ops that torch-mlir writes or spell them differently."""

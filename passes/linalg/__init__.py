@@ -1,0 +1,1 @@
+"""Lowering the backend contract to MLIR's own dialects: linalg on tensors."""
