@@ -12,6 +12,8 @@ INTEGER_OF_WIDTH = {8: DType.int8, 16: DType.int16, 32: DType.int32, 64: DType.i
 
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 _STIRLING_START = 8
+_FAR = 2.0**28
+"""Past this, a number's square hides a 1 that is added to it."""
 
 
 def as_integer(index: ScalarValue) -> ScalarValue:
@@ -107,6 +109,66 @@ def _log_gamma(x: ScalarValue) -> ScalarValue:
     return _absolute(x).equals(math.inf).select(math.inf, result)
 
 
+def _complementary_erf(x: ScalarValue) -> ScalarValue:
+    """Away from zero, the trapezoid rule on its integral, with a term for the integrand's pole."""
+    step, count = (0.5, 12) if x.dtype is DType.float64 else (0.7, 6)
+    z = _absolute(x).minimum(30)
+    total = 0.5 / (z * z)
+    for node in (k * step for k in range(1, count + 1)):
+        total = total + math.exp(-node * node) / (z * z + node * node)
+    pole = (z < math.pi / step).select(2 / (1 - _exp(z * (2 * math.pi / step))), 0)
+    tail = (2 * step / math.pi) * z * total * _exp(0 - z * z) + pole
+    return (z < 0.5).select(1 - x.call("math.erf"), (x < 0).select(2 - tail, tail))
+
+
+def _float_power(base: ScalarValue, exponent: ScalarValue) -> ScalarValue:
+    size = _absolute(base)
+    power = (size.equals(1) | exponent.equals(0)).select(1, size.call("math.powf", exponent))
+    is_odd = _is_whole(exponent) & ~_is_whole(exponent / 2)
+    is_complex = (base < 0) & (base > -math.inf) & ~_is_whole(exponent)
+    return is_complex.select(math.nan, is_odd.select(_signed(power, base), power))
+
+
+def _angle(y: ScalarValue, x: ScalarValue) -> ScalarValue:
+    rise, run = _absolute(y), _absolute(x)
+    acute = (
+        rise.equals(run).select(rise.differs(0).select(y.like(1), 0), rise / run).call("math.atan")
+    )
+    return _signed((_signed(x.like(1), x) < 0).select(math.pi - acute, acute), y)
+
+
+def _hyperbolic_sine(x: ScalarValue) -> ScalarValue:
+    grown = x.call("math.expm1")
+    return (_absolute(x) < 1).select((grown + grown / (grown + 1)) / 2, x.call("math.sinh"))
+
+
+def _area_sine(x: ScalarValue) -> ScalarValue:
+    z = _absolute(x)
+    near = (z + z * z / (1 + (1 + z * z).call("math.sqrt"))).call("math.log1p")
+    return _signed((z > _FAR).select(_log(z) + math.log(2), near), x)
+
+
+def _area_cosine(x: ScalarValue) -> ScalarValue:
+    near = (x - 1 + ((x - 1) * (x + 1)).call("math.sqrt")).call("math.log1p")
+    return (x < 1).select(math.nan, (x > _FAR).select(_log(x) + math.log(2), near))
+
+
+def _area_tangent(x: ScalarValue) -> ScalarValue:
+    return (x.call("math.log1p") - (0 - x).call("math.log1p")) / 2
+
+
+def _is_whole(x: ScalarValue) -> ScalarValue:
+    return x.equals(x.call("math.floor"))
+
+
+def _signed(size: ScalarValue, sign: ScalarValue) -> ScalarValue:
+    return size.call("math.copysign", sign)
+
+
+def _exp(x: ScalarValue) -> ScalarValue:
+    return x.call("math.exp")
+
+
 def _log(x: ScalarValue) -> ScalarValue:
     return x.call("math.log")
 
@@ -133,10 +195,18 @@ _ON_FLOATS: _Formulas = {
     **_ANY,
     "neg": lambda x: x.call("arith.negf"),
     "fmod": lambda x, y: x.binary("rem", y),
-    "pow": lambda x, y: x.call("math.powf", y),
     "round": lambda x: x.call("math.roundeven"),
     "nextafter": _next_after,
     "lgamma": _log_gamma,
+    # `math` has these, but IREE 3.14 cannot compile the first two, and errs in the rest.
+    "erfc": _complementary_erf,
+    "log10": lambda x: _log(x) / math.log(10),
+    "pow": _float_power,
+    "atan2": _angle,
+    "sinh": _hyperbolic_sine,
+    "asinh": _area_sine,
+    "acosh": _area_cosine,
+    "atanh": _area_tangent,
 }
 _INSTRUCTIONS = ("add", "sub", "mul", "div", "maximum", "minimum", "and", "or", "xor")
 
