@@ -19,6 +19,7 @@ HEADINGS = {
     "kernel": "Kernel level",
     "loop": "Loop level",
     "memory": "Memory planning",
+    "linalg": "MLIR's own dialects",
 }
 
 

@@ -74,13 +74,13 @@ def uses_torch(op: Operation) -> bool:
     return op.dialect_name() == "torch" or any(isinstance(kind, TorchType) for kind in kinds)
 
 
-class _Passed(NamedTuple):
+class _CarriedValue(NamedTuple):
     """A value that a loop carries, of whatever type."""
 
     value: SSAValue
 
-    def held_in(self, value: SSAValue) -> "_Passed":
-        return _Passed(value)
+    def held_in(self, value: SSAValue) -> "_CarriedValue":
+        return _CarriedValue(value)
 
 
 class _FunctionWriter:
@@ -244,16 +244,16 @@ class _FunctionWriter:
         ]
         carried, results = [arguments[n] for n in kept], [op.results[n] for n in kept]
 
-        def sent(given: Sequence[SSAValue]) -> list[_Passed]:
-            return [_Passed(values.send(given[n], arguments[n])) for n in kept]
+        def sent(given: Sequence[SSAValue]) -> list[_CarriedValue]:
+            return [_CarriedValue(values.send(given[n], arguments[n])) for n in kept]
 
-        def turn(position: ScalarValue, *passed: _Passed) -> list[_Passed]:
+        def turn(position: ScalarValue, *passed: _CarriedValue) -> list[_CarriedValue]:
             with self._at(self.facts[index], position):
                 values.receive(carried, [each.value for each in passed])
                 self._block(body)
             return sent(following)
 
-        def conditional_turn(position: ScalarValue, _: object, *passed: _Passed) -> list[Any]:
+        def conditional_turn(position: ScalarValue, _: object, *passed: _CarriedValue) -> list[Any]:
             passed_on = turn(position, *passed)
             return [position + 1, out.truth(self.facts[again]), *passed_on]
 

@@ -1,4 +1,5 @@
 // RUN: smelt-opt %s | smelt-opt --mlir-print-op-generic | smelt-opt --mlir-print-local-scope | filecheck %s
+// RUN: smelt-opt %s | filecheck %s --check-prefix DATA
 
 // CHECK: ml_program.global private mutable @seed(dense<0> : tensor<i64>) : tensor<i64>
 ml_program.global private mutable @seed(dense<0> : tensor<i64>) : tensor<i64>
@@ -52,5 +53,5 @@ func.func @constants() {
   return
 }
 
-// CHECK: count: "0x0400000007000000"
+// DATA: count: "0x0400000007000000"
 {-# dialect_resources: {builtin: {count: "0x0400000007000000"}} #-}

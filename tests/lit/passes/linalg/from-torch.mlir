@@ -1,4 +1,5 @@
 // RUN: smelt-opt %s --convert-torch-to-linalg | smelt-opt --mlir-print-local-scope | filecheck %s
+// RUN: smelt-opt %s --convert-torch-to-linalg | filecheck %s --check-prefix DATA
 
 // CHECK-LABEL: func.func @signatures_are_signless
 // CHECK-SAME:    (%[[X:.*]]: tensor<?xi64>, %[[N:.*]]: i64, %[[F:.*]]: f64, %{{.*}}: i1) -> (tensor<?xi64>, i64)
@@ -53,5 +54,5 @@ func.func @a_reshape_regroups_dims(%x: !torch.vtensor<[5,2,6],f32>, %y: !torch.v
   return %z : !torch.vtensor<[5,3,4],f32>
 }
 
-// CHECK: weight: "0x040000000000803F00000040"
+// DATA: weight: "0x040000000000803F00000040"
 {-# dialect_resources: {builtin: {weight: "0x040000000000803F00000040"}} #-}
