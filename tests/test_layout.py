@@ -69,10 +69,10 @@ def test_no_modules_import_each_other():
         pytest.fail(" imports ".join(reversed(error.args[1])))
 
 
-def test_the_runtime_imports_no_pass_and_no_front_end():
-    barred = ("torchsmelt.passes.", "torchsmelt.frontend.")
-    imports = imports_in("compiler/runtime")
-    assert [(path, name) for path, name in imports if name.startswith(barred)] == []
+def test_the_runtime_imports_only_the_dialects_and_itself():
+    allowed = ("torchsmelt.dialects.", "torchsmelt.runtime.")
+    imports = [each for each in imports_in("compiler/runtime") if each[1].startswith("torchsmelt")]
+    assert [(path, name) for path, name in imports if not name.startswith(allowed)] == []
 
 
 @pytest.mark.parametrize("layer", LAYERS)

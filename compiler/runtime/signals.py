@@ -47,7 +47,7 @@ declare void @PyGILState_Release(i32)
 declare i32 @PyErr_CheckSignals()
 declare void @PyErr_Fetch(ptr, ptr, ptr)
 
-define weak_odr i1 @smelt_interrupted() nounwind noinline {{
+define weak_odr i1 @smelt_interrupted() nounwind noinline optnone {{
   %time = alloca {{i64, i32}}
   %tick_field = getelementptr i64, ptr @smelt_watch, i64 1
   %type_field = getelementptr i64, ptr @smelt_watch, i64 2
@@ -97,7 +97,7 @@ no:
 }}
 
 ; Has `smelt_interrupted` on this thread follow an error code. It gives the one followed before.
-define weak_odr ptr @smelt_follow(ptr %error) nounwind {{
+define weak_odr ptr @smelt_follow(ptr %error) nounwind noinline optnone {{
   %key = getelementptr i64, ptr @smelt_watch, i64 5
   %before = call ptr @PyThread_tss_get(ptr %key)
   %status = call i32 @PyThread_tss_set(ptr %key, ptr %error)

@@ -161,6 +161,18 @@ def test_several_results_with_scalars_sizes_from_data_and_errors(options):
     assert isinstance(error.value, RunError)
 
 
+def test_a_number_beside_an_updated_argument_whose_layout_matters():
+    class Corner(torch.nn.Module):
+        def forward(self, x, step):
+            return x.add_(step).as_strided((2,), (1,)) * 1
+
+    example, sizes = (torch.ones(2, 4), 2), (None, torch.export.Dim.DYNAMIC)
+    call = torchsmelt.compile(torch.export.export(Corner(), example, dynamic_shapes=sizes)).jitted
+    assert call(rows(2), 10).tolist() == [10, 11]
+    with pytest.raises(ArgumentError, match="depends on its layout"):
+        call(np.asfortranarray(rows(2)), 10)
+
+
 def test_narrow_floats_travel_as_their_bits(options):
     copy, bits = compiled(copying("[2]", "f16"), **options).jitted, np.array([1, 2], np.uint16)
     assert copy(bits).tolist() == [1, 2]

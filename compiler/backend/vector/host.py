@@ -30,6 +30,7 @@ _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 class _Emitted(NamedTuple):
     name: str
     can_fail: bool
+    polls: bool
 
 
 class Host(Vectoriser):
@@ -132,12 +133,14 @@ class Host(Vectoriser):
         kernel = self._kernels[key]
         if key not in self._emitted:
             self._emitted[key] = self._emit_kernel(kernel)
-        name, can_fail = self._emitted[key]
+        name, can_fail, polls = self._emitted[key]
         symbols = [builder.integer(self.indices.bindings[symbol]) for symbol in kernel.symbols]
         launch = builder.constant(self._numbers[op])
         builder.call(name, self.frame, launch, *(self[buffer] for buffer in op.buffers), *symbols)
         if can_fail:
             self._leave_if_failed()
+        if polls:  # The host's own poll finds out whether the kernel was cut short.
+            self._unpolled_work = polling.WORK_BETWEEN_POLLS
 
     def _call(self, op: loop.LoopCallOp) -> None:
         builder, number = self.builder, self.builder.constant(self._numbers[op])
@@ -159,7 +162,7 @@ class Host(Vectoriser):
 
     def _emit_kernel(self, kernel: LaunchedKernel) -> _Emitted:
         name, body = f"kernel{len(self._emitted)}", kernel.function.body.block
-        exits = len(self.unit.failures) + self.unit.polls
+        failures, polls = len(self.unit.failures), self.unit.polls
         elements = ["ptr", "i64"] + ["ptr"] * len(body.args) + ["i64"] * len(kernel.symbols)
         with self.builder.function(name, elements) as (frame, launch, *parameters):
             writer = Vectoriser(self.unit, frame, body, set(body.args) - kernel.written)
@@ -170,7 +173,7 @@ class Host(Vectoriser):
             self.builder.call(self._routine("time_launch"), frame, launch, launch.like(0))
             writer.emit_block(body)
             self.builder.call("time_launch", frame, launch, launch.like(1))
-        return _Emitted(name, len(self.unit.failures) + self.unit.polls > exits)
+        return _Emitted(name, len(self.unit.failures) > failures, self.unit.polls > polls)
 
     def _allocate(self, op: memory.AllocOp) -> Value:
         builder, type = self.builder, buffer_type(op.result)

@@ -26,7 +26,7 @@ WORK_BETWEEN_POLLS = 1 << 23
 """A fifth of a second of the slowest operations, and 30 microseconds of the fastest."""
 
 _ROUTINE = f"""{INTERRUPTED_ROUTINE}
-define internal preserve_mostcc i1 @poll(ptr %frame) #0 {{
+define internal preserve_mostcc i1 @poll(ptr %frame) #0 optnone {{
   %error = getelementptr i64, ptr %frame, i64 {FrameSlot.ERROR}
   %is_interrupted = call i1 @smelt_interrupted()
   br i1 %is_interrupted, label %record, label %read

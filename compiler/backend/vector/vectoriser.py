@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import groupby, product
 
+from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from torchsmelt.backend.vector import casts, polling
@@ -394,7 +395,8 @@ class Vectoriser:
         self._values.update(outer)
         self.unit.workers = max(self.unit.workers, mark.workers)
         run_in_parallel(frame, task, captured, indices.value(extent), mark.workers)
-        if self.unit.polls > polls:
+        is_last = isinstance(op.next_op, ReturnOp)
+        if self.unit.polls > polls and not is_last:
             # What follows must not read what an interrupted loop has left unwritten.
             error = builder.load(frame.offset("i64", FrameSlot.ERROR), "i64")
             builder.branch(error.compare("eq", INTERRUPTED), builder.leave)

@@ -102,7 +102,10 @@ def _span_by_type(value: Any) -> Any:
         high += value.itemsize
         return (low, high, high - low < value.nbytes) if value.size else (0, 0, False)
 
-    return of_array if isinstance(value, types.Array) else lambda value: (0, 0, False)
+    def of_number(value: Any) -> tuple[int, int, bool]:
+        return 0, 0, False
+
+    return of_array if isinstance(value, types.Array) else of_number
 
 
 @register_jitable
