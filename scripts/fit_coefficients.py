@@ -14,7 +14,7 @@ from numpy.polynomial.polynomial import polyval
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
-OUTPUT = Path(__file__).parent.parent / "compiler/backend/vector/coefficients.py"
+OUTPUT = Path(__file__).parent.parent / "compiler/backend/vector/arithmetic/coefficients.py"
 
 
 class Problem(NamedTuple):

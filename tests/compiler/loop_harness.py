@@ -6,8 +6,8 @@ import mmap
 import numpy as np
 
 from torchsmelt.backend.vector import machine
-from torchsmelt.backend.vector.frame import FrameSlot, libc, take_results
-from torchsmelt.backend.vector.pool import pool_address
+from torchsmelt.backend.vector.running.frame import FrameSlot, libc, take_results
+from torchsmelt.backend.vector.running.pool import pool_address
 from torchsmelt.backend.vector.translation import translate
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.text import parse

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from loop_harness import CPUS, compile_kernel
 
-from torchsmelt.backend.vector.elementary import SINGLE_PRECISION
+from torchsmelt.backend.vector.arithmetic.elementary import SINGLE_PRECISION
 from torchsmelt.dialects.core import scalars
 from torchsmelt.dialects.core.dtypes import DType, computation_dtype
 

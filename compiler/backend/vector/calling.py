@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from torchsmelt.backend.vector import polling
 from torchsmelt.backend.vector.builder import Value
-from torchsmelt.backend.vector.launcher import run_in_parallel
+from torchsmelt.backend.vector.running import polling
+from torchsmelt.backend.vector.running.launcher import run_in_parallel
 from torchsmelt.backend.vector.unit import Unit
 from torchsmelt.backend.vector.vectoriser import Vectoriser
 from torchsmelt.dialects import loop

@@ -10,11 +10,11 @@ from typing import NamedTuple
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from torchsmelt.backend.vector import polling
 from torchsmelt.backend.vector.builder import Value
 from torchsmelt.backend.vector.calling import emit_call
-from torchsmelt.backend.vector.frame import FrameSlot
-from torchsmelt.backend.vector.support import ROUTINES
+from torchsmelt.backend.vector.running import polling
+from torchsmelt.backend.vector.running.frame import FrameSlot
+from torchsmelt.backend.vector.running.support import ROUTINES
 from torchsmelt.backend.vector.unit import Unit
 from torchsmelt.backend.vector.vectoriser import Vectoriser
 from torchsmelt.dialects import loop, memory

@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache, reduce
 from typing import NamedTuple
 
+from torchsmelt.backend.vector.arithmetic.integers import floor_divide
 from torchsmelt.backend.vector.builder import LlvmBuilder, Value
-from torchsmelt.backend.vector.integers import floor_divide
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.size_syntax import named
 from torchsmelt.dialects.core.sizes import Atom, Call, Interval, Size, Symbol

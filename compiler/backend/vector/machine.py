@@ -11,7 +11,7 @@ import numba
 
 from torchsmelt.backend.vector.builder import WIDE_VECTORS
 from torchsmelt.backend.vector.cpu import Cpu
-from torchsmelt.backend.vector.frame import ENTRY
+from torchsmelt.backend.vector.running.frame import ENTRY
 from torchsmelt.runtime.library import compiler_lock, host_processor, load_object
 
 # A processor's name implies features that only LLVM knows, so we look at what it emits.

@@ -10,9 +10,9 @@ from torchsmelt.backend.description import Generated, failure_of
 from torchsmelt.backend.vector import machine
 from torchsmelt.backend.vector.builder import LlvmBuilder
 from torchsmelt.backend.vector.cpu import Cpu
-from torchsmelt.backend.vector.frame import ENTRY, Interface
 from torchsmelt.backend.vector.host import Host
-from torchsmelt.backend.vector.runner import MachineCode
+from torchsmelt.backend.vector.running.frame import ENTRY, Interface
+from torchsmelt.backend.vector.running.runner import MachineCode
 from torchsmelt.backend.vector.unit import FailureSite, Unit
 from torchsmelt.dialects import loop, memory
 from torchsmelt.dialects.loop.verifier import argument_symbols, verify_program

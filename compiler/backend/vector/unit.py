@@ -6,7 +6,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation
 
 from torchsmelt.backend.vector.builder import LlvmBuilder, Value
-from torchsmelt.backend.vector.frame import FrameSlot
+from torchsmelt.backend.vector.running.frame import FrameSlot
 from torchsmelt.dialects import loop
 
 

@@ -15,13 +15,14 @@ from itertools import groupby, product
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from torchsmelt.backend.vector import casts, polling
 from torchsmelt.backend.vector.access import AccessCopy
+from torchsmelt.backend.vector.arithmetic import casts
+from torchsmelt.backend.vector.arithmetic.functions import apply_function, combine
 from torchsmelt.backend.vector.builder import Value
-from torchsmelt.backend.vector.frame import FrameSlot
-from torchsmelt.backend.vector.functions import apply_function, combine
 from torchsmelt.backend.vector.indices import IndexScope, Lanes, conjunction, split
-from torchsmelt.backend.vector.launcher import run_in_parallel
+from torchsmelt.backend.vector.running import polling
+from torchsmelt.backend.vector.running.frame import FrameSlot
+from torchsmelt.backend.vector.running.launcher import run_in_parallel
 from torchsmelt.backend.vector.uniformity import find_dependences, is_side_by_side
 from torchsmelt.backend.vector.unit import Unit
 from torchsmelt.dialects import loop

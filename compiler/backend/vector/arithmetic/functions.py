@@ -5,10 +5,10 @@ import operator
 from collections.abc import Callable
 from functools import partial
 
-from torchsmelt.backend.vector import integers
+from torchsmelt.backend.vector.arithmetic import integers
+from torchsmelt.backend.vector.arithmetic.elementary import SINGLE_PRECISION
+from torchsmelt.backend.vector.arithmetic.libm import call_libm
 from torchsmelt.backend.vector.builder import Value
-from torchsmelt.backend.vector.elementary import SINGLE_PRECISION
-from torchsmelt.backend.vector.libm import call_libm
 from torchsmelt.dialects.core.dtypes import DType
 
 _Emitters = dict[str, Callable[..., Value]]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from torchsmelt.backend.vector.frame import FrameSlot, Interface, libc
+from torchsmelt.backend.vector.running.frame import FrameSlot, Interface, libc
 from torchsmelt.runtime import library
 from torchsmelt.runtime.jitted import helpers
 from torchsmelt.runtime.jitted.call import held_as

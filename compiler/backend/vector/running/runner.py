@@ -10,9 +10,9 @@ import numpy as np
 from torchsmelt.backend.bodies import exception_message
 from torchsmelt.backend.calls import CallSite
 from torchsmelt.backend.vector import machine
-from torchsmelt.backend.vector.frame import FrameSlot, Interface, take_results
-from torchsmelt.backend.vector.linking import link
-from torchsmelt.backend.vector.pool import pool_address
+from torchsmelt.backend.vector.running.frame import FrameSlot, Interface, take_results
+from torchsmelt.backend.vector.running.linking import link
+from torchsmelt.backend.vector.running.pool import pool_address
 from torchsmelt.dialects.core.arrays import Array, address_of, aligned_empty
 from torchsmelt.runtime.errors import RunError
 from torchsmelt.runtime.executable import Executable, Failure
@@ -137,7 +137,7 @@ class FrameRunner(Runner):
         return super().error(failure, value, layout)
 
     def native(self, instance: Instance) -> Any:
-        from torchsmelt.backend.vector.native import native_call
+        from torchsmelt.backend.vector.running.native import native_call
 
         self._attach(workspace := self._new_workspace(), instance)
         header = Pinned(workspace.frame, self, instance)

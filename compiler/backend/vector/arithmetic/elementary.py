@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from torchsmelt.backend.vector.arithmetic.coefficients import ERF, EXP, EXPM1, LOG1P, SIN, TANH, Fit
+from torchsmelt.backend.vector.arithmetic.libm import call_libm
 from torchsmelt.backend.vector.builder import Value
-from torchsmelt.backend.vector.coefficients import ERF, EXP, EXPM1, LOG1P, SIN, TANH, Fit
-from torchsmelt.backend.vector.libm import call_libm
 
 _LOG_2 = math.log(2)
 _MANTISSA_BITS, _BIAS = 23, 127

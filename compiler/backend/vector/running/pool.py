@@ -4,8 +4,8 @@ import ctypes
 from functools import cache
 
 from torchsmelt.backend.vector import machine
-from torchsmelt.backend.vector.frame import libc
-from torchsmelt.backend.vector.launcher import (
+from torchsmelt.backend.vector.running.frame import libc
+from torchsmelt.backend.vector.running.launcher import (
     AFFINITY,
     AFFINITY_BYTES,
     LAUNCH,

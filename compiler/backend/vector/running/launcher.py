@@ -9,10 +9,10 @@ that holds a claim reads the job.
 
 from collections.abc import Callable, Sequence
 
-from torchsmelt.backend.vector import polling
 from torchsmelt.backend.vector.builder import LlvmBuilder, Value
 from torchsmelt.backend.vector.cpu import Cpu
-from torchsmelt.backend.vector.frame import FrameSlot
+from torchsmelt.backend.vector.running import polling
+from torchsmelt.backend.vector.running.frame import FrameSlot
 
 LAUNCH = "smelt_launch"
 SEATS = 256

@@ -2,7 +2,7 @@
 
 import time
 
-from torchsmelt.backend.vector.frame import HEAP_HEADER, FrameSlot
+from torchsmelt.backend.vector.running.frame import HEAP_HEADER, FrameSlot
 
 ROUTINES = {
     "allocate": f"""

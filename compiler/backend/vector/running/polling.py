@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from xdsl.ir import Block, Operation
 
 from torchsmelt.backend.vector.builder import Value
-from torchsmelt.backend.vector.frame import FrameSlot
 from torchsmelt.backend.vector.indices import IndexScope
+from torchsmelt.backend.vector.running.frame import FrameSlot
 from torchsmelt.dialects import loop
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.sizes import Size

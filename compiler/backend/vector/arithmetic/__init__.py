@@ -1,0 +1,1 @@
+"""The scalar functions of the loop IR, on LLVM scalars and vectors."""

@@ -1,0 +1,1 @@
+"""What generated code needs around it: its frame, the thread pool, signals and its callers."""
