@@ -1,7 +1,7 @@
 import pytest
 
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, SourceName, file_location
-from torchsmelt.tools.expectations import check_expectations
+from torchsmelt.tools.opt.expectations import check_expectations
 
 
 def at(line, message="the rank is 3", *notes):

@@ -19,12 +19,12 @@ from torchsmelt.passes.manager.execution import Hooks
 from torchsmelt.program import Program
 from torchsmelt.runtime.errors import ArgumentError, RunError
 from torchsmelt.runtime.profile import Profile
-from torchsmelt.tools.array_files import read_arguments, write_results
 from torchsmelt.tools.plugins import load_plugins, plugin_flags
 from torchsmelt.tools.progress import Progress
 from torchsmelt.tools.report import reporting
 from torchsmelt.tools.reproducer import reproducing
-from torchsmelt.tools.samples import random_arguments, summary
+from torchsmelt.tools.run.array_files import read_arguments, write_results
+from torchsmelt.tools.run.samples import random_arguments, summary
 
 _BENCHMARK_SECONDS = 1.0
 _LEAST_CALLS, _MOST_CALLS = 3, 10_000

@@ -123,7 +123,7 @@ Prints a summary of each result, and which results are arguments.
 @click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
 @click.version_option(package_name="torchsmelt")
 def main(**flags: Any) -> None:
-    from torchsmelt.tools.running import RunRequest
+    from torchsmelt.tools.run.request import RunRequest
 
     options = Options.from_rows({option.name: flags.pop(option.name) for option in fields(Options)})
     RunRequest(options, **flags).carry_out()

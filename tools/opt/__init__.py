@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from torchsmelt.dialects.core.caching import collector_paused
-from torchsmelt.tools.llvm_flags import PIPELINE_FLAG, PassCommand
+from torchsmelt.tools.opt.llvm_flags import PIPELINE_FLAG, PassCommand
 
 _FILE = click.Path(path_type=Path, readable=False)
 _COUNT = click.IntRange(min=0)
@@ -130,6 +130,6 @@ Flags take one dash or two. Every pass is a flag too, and passes run in the orde
 @click.pass_context
 def main(context: click.Context, /, **flags: Any) -> None:
     with collector_paused():
-        from torchsmelt.tools.opt_session import Session
+        from torchsmelt.tools.opt.session import Session
 
         Session(context.command, **flags).run()

@@ -24,12 +24,12 @@ from torchsmelt.passes.manager.execution import Hooks, Statistics, verify_after
 from torchsmelt.passes.manager.pass_manager import PassManager
 from torchsmelt.passes.manager.pipeline_text import require_pass
 from torchsmelt.tools.command import REFUSED
-from torchsmelt.tools.expectations import check_expectations
-from torchsmelt.tools.llvm_flags import build_passes
+from torchsmelt.tools.opt.expectations import check_expectations
+from torchsmelt.tools.opt.llvm_flags import build_passes
+from torchsmelt.tools.opt.tracing import Dumps, RoundTrace, timing_report
 from torchsmelt.tools.plugins import load_plugins, plugin_flags
 from torchsmelt.tools.progress import Progress
 from torchsmelt.tools.reproducer import reproducing
-from torchsmelt.tools.tracing import Dumps, RoundTrace, timing_report
 
 _OUTPUT_MARKER = b"// -----\n"
 
@@ -164,7 +164,7 @@ class Session:
             module = self._parse(part)
         hooks = list(self._hooks)
         if self.check_numerics:
-            from torchsmelt.tools.numerics import NumericsCheck
+            from torchsmelt.tools.opt.numerics import NumericsCheck
 
             hooks.append(NumericsCheck(self._plugin.operators, self._progress.echo))
         manager = PassManager(
