@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
@@ -107,11 +107,18 @@ def build(recipe: Recipe, hooks: Sequence[Hooks] = ()) -> Executable:
         return Executable(code.result(), data, linkage)
 
 
-def emit(recipe: Recipe, form: str, hooks: Sequence[Hooks] = (), output: Path | None = None) -> str:
+def emit(
+    recipe: Recipe,
+    form: str,
+    hooks: Sequence[Hooks],
+    state: Mapping[str, Array],
+    output: Path | None,
+) -> str:
     """The program as text, where `build` would have it in this form.
 
     Args:
         form: A level, "llvm", "asm", or "numba" for a Python module that stands alone.
+        state: What a saved program holds, and a Python module starts with.
         output: Where the text will be written. A Python module's weights go beside it.
     """
     if (owner := _FORM_OWNERS.get(form)) and recipe.backend not in (None, owner):
@@ -128,8 +135,7 @@ def emit(recipe: Recipe, form: str, hooks: Sequence[Hooks] = (), output: Path | 
 
         # The module may go to a machine that has more CPUs than this one.
         lowering = replace(lowering, threads=recipe.threads or max(lowering.threads, 2))
-        function = lowering.run(module := recipe.source.module())
-        return emit_module(module, function, dict(recipe.kernels), output)
+        return emit_module(recipe.source.module(), lowering.run, dict(recipe.kernels), state, output)
     lowering.run(module := recipe.source.module(), Level[form.upper()])
     return to_text(module, elide_elements=_LARGEST_EMITTED_LITERAL)
 

@@ -41,6 +41,7 @@ def test_the_text_reads_as_the_program_and_has_only_the_helpers_that_it_uses(tmp
     assert "@njit(parallel=True, **OPTIONS)\ndef linear_relu_kernel(x, weight, " in text
     assert " in prange(s0 * 3):" in text
     assert "out[j * 3 + k] = np.maximum(total + weight_2[k], np.float32(0.0))" in text
+    assert "\ndef main(x):\n" in text
     tree = ast.parse(text)
     defined = {node.name for node in tree.body if isinstance(node, ast.FunctionDef)}
     assert defined - {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} == {"main"}
@@ -99,23 +100,40 @@ def test_arguments_are_checked_and_failures_raised(tmp_path):
 
 def test_containers_constants_and_updates(tmp_path):
     class Step(torch.nn.Module):
-        def forward(self, batch, weight, scale, *, bias):
+        def forward(self, batch, weight, scale, *, state):
             weight.add_(batch["x"].flip(0) * scale)
-            return {"sum": batch["y"][0] + bias, "rest": [weight, None]}
+            return {"sum": batch["y"][0] + state, "rest": [weight, None]}
 
     x, y, weight, bias = torch.randn(4, 3)
     sample = ({"x": x, "y": [y]}, weight.clone(), 2)
-    source = torch.export.export(Step(), sample, {"bias": bias})
+    source = torch.export.export(Step(), sample, {"state": bias})
     function = imported(emit(source, tmp_path)).main
     spaced = np.repeat(weight.numpy(), 2)[::2]
     expected = spaced + spaced[::-1] * 2
-    results = function({"x": spaced, "y": [y.numpy()]}, spaced, 2, bias=bias.numpy())
+    results = function({"x": spaced, "y": [y.numpy()]}, spaced, 2, state=bias.numpy())
     assert_same([results["sum"], spaced], [(y + bias).numpy(), expected])
     assert results["rest"][0] is spaced and results["rest"][1] is None
     with pytest.raises(ValueError, match="scale was exported as the constant 2"):
         function({"x": x, "y": [y]}, spaced, 3, bias)
     with pytest.raises(TypeError, match="batch must be a dict with the keys"):
         function({"x": x}, spaced, 2, bias)
+
+
+def test_overlaps_and_layouts_that_would_change_the_answer_are_refused(tmp_path):
+    class Late(torch.nn.Module):
+        def forward(self, x, y):
+            x.reshape(-1).add_(1)
+            return x + y
+
+    function = imported(
+        emit(torch.export.export(Late(), (torch.ones(2, 2), torch.ones(2, 2))), tmp_path)
+    ).main
+    x = np.ones((2, 2), np.float32)
+    assert function(x, x * 2).tolist() == [[4, 4], [4, 4]]
+    with pytest.raises(ValueError, match="arg1 overlaps arg0, which is updated first"):
+        function(x, x)
+    with pytest.raises(ValueError, match=r"arg0: expected .* got the strides \(1, 2\)"):
+        function(x.T, x * 2)
 
 
 def test_state_and_seeds_are_those_of_a_program(tmp_path):
@@ -126,6 +144,8 @@ def test_state_and_seeds_are_those_of_a_program(tmp_path):
     for _ in range(2):
         assert_same(module.main(x), program(x))
     assert module.state["total"].tolist() == [0, 2, 4]
+    program.save(tmp_path / "counter.smelt")
+    assert imported(emit(tmp_path / "counter.smelt", tmp_path)).main(x)[0].tolist() == [0, 6, 12]
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)

@@ -17,9 +17,10 @@ from xdsl.ir import Operation, SSAValue
 from torchsmelt.backend.description import located
 from torchsmelt.backend.numba import expressions, polling
 from torchsmelt.backend.numba.expressions import ZERO, Term, call, conditional
-from torchsmelt.backend.numba.names import Names
+from torchsmelt.backend.numba.names import Names, comment
 from torchsmelt.backend.numba.statements import (
     INDENT,
+    LINE_WIDTH,
     MOST_NESTED_LOOPS,
     ParameterType,
     PythonUnit,
@@ -65,7 +66,7 @@ def write_kernel(
     writer = KernelWriter(unit, Names(unit.reserved), subject, kernel.written)
     name = unit.names.fresh(f"{subject}_kernel")
     parameters: dict[str, ParameterType] = {}
-    shapes = []
+    shapes: list[str] = []
     for argument, hint in zip(body.args, _buffer_names(first), strict=True):
         writer.terms[argument] = Term(variable := writer.names.fresh(argument.name_hint or hint))
         parameters[variable] = writer.type_of(argument)
@@ -77,7 +78,8 @@ def write_kernel(
     writer.block(body)
     sources = " | ".join(dict.fromkeys(filter(None, (launch.sources for launch in launches))))
     origin = located(first, sources or f"@{first.callee}")
-    writer.publish([*paragraph(origin), *paragraph(", ".join(shapes))], name, parameters)
+    shapes = [line] if len(line := ", ".join(shapes)) <= LINE_WIDTH - 2 else shapes
+    writer.publish([*paragraph(origin), *map(comment, shapes)], name, parameters)
     return WrittenKernel(name, can_fail)
 
 

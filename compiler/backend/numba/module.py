@@ -28,6 +28,10 @@ _OPTIONS = """\
 # The kernels release the GIL, and division by zero gives infinity or NaN, as it does in numpy.
 OPTIONS = {"nogil": True, "error_model": "numpy"}"""
 
+_AT = """\
+# numba tests a signed index for being negative, and that keeps a loop from being vectorised.
+at = np.uint64"""
+
 _IMPORTS = {
     "json": "import json",
     "math": "import math",
@@ -112,8 +116,8 @@ def assembled(definitions: Sequence[str], heading: str, freed: str | None = None
 
 @cache
 def _helpers() -> dict[str, str]:
-    """The source of each helper function, without its annotations."""
-    helpers = {}
+    """The source of each helper, without annotations."""
+    helpers = {"at": _AT}
     for name in ("scalar_helpers.py", "argument_helpers.py"):
         source = files(__package__).joinpath(name).read_text("utf-8")
         lines = source.splitlines()

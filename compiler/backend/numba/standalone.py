@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from torchsmelt.backend.calls import CallSite
-from torchsmelt.backend.description import failure_of, initial_state
+from torchsmelt.backend.description import failure_of, initial_state, signature_of
 from torchsmelt.backend.numba.copying import SourceCopier
 from torchsmelt.backend.numba.expressions import call, held_as, literal
 from torchsmelt.backend.numba.host import HostPlan, HostWriter
@@ -61,9 +61,14 @@ _PUBLIC = "public_function"
 
 
 def emit_module(
-    module: ModuleOp, function: FuncOp, plugged_in: Mapping[str, Algorithm], output: Path | None
+    module: ModuleOp,
+    lower: Callable[[ModuleOp], FuncOp],
+    plugged_in: Mapping[str, Algorithm],
+    saved_state: Mapping[str, Array],
+    output: Path | None,
 ) -> str:
     """The module's text. Large weights are written to a file beside `output`."""
+    function = _with_argument_names(module, lower)
     unit, plan, weights = write_kernels(module, function, has_runtime=False)
     unit.reserved |= {"state", "seed", _PUBLIC}
     name = function.sym_name.data
@@ -73,7 +78,7 @@ def emit_module(
     for op, adapter in plan.calls.items():
         copier.add_call(CallSite.of(op), adapter, plugged_in)
     host = HostWriter(unit, plan).write(HOST)
-    data = _data(plan, weights, output)
+    data = _data(plan, weights, list(_first_state(plan, saved_state)), output)
     try:
         public = _PublicWriter(unit, plan).write()
     except (LookupError, TypeError, ValueError, StopIteration):
@@ -87,9 +92,31 @@ def emit_module(
     return text
 
 
-def _data(plan: HostPlan, weights: Sequence[Array], output: Path | None) -> list[str]:
+def _with_argument_names(module: ModuleOp, lower: Callable[[ModuleOp], FuncOp]) -> FuncOp:
+    """The planned function, with the names of its arguments, which the passes do not keep."""
+    defined = (op for op in module.ops if isinstance(op, FuncOp) and op.body.blocks)
+    given = {op.sym_name.data: [x.name_hint for x in op.body.blocks[0].args] for op in defined}
+    function = lower(module)
+    names = given.get(function.sym_name.data, [])
+    if len(names) == len(signature_of(function).parameters):
+        for argument, name in zip(function.args, names, strict=False):
+            argument.name_hint = name
+    return function
+
+
+def _first_state(plan: HostPlan, saved: Mapping[str, Array]) -> Iterator[Array]:
+    for piece, initial in zip(plan.signature.state, initial_state(plan.function), strict=True):
+        array = saved.get(str(piece.name))
+        if array is not None and (array.dtype, array.shape) != (piece.dtype.numpy, piece.shape):
+            raise error_at(plan.function, f"the saved state {piece.name!r} is not {piece}")
+        yield initial if array is None else array
+
+
+def _data(
+    plan: HostPlan, weights: Sequence[Array], initial: Sequence[Array], output: Path | None
+) -> list[str]:
     """The definitions of the weights, the state and the random generator."""
-    state, initial = plan.signature.state, list(initial_state(plan.function))
+    state = plan.signature.state
     arrays = {f"weight{number}": array for number, array in enumerate(weights)}
     arrays |= {f"state{number}": array for number, array in enumerate(initial)}
     large = {key: a for key, a in arrays.items() if a.size > _SMALL_ARRAY and any(a.strides)}
@@ -158,7 +185,15 @@ class _PublicWriter(StatementWriter):
     """Writes the function that checks the user's arguments, runs the host and packs the results."""
 
     def __init__(self, unit: PythonUnit, plan: HostPlan) -> None:
-        super().__init__(unit, Names(unit.reserved))
+        unused = {
+            "at",
+            "weights",
+            "generator",
+            "seed",
+            "status",
+            *["state"] * (not plan.signature.state),
+        }
+        super().__init__(unit, Names(unit.reserved - unused))
         self._plan, self._signature = plan, plan.signature
 
     def write(self) -> str:
@@ -255,12 +290,13 @@ class _PublicWriter(StatementWriter):
             self.line(f"{rows} = [flat(array) for array in {arrays}]")
         symbols = [self.symbols[name] for name in argument_symbols(self._plan.function)]
         generator = "GENERATOR" if self._plan.draws else "None"
-        self.line("status = np.zeros(2, np.int64)")
+        status = self.names.fresh("status")
+        self.line(f"{status} = np.zeros(2, np.int64)")
         with self.suite('with np.errstate(all="ignore"):'):
-            arguments = [f"*{rows}", *symbols, "WEIGHTS", generator, "status"]
+            arguments = [f"*{rows}", *symbols, "WEIGHTS", generator, status]
             self.listing(f"{self._results} = {HOST}(", arguments)
         if self.unit.failures:
-            self.line("raise_failure(status, FAILURES)")
+            self.line(f"raise_failure({status}, FAILURES)")
         for position in updated:
             self.line(f"write_back({arrays}[{position}], {rows}[{position}])")
 

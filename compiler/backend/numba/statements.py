@@ -30,7 +30,7 @@ LINE_WIDTH = 100
 MOST_NESTED_LOOPS = 20
 """Python's compiler allows no more."""
 
-_LONGEST_NESTED_TERM = 64
+_LONGEST_TERM = 76
 _INDEX_LETTERS = "ijkmnpqr"
 _VALUE_NAMES = {
     "add": "total",
@@ -107,7 +107,12 @@ def tuple_lines(head: str, items: Sequence[object], depth: int = 0) -> list[str]
 
 
 def paragraph(text: str) -> list[str]:
-    return [comment(line) for line in textwrap.wrap(text, LINE_WIDTH - 2)]
+    return [
+        comment(line)
+        for line in textwrap.wrap(
+            text, LINE_WIDTH - 2, break_long_words=False, break_on_hyphens=False
+        )
+    ]
 
 
 class StatementWriter:
@@ -120,8 +125,10 @@ class StatementWriter:
         self.loops = 0
         self.symbols: dict[str, str] = {}
         self.terms: dict[SSAValue, Term] = {}
-        self._waiting_loads: dict[SSAValue, str] = {}
-        """The values that read memory and are not written yet, with a name for each."""
+        self._unnamed: dict[SSAValue, str] = {}
+        """The values that will be written where they are used, with a name in case they are not."""
+        self._waiting_loads: dict[SSAValue, None] = {}
+        """Those of them that read memory, and are not written yet."""
 
     def line(self, *texts: str) -> None:
         self.lines += (INDENT * self.depth + text if text else "" for text in texts)
@@ -166,9 +173,8 @@ class StatementWriter:
 
     def settle(self) -> None:
         """Give the loads that are still waiting a variable, since memory is about to change."""
-        for value, hint in self._waiting_loads.items():
-            self.assign(value, self.terms[value], hint)
-        self._waiting_loads.clear()
+        for value in list(self._waiting_loads):
+            self._name(value)
 
     def bind(self, symbol: str, hint: str | None = None) -> str:
         """The variable for a new symbol. Those that a schedule has numbered get letters."""
@@ -193,7 +199,7 @@ class StatementWriter:
                 if not all(isinstance(use.operation, loop.LetOp) for use in op.result.uses):
                     self._define(op, call("np.int64", self.size(op.size)), "position")
             case loop.ApplyOp():
-                self._define(op, self.application(op), _value_name(op))
+                self._apply(op)
             case loop.LoadOp():
                 self._load(op)
             case loop.StoreOp():
@@ -288,6 +294,17 @@ class StatementWriter:
     def receive(self, op: Operation, values: Sequence[SSAValue], variables: Sequence[str]) -> None:
         self.terms.update(zip(values, map(Term, variables), strict=False))
 
+    def _name(self, value: SSAValue) -> None:
+        self.assign(value, self.use(value), self._unnamed.pop(value))
+
+    def _apply(self, op: loop.ApplyOp) -> None:
+        """The longest operands get variables, until the rest fits on a line."""
+        operands = [value for value in op.operands if value in self._unnamed]
+        operands.sort(key=lambda value: len(self.terms[value].text))
+        while len((term := self.application(op)).text) > _LONGEST_TERM and operands:
+            self._name(operands.pop())
+        self._define(op, term, _value_name(op))
+
     def _define(self, op: Operation, term: Term, hint: str) -> None:
         (value,) = op.results
         reads_memory = isinstance(op, loop.LoadOp) or any(
@@ -296,25 +313,26 @@ class StatementWriter:
         for operand in op.operands:
             self._waiting_loads.pop(operand, None)
         users = [use.operation for use in value.uses]
-        is_local = len(users) == 1 and users[0].parent is op.parent
-        is_last = is_local and isinstance(users[0], loop.StoreOp | loop.YieldOp)
-        if is_local and (len(term.text) <= _LONGEST_NESTED_TERM or is_last):
-            self.terms[value] = term
+        if len(users) == 1 and users[0].parent is op.parent:
+            self.terms[value], self._unnamed[value] = term, hint
             if reads_memory and not isinstance(users[0], loop.PrefetchOp):
-                self._waiting_loads[value] = hint
+                self._waiting_loads[value] = None
         elif users:
             self.assign(value, term, hint)
 
-    def _element(self, address: loop.Address) -> Term:
+    def _element(self, op: loop.AccessOp) -> Term:
+        address = op.address
         offset = self.size(address.offset)
         if address.displacement:
             moved = self.use(address.displacement)
             offset = expressions.add(offset, moved) if address.offset != 0 else moved
+        elif _could_be_vectorised(op):
+            offset = call("at", offset)
         return Term(f"{self.terms[address.buffer]}[{offset}]")
 
     def _load(self, op: loop.LoadOp) -> None:
         address = op.address
-        term = self._element(address)
+        term = self._element(op)
         if address.guard:
             zero = expressions.constant(0, scalar_dtype(op.result))
             term = conditional(self.guard(address.guard), term, zero)
@@ -322,7 +340,7 @@ class StatementWriter:
 
     def _store(self, op: loop.StoreOp) -> None:
         address = op.address
-        statement = f"{self._element(address)} = {self.use(op.value)}"
+        statement = f"{self._element(op)} = {self.use(op.value)}"
         self.settle()
         if address.guard:
             self.line(f"if {self.guard(address.guard)}:", INDENT + statement)
@@ -338,6 +356,15 @@ class StatementWriter:
             with self.suite("else:"):
                 self.region(op, op.otherwise.block, variables)
         self.receive(op, op.chosen, variables)
+
+
+def _could_be_vectorised(op: loop.AccessOp) -> bool:
+    """Whether it walks through memory in an innermost loop, from a start that might be negative."""
+    around, offset = op.parent_op(), op.address.offset
+    if not isinstance(around, loop.ForOp) or any(each.regions for each in around.body.block.ops):
+        return False
+    names = {symbol.name for symbol in sizes.symbols(offset)}
+    return around.index.name in names and len(names) > 1
 
 
 def _value_name(op: Operation | Block) -> str:

@@ -1,5 +1,6 @@
 // RUN: smelt-opt %s --kernel-tile-contractions | smelt-opt | filecheck %s
 // RUN: smelt-opt %s --kernel-tile-contractions=target=avx2 | filecheck %s --check-prefix=AVX2
+// RUN: smelt-opt %s --kernel-tile-contractions=target=scalar | filecheck %s --check-prefix=SCALAR
 
 // CHECK-LABEL: func.func @the_right_operand_is_packed_in_panels_padded_with_zeros
 // CHECK:         out0: f32[2, 32, 64]
@@ -7,6 +8,9 @@
 // CHECK:         tile 6 by 64
 // AVX2-LABEL:  func.func @the_right_operand_is_packed_in_panels_padded_with_zeros
 // AVX2:          tile 4 by 24
+// SCALAR-LABEL: func.func @the_right_operand_is_packed_in_panels_padded_with_zeros
+// SCALAR:         for {{.*}} < 36, {{.*}} < 120 over {{.*}} < 32 {
+// SCALAR-NOT:     tile
 func.func @the_right_operand_is_packed_in_panels_padded_with_zeros(%x: !memory.buffer<[36, 32], f32>, %w: !memory.buffer<[120, 32], f32>) -> !memory.buffer<[36, 120], f32> {
   %y = kernel.compute(%x, %w) <
     in0: f32[36, 32], in1: f32[120, 32], out0: f32[36, 120]
