@@ -135,7 +135,9 @@ def emit(
 
         # The module may go to a machine that has more CPUs than this one.
         lowering = replace(lowering, threads=recipe.threads or max(lowering.threads, 2))
-        return emit_module(recipe.source.module(), lowering.run, dict(recipe.kernels), state, output)
+        return emit_module(
+            recipe.source.module(), lowering.run, dict(recipe.kernels), state, output
+        )
     lowering.run(module := recipe.source.module(), Level[form.upper()])
     return to_text(module, elide_elements=_LARGEST_EMITTED_LITERAL)
 

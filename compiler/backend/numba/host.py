@@ -253,7 +253,7 @@ class HostWriter(StatementWriter):
         shape = [self.natural(size) for size in _shape(buffer)]
         if len(shape) == 1:
             return self.terms[buffer]
-        return call(f"{self.terms[buffer]}.reshape", *shape or ["()"])
+        return call(f"{self.terms[buffer]}.reshape", *shape or [Term("()")])
 
     def _find_lifetimes(self, block: Block) -> None:
         owners = (op for op in block.ops if not isinstance(op, memory.ConstantOp))

@@ -110,7 +110,7 @@ class KernelWriter(StatementWriter):
         self.unit.signatures[name] = tuple(parameters.values())
         self.unit.parallel += [name] * self._is_parallel
 
-    def loop(self, op: loop.ForOp) -> None:
+    def for_loop(self, op: loop.ForOp) -> None:
         if isinstance(op.mark, loop.Parallel):
             self._parallel(op, op.mark)
         elif self.loops > MOST_NESTED_LOOPS - 3:  # One loop of the IR may become three.
@@ -118,7 +118,7 @@ class KernelWriter(StatementWriter):
         elif isinstance(op.mark, loop.Vector) and op.initial and not _is_plain_reduction(op):
             self._lane_by_lane(op, op.mark)
         else:
-            super().loop(op)
+            super().for_loop(op)
 
     def iterate(
         self, op: loop.ForOp, variables: Sequence[str], end: Term, start: Term = ZERO, step: int = 1
@@ -199,8 +199,8 @@ class KernelWriter(StatementWriter):
         else:
             name = self._function_name("share")
             index, worker = inner.bind(mark.worker), sizes.symbol(mark.worker)
-            ends = (op.extent * part // mark.workers for part in (worker + 1, worker))
-            inner.iterate(op, [], *map(inner.size, ends))
+            start, end = (inner.size(op.extent * n // mark.workers) for n in (worker, worker + 1))
+            inner.iterate(op, [], end, start)
             purpose = "One thread's iterations of the parallel loop below, with its own scratch."
         inner.publish(paragraph(purpose), name, {index: _INTEGER, **parameters})
         with ExitStack() as loops:
@@ -220,7 +220,7 @@ class KernelWriter(StatementWriter):
         inner, parameters = self._outlined(op)
         arguments = list(dict.fromkeys([*parameters, *(self.terms[v].text for v in op.initial)]))
         name = self._function_name("inner_loops")
-        inner.loop(op)
+        inner.for_loop(op)
         results = ", ".join(self.terms[value].text for value in op.final)
         inner.line(f"return {results}".rstrip())
         self.unit.definitions.append(inner.definition(["@register_jitable"], name, arguments))

@@ -223,7 +223,7 @@ class StatementWriter:
             case loop.IfOp():
                 self._if(op)
             case loop.ForOp():
-                self.loop(op)
+                self.for_loop(op)
             case _:
                 raise error_at(op, "the numba back end cannot write this op")
 
@@ -239,7 +239,7 @@ class StatementWriter:
             return cast(operands[0], dtype, scalar_dtype(op.result))
         return expressions.apply(name, dtype, *operands)
 
-    def loop(self, op: loop.ForOp) -> None:
+    def for_loop(self, op: loop.ForOp) -> None:
         variables = self.carry(op)
         self.iterate(op, variables, self.size(op.extent))
         self.receive(op, op.final, variables)
@@ -382,4 +382,5 @@ def _symbol_name(op: loop.LetOp) -> str | None:
     following = op.next_op
     while following and not isinstance(following, loop.ForOp):
         following = following.next_op
-    return "count" if following and sizes.as_symbol(following.extent) == op.symbol else None
+    is_count = isinstance(following, loop.ForOp) and sizes.as_symbol(following.extent) == op.symbol
+    return "count" if is_count else None
