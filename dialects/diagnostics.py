@@ -8,19 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import (
-    UNKNOWN_LOC,
-    ArrayAttr,
-    CallSiteLoc,
-    FileLineColLoc,
-    FusedLoc,
-    IntAttr,
-    LocationAttr,
-    NameLoc,
-    NoneAttr,
-    StringAttr,
-    UnregisteredOp,
-)
+from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Operation
 
 _EXCERPT_WIDTH = 160
@@ -54,7 +42,7 @@ class Diagnostic:
     """One complaint. A note is a sentence, or a diagnostic if it has a place of its own."""
 
     message: str
-    location: LocationAttr = UNKNOWN_LOC
+    location: builtin.LocationAttr = builtin.UNKNOWN_LOC
     notes: Sequence[str | Diagnostic] = ()
     severity: str = "error"
 
@@ -94,59 +82,63 @@ def error_at(op: Operation, message: str, *notes: str | Diagnostic) -> CompileEr
     return CompileError(diagnostic_at(op, message, *notes))
 
 
-def file_location(filename: str | StringAttr, line: int, column: int) -> FileLineColLoc:
+def file_location(
+    filename: str | builtin.StringAttr, line: int, column: int
+) -> builtin.FileLineColLoc:
     """A `FileLineColLoc`, made without xDSL's checks, which cost more than parsing an op."""
-    location = object.__new__(FileLineColLoc)
-    line_attr, column_attr = object.__new__(IntAttr), object.__new__(IntAttr)
+    location = object.__new__(builtin.FileLineColLoc)
+    line_attr, column_attr = object.__new__(builtin.IntAttr), object.__new__(builtin.IntAttr)
     line_attr.__dict__["data"], column_attr.__dict__["data"] = line, column
-    name = StringAttr(filename) if isinstance(filename, str) else filename
+    name = builtin.StringAttr(filename) if isinstance(filename, str) else filename
     location.__dict__.update(filename=name, line=line_attr, column=column_attr)
     return location
 
 
-def derived_location(op: Operation) -> LocationAttr:
+def derived_location(op: Operation) -> builtin.LocationAttr:
     """The location for ops that replace `op`: its place, named for the op that the user wrote."""
     if _recorded_name(op.location):
         return op.location
-    return NameLoc(StringAttr(source_name(op)), op.location)
+    return builtin.NameLoc(builtin.StringAttr(source_name(op)), op.location)
 
 
 def source_name(op: Operation) -> str:
     """The name of the op that the user wrote, and from which `op` came."""
     if recorded := _recorded_name(op.location):
         return recorded
-    if op.name == "torch.operator" and isinstance(name := op.properties.get("name"), StringAttr):
+    if op.name == "torch.operator" and isinstance(
+        name := op.properties.get("name"), builtin.StringAttr
+    ):
         return "torch." + name.data.removeprefix("torch.")
-    return op.op_name.data if isinstance(op, UnregisteredOp) else op.name
+    return op.op_name.data if isinstance(op, builtin.UnregisteredOp) else op.name
 
 
-def _recorded_name(location: LocationAttr) -> str | None:
-    if isinstance(location, NameLoc) and location.desc.data.startswith("torch."):
+def _recorded_name(location: builtin.LocationAttr) -> str | None:
+    if isinstance(location, builtin.NameLoc) and location.desc.data.startswith("torch."):
         return location.desc.data
     return None
 
 
 def inner_locations(location: Attribute) -> tuple[Attribute, ...]:
     match location:
-        case NameLoc(location=inner):
-            return () if isinstance(inner, NoneAttr) else (inner,)
-        case CallSiteLoc(callee=callee, caller=caller):
+        case builtin.NameLoc(location=inner):
+            return () if isinstance(inner, builtin.NoneAttr) else (inner,)
+        case builtin.CallSiteLoc(callee=callee, caller=caller):
             return callee, caller
-        case FusedLoc(locations=ArrayAttr(data=parts)):
+        case builtin.FusedLoc(locations=builtin.ArrayAttr(data=parts)):
             return tuple(parts)
     return ()
 
 
-def _file_location(location: Attribute) -> FileLineColLoc | None:
+def _file_location(location: Attribute) -> builtin.FileLineColLoc | None:
     pending = [location]
     while pending:
-        if isinstance(place := pending.pop(), FileLineColLoc):
+        if isinstance(place := pending.pop(), builtin.FileLineColLoc):
             return place
         pending += reversed(inner_locations(place))
     return None
 
 
-def _excerpt(place: FileLineColLoc) -> list[str]:
+def _excerpt(place: builtin.FileLineColLoc) -> list[str]:
     """The source line, cut down if it is long, and a mark under the word at `place`."""
     filename, start = place.filename.data, max(place.column.data - 1, 0)
     if isinstance(filename, SourceName):

@@ -14,16 +14,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    FloatAttr,
-    IntegerAttr,
-    StringAttr,
-    SymbolRefAttr,
-    f64,
-    i1,
-    i64,
-)
+from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Operation, Region, SSAValue, TypeAttribute
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser, UnresolvedOperand
@@ -150,7 +141,7 @@ class FormattedOp(IRDLOperation):
 
 @lru_cache(maxsize=4096)
 def int_attribute(value: int) -> Attribute:
-    return IntegerAttr(value, i64)
+    return builtin.IntegerAttr(value, builtin.i64)
 
 
 def _take(items: list[Any], count: int | None) -> list[Any]:
@@ -292,7 +283,7 @@ def _property(name: str, kind: PropertyKind, optional: bool) -> Field:
 
 def _parse_bool(parser: Parser) -> Attribute | None:
     value = parser.parse_optional_integer()
-    return IntegerAttr(value, i1) if value in (0, 1) else None
+    return builtin.IntegerAttr(value, builtin.i1) if value in (0, 1) else None
 
 
 def _parse_int(parser: Parser) -> Attribute | None:
@@ -307,20 +298,20 @@ def _parse_float(parser: Parser) -> Attribute | None:
         if not is_bits or value >= 2**64:
             return None
         (value,) = struct.unpack("<d", value.to_bytes(8, "little"))
-    return None if value is None else FloatAttr(value, f64)
+    return None if value is None else builtin.FloatAttr(value, builtin.f64)
 
 
 def _parse_string(parser: Parser) -> Attribute | None:
     string = parser.parse_optional_str_literal()
-    return None if string is None else StringAttr(string)
+    return None if string is None else builtin.StringAttr(string)
 
 
 def _is_number(value: Attribute | None, *types: Attribute) -> bool:
-    return isinstance(value, IntegerAttr | FloatAttr) and value.type in types
+    return isinstance(value, builtin.IntegerAttr | builtin.FloatAttr) and value.type in types
 
 
 def _is_symbol(value: Attribute | None) -> bool:
-    return isinstance(value, SymbolRefAttr) and not value.nested_references.data
+    return isinstance(value, builtin.SymbolRefAttr) and not value.nested_references.data
 
 
 def is_a(*kinds: type[Attribute]) -> Callable[[Attribute | None], bool]:
@@ -334,45 +325,47 @@ _SIZES = PropertyKind(
     lambda printer, value: printer.print_string(format_sizes(value.data)),
 )
 PROPERTY_KINDS = {
-    "bool": PropertyKind("true or false", lambda value: _is_number(value, i1), _parse_bool),
+    "bool": PropertyKind("true or false", lambda value: _is_number(value, builtin.i1), _parse_bool),
     "float": PropertyKind(
         "a float with a point, such as 1.0",
-        lambda value: _is_number(value, f64),
+        lambda value: _is_number(value, builtin.f64),
         _parse_float,
-        lambda printer, value: printer.print_float(value.value.data, f64),
+        lambda printer, value: printer.print_float(value.value.data, builtin.f64),
     ),
     "int": PropertyKind(
         "a 64-bit integer",
-        lambda value: _is_number(value, i64),
+        lambda value: _is_number(value, builtin.i64),
         _parse_int,
         lambda printer, value: printer.print_string(str(value.value.data)),
     ),
     "name": PropertyKind(
         "a symbol name",
-        is_a(StringAttr),
+        is_a(builtin.StringAttr),
         lambda parser: parser.parse_optional_symbol_name(),
         lambda printer, value: printer.print_symbol_name(value),
     ),
-    "number": PropertyKind("an i64 or an f64", lambda value: _is_number(value, i64, f64)),
-    "scalar": PropertyKind("a number with its type", is_a(IntegerAttr, FloatAttr)),
+    "number": PropertyKind(
+        "an i64 or an f64", lambda value: _is_number(value, builtin.i64, builtin.f64)
+    ),
+    "scalar": PropertyKind("a number with its type", is_a(builtin.IntegerAttr, builtin.FloatAttr)),
     "size": _SIZES._replace(
         description="one size",
         accepts=lambda value: isinstance(value, SizesAttr) and len(value.data) == 1,
     ),
     "sizes": _SIZES,
-    "string": PropertyKind("a string", is_a(StringAttr), _parse_string),
+    "string": PropertyKind("a string", is_a(builtin.StringAttr), _parse_string),
     "symbol": PropertyKind("a symbol", _is_symbol, lambda p: p._parse_optional_symref_attr()),
     "symbols": PropertyKind(
         "an array of symbols",
-        lambda value: isinstance(value, ArrayAttr) and all(map(_is_symbol, value.data)),
+        lambda value: isinstance(value, builtin.ArrayAttr) and all(map(_is_symbol, value.data)),
     ),
     "type": PropertyKind(
         "a type", is_a(TypeAttribute), lambda parser: parser.parse_optional_type()
     ),
     "word": PropertyKind(
         "a name",
-        is_a(StringAttr),
-        lambda parser: StringAttr(parser.parse_identifier()),
+        is_a(builtin.StringAttr),
+        lambda parser: builtin.StringAttr(parser.parse_identifier()),
         lambda printer, value: printer.print_string(value.data),
     ),
 }

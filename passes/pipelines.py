@@ -1,7 +1,5 @@
 """The pipelines that take the torch dialect to the backend contract, under torch-mlir's names."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

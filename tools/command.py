@@ -1,7 +1,5 @@
 """How every command ends: refusals, bugs, Ctrl-C and closed pipes."""
 
-from __future__ import annotations
-
 import atexit
 import gc
 import os

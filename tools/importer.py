@@ -1,7 +1,5 @@
 """smelt-import: write a `torch.export` archive in the torch dialect."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

@@ -1,7 +1,5 @@
 """`--load-plugin`: running a user's Python file for the `Plugin` objects that it makes."""
 
-from __future__ import annotations
-
 import sys
 import traceback
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """A status line for work that keeps someone at a terminal waiting."""
 
-from __future__ import annotations
-
 import shutil
 import sys
 import threading

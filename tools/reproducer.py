@@ -1,7 +1,5 @@
 """A file that makes a crash happen again: the IR before the failing pass, and the command."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import sys

@@ -1,7 +1,5 @@
 """Compiling the body of a `loop.call` with numba, and reading its exceptions, for any back end."""
 
-from __future__ import annotations
-
 from functools import cache
 from types import FunctionType
 from typing import Any

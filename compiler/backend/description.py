@@ -1,7 +1,5 @@
 """Reading a planned function into the plain data that the runtime needs, for any back end."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -21,11 +19,7 @@ from torchsmelt.dialects.diagnostics import Diagnostic, error_at
 from torchsmelt.dialects.loop import BoundedOp, CheckOp, InvokingOp, LoopCallOp
 from torchsmelt.dialects.memory import BufferType, SharingOp, buffer_type, literal_array
 from torchsmelt.dialects.torch.literals import TensorLiteral
-from torchsmelt.passes.general.functions import (
-    argument_attributes,
-    result_attributes,
-    return_of,
-)
+from torchsmelt.passes.general import functions
 from torchsmelt.passes.memory import host
 from torchsmelt.passes.memory.accesses import root_of
 from torchsmelt.passes.memory.plan import live_steps, static_blocks
@@ -52,7 +46,7 @@ class Generated(NamedTuple):
 
 
 def signature_of(function: FuncOp) -> Signature:
-    attributes = argument_attributes(function)
+    attributes = functions.argument_attributes(function)
     parameters, state = _parameters(function)
     nesting = function.attributes.get(convention.NESTING)
     return Signature(
@@ -97,7 +91,7 @@ def failure_of(op: Operation, message: str) -> Failure:
 
 def initial_state(function: FuncOp) -> Iterator[Array]:
     """A splat gives one element, so that a large empty cache is not kept a second time."""
-    for argument, marks in zip(function.args, argument_attributes(function), strict=True):
+    for argument, marks in zip(function.args, functions.argument_attributes(function), strict=True):
         if (literal := marks.get(convention.STATE)) is not None:
             array = literal_array(function, literal, buffer_type(argument))
             yield (
@@ -113,7 +107,7 @@ def located(op: Operation, message: str) -> str:
 def _parameters(function: FuncOp) -> tuple[tuple[Parameter, ...], tuple[Parameter, ...]]:
     parameters: list[Parameter] = []
     state: list[Parameter] = []
-    for argument, marks in zip(function.args, argument_attributes(function), strict=True):
+    for argument, marks in zip(function.args, functions.argument_attributes(function), strict=True):
         if not marks.keys().isdisjoint(convention.PLANNED):
             continue
         type, given = buffer_type(argument), marks.get(convention.STATE_NAME)
@@ -144,8 +138,8 @@ def _alignment(argument: BlockArgument) -> int:
 
 
 def _results(function: FuncOp) -> Iterator[Result]:
-    returned = return_of(function).operands
-    for value, marks in zip(returned, result_attributes(function), strict=True):
+    returned = functions.return_of(function).operands
+    for value, marks in zip(returned, functions.result_attributes(function), strict=True):
         type, root, alias = (
             buffer_type(value),
             root_of(value),

@@ -1,7 +1,5 @@
 """Checking a call's arguments, and making them the dense, aligned arrays that kernels take."""
 
-from __future__ import annotations
-
 import numbers
 import sys
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """numba's internals, for loading object code and for reaching machine code from `@njit`."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn

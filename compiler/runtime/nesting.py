@@ -6,8 +6,6 @@ constant, or `{"tuple": [...]}`, `{"list": [...]}` or `{"dict": [...]}`. A dict 
 `"keys"`. A container of a class registered with PyTorch has `"class"`; without torch it is plain.
 """
 
-from __future__ import annotations
-
 import json
 import sys
 from collections import namedtuple

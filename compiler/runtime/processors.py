@@ -1,7 +1,5 @@
 """The CPUs that this process may use, and the default thread count that follows from them."""
 
-from __future__ import annotations
-
 import ctypes
 import operator
 import os

@@ -3,8 +3,6 @@
 Fresh pages cost a fault each, which for a tensor of logits rivals the kernel that fills it.
 """
 
-from __future__ import annotations
-
 import math
 import sys
 import weakref

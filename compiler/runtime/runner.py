@@ -1,7 +1,5 @@
 """The interface through which a `Program` runs the code of any back end."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any

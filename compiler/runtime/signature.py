@@ -1,7 +1,5 @@
 """What a planned function takes and gives, as plain data that outlives the IR."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What one instance of a program remembers between calls."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence

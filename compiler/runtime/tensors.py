@@ -3,8 +3,6 @@
 `Tensor.numpy` and `torch.from_numpy` would both leave a tensor that can never be resized.
 """
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Callable

@@ -4,8 +4,6 @@ An entry holds its arrays, each on a cache line, then a pickled record, then a t
 and checks the record. It is written under another name and renamed, so nobody sees half of it.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import pickle

@@ -1,7 +1,5 @@
 """A digest of all that numba compiles into a function, for the key of its cached code."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterator
 from enum import Enum

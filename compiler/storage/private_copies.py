@@ -3,8 +3,6 @@
 A large copy is mapped from a temporary file with no name, which ends with the process.
 """
 
-from __future__ import annotations
-
 import io
 import mmap
 import os

@@ -1,7 +1,5 @@
 """Saved programs: a safetensors file with the IR, weights and state, and no machine code."""
 
-from __future__ import annotations
-
 import json
 import os
 import zlib

@@ -1,7 +1,5 @@
 """What a program was compiled from, kept so that it can be saved or pickled later."""
 
-from __future__ import annotations
-
 import hashlib
 import mmap
 import os

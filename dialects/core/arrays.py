@@ -1,7 +1,5 @@
 """Uninitialised arrays that kernels can read at full speed."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import math

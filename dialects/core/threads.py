@@ -1,7 +1,5 @@
 """Background threads for the compiler's own work."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from threading import Semaphore, Thread

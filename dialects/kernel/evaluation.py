@@ -11,19 +11,8 @@ from numpy.lib.stride_tricks import as_strided
 from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.sizes import Size
-from torchsmelt.dialects.kernel.expressions import (
-    After,
-    Apply,
-    Assertion,
-    Bounded,
-    Constant,
-    Element,
-    Expression,
-    Index,
-    Reduce,
-    TensorRef,
-    factors,
-)
+from torchsmelt.dialects.kernel import expressions as ex
+from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.stages import Stage, extent, volume
 
 _POINTS_AT_ONCE = 1 << 19
@@ -42,11 +31,11 @@ class OutOfRange(Exception):
     """A check in the stage failed, or a store missed its tensor."""
 
 
-def run_stage(stage: Stage, tensors: Mapping[TensorRef, Array], workers: Executor) -> None:
+def run_stage(stage: Stage, tensors: Mapping[ex.TensorRef, Array], workers: Executor) -> None:
     """Make the stores of a stage with no ordered axes. `tensors` are flat, outputs included."""
     whole = [range(int(extent(axis))) for axis in (*stage.axes, *stage.reduced)]
     step = max(1, _POINTS_AT_ONCE // max(1, int(volume((*stage.axes[1:], *stage.reduced)))))
-    if not stage.axes or step >= len(whole[0]) or factors(stage.reduction):
+    if not stage.axes or step >= len(whole[0]) or ex.factors(stage.reduction):
         _Box(stage, whole, tensors).store()
         return
     boxes = (_Box(stage, [whole[0][i : i + step], *whole[1:]], tensors) for i in whole[0][::step])
@@ -56,7 +45,9 @@ def run_stage(stage: Stage, tensors: Mapping[TensorRef, Array], workers: Executo
 class _Box:
     """A stage over a range of each axis. Every array has a dimension for each axis."""
 
-    def __init__(self, stage: Stage, ranges: Sequence[range], tensors: Mapping[TensorRef, Array]):
+    def __init__(
+        self, stage: Stage, ranges: Sequence[range], tensors: Mapping[ex.TensorRef, Array]
+    ):
         self.stage = stage
         self.tensors = tensors
         self.ranges = dict(zip((*stage.axes, *stage.reduced), ranges, strict=True))
@@ -85,37 +76,37 @@ class _Box:
 
     def _compute(self, node: Expression) -> Array:
         match node:
-            case Constant():
+            case ex.Constant():
                 return np.array(node.number).astype(node.dtype.numpy)
-            case Index():
+            case ex.Index():
                 return self._size(node.size)
-            case Apply(function="convert"):
+            case ex.Apply(function="convert"):
                 return scalars.convert(self._value(node.arguments[0]), node.dtype)
-            case Apply(function="bitcast"):
+            case ex.Apply(function="bitcast"):
                 return self._value(node.arguments[0]).view(node.dtype.numpy)
-            case Apply():
+            case ex.Apply():
                 return scalars.evaluate(node.function, *map(self._value, node.arguments))
-            case Reduce():
+            case ex.Reduce():
                 return self._reduce(node)
-            case Bounded():
+            case ex.Bounded():
                 value = self._value(node.value)
                 if np.any((value < 0) | (value >= node.bound)):
                     raise OutOfRange
                 return value
-            case Assertion():
+            case ex.Assertion():
                 if not np.all(self._value(node.condition)):
                     raise OutOfRange
                 return np.array(True)
-            case After():
+            case ex.After():
                 self._value(node.effect)
                 return self._value(node.value)
-        assert isinstance(node, Element)
+        assert isinstance(node, ex.Element)
         if (window := self._window(node)) is not None:
             return window
         loaded = self.tensors[node.tensor].take(self._offsets(node), mode="clip")
         return np.where(self._holds(node), loaded, np.zeros((), loaded.dtype))
 
-    def _reduce(self, node: Reduce) -> Array:
+    def _reduce(self, node: ex.Reduce) -> Array:
         kept = len(self.stage.axes)
         dims = list(range(len(self.ranges)))
 
@@ -125,7 +116,7 @@ class _Box:
             return np.broadcast_to(array, (*array.shape[:kept], *lengths))
 
         with np.errstate(all="ignore"):
-            if pair := factors(node):
+            if pair := ex.factors(node):
                 left, right = map(along_reduced, pair)
                 result = np.einsum(left, dims, right, dims, dims[:kept], optimize=True)
             else:
@@ -138,7 +129,7 @@ class _Box:
             result = np.asarray(result, node.dtype.numpy)
         return result.reshape(result.shape + (1,) * len(self.stage.reduced))
 
-    def _window(self, node: Element) -> Array | None:
+    def _window(self, node: ex.Element) -> Array | None:
         """The elements as a view of their tensor, if the offset is linear and stays inside it."""
         steps = [sizes.stride(node.offset, axis) for axis in self.ranges]
         strides = [step for step in steps if isinstance(step, int)]
@@ -156,11 +147,11 @@ class _Box:
         (step,) = flat.strides  # Zero for a splat.
         return as_strided(raw, shape, [s * step for s in strides]).view(flat.dtype)
 
-    def _offsets(self, node: Element) -> Array:
+    def _offsets(self, node: ex.Element) -> Array:
         offsets = self._size(node.offset)
         return offsets + self._value(node.displacement) if node.displacement else offsets
 
-    def _holds(self, node: Element) -> Array:
+    def _holds(self, node: ex.Element) -> Array:
         return reduce(np.logical_and, (self._size(m) >= 0 for m in node.guard), np.array(True))
 
     def _size(self, size: Size) -> Array:

@@ -1,23 +1,12 @@
 """The kernel dialect's ops. Their results are fresh buffers that nothing writes again."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Self
 
+from xdsl import irdl
 from xdsl.dialects.builtin import IntegerAttr, StringAttr, UnitAttr
 from xdsl.ir import Attribute, Data, Dialect, SSAValue
-from xdsl.irdl import (
-    IRDLOperation,
-    irdl_attr_definition,
-    irdl_op_definition,
-    operand_def,
-    opt_prop_def,
-    prop_def,
-    result_def,
-    var_operand_def,
-    var_result_def,
-)
+from xdsl.irdl import IRDLOperation, irdl_attr_definition, irdl_op_definition
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
@@ -28,13 +17,8 @@ from torchsmelt.dialects.kernel.expressions import Slot, TensorRef, type_of
 from torchsmelt.dialects.kernel.rules import verify_body
 from torchsmelt.dialects.kernel.stages import Body, Stage, shape_of
 from torchsmelt.dialects.kernel.syntax import BodyParser, format_body
+from torchsmelt.dialects.loop import syntax
 from torchsmelt.dialects.loop.calls import verify_call
-from torchsmelt.dialects.loop.syntax import (
-    parse_operands,
-    parse_result_types,
-    print_parts,
-    print_result_types,
-)
 from torchsmelt.dialects.memory import BufferType, buffer_type
 
 _WAYS = ("by_rows", "binding")
@@ -61,9 +45,9 @@ class ComputeOp(IRDLOperation):
     """Run a body on `inputs`. The attribute `sources` names the ops that it was made from."""
 
     name = "kernel.compute"
-    inputs = var_operand_def(BufferType)
-    definition = prop_def(BodyAttr)
-    outputs = var_result_def(BufferType)
+    inputs = irdl.var_operand_def(BufferType)
+    definition = irdl.prop_def(BodyAttr)
+    outputs = irdl.var_result_def(BufferType)
 
     @classmethod
     def of(
@@ -163,11 +147,11 @@ class KernelCallOp(IRDLOperation):
     """
 
     name = "kernel.call"
-    inputs = var_operand_def()
-    function = prop_def(StringAttr)
-    binding = opt_prop_def(UnitAttr)
-    by_rows = opt_prop_def(UnitAttr)
-    made = var_result_def(BufferType)
+    inputs = irdl.var_operand_def()
+    function = irdl.prop_def(StringAttr)
+    binding = irdl.opt_prop_def(UnitAttr)
+    by_rows = irdl.opt_prop_def(UnitAttr)
+    made = irdl.var_result_def(BufferType)
 
     @classmethod
     def of(
@@ -187,16 +171,16 @@ class KernelCallOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        function, inputs = parser.parse_str_literal(), parse_operands(parser)
+        function, inputs = parser.parse_str_literal(), syntax.parse_operands(parser)
         way = parser.parse_optional_keyword_in(_WAYS)
-        op = cls.of(function, inputs, parse_result_types(parser), way)
+        op = cls.of(function, inputs, syntax.parse_result_types(parser), way)
         op.attributes.update(parser.parse_optional_attr_dict())
         return op
 
     def print(self, printer: Printer) -> None:
         ways = (f" {way}" for way in _WAYS if way in self.properties)
-        print_parts(printer, " ", self.function, self.inputs, *ways)
-        print_result_types(printer, self.result_types)
+        syntax.print_parts(printer, " ", self.function, self.inputs, *ways)
+        syntax.print_result_types(printer, self.result_types)
         printer.print_op_attributes(self.attributes)
 
 
@@ -205,9 +189,9 @@ class ArgsortOp(IRDLOperation):
     """The older spelling of `kernel.call "argsort"`, which stored text may have."""
 
     name = "kernel.argsort"
-    keys = operand_def(BufferType)
-    descending = prop_def(IntegerAttr)
-    positions = result_def(BufferType)
+    keys = irdl.operand_def(BufferType)
+    descending = irdl.prop_def(IntegerAttr)
+    positions = irdl.result_def(BufferType)
     assembly_format = (
         "$keys attr-dict `descending` $descending `:` type($keys) `->` type($positions)"
     )

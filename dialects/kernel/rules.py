@@ -7,17 +7,8 @@ from xdsl.utils.exceptions import VerifyException
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalars import misuse
-from torchsmelt.dialects.kernel.expressions import (
-    Apply,
-    Assertion,
-    Bounded,
-    Element,
-    Expression,
-    Reduce,
-    Slot,
-    TensorRef,
-    type_of,
-)
+from torchsmelt.dialects.kernel import expressions as ex
+from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.stages import Body, Stage
 
 
@@ -37,8 +28,8 @@ def verify_body(body: Body) -> None:
         _verify_stage(stage, {*body.inputs, *written})
 
 
-def _verify_stage(stage: Stage, declared: Container[TensorRef]) -> None:
-    reductions = sum(isinstance(node, Reduce) for node in stage.nodes)
+def _verify_stage(stage: Stage, declared: Container[ex.TensorRef]) -> None:
+    reductions = sum(isinstance(node, ex.Reduce) for node in stage.nodes)
     _require(stage.stores, "a stage must store something")
     _require(reductions == bool(stage.reduced), "a stage has one reduce if it has axes `over`")
     _require(not stage.tile or min(stage.tile) > 0, "a tile cannot be empty")
@@ -65,33 +56,33 @@ def _verify_reach(stage: Stage) -> None:
     if not all(isinstance(axis.extent, int) and axis.extent > 0 for axis in axes):
         return
     for node in stage.nodes:
-        if not isinstance(node, Element) or node.guard or node.displacement:
+        if not isinstance(node, ex.Element) or node.guard or node.displacement:
             continue
         # The bounds of an offset are reached only if it is linear in the axes.
         is_linear = all(isinstance(sizes.stride(node.offset, axis), int) for axis in axes)
         if is_linear and sizes.symbols(node.offset) <= set(axes):
-            length = sizes.product(type_of(node.tensor).shape)
+            length = sizes.product(ex.type_of(node.tensor).shape)
             for end in map(int, sizes.interval(node.offset)):
                 fits = end >= 0 and (end < length) is not False
                 _require(fits, f"an offset reaches element {end} of a tensor of {length}")
 
 
-def _verify_node(node: Expression, declared: Container[TensorRef]) -> None:
+def _verify_node(node: Expression, declared: Container[ex.TensorRef]) -> None:
     dtypes = [operand.dtype for operand in node.operands]
     match node:
-        case Apply():
+        case ex.Apply():
             if fault := misuse(node.function, dtypes, node.dtype):
                 raise VerifyException(fault)
-        case Bounded():
+        case ex.Bounded():
             _require(dtypes == [DType.int64], "a bounded value must be si64")
-        case Assertion():
+        case ex.Assertion():
             _require(dtypes == [DType.bool], "an asserted value must be i1")
-        case Element(tensor=Slot(name=name, type=type)) if node.tensor in declared:
+        case ex.Element(tensor=ex.Slot(name=name, type=type)) if node.tensor in declared:
             _require(
                 len(node.indices) == len(type.shape), f"{name} needs {len(type.shape)} indices"
             )
             _require(dtypes in ([], [DType.int64]), "a displacement must be si64")
-        case Element():
+        case ex.Element():
             raise VerifyException("the body uses a tensor that it does not declare")
 
 

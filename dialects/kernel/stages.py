@@ -9,18 +9,8 @@ from typing import NamedTuple
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.caching import lazy
 from torchsmelt.dialects.core.sizes import Size, Symbol, index_below
-from torchsmelt.dialects.kernel.expressions import (
-    Element,
-    Expression,
-    Reduce,
-    Slot,
-    TensorRef,
-    element,
-    elements,
-    protection,
-    rewrite,
-    walk,
-)
+from torchsmelt.dialects.kernel import expressions as ex
+from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.memory import BufferType
 
 Axes = tuple[Symbol, ...]
@@ -44,7 +34,7 @@ def indices_of(axes: Sequence[Symbol]) -> tuple[Size, ...]:
 
 
 class Store(NamedTuple):
-    target: Element
+    target: ex.Element
     value: Expression
 
 
@@ -68,27 +58,27 @@ class Stage:
     @classmethod
     def defining(cls, axes: Axes, value: Expression, reduced: Axes = ()) -> Stage:
         """The stage whose one result has `value` at each point of `axes`."""
-        result = Slot("result", BufferType.of(shape_of(axes), value.dtype))
-        return cls(axes, (Store(element(result, indices_of(axes)), value),), reduced)
+        result = ex.Slot("result", BufferType.of(shape_of(axes), value.dtype))
+        return cls(axes, (Store(ex.element(result, indices_of(axes)), value),), reduced)
 
     @lazy
     def nodes(self) -> list[Expression]:
-        return list(walk(*(part for store in self.stores for part in store)))
+        return list(ex.walk(*(part for store in self.stores for part in store)))
 
     @lazy
-    def reduction(self) -> Reduce | None:
-        return next((node for node in self.nodes if isinstance(node, Reduce)), None)
+    def reduction(self) -> ex.Reduce | None:
+        return next((node for node in self.nodes if isinstance(node, ex.Reduce)), None)
 
     @lazy
-    def loads(self) -> list[Element]:
-        return elements(*(x for target, value in self.stores for x in (value, *target.operands)))
+    def loads(self) -> list[ex.Element]:
+        return ex.elements(*(x for target, value in self.stores for x in (value, *target.operands)))
 
     @property
-    def targets(self) -> list[Element]:
+    def targets(self) -> list[ex.Element]:
         return [store.target for store in self.stores]
 
     @property
-    def written(self) -> list[TensorRef]:
+    def written(self) -> list[ex.TensorRef]:
         return list(dict.fromkeys(target.tensor for target in self.targets))
 
     @property
@@ -102,7 +92,7 @@ class Stage:
         """Every size that the code of this stage computes."""
         found: list[Size] = []
         for node in self.nodes:
-            found += (node.offset, *node.guard) if isinstance(node, Element) else node.sizes
+            found += (node.offset, *node.guard) if isinstance(node, ex.Element) else node.sizes
         return [*found, *shape_of(self.reduced)]
 
     def rewritten(
@@ -110,10 +100,10 @@ class Stage:
         replace_node: Callable[[Expression], Expression] = lambda node: node,
         values: Mapping[Symbol, Size] | None = None,
     ) -> Stage:
-        parts = rewrite([part for store in self.stores for part in store], replace_node, values)
+        parts = ex.rewrite([part for store in self.stores for part in store], replace_node, values)
         stores = []
         for target, value in zip(parts[::2], parts[1::2], strict=True):
-            assert isinstance(target, Element)
+            assert isinstance(target, ex.Element)
             stores.append(Store(target, value))
         return replace(self, stores=tuple(stores))
 
@@ -122,14 +112,14 @@ class Stage:
 
     def guarded(self, guard: Sequence[Size]) -> Stage:
         """The stage that touches no memory where the guard fails."""
-        return self.rewritten(protection(guard))
+        return self.rewritten(ex.protection(guard))
 
-    def with_tensors(self, tensors: Mapping[TensorRef, TensorRef]) -> Stage:
+    def with_tensors(self, tensors: Mapping[ex.TensorRef, ex.TensorRef]) -> Stage:
         def moved(node: Expression) -> Expression:
-            if not isinstance(node, Element) or node.tensor not in tensors:
+            if not isinstance(node, ex.Element) or node.tensor not in tensors:
                 return node
             tensor = tensors[node.tensor]
-            return Element(node.dtype, tensor, node.indices, node.displacement, node.guard)
+            return ex.Element(node.dtype, tensor, node.indices, node.displacement, node.guard)
 
         return self.rewritten(moved)
 
@@ -170,9 +160,9 @@ class Body:
     but is no output is scratch: only the part under the current shared indices ever exists.
     """
 
-    inputs: tuple[Slot, ...]
-    outputs: tuple[Slot, ...]
-    scratch: tuple[Slot, ...]
+    inputs: tuple[ex.Slot, ...]
+    outputs: tuple[ex.Slot, ...]
+    scratch: tuple[ex.Slot, ...]
     stages: tuple[Stage, ...]
-    initial: tuple[tuple[Slot, Slot], ...] = ()
+    initial: tuple[tuple[ex.Slot, ex.Slot], ...] = ()
     shared: int = 0

@@ -18,22 +18,8 @@ from torchsmelt.dialects.core.dtypes import DTYPE_BY_SPELLING, DType
 from torchsmelt.dialects.core.scalars import CASTS, COMBINERS, SCALAR_FUNCTIONS
 from torchsmelt.dialects.core.size_syntax import named, parse_dtype, parse_size, parse_sizes
 from torchsmelt.dialects.core.sizes import Size, Symbol, format_sizes, index_below
-from torchsmelt.dialects.kernel.expressions import (
-    After,
-    Apply,
-    Assertion,
-    Bounded,
-    Constant,
-    Element,
-    Expression,
-    Index,
-    Reduce,
-    Slot,
-    apply,
-    constant,
-    element,
-    index_value,
-)
+from torchsmelt.dialects.kernel import expressions as ex
+from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.stages import Axes, Body, Stage, Store, Tile
 from torchsmelt.dialects.memory import BufferType
 
@@ -68,7 +54,7 @@ def _format_stage(stage: Stage) -> Iterator[str]:
     for node in stage.nodes:
         text = texts[node] = _format_node(node, [texts[operand] for operand in node.operands])
         is_worth_a_name = uses[node] > 1 or (uses[node] and len(text) > _LONGEST_INLINE_TEXT)
-        if is_worth_a_name and not isinstance(node, Constant) and node not in stage.targets:
+        if is_worth_a_name and not isinstance(node, ex.Constant) and node not in stage.targets:
             texts[node] = next(names)
             yield f"  {texts[node]} = {text}"
     for target, value in stage.stores:
@@ -78,22 +64,22 @@ def _format_stage(stage: Stage) -> Iterator[str]:
 
 def _format_node(node: Expression, operands: list[str]) -> str:
     match node:
-        case Constant():
+        case ex.Constant():
             return f'{node.dtype} "{node.text}"'
-        case Index():
+        case ex.Index():
             return f"[{node.size}]"
-        case Apply():
+        case ex.Apply():
             target = f" {node.dtype}" if node.function in CASTS else ""
             return f"{node.function}{target}({', '.join(operands)})"
-        case Reduce():
+        case ex.Reduce():
             return f"reduce {node.combiner}({operands[0]})"
-        case Bounded():
+        case ex.Bounded():
             return f"bounded({operands[0]}, {node.bound}, {StringAttr(node.message)})"
-        case Assertion():
+        case ex.Assertion():
             return f"assert({operands[0]}, {StringAttr(node.message)})"
-        case After():
+        case ex.After():
             return f"after({', '.join(operands)})"
-    assert isinstance(node, Element) and isinstance(node.tensor, Slot)
+    assert isinstance(node, ex.Element) and isinstance(node.tensor, ex.Slot)
     displacement = f" + ({operands[0]})" if operands else ""
     guard = f" if {format_sizes(node.guard)}" if node.guard else ""
     return f"{node.tensor.name}{format_sizes(node.indices)}{displacement}{guard}"
@@ -104,8 +90,8 @@ class BodyParser:
 
     def __init__(self, parser: AttrParser) -> None:
         self.parser = parser
-        self.slots: dict[str, Slot] = {}
-        self.initial: list[tuple[Slot, Slot]] = []
+        self.slots: dict[str, ex.Slot] = {}
+        self.initial: list[tuple[ex.Slot, ex.Slot]] = []
         self.axes: dict[Symbol, Size] = {}
         self.ordered: set[Symbol] = set()
         self.values: dict[str, Expression] = {}
@@ -134,7 +120,7 @@ class BodyParser:
         self._require(is_new, f"expected a new name that starts with in, out or tmp, got {name}")
         self.parser.parse_punctuation(":")
         dtype = parse_dtype(self.parser)
-        slot = Slot(name, BufferType.of(parse_sizes(self.parser), dtype))
+        slot = ex.Slot(name, BufferType.of(parse_sizes(self.parser), dtype))
         if self.parser.parse_optional_punctuation("="):
             source = self.slots[self.parser.parse_keyword_in(self.slots)]
             self.initial.append((slot, source))
@@ -184,19 +170,19 @@ class BodyParser:
         self._require(len(operands) == count, f"expected {count} operands, got {len(operands)}")
         return operands
 
-    def _element(self, slot: Slot) -> Element:
+    def _element(self, slot: ex.Slot) -> ex.Element:
         indices, displacement = self._sizes(), None
         if self.parser.parse_optional_punctuation("+"):
             (displacement,) = self._operands(1)
         guard = self._sizes() if self.parser.parse_optional_keyword("if") else ()
-        return element(slot, indices, displacement, guard)
+        return ex.element(slot, indices, displacement, guard)
 
     def _expression(self) -> Expression:
         parser = self.parser
         if parser.parse_optional_punctuation("["):
             size = sizes.substitute(parse_size(parser), self.axes)
             parser.parse_punctuation("]")
-            return index_value(size)
+            return ex.index_value(size)
         name = parser.parse_identifier(context_msg=" to start an expression")
         if name in self.slots:
             return self._element(self.slots[name])
@@ -206,25 +192,27 @@ class BodyParser:
             return self._constant(DTYPE_BY_SPELLING[name])
         if name in CASTS:
             dtype, (value,) = parse_dtype(parser), self._operands(1)
-            return Apply(dtype, name, (value,))
+            return ex.Apply(dtype, name, (value,))
         if name == "reduce":
             combiner, (body,) = parser.parse_keyword_in(COMBINERS), self._operands(1)
-            return Reduce(body.dtype, combiner, body)
+            return ex.Reduce(body.dtype, combiner, body)
         if name == "bounded":
             with parser.in_parens():
                 value, _ = self._expression(), parser.parse_punctuation(",")
                 bound = sizes.substitute(parse_size(parser), self.axes)
                 parser.parse_punctuation(",")
-                return Bounded(value.dtype, value, bound, parser.parse_str_literal(), UnknownLoc())
+                return ex.Bounded(
+                    value.dtype, value, bound, parser.parse_str_literal(), UnknownLoc()
+                )
         if name == "assert":
             with parser.in_parens():
                 value, _ = self._expression(), parser.parse_punctuation(",")
-                return Assertion(value.dtype, value, parser.parse_str_literal(), UnknownLoc())
+                return ex.Assertion(value.dtype, value, parser.parse_str_literal(), UnknownLoc())
         if name == "after":
             effect, value = self._operands(2)
-            return After(value.dtype, effect, value)
+            return ex.After(value.dtype, effect, value)
         self._require(name in SCALAR_FUNCTIONS, f"{name} is no tensor, value or function")
-        return apply(name, *self._operands(SCALAR_FUNCTIONS[name].arity))
+        return ex.apply(name, *self._operands(SCALAR_FUNCTIONS[name].arity))
 
     def _constant(self, dtype: DType) -> Expression:
         text = self.parser.parse_str_literal()
@@ -234,4 +222,4 @@ class BodyParser:
             number = None
         if number is None or not (dtype.is_floating_point or math.log2(abs(number) + 1) < 64):
             self.parser.raise_error(f"'{text}' is not a number of type {dtype}")
-        return constant(number, dtype)
+        return ex.constant(number, dtype)

@@ -1,22 +1,13 @@
 """Loads, stores and prefetches."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from xdsl import irdl
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import (
-    IRDLOperation,
-    irdl_op_definition,
-    operand_def,
-    opt_operand_def,
-    opt_prop_def,
-    prop_def,
-    result_def,
-)
+from xdsl.irdl import IRDLOperation, irdl_op_definition
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
@@ -58,10 +49,10 @@ class Address:
 class AccessOp(IRDLOperation):
     """An op that touches one address, and nothing where its guard fails."""
 
-    buffer = operand_def(BufferType)
-    displacement = opt_operand_def()
-    offset = prop_def(SizesAttr)
-    guard = opt_prop_def(SizesAttr)
+    buffer = irdl.operand_def(BufferType)
+    displacement = irdl.opt_operand_def()
+    offset = irdl.prop_def(SizesAttr)
+    guard = irdl.opt_prop_def(SizesAttr)
 
     @classmethod
     def at(cls, address: Address, *values: SSAValue, types: Sequence[Attribute] = ()) -> Self:
@@ -86,7 +77,7 @@ class LoadOp(AccessOp):
     """The element at the address, or zero where the guard fails."""
 
     name = "loop.load"
-    result = result_def()
+    result = irdl.result_def()
 
     @classmethod
     def of(cls, address: Address) -> Self:
@@ -102,8 +93,8 @@ class StoreOp(AccessOp):
     """`streaming` asks that the value go past the caches, and changes nothing else."""
 
     name = "loop.store"
-    value = operand_def()
-    streaming = opt_prop_def(UnitAttr)
+    value = irdl.operand_def()
+    streaming = irdl.opt_prop_def(UnitAttr)
 
     @classmethod
     def of(cls, address: Address, value: SSAValue, is_streaming: bool = False) -> Self:

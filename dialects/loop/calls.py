@@ -1,7 +1,5 @@
 """The ops by which a host function runs a kernel of loops, or a function that numba compiles."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Self
 
@@ -18,12 +16,7 @@ from torchsmelt.dialects.core.scalar_types import dtype_of
 from torchsmelt.dialects.core.size_syntax import SizesAttr
 from torchsmelt.dialects.core.sizes import Size, as_symbol
 from torchsmelt.dialects.kernel.algorithms import arranged
-from torchsmelt.dialects.loop.syntax import (
-    parse_operands,
-    parse_result_types,
-    print_parts,
-    print_result_types,
-)
+from torchsmelt.dialects.loop import syntax
 from torchsmelt.dialects.memory import BufferType
 
 NUMBER_DTYPES = (DType.bool, DType.int64, DType.float64)
@@ -94,14 +87,14 @@ class LaunchOp(InvokingOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        kernel, inputs = parser.parse_symbol_name().data, parse_operands(parser)
+        kernel, inputs = parser.parse_symbol_name().data, syntax.parse_operands(parser)
         parser.parse_keyword("into")
-        op = cls.of(kernel, inputs, parse_operands(parser))
+        op = cls.of(kernel, inputs, syntax.parse_operands(parser))
         op.attributes.update(parser.parse_optional_attr_dict())
         return op
 
     def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.kernel, self.inputs, " into ", self.outputs)
+        syntax.print_parts(printer, " ", self.kernel, self.inputs, " into ", self.outputs)
         printer.print_op_attributes(self.attributes)
 
 
@@ -155,22 +148,22 @@ class LoopCallOp(InvokingOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        function, inputs = parser.parse_str_literal(), parse_operands(parser)
-        outputs = parse_operands(parser) if parser.parse_optional_keyword("into") else ()
+        function, inputs = parser.parse_str_literal(), syntax.parse_operands(parser)
+        outputs = syntax.parse_operands(parser) if parser.parse_optional_keyword("into") else ()
         workers = 1
         if parser.parse_optional_keyword("parallel"):
             workers = min(parser.parse_integer(allow_negative=False), MAX_THREADS + 1)
-        op = cls.of(function, inputs, outputs, parse_result_types(parser), workers)
+        op = cls.of(function, inputs, outputs, syntax.parse_result_types(parser), workers)
         op.attributes.update(parser.parse_optional_attr_dict())
         return op
 
     def print(self, printer: Printer) -> None:
-        print_parts(printer, " ", self.function, self.inputs)
+        syntax.print_parts(printer, " ", self.function, self.inputs)
         if self.outputs:
-            print_parts(printer, " into ", self.outputs)
+            syntax.print_parts(printer, " into ", self.outputs)
         if self.workers > 1:
-            print_parts(printer, f" parallel {self.workers}")
-        print_result_types(printer, self.result_types)
+            syntax.print_parts(printer, f" parallel {self.workers}")
+        syntax.print_result_types(printer, self.result_types)
         printer.print_op_attributes(self.attributes)
 
 

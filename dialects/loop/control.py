@@ -5,18 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
+from xdsl import irdl
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute, Region, SSAValue
-from xdsl.irdl import (
-    IRDLOperation,
-    irdl_op_definition,
-    operand_def,
-    prop_def,
-    region_def,
-    traits_def,
-    var_operand_def,
-    var_result_def,
-)
+from xdsl.irdl import IRDLOperation, irdl_op_definition
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
@@ -31,8 +23,8 @@ from torchsmelt.dialects.syntax import FormattedOp, Syntax
 @irdl_op_definition
 class YieldOp(FormattedOp):
     name = "loop.yield"
-    values = var_operand_def()
-    traits = traits_def(IsTerminator())
+    values = irdl.var_operand_def()
+    traits = irdl.traits_def(IsTerminator())
     SYNTAX: ClassVar = Syntax("{ values}{attributes}")
 
     @classmethod
@@ -45,12 +37,12 @@ class ForOp(IRDLOperation):
     """`%sum = loop.for k < 384 vector 16 by 4 combine add (%so_far: f32 = %zero) -> (f32) {...}`"""
 
     name = "loop.for"
-    initial = var_operand_def()
-    index_name = prop_def(StringAttr)
-    bound = prop_def(SizesAttr)
-    marked = prop_def(MarkAttr)
-    final = var_result_def()
-    body = region_def("single_block")
+    initial = irdl.var_operand_def()
+    index_name = irdl.prop_def(StringAttr)
+    bound = irdl.prop_def(SizesAttr)
+    marked = irdl.prop_def(MarkAttr)
+    final = irdl.var_result_def()
+    body = irdl.region_def("single_block")
 
     @classmethod
     def of(
@@ -117,10 +109,10 @@ class IfOp(FormattedOp):
     """Run one of two regions. Inside a vector or unrolled loop, guards and `where` choose."""
 
     name = "loop.if"
-    condition = operand_def()
-    chosen = var_result_def()
-    then = region_def("single_block")
-    otherwise = region_def("single_block")
+    condition = irdl.operand_def()
+    chosen = irdl.var_result_def()
+    then = irdl.region_def("single_block")
+    otherwise = irdl.region_def("single_block")
     SYNTAX: ClassVar = Syntax(" {value}{ -> result_list} {region} else {region}{attributes}")
 
     @classmethod
@@ -135,8 +127,8 @@ class AssertOp(FormattedOp):
     """`loop.assert %ok, "..."`: unless the i1 is true, the call fails once the kernel has ended."""
 
     name = "loop.assert"
-    condition = operand_def()
-    message = prop_def(StringAttr)
+    condition = irdl.operand_def()
+    message = irdl.prop_def(StringAttr)
     SYNTAX: ClassVar = Syntax(" {value}, {message=string}{attributes}")
 
     @classmethod
@@ -149,8 +141,8 @@ class CheckOp(FormattedOp):
     """`loop.check [s0 - 1], "..."`: outside kernels, fail the call unless the guard holds."""
 
     name = "loop.check"
-    margins = prop_def(SizesAttr)
-    message = prop_def(StringAttr)
+    margins = irdl.prop_def(SizesAttr)
+    message = irdl.prop_def(StringAttr)
     SYNTAX: ClassVar = Syntax(" {margins=sizes}, {message=string}{attributes}")
 
     @classmethod

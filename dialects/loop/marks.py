@@ -1,7 +1,5 @@
 """How the iterations of a loop run."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from xdsl.ir import Data

@@ -1,7 +1,5 @@
 """Pieces of text that the loop dialect's ops share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from xdsl.ir import Attribute, SSAValue

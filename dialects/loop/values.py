@@ -1,21 +1,12 @@
 """The ops that make and name scalar values."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self, cast
 
+from xdsl import irdl
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, StringAttr
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import (
-    IRDLOperation,
-    irdl_op_definition,
-    operand_def,
-    prop_def,
-    result_def,
-    traits_def,
-    var_operand_def,
-)
+from xdsl.irdl import IRDLOperation, irdl_op_definition
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
@@ -31,9 +22,9 @@ class ScalarConstantOp(FormattedOp):
     """`loop.constant 5.0e-01 : f32`. A bool is 0 or 1."""
 
     name = "loop.constant"
-    value = prop_def(Attribute)
-    result = result_def()
-    traits = traits_def(Pure())
+    value = irdl.prop_def(Attribute)
+    result = irdl.result_def()
+    traits = irdl.traits_def(Pure())
     SYNTAX: ClassVar = Syntax(" {value=scalar}{attributes}")
 
     @classmethod
@@ -68,10 +59,10 @@ class ApplyOp(FormattedOp):
     """`loop.apply add(%x, %y) : f32`, for a scalar function or a cast."""
 
     name = "loop.apply"
-    arguments = var_operand_def()
-    function = prop_def(StringAttr)
-    result = result_def()
-    traits = traits_def(Pure())
+    arguments = irdl.var_operand_def()
+    function = irdl.prop_def(StringAttr)
+    result = irdl.result_def()
+    traits = irdl.traits_def(Pure())
     SYNTAX: ClassVar = Syntax(" {function=word}({values}) : {results}{attributes}")
 
     @classmethod
@@ -85,9 +76,9 @@ class IndexOp(FormattedOp):
     """`loop.index [i * 2 + 1]`: a size as an si64 value."""
 
     name = "loop.index"
-    expression = prop_def(SizesAttr)
-    result = result_def()
-    traits = traits_def(Pure())
+    expression = irdl.prop_def(SizesAttr)
+    result = irdl.result_def()
+    traits = irdl.traits_def(Pure())
     SYNTAX: ClassVar = Syntax(" {expression=size}{attributes}")
 
     @classmethod
@@ -109,8 +100,8 @@ class LetOp(FormattedOp):
     """`loop.let u0 = %count`: name an si64 value, alike in all lanes, for the rest of the block."""
 
     name = "loop.let"
-    value = operand_def()
-    symbol_name = prop_def(StringAttr)
+    value = irdl.operand_def()
+    symbol_name = irdl.prop_def(StringAttr)
     SYNTAX: ClassVar = Syntax(" {symbol_name=word} = {value}{attributes}")
 
     @classmethod
@@ -130,10 +121,10 @@ class BoundedOp(FormattedOp):
     """
 
     name = "loop.bounded"
-    value = operand_def()
-    bound = prop_def(SizesAttr)
-    message = prop_def(StringAttr)
-    result = result_def()
+    value = irdl.operand_def()
+    bound = irdl.prop_def(SizesAttr)
+    message = irdl.prop_def(StringAttr)
+    result = irdl.result_def()
     SYNTAX: ClassVar = Syntax(" {value} < {bound=size}, {message=string}{attributes}")
 
     @classmethod
@@ -154,5 +145,5 @@ class DrawOp(IRDLOperation):
     """Outside kernels: the next si64 key of the program's random generator."""
 
     name = "loop.draw"
-    result = result_def()
+    result = irdl.result_def()
     assembly_format = "attr-dict `:` type($result)"

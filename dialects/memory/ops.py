@@ -5,16 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, ClassVar, Self
 
+from xdsl import irdl
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.irdl import (
-    IRDLOperation,
-    irdl_op_definition,
-    operand_def,
-    opt_prop_def,
-    prop_def,
-    result_def,
-    traits_def,
-)
+from xdsl.irdl import IRDLOperation, irdl_op_definition
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
@@ -65,7 +58,7 @@ class AllocOp(IRDLOperation):
     """A fresh buffer, with undefined contents."""
 
     name = "memory.alloc"
-    result = result_def(BufferType)
+    result = irdl.result_def(BufferType)
     assembly_format = "attr-dict `:` type($result)"
 
     @classmethod
@@ -78,7 +71,7 @@ class FreeOp(FormattedOp):
     """Release the storage of an alloc, or of a buffer that a branch or a loop handed on."""
 
     name = "memory.free"
-    buffer = operand_def(BufferType)
+    buffer = irdl.operand_def(BufferType)
     SYNTAX: ClassVar = Syntax(" {value}{attributes}")
 
     @classmethod
@@ -91,9 +84,9 @@ class ConstantOp(IRDLOperation):
     """A read-only buffer that holds a literal."""
 
     name = "memory.constant"
-    value = prop_def(TensorLiteral)
-    result = result_def(BufferType)
-    traits = traits_def(Pure())
+    value = irdl.prop_def(TensorLiteral)
+    result = irdl.result_def(BufferType)
+    traits = irdl.traits_def(Pure())
     assembly_format = "`(` $value `)` attr-dict `:` type($result)"
 
     @classmethod
@@ -116,8 +109,8 @@ class CopyOp(FormattedOp):
     """Give `target` the bytes of `source`. They have the same length, and may overlap."""
 
     name = "memory.copy"
-    source = operand_def(BufferType)
-    target = operand_def(BufferType)
+    source = irdl.operand_def(BufferType)
+    target = irdl.operand_def(BufferType)
     SYNTAX: ClassVar = Syntax(" {value} to {value}{attributes}")
 
     @classmethod
@@ -128,9 +121,9 @@ class CopyOp(FormattedOp):
 class SharingOp(FormattedOp):
     """An op whose result shares the storage and the lifetime of its operand."""
 
-    source = operand_def(BufferType)
-    result = result_def(BufferType)
-    traits = traits_def(Pure())
+    source = irdl.operand_def(BufferType)
+    result = irdl.result_def(BufferType)
+    traits = irdl.traits_def(Pure())
 
     @property
     def byte_offset(self) -> Size:
@@ -147,9 +140,9 @@ class ViewOp(SharingOp):
     """
 
     name = "memory.view"
-    shape = opt_prop_def(SizesAttr)
-    element = opt_prop_def(Attribute)
-    offset = opt_prop_def(SizesAttr)
+    shape = irdl.opt_prop_def(SizesAttr)
+    element = irdl.opt_prop_def(Attribute)
+    offset = irdl.opt_prop_def(SizesAttr)
 
     @classmethod
     def of(

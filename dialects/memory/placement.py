@@ -1,7 +1,5 @@
 """Offsets in an arena, such that no two buffers that are live together overlap."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import NamedTuple

@@ -7,21 +7,9 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.semantics import (
-    Number,
-    Tensor,
-    as_tensor,
-    as_truth,
-    composite,
-    concatenate,
-    elementwise,
-    require,
-    require_float,
-    result_type,
-    where,
-    with_size,
-)
+from torchsmelt.dialects.semantics import Number, Tensor, composite, require, where
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 _GELU_SLOPE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
@@ -33,7 +21,7 @@ def _promoting(gradient: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(gradient)
     def promote(*operands: Any) -> Any:
-        dtype = result_type(*(x for x in operands if isinstance(x, Tensor)))
+        dtype = semantics.result_type(*(x for x in operands if isinstance(x, Tensor)))
         return gradient(*(x.to(dtype) if isinstance(x, Tensor) else x for x in operands))
 
     return promote
@@ -46,7 +34,7 @@ def relu(x: Tensor) -> Tensor:
 
 @composite("aten.threshold")
 def threshold(x: Tensor, limit: Number, value: Number) -> Tensor:
-    return where(x <= as_tensor(limit, x.dtype), as_tensor(value, x.dtype), x)
+    return where(x <= semantics.as_tensor(limit, x.dtype), semantics.as_tensor(value, x.dtype), x)
 
 
 @composite("aten.threshold_backward")
@@ -59,7 +47,7 @@ def threshold_backward(grad: Tensor, x: Tensor, limit: Number) -> Tensor:
 def hardtanh(x: Tensor, low: Number = -1, high: Number = 1) -> Tensor:
     if x.dtype.is_floating_point:
         return x.clamp(low, high)
-    return x.clamp(as_tensor(low, x.dtype), as_tensor(high, x.dtype))
+    return x.clamp(semantics.as_tensor(low, x.dtype), semantics.as_tensor(high, x.dtype))
 
 
 @composite("aten.hardtanh_backward")
@@ -70,7 +58,7 @@ def hardtanh_backward(grad: Tensor, x: Tensor, low: Number, high: Number) -> Ten
 
 @composite("aten.leaky_relu")
 def leaky_relu(x: Tensor, slope: Number = 0.01) -> Tensor:
-    return where(require_float(x) > 0, x, x * slope)
+    return where(semantics.require_float(x) > 0, x, x * slope)
 
 
 @composite("aten.leaky_relu_backward")
@@ -81,7 +69,7 @@ def leaky_relu_backward(grad: Tensor, x: Tensor, slope: Number, *_: object) -> T
 
 @composite("aten.prelu")
 def prelu(x: Tensor, weight: Tensor) -> Tensor:
-    per_channel = with_size((1,) * x.ndim, 1, weight.numel()) if x.ndim > 1 else ()
+    per_channel = semantics.with_size((1,) * x.ndim, 1, weight.numel()) if x.ndim > 1 else ()
     return prelu_kernel(x, weight.reshape(per_channel))
 
 
@@ -98,7 +86,9 @@ def prelu_kernel_backward(grad: Tensor, x: Tensor, weight: Tensor) -> tuple[Tens
 
 @composite("aten.elu")
 def elu(x: Tensor, alpha: Number = 1, scale: Number = 1, input_scale: Number = 1) -> Tensor:
-    return where(require_float(x) > 0, x * scale, (x * input_scale).expm1() * (alpha * scale))
+    return where(
+        semantics.require_float(x) > 0, x * scale, (x * input_scale).expm1() * (alpha * scale)
+    )
 
 
 @composite("aten.elu_backward")
@@ -112,7 +102,7 @@ def elu_backward(
 
 @composite("aten.celu")
 def celu(x: Tensor, alpha: Number = 1.0) -> Tensor:
-    require(as_truth(alpha), "alpha must not be zero")
+    require(semantics.as_truth(alpha), "alpha must not be zero")
     return elu(x, alpha, 1, 1 / alpha)
 
 
@@ -123,7 +113,7 @@ def sigmoid(x: Tensor) -> Tensor:
 
 @composite("aten.silu")
 def silu(x: Tensor) -> Tensor:
-    return x / (1 + (-require_float(x)).exp())
+    return x / (1 + (-semantics.require_float(x)).exp())
 
 
 @composite("aten.silu_backward")
@@ -136,12 +126,12 @@ def _twice_normal_cdf(x: Tensor, approximate: str) -> Tensor:
     require(approximate in ("none", "tanh"), f'expected "none" or "tanh", got "{approximate}"')
     if approximate == "tanh":
         return 1 + (x * (x * x * (_GELU_SLOPE * _GELU_CUBIC) + _GELU_SLOPE)).tanh()
-    return 1 + elementwise("erf", x * math.sqrt(0.5))
+    return 1 + semantics.elementwise("erf", x * math.sqrt(0.5))
 
 
 @composite("aten.gelu")
 def gelu(x: Tensor, approximate: str = "none") -> Tensor:
-    return require_float(x) * 0.5 * _twice_normal_cdf(x, approximate)
+    return semantics.require_float(x) * 0.5 * _twice_normal_cdf(x, approximate)
 
 
 @composite("aten.gelu_backward")
@@ -157,7 +147,7 @@ def gelu_backward(grad: Tensor, x: Tensor, approximate: str = "none") -> Tensor:
 
 @composite("aten.softplus")
 def softplus(x: Tensor, beta: Number = 1, limit: Number = 20) -> Tensor:
-    return where(require_float(x) * beta > limit, x, (x * beta).exp().log1p() / beta)
+    return where(semantics.require_float(x) * beta > limit, x, (x * beta).exp().log1p() / beta)
 
 
 @composite("aten.softplus_backward")
@@ -168,7 +158,7 @@ def softplus_backward(grad: Tensor, x: Tensor, beta: Number, limit: Number) -> T
 
 @composite("aten.mish")
 def mish(x: Tensor) -> Tensor:
-    return require_float(x) * x.exp().log1p().tanh()
+    return semantics.require_float(x) * x.exp().log1p().tanh()
 
 
 @composite("aten.mish_backward")
@@ -185,13 +175,13 @@ def log_sigmoid(x: Tensor) -> Tensor:
 
 @composite("aten.log_sigmoid_forward")
 def log_sigmoid_forward(x: Tensor) -> tuple[Tensor, Tensor]:
-    tail = (-require_float(x).abs()).exp()
+    tail = (-semantics.require_float(x).abs()).exp()
     return x.minimum(0) - tail.log1p(), tail
 
 
 @composite("aten.hardsigmoid")
 def hardsigmoid(x: Tensor) -> Tensor:
-    return (require_float(x) + 3).clamp(0, 6) / 6
+    return (semantics.require_float(x) + 3).clamp(0, 6) / 6
 
 
 @composite("aten.hardswish_backward")
@@ -202,12 +192,12 @@ def hardswish_backward(grad: Tensor, x: Tensor) -> Tensor:
 
 @composite("aten.hardshrink")
 def hardshrink(x: Tensor, limit: Number = 0.5) -> Tensor:
-    return where(require_float(x).abs() <= limit, 0, x)
+    return where(semantics.require_float(x).abs() <= limit, 0, x)
 
 
 @composite("aten.softshrink")
 def softshrink(x: Tensor, limit: Number = 0.5) -> Tensor:
-    return require_float(x) - x.clamp(-limit, limit)
+    return semantics.require_float(x) - x.clamp(-limit, limit)
 
 
 @composite("aten.hardshrink_backward", "aten.softshrink_backward")
@@ -233,7 +223,7 @@ def glu(x: Tensor, dim: int = -1) -> Tensor:
 def glu_backward(grad: Tensor, x: Tensor, dim: int) -> Tensor:
     value, gate = _halves(x, dim)
     opened = sigmoid(gate)
-    return concatenate([grad * opened, grad * value * opened * (1 - opened)], dim)
+    return semantics.concatenate([grad * opened, grad * value * opened * (1 - opened)], dim)
 
 
 COMPOSITES: dict[str, Callable[..., Tensor]] = {

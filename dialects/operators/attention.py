@@ -4,28 +4,17 @@ from __future__ import annotations
 
 import math
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core.dtypes import computation_dtype
 from torchsmelt.dialects.operators.joining import diagonal_offsets, repeat_each
 from torchsmelt.dialects.operators.matrix_products import matmul
 from torchsmelt.dialects.operators.reductions import logsumexp
-from torchsmelt.dialects.semantics import (
-    DType,
-    Number,
-    Tensor,
-    composite,
-    is_constant,
-    number,
-    require,
-    require_float,
-    require_same_dtype,
-    uniform,
-    where,
-)
+from torchsmelt.dialects.semantics import DType, Number, Tensor, composite, require, where
 
 
 @composite("aten.softmax.int", "aten.special_softmax")
 def softmax(x: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
-    x = require_float(x.to(dtype))
+    x = semantics.require_float(x.to(dtype))
     # With the largest logit at zero, exp cannot overflow, and the shift cancels in the ratio.
     weights = (x - x.amax(dim, keepdim=True)).exp()
     return weights * (1 / weights.sum(dim, keepdim=True))
@@ -34,7 +23,7 @@ def softmax(x: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
 @composite("aten._safe_softmax")
 def safe_softmax(x: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """A row that is all minus infinity gives zeros. The guard costs nothing for each element."""
-    x = require_float(x.to(dtype))
+    x = semantics.require_float(x.to(dtype))
     peak = x.amax(dim, keepdim=True)
     is_masked = peak == -math.inf
     weights = (x - where(is_masked, 0, peak)).exp()
@@ -43,7 +32,7 @@ def safe_softmax(x: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
 
 @composite("aten.log_softmax.int", "aten.special_log_softmax")
 def log_softmax(x: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
-    x = require_float(x.to(dtype))
+    x = semantics.require_float(x.to(dtype))
     shifted = x - x.amax(dim, keepdim=True)
     return shifted - shifted.exp().sum(dim, keepdim=True).log()
 
@@ -69,8 +58,8 @@ def log_softmax_backward(grad: Tensor, y: Tensor, dim: int, dtype: DType) -> Ten
 
 
 def _scale(query: Tensor, scale: Number | None) -> Number:
-    depth = number(query.size(-1))
-    return scale if scale is not None else 1.0 if is_constant(depth, 0) else depth**-0.5
+    depth = semantics.number(query.size(-1))
+    return scale if scale is not None else 1.0 if semantics.is_constant(depth, 0) else depth**-0.5
 
 
 def _for_each_head(shared: Tensor, query: Tensor) -> Tensor:
@@ -83,7 +72,7 @@ def _for_each_head(shared: Tensor, query: Tensor) -> Tensor:
 def _scores(
     query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: Number | None
 ) -> Tensor:
-    scores = matmul(require_float(query), key.transpose(-2, -1)) * _scale(query, scale)
+    scores = matmul(semantics.require_float(query), key.transpose(-2, -1)) * _scale(query, scale)
     if mask is not None and mask.dtype is DType.bool:
         # Eager adds the mask, so a NaN that is masked out still spoils its row.
         mask = where(mask, 0.0, -math.inf)
@@ -105,12 +94,12 @@ def attention(
     scale: Number | None = None,
     shares_heads: bool = False,
 ) -> Tensor:
-    require_same_dtype(query, key, value)
+    semantics.require_same_dtype(query, key, value)
     if shares_heads:
         key, value = _for_each_head(key, query), _for_each_head(value, query)
     weights = safe_softmax(_scores(query, key, mask, is_causal, scale), -1)
-    if not is_constant(dropout, 0):
-        is_kept = uniform(weights.shape, weights.dtype) >= dropout
+    if not semantics.is_constant(dropout, 0):
+        is_kept = semantics.uniform(weights.shape, weights.dtype) >= dropout
         weights = where(is_kept, weights / (1 - dropout), 0)
     return matmul(weights, value.to(weights.dtype)).to(query.dtype)
 

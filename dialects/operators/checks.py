@@ -5,28 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.sizes import format_sizes
-from torchsmelt.dialects.semantics import (
-    DType,
-    Number,
-    Size,
-    Tensor,
-    as_truth,
-    composite,
-    full,
-    require,
-    unsupported,
-)
+from torchsmelt.dialects.semantics import DType, Number, Size, Tensor, composite, require
 from torchsmelt.dialects.semantics.tracing import fail_at_run_time
 
 
 @composite("aten._assert_scalar", "runtime.assert")
 def assertion(condition: Number, message: str) -> None:
-    if as_truth(condition) is False:
+    if semantics.as_truth(condition) is False:
         fail_at_run_time(message)
     else:
-        require(as_truth(condition), message)
+        require(semantics.as_truth(condition), message)
 
 
 @composite("aten._assert_async", "aten._assert_async.msg")
@@ -65,7 +56,7 @@ def assert_tensor_metadata(
     *_: object,
 ) -> None:
     if strides:
-        unsupported("a tensor's strides cannot be checked")
+        semantics.unsupported("a tensor's strides cannot be checked")
     if dtype is not None:
         require(x.dtype is dtype, f"expected a tensor of {dtype}, got {x.dtype}")
     if shape is not None:
@@ -80,7 +71,7 @@ def check_linalg_errors(info: Tensor, function: str, is_matrix: bool) -> None:
 
 @composite("aten._make_dep_token")
 def dependency_token(dtype: DType | None, *_: object) -> Tensor:
-    return full((), 0.0, dtype)
+    return semantics.full((), 0.0, dtype)
 
 
 def _passing_token(check: Callable[..., None], *operands: Tensor | Number | str | None) -> object:

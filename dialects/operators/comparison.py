@@ -6,30 +6,18 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.arithmetic import copysign, overloads
-from torchsmelt.dialects.semantics import (
-    DType,
-    Number,
-    Operand,
-    Tensor,
-    as_tensor,
-    composite,
-    elementwise,
-    full,
-    guess,
-    require,
-    require_same_dtype,
-    where,
-)
+from torchsmelt.dialects.semantics import DType, Number, Operand, Tensor, composite, require, where
 
 
 def _logical(function: str, *operands: Tensor) -> Tensor:
-    return elementwise(function, *(x.to(DType.bool) for x in operands))
+    return semantics.elementwise(function, *(x.to(DType.bool) for x in operands))
 
 
 def _float_test(test: Callable[[Tensor], Tensor], otherwise: bool, x: Tensor) -> Tensor:
-    return test(x) if x.dtype.is_floating_point else full(x.shape, otherwise)
+    return test(x) if x.dtype.is_floating_point else semantics.full(x.shape, otherwise)
 
 
 def _is_finite(x: Tensor) -> Tensor:
@@ -49,7 +37,7 @@ def choose(condition: Tensor, x: Operand, y: Operand) -> Tensor:
 
 @composite(*overloads("masked_fill"))
 def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
-    value = as_tensor(value, x.dtype)
+    value = semantics.as_tensor(value, x.dtype)
     require(value.ndim == 0, f"expected a 0-d value, got one of rank {value.ndim}")
     return where(mask, value, x)
 
@@ -58,7 +46,7 @@ def masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Tensor:
 def isclose(
     x: Tensor, y: Tensor, rtol: Number = 1e-5, atol: Number = 1e-8, equal_nan: bool = False
 ) -> Tensor:
-    require_same_dtype(x, y)
+    semantics.require_same_dtype(x, y)
     same = (x == y) | ((x != x) & (y != y)) if equal_nan else x == y
     gap = (x.to_float() - y.to_float()).rounded().abs()
     allowed = ((y.to_float() * rtol).rounded().abs() + atol).rounded()
@@ -77,7 +65,7 @@ def equal(x: Tensor, y: Tensor) -> Number:
     if x.ndim != y.ndim:
         return False
     differ = sizes.negation(sizes.all_of(*map(sizes.equal, x.shape, y.shape)))
-    return not guess(differ, "the shapes differ") and (x == y).all().item()
+    return not semantics.guess(differ, "the shapes differ") and (x == y).all().item()
 
 
 _COMPARISONS = {
@@ -98,22 +86,25 @@ _SHIFT_OVERLOADS = ("Tensor", "Tensor_Scalar", "Scalar_Tensor")
 
 COMPOSITES: dict[str, Callable[..., Tensor]] = {
     **{
-        name: partial(elementwise, function)
+        name: partial(semantics.elementwise, function)
         for function, aliases in (_COMPARISONS | _BITWISE).items()
         for name in overloads(*aliases)
     },
     **{
-        name: partial(elementwise, function)
+        name: partial(semantics.elementwise, function)
         for function, (side, alias) in _SHIFTS.items()
         for name in overloads(alias) + overloads(f"bitwise_{side}_shift", suffixes=_SHIFT_OVERLOADS)
     },
-    **{f"aten.bitwise_{name}.Scalar_Tensor": partial(elementwise, name) for name in _BITWISE},
+    **{
+        f"aten.bitwise_{name}.Scalar_Tensor": partial(semantics.elementwise, name)
+        for name in _BITWISE
+    },
     **{f"aten.logical_{name}": partial(_logical, name) for name in (*_BITWISE, "not")},
-    "aten.bitwise_not": partial(elementwise, "not"),
+    "aten.bitwise_not": partial(semantics.elementwise, "not"),
     "aten.isnan": partial(_float_test, lambda x: x != x, False),
     "aten.isinf": partial(_float_test, lambda x: x.abs() == math.inf, False),
     "aten.isposinf": partial(_float_test, lambda x: x == math.inf, False),
     "aten.isneginf": partial(_float_test, lambda x: x == -math.inf, False),
     "aten.isfinite": partial(_float_test, _is_finite, True),
-    "aten.isreal": lambda x: full(x.shape, True),
+    "aten.isreal": lambda x: semantics.full(x.shape, True),
 }

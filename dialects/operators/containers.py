@@ -6,22 +6,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.sizes import Undecided
 from torchsmelt.dialects.operators.joining import unbind
-from torchsmelt.dialects.semantics import (
-    DType,
-    Number,
-    Size,
-    Tensor,
-    Truth,
-    as_truth,
-    composite,
-    list_length,
-    normalize_dim,
-    require,
-    result_type,
-)
+from torchsmelt.dialects.semantics import DType, Number, Size, Tensor, Truth, composite, require
 from torchsmelt.dialects.semantics.facts import UNKNOWN
 from torchsmelt.dialects.semantics.promotion import category, promote_types
 from torchsmelt.dialects.semantics.tracing import fail_at_run_time
@@ -59,13 +48,13 @@ def slice_list(elements: Any, start: int | None, end: int | None, step: int) -> 
 
 @composite("aten.mul.left_t")
 def repeat_list(elements: Any, count: int) -> Any:
-    list_length(len(_known(elements)) * count)
+    semantics.list_length(len(_known(elements)) * count)
     return elements * count
 
 
 @composite("aten.eq.int_list", "aten.eq.float_list", "aten.eq.bool_list")
 def lists_equal(left: list[Number], right: list[Number]) -> Truth:
-    same = map(as_truth, map(operator.eq, left, right))
+    same = map(semantics.as_truth, map(operator.eq, left, right))
     return len(left) == len(right) and sizes.all_of(*same)
 
 
@@ -77,7 +66,7 @@ def lists_differ(left: list[Number], right: list[Number]) -> Truth:
 @composite("aten.__contains__.int_list", "aten.__contains__.float_list")
 @composite("aten.__contains__.str_list")
 def contains(elements: list[Number | str], wanted: Number | str) -> Truth:
-    return sizes.any_of(*(as_truth(element == wanted) for element in elements))
+    return sizes.any_of(*(semantics.as_truth(element == wanted) for element in elements))
 
 
 @composite("aten.__is__")
@@ -96,20 +85,20 @@ def strings_equal(left: str, right: str) -> bool:
 def join_strings(left: Any, right: Any) -> Any:
     if UNKNOWN in (left, right):
         return UNKNOWN
-    list_length(len(left) + len(right))
+    semantics.list_length(len(left) + len(right))
     return left + right
 
 
 @composite("aten.add.t")
 def join_lists(left: Any, right: Any) -> Any:
-    list_length(len(_known(left)) + len(_known(right)))
+    semantics.list_length(len(_known(left)) + len(_known(right)))
     return left + right
 
 
 @composite("aten.size.int", "aten.sym_size.int")
 def size_at(x: Tensor, dim: int) -> Size:
     require(x.ndim > 0, "a 0-d tensor has no dims")
-    return x.shape[normalize_dim(dim, x.ndim)]
+    return x.shape[semantics.normalize_dim(dim, x.ndim)]
 
 
 @composite("prim.tolist")
@@ -142,7 +131,9 @@ _RESULT_TYPE_OVERLOADS = ("Tensor", "Scalar", "Scalar_Tensor", "Scalar_Scalar")
 
 COMPOSITES: dict[str, Callable[..., Any]] = {
     **{name: _on_known(query) for name, query in _QUERIES.items()},
-    **{f"aten.result_type.{overload}": result_type for overload in _RESULT_TYPE_OVERLOADS},
+    **{
+        f"aten.result_type.{overload}": semantics.result_type for overload in _RESULT_TYPE_OVERLOADS
+    },
     "prim.ListConstruct": lambda *elements: list(elements),
     "prim.TupleConstruct": lambda *elements: list(elements),
     "derefine": lambda value: value,

@@ -5,17 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.semantics import (
-    Size,
-    Tensor,
-    composite,
-    convolve,
-    per_dim,
-    require,
-    require_same_dtype,
-    same_size,
-)
+from torchsmelt.dialects.semantics import Size, Tensor, composite, require
 
 PerDim = Sequence[int]
 
@@ -33,17 +25,17 @@ def convolution(
     groups: int,
     *_: object,
 ) -> Tensor:
-    require_same_dtype(x, weight, bias)
+    semantics.require_same_dtype(x, weight, bias)
     stride, padding, dilation = _for_each_dim(weight, stride, padding, dilation)
     if transposed:
-        extra = per_dim(output_padding, len(stride), "output_padding")
+        extra = semantics.per_dim(output_padding, len(stride), "output_padding")
         result = _transposed(x, weight, stride, padding, dilation, extra, groups)
     else:
-        result = convolve(x, weight, stride, padding, dilation, groups)
+        result = semantics.convolve(x, weight, stride, padding, dilation, groups)
     if bias is None:
         return result
     message = f"expected a bias of {result.shape[1]} elements, got {bias.numel()}"
-    channels = same_size(result.shape[1], bias.numel(), message)
+    channels = semantics.same_size(result.shape[1], bias.numel(), message)
     return result + bias.reshape((channels, *[1] * len(stride)))
 
 
@@ -51,7 +43,10 @@ def _for_each_dim(weight: Tensor, *parameters: PerDim) -> list[PerDim]:
     require(3 <= weight.ndim <= 5, f"expected a weight of rank 3, 4 or 5, got {weight.ndim}")
     require(min(parameters[0], default=1) > 0, f"strides must be positive, got {parameters[0]}")
     names = ("stride", "padding", "dilation")
-    return [per_dim(p, weight.ndim - 2, name) for p, name in zip(parameters, names, strict=True)]
+    return [
+        semantics.per_dim(p, weight.ndim - 2, name)
+        for p, name in zip(parameters, names, strict=True)
+    ]
 
 
 def _transposed(
@@ -86,7 +81,7 @@ def _transposed(
         weight = weight.unflatten(dim, [taps // phases, phases]).movedim(dim + 1, 1).flatten(0, 1)
         crops.append((dim, phases, margin % phases, length))
     mirrored = weight.flip(range(2, weight.ndim))
-    result = convolve(x, mirrored, [1] * len(crops), [0] * len(crops), dilation, groups)
+    result = semantics.convolve(x, mirrored, [1] * len(crops), [0] * len(crops), dilation, groups)
     for dim, phases, start, length in reversed(crops):
         interleaved = result.unflatten(1, [-1, phases]).movedim(2, dim + 1).flatten(dim, dim + 1)
         result = interleaved.narrow(dim, start, length)
@@ -114,7 +109,7 @@ def _conv(
     margins = [0] * count if isinstance(padding, str) else padding
     if padding == "same":
         require(set(stride) == {1}, 'the padding "same" needs a stride of 1')
-        gaps = per_dim(dilation, count, "dilation")
+        gaps = semantics.per_dim(dilation, count, "dilation")
         totals = [gap * (taps - 1) for gap, taps in zip(gaps, weight.shape[2:], strict=True)]
         margins = [total // 2 if isinstance(total, int) else 0 for total in totals]
         rest = [total - 2 * margin for total, margin in zip(totals, margins, strict=True)]
@@ -172,7 +167,7 @@ def convolution_backward(
     stride, padding, dilation = _for_each_dim(weight, stride, padding, dilation)
     require(grad.ndim == x.ndim == weight.ndim, "expected tensors of one rank")
     if transposed:
-        grad_x = _cropped(convolve(grad, weight, stride, padding, dilation, groups), x)
+        grad_x = _cropped(semantics.convolve(grad, weight, stride, padding, dilation, groups), x)
     else:
         sides = zip(x.shape[2:], weight.shape[2:], stride, padding, dilation, strict=True)
         unread = [(n + 2 * p - d * (taps - 1) - 1) % s for n, taps, s, p, d in sides]
@@ -182,7 +177,7 @@ def convolution_backward(
     # The weight's gradient is a convolution that sums over the batch in place of the channels.
     wide, narrow = (grad, x) if transposed else (x, grad)
     by_channel = wide.unflatten(1, [groups, -1]).transpose(0, 2).flatten(1, 2)
-    taps = convolve(by_channel, narrow.transpose(0, 1), dilation, padding, stride, groups)
+    taps = semantics.convolve(by_channel, narrow.transpose(0, 1), dilation, padding, stride, groups)
     return grad_x, _cropped(taps.transpose(0, 1), weight), grad.sum([0, *range(2, grad.ndim)])
 
 

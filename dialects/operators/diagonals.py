@@ -4,26 +4,16 @@ from __future__ import annotations
 
 from functools import partial
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.joining import diagonal_offsets
 from torchsmelt.dialects.operators.selection import nonzero_static
 from torchsmelt.dialects.operators.views import movedims
-from torchsmelt.dialects.semantics import (
-    DType,
-    Size,
-    Tensor,
-    as_tensor,
-    composite,
-    full,
-    iota,
-    normalize_dim,
-    require,
-    where,
-)
+from torchsmelt.dialects.semantics import DType, Size, Tensor, composite, require, where
 
 
 def _two_dims(first: int, second: int, rank: int) -> list[int]:
-    dims = [normalize_dim(first, rank), normalize_dim(second, rank)]
+    dims = [semantics.normalize_dim(first, rank), semantics.normalize_dim(second, rank)]
     require(dims[0] != dims[1], f"expected two different dims, got {first} and {second}")
     return dims
 
@@ -32,7 +22,7 @@ def _places(matrices: Tensor, offset: int) -> list[Tensor]:
     """The row and the column of each element on a diagonal of the first two dims."""
     row, column = max(-offset, 0), max(offset, 0)
     length = sizes.minimum(matrices.shape[0] - row, matrices.shape[1] - column)
-    steps = iota(sizes.maximum(length, 0))
+    steps = semantics.iota(sizes.maximum(length, 0))
     return [steps + row, steps + column]
 
 
@@ -54,14 +44,14 @@ def diagonal_scatter(x: Tensor, source: Tensor, offset: int, first: int, second:
 def diagonal_backward(
     grad: Tensor, shape: list[Size], offset: int, first: int, second: int
 ) -> Tensor:
-    return diagonal_scatter(full(shape, 0, grad.dtype), grad, offset, first, second)
+    return diagonal_scatter(semantics.full(shape, 0, grad.dtype), grad, offset, first, second)
 
 
 @composite("aten.diag_embed")
 def diag_embed(x: Tensor, offset: int, first: int = -2, second: int = -1) -> Tensor:
     size = x.size(-1) + abs(offset)
     rows = x.pad([max(-offset, 0)], [max(offset, 0)]).unsqueeze(-1)
-    matrices = where(diagonal_offsets(size, size) == offset, rows, as_tensor(0, x.dtype))
+    matrices = where(diagonal_offsets(size, size) == offset, rows, semantics.as_tensor(0, x.dtype))
     return movedims(matrices, [-2, -1], _two_dims(first, second, matrices.ndim))
 
 

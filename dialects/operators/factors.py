@@ -4,16 +4,9 @@ from __future__ import annotations
 
 import math
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.operators.arithmetic import promoted
-from torchsmelt.dialects.semantics import (
-    DType,
-    Tensor,
-    composite,
-    elementwise,
-    require,
-    require_float,
-    where,
-)
+from torchsmelt.dialects.semantics import DType, Tensor, composite, require, where
 
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
@@ -28,7 +21,7 @@ def gcd(x: Tensor, y: Tensor) -> Tensor:
     x, y = promoted(x, y)
     require(x.dtype.is_integer, f"expected integers, got {x.dtype}")
     for _ in range(math.ceil(x.dtype.bits / math.log2(_GOLDEN_RATIO)) + 1):
-        x, y = where(y == 0, x, y), elementwise("fmod", x, _nonzero(y))
+        x, y = where(y == 0, x, y), semantics.elementwise("fmod", x, _nonzero(y))
     return x.abs()
 
 
@@ -39,7 +32,7 @@ def lcm(x: Tensor, y: Tensor) -> Tensor:
 
 @composite("aten.frexp.Tensor")
 def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
-    require_float(x)
+    semantics.require_float(x)
     wide = x.to(DType.float64)
     is_tiny = wide.abs() < 2.0**-1022
     bits = where(is_tiny, wide * 2.0**64, wide).bitcast(DType.int64)

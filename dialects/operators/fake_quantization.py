@@ -2,16 +2,8 @@
 
 from __future__ import annotations
 
-from torchsmelt.dialects.semantics import (
-    DType,
-    Operand,
-    Tensor,
-    as_tensor,
-    composite,
-    normalize_dim,
-    require_float,
-    with_size,
-)
+from torchsmelt.dialects import semantics
+from torchsmelt.dialects.semantics import DType, Operand, Tensor, composite
 
 
 @composite("aten.fake_quantize_per_tensor_affine_cachemask")
@@ -19,8 +11,8 @@ def per_tensor_with_mask(
     x: Tensor, scale: Operand, zero: Operand, low: int, high: int
 ) -> tuple[Tensor, Tensor]:
     """The second result tells which elements were in range."""
-    scale, zero = (as_tensor(value, DType.float32) for value in (scale, zero))
-    levels = (require_float(x).to(DType.float32) * (1 / scale)).round() + zero
+    scale, zero = (semantics.as_tensor(value, DType.float32) for value in (scale, zero))
+    levels = (semantics.require_float(x).to(DType.float32) * (1 / scale)).round() + zero
     rounded = (levels.clamp(low, high) - zero) * scale
     return rounded.to(x.dtype), (levels >= low) & (levels <= high)
 
@@ -35,7 +27,7 @@ def per_tensor(x: Tensor, scale: Operand, zero: Operand, low: int, high: int) ->
 def per_channel_with_mask(
     x: Tensor, scale: Tensor, zero: Tensor, dim: int, low: int, high: int
 ) -> tuple[Tensor, Tensor]:
-    shape = with_size((1,) * x.ndim, normalize_dim(dim, x.ndim), x.size(dim))
+    shape = semantics.with_size((1,) * x.ndim, semantics.normalize_dim(dim, x.ndim), x.size(dim))
     return per_tensor_with_mask(x, scale.reshape(shape), zero.reshape(shape), low, high)
 
 

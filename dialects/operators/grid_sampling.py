@@ -8,24 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.resampling import widened
 from torchsmelt.dialects.operators.upsampling import cubic
-from torchsmelt.dialects.semantics import (
-    DType,
-    Size,
-    Tensor,
-    as_tensor,
-    composite,
-    concatenate,
-    elementwise,
-    full,
-    iota,
-    require,
-    require_same_dtype,
-    unsupported,
-    where,
-)
+from torchsmelt.dialects.semantics import DType, Size, Tensor, composite, require, where
 
 _LINEAR, _NEAREST, _CUBIC = range(3)
 _ZEROS, _BORDER, _REFLECTION = range(3)
@@ -45,11 +32,11 @@ def _brought_inside(
     at: Tensor, size: Size, padding: int, align_corners: bool
 ) -> tuple[Tensor, Tensor]:
     """Where points outside of the input look, and the slope of that by their position."""
-    slope = as_tensor(1, at.dtype)
+    slope = semantics.as_tensor(1, at.dtype)
     if padding == _REFLECTION:
         start, span = (0.0, sizes.maximum(size - 1, 1)) if align_corners else (-0.5, size)
         distance = (at - start).rounded().abs()
-        rest = elementwise("fmod", distance, span)
+        rest = semantics.elementwise("fmod", distance, span)
         is_mirrored = (distance / span).rounded().floor() % 2 == 1
         slope = where(is_mirrored != (at < start), -slope, slope)
         at = (where(is_mirrored, (span - rest).rounded(), rest) + start).rounded()
@@ -67,13 +54,13 @@ def _cubic_slope(distance: Tensor) -> Tensor:
 def _taps(
     coordinate: Tensor, size: Size, mode: int, padding: int, align_corners: bool
 ) -> list[_Tap]:
-    scale = as_tensor(size - align_corners, coordinate.dtype) / 2
+    scale = semantics.as_tensor(size - align_corners, coordinate.dtype) / 2
     # Eager finds positions in the grid's own dtype, and its roundings can pick other neighbours.
     at = ((coordinate + 1).rounded() * scale).rounded()
     at = at if align_corners else (at - 0.5).rounded()
     if mode == _CUBIC:
         if at.dtype.bits == 16:
-            unsupported(
+            semantics.unsupported(
                 f"in {at.dtype}, eager's bicubic weights lose too many digits to be matched"
             )
         return [
@@ -86,7 +73,9 @@ def _taps(
         ]
     at, slope = _brought_inside(at, size, padding, align_corners)
     if mode == _NEAREST:
-        return [_Tap(at.round(), as_tensor(1, at.dtype), as_tensor(0, at.dtype))]
+        return [
+            _Tap(at.round(), semantics.as_tensor(1, at.dtype), semantics.as_tensor(0, at.dtype))
+        ]
     below, slope = at.floor(), slope * scale
     return [_Tap(below, below + 1 - at, -slope), _Tap(below + 1, at - below, slope)]
 
@@ -98,7 +87,7 @@ def _neighbours(
     require(x.ndim == grid.ndim and x.ndim in (4, 5), "expected an input and a grid of rank 4 or 5")
     require(sizes.equal(grid.shape[-1], x.ndim - 2), f"expected {x.ndim - 2} coordinates a point")
     require(0 <= mode <= 2 and 0 <= padding <= 2, "expected modes from 0 to 2")
-    require_same_dtype(x, grid)
+    semantics.require_same_dtype(x, grid)
     per_dim = [
         _taps(grid.select(-1, -1 - dim), size, mode, padding, align_corners)
         for dim, size in enumerate(x.shape[2:])
@@ -109,7 +98,7 @@ def _neighbours(
         indices = [
             where(ok, t.position, 0).to(DType.int64) for ok, t in zip(inside, taps, strict=True)
         ]
-        batch = iota(grid.shape[0], 0, grid.ndim - 1)
+        batch = semantics.iota(grid.shape[0], 0, grid.ndim - 1)
         yield [batch, *indices], reduce(operator.and_, inside).unsqueeze(-1), taps
 
 
@@ -132,7 +121,10 @@ def grid_sampler_backward(
     grad: Tensor, x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: bool, *_: object
 ) -> tuple[Tensor, Tensor]:
     pixels, grad = widened(x).movedim(1, -1), widened(grad).movedim(1, -1)
-    by_pixels, by_grid = full(pixels.shape, 0, pixels.dtype), full(grid.shape, 0, pixels.dtype)
+    by_pixels, by_grid = (
+        semantics.full(pixels.shape, 0, pixels.dtype),
+        semantics.full(grid.shape, 0, pixels.dtype),
+    )
     for indices, inside, taps in _neighbours(x, grid, mode, padding, align_corners):
         shares = where(inside, grad * _product(tap.weight for tap in taps), 0)
         by_pixels = by_pixels.scatter(indices, shares, "add")
@@ -141,7 +133,7 @@ def grid_sampler_backward(
             pull * _product(tap.slope if tap is moved else tap.weight for tap in taps)
             for moved in reversed(taps)
         ]
-        by_grid = by_grid + concatenate(slopes, -1)
+        by_grid = by_grid + semantics.concatenate(slopes, -1)
     return by_pixels.movedim(-1, 1).to(x.dtype), by_grid.to(x.dtype)
 
 
@@ -149,11 +141,11 @@ def _base_grid(shape: list[Size], align_corners: bool, dtype: DType) -> Tensor:
     """The homogeneous coordinates of every point, as [batch, points, dims + 1]."""
     require(len(shape) in (4, 5), f"expected the 4 or 5 sizes of the output, got {len(shape)}")
     batch, _, *spatial = shape
-    columns = [as_tensor(1, dtype)]
+    columns = [semantics.as_tensor(1, dtype)]
     for dim, size in enumerate(spatial):
-        offsets = (iota(size, dim, len(spatial)) * 2 - (size - 1)).to(DType.float64)
+        offsets = (semantics.iota(size, dim, len(spatial)) * 2 - (size - 1)).to(DType.float64)
         columns.insert(0, (offsets / sizes.maximum(size - align_corners, 1)).to(dtype))
-    points = concatenate([c.expand(spatial).flatten().unsqueeze(1) for c in columns], 1)
+    points = semantics.concatenate([c.expand(spatial).flatten().unsqueeze(1) for c in columns], 1)
     return points.expand((batch, *points.shape))
 
 

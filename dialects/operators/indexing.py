@@ -5,23 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.selection import nonzero_columns
-from torchsmelt.dialects.semantics import (
-    DType,
-    Number,
-    Tensor,
-    as_tensor,
-    broadcast_shapes,
-    composite,
-    full,
-    iota,
-    normalize_dim,
-    require,
-    same_size,
-    where,
-    with_size,
-)
+from torchsmelt.dialects.semantics import DType, Number, Tensor, composite, require, where
 
 
 def at_least_1d(x: Tensor) -> Tensor:
@@ -30,7 +17,7 @@ def at_least_1d(x: Tensor) -> Tensor:
 
 def take_from(x: Tensor, dim: int, index: Tensor, wrap: bool = False) -> Tensor:
     """Index one dim, which gives way to the dims of `index`."""
-    dim, count = normalize_dim(dim, x.ndim), index.ndim
+    dim, count = semantics.normalize_dim(dim, x.ndim), index.ndim
     taken = x.movedim(dim, 0).index([index], wrap)
     return taken.permute(
         [*range(count, count + dim), *range(count), *range(count + dim, taken.ndim)]
@@ -40,8 +27,10 @@ def take_from(x: Tensor, dim: int, index: Tensor, wrap: bool = False) -> Tensor:
 def coordinates(x: Tensor, dim: int, index: Tensor) -> list[Tensor]:
     """An index for every dim of `x`: `index` at `dim`, and each element's own place elsewhere."""
     require(index.ndim == x.ndim, f"expected an index of rank {x.ndim}, got rank {index.ndim}")
-    dim = normalize_dim(dim, x.ndim)
-    return [index if d == dim else iota(n, d, index.ndim) for d, n in enumerate(index.shape)]
+    dim = semantics.normalize_dim(dim, x.ndim)
+    return [
+        index if d == dim else semantics.iota(n, d, index.ndim) for d, n in enumerate(index.shape)
+    ]
 
 
 def is_mask(index: Tensor) -> bool:
@@ -68,7 +57,9 @@ class Subscript:
                 x, index = (x, index) if index.ndim else (x.unsqueeze(dim), index.reshape((1,)))
                 require(dim + index.ndim <= x.ndim, f"too many indices for rank {x.ndim}")
                 for own, other in zip(index.shape, x.shape[dim:], strict=False):
-                    same_size(own, other, f"a mask of size {own} indexes a dim of size {other}")
+                    semantics.same_size(
+                        own, other, f"a mask of size {own} indexes a dim of size {other}"
+                    )
                 by_dim.update(enumerate(nonzero_columns(index), dim))
                 dim += index.ndim
             else:
@@ -98,7 +89,7 @@ def index(x: Tensor, indices: list[Tensor | None]) -> Tensor:
 @composite("aten._unsafe_masked_index")
 def masked_index(x: Tensor, mask: Tensor, indices: list[Tensor | None], fill: Number) -> Tensor:
     x = x.pad([0] * x.ndim, [int(size == 0) for size in x.shape])
-    return where(mask, index(x, clamped(x, indices)), as_tensor(fill, x.dtype))
+    return where(mask, index(x, clamped(x, indices)), semantics.as_tensor(fill, x.dtype))
 
 
 def clamped(x: Tensor, indices: Sequence[Tensor | None]) -> list[Tensor | None]:
@@ -109,7 +100,7 @@ def clamped(x: Tensor, indices: Sequence[Tensor | None]) -> list[Tensor | None]:
 @composite("aten.gather")
 def gather(x: Tensor, dim: int, index: Tensor, *_: object) -> Tensor:
     if 0 in index.shape:
-        return full(index.shape, 0, x.dtype)
+        return semantics.full(index.shape, 0, x.dtype)
     x = at_least_1d(x)
     return x.index(coordinates(x, dim, at_least_1d(index)), wrap=False).reshape(index.shape)
 
@@ -130,10 +121,10 @@ def take(x: Tensor, index: Tensor) -> Tensor:
 def take_along_dim(x: Tensor, index: Tensor, dim: int | None) -> Tensor:
     if dim is None:
         return gather(x.flatten(), 0, index.flatten())
-    dim = normalize_dim(dim, x.ndim)
+    dim = semantics.normalize_dim(dim, x.ndim)
     require(index.ndim == x.ndim, f"expected an index of rank {x.ndim}, got rank {index.ndim}")
     if x.ndim == 0:
         return gather(x, dim, index)
-    shape = broadcast_shapes(with_size(x.shape, dim, 1), index.shape)
-    x, index = x.expand(with_size(shape, dim, x.shape[dim])), index.expand(shape)
+    shape = semantics.broadcast_shapes(semantics.with_size(x.shape, dim, 1), index.shape)
+    x, index = x.expand(semantics.with_size(shape, dim, x.shape[dim])), index.expand(shape)
     return gather(x, dim, index % sizes.maximum(x.shape[dim], 1))

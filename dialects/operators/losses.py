@@ -4,22 +4,12 @@ from __future__ import annotations
 
 import math
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.operators.attention import log_softmax
 from torchsmelt.dialects.operators.checks import require_probabilities
 from torchsmelt.dialects.operators.indexing import gather
 from torchsmelt.dialects.operators.statistics import pairwise_distance
-from torchsmelt.dialects.semantics import (
-    DType,
-    Size,
-    Tensor,
-    as_tensor,
-    composite,
-    full,
-    iota,
-    require,
-    same_size,
-    where,
-)
+from torchsmelt.dialects.semantics import DType, Size, Tensor, composite, require, where
 
 _NONE, _MEAN, _SUM = range(3)
 _LOWEST_LOG = -100
@@ -136,9 +126,13 @@ def _labels(
     target = target.to(DType.int64) if x.ndim > 1 else target.to(DType.int64).reshape(())
     require(target.ndim == x.ndim - 1, f"expected a target of rank {x.ndim - 1}, got {target.ndim}")
     for own, other in zip(target.shape, x.shape[:dim] + x.shape[dim + 1 :], strict=True):
-        same_size(own, other, f"the target has the size {own} where the scores have {other}")
+        semantics.same_size(
+            own, other, f"the target has the size {own} where the scores have {other}"
+        )
     labels = where(target == ignored, 0, target)
-    weights = as_tensor(1, x.dtype) if weight is None else weight.index([labels], wrap=False)
+    weights = (
+        semantics.as_tensor(1, x.dtype) if weight is None else weight.index([labels], wrap=False)
+    )
     return labels, where(target == ignored, 0, weights)
 
 
@@ -150,7 +144,7 @@ def nll_loss_forward(
     scores = gather(x, _class_dim(x), labels.unsqueeze(_class_dim(x))).reshape(labels.shape)
     losses = where(target.reshape(labels.shape) == ignored, 0, -scores * weights)
     if reduction == _NONE and x.ndim > 1:
-        return losses, full((), 0, x.dtype)
+        return losses, semantics.full((), 0, x.dtype)
     total = _reduced(losses, reduction and _SUM)
     return total / weights.sum() if reduction == _MEAN else total, weights.sum()
 
@@ -177,7 +171,7 @@ def nll_loss_backward(
     slopes = where(
         weights == 0, 0, -weights * (grad / total_weight if reduction == _MEAN else grad)
     )
-    is_label = labels.unsqueeze(dim) == iota(x.shape[dim], dim, x.ndim)
+    is_label = labels.unsqueeze(dim) == semantics.iota(x.shape[dim], dim, x.ndim)
     return where(is_label, slopes.unsqueeze(dim), 0)
 
 
@@ -195,7 +189,7 @@ def cross_entropy(
     per_class = None if weight is None else weight.reshape((classes, *[1] * (x.ndim - dim - 1)))
     if target.dtype.is_floating_point:
         if smoothing:
-            target = target * (1 - smoothing) + smoothing / as_tensor(classes, x.dtype)
+            target = target * (1 - smoothing) + smoothing / semantics.as_tensor(classes, x.dtype)
         return _reduced(-_weighted(scores * target, per_class).sum(dim), reduction)
     loss, total_weight = nll_loss_forward(scores, target, weight, reduction, ignored)
     if not smoothing:

@@ -6,25 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import computation_dtype
 from torchsmelt.dialects.operators.arithmetic import promoted, scaled
-from torchsmelt.dialects.semantics import (
-    DType,
-    Number,
-    Size,
-    Tensor,
-    as_tensor,
-    broadcast_shapes,
-    composite,
-    iota,
-    is_constant,
-    loop,
-    normalize_dim,
-    require,
-    require_same_dtype,
-    same_size,
-)
+from torchsmelt.dialects.semantics import DType, Number, Size, Tensor, composite, require
 
 Labelled = tuple[Tensor, list[Hashable]]
 
@@ -54,7 +40,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         return (_as_rows(a) @ b).reshape((*a.shape[:-1], b.shape[1]))
     if a.ndim == 1:
         return matmul(a.unsqueeze(0), b).squeeze(-2)
-    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    batch = semantics.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return a.expand(batch + a.shape[-2:]) @ b.expand(batch + b.shape[-2:])
 
 
@@ -64,7 +50,7 @@ def _as_rows(x: Tensor) -> Tensor:
 
 @composite("aten.linear")
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    require_same_dtype(x, weight, bias)
+    semantics.require_same_dtype(x, weight, bias)
     if bias is not None and bias.ndim == 1 and weight.ndim == 2 and x.ndim > 0:
         rows = _as_rows(x) @ weight.transpose(0, 1) + bias
         return rows.reshape((*x.shape[:-1], weight.shape[0]))
@@ -75,13 +61,13 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 def _added_to(multiply: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
     def add_product(x: Tensor, a: Tensor, b: Tensor, beta: Number = 1, alpha: Number = 1) -> Tensor:
         x, product = promoted(x, multiply(a, b))
-        shape = broadcast_shapes(x.shape, product.shape)
+        shape = semantics.broadcast_shapes(x.shape, product.shape)
         require(len(shape) == product.ndim, f"a tensor of rank {x.ndim} cannot be added")
         if not x.dtype.is_floating_point:
-            beta, alpha = (as_tensor(factor, x.dtype).item() for factor in (beta, alpha))
-        term = as_tensor(scaled(product, alpha, x.dtype))
+            beta, alpha = (semantics.as_tensor(factor, x.dtype).item() for factor in (beta, alpha))
+        term = semantics.as_tensor(scaled(product, alpha, x.dtype))
         # With a `beta` of zero, not even a NaN in `x` counts.
-        return term if is_constant(beta, 0) else term + scaled(x, beta, x.dtype)
+        return term if semantics.is_constant(beta, 0) else term + scaled(x, beta, x.dtype)
 
     return add_product
 
@@ -89,7 +75,7 @@ def _added_to(multiply: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Ten
 @composite("aten.addbmm")
 def addbmm(x: Tensor, a: Tensor, b: Tensor, beta: Number = 1, alpha: Number = 1) -> Tensor:
     _require_ranks((a, 3), (b, 3))
-    count = same_size(a.size(0), b.size(0), "expected equally many matrices")
+    count = semantics.same_size(a.size(0), b.size(0), "expected equally many matrices")
     if computation_dtype(x.dtype) is x.dtype or count == 0:
         return _added_to(lambda a, b: bmm(a, b).reduce("add", 0))(x, a, b, beta, alpha)
 
@@ -100,7 +86,9 @@ def addbmm(x: Tensor, a: Tensor, b: Tensor, beta: Number = 1, alpha: Number = 1)
     missing = [sizes.maximum(1 - count, 0), 0, 0]
     a, b = (stack.pad([0, 0, 0], missing) for stack in (a, b))
     rest = sizes.maximum(count - 1, 0)
-    return loop(rest, lambda index, total: add_one(index + 1, total), *add_one(0, x, beta))[0]
+    return semantics.loop(
+        rest, lambda index, total: add_one(index + 1, total), *add_one(0, x, beta)
+    )[0]
 
 
 @composite("aten.outer", "aten.ger")
@@ -132,7 +120,7 @@ def kron(a: Tensor, b: Tensor) -> Tensor:
 def cross(a: Tensor, b: Tensor, dim: int = -1) -> Tensor:
     def rotated(x: Tensor, steps: int) -> Tensor:
         require(sizes.equal(x.size(dim), 3), f"expected size 3 at dim {dim}, got {x.size(dim)}")
-        return x.movedim(dim, 0).index([iota(3) - steps]).movedim(0, dim)
+        return x.movedim(dim, 0).index([semantics.iota(3) - steps]).movedim(0, dim)
 
     return rotated(a, 2) * rotated(b, 1) - rotated(a, 1) * rotated(b, 2)
 
@@ -140,7 +128,7 @@ def cross(a: Tensor, b: Tensor, dim: int = -1) -> Tensor:
 @composite("aten.trace")
 def trace(x: Tensor) -> Tensor:
     _require_ranks((x, 2))
-    diagonal = iota(sizes.minimum(*x.shape))
+    diagonal = semantics.iota(sizes.minimum(*x.shape))
     return x.index([diagonal, diagonal]).sum()
 
 
@@ -152,7 +140,7 @@ def tensordot(a: Tensor, b: Tensor, dims_a: list[int], dims_b: list[int]) -> Ten
     left: list[Hashable] = [("a", dim) for dim in range(a.ndim)]
     right: list[Hashable] = [("b", dim) for dim in range(b.ndim)]
     for dim_a, dim_b in zip(dims_a, dims_b, strict=True):
-        right[normalize_dim(dim_b, b.ndim)] = left[normalize_dim(dim_a, a.ndim)]
+        right[semantics.normalize_dim(dim_b, b.ndim)] = left[semantics.normalize_dim(dim_a, a.ndim)]
     free = [label for label in left + right if (label in left) != (label in right)]
     return contract([(a, left), (b, right)], free)
 
@@ -177,7 +165,7 @@ def trilinear(
     rank = a.ndim + len(missing_a)
 
     def without(dims: list[int]) -> list[Hashable]:
-        dropped = {normalize_dim(dim, rank) for dim in dims}
+        dropped = {semantics.normalize_dim(dim, rank) for dim in dims}
         return [dim for dim in range(rank) if dim not in dropped]
 
     operands = [(a, without(missing_a)), (b, without(missing_b)), (c, without(missing_c))]
@@ -226,8 +214,10 @@ def _without_repeats(operand: Labelled) -> Labelled:
         return operand
     indices = []
     for label, size in zip(labels, x.shape, strict=True):
-        size = same_size(size, x.shape[labels.index(label)], f"the dims named {label} differ")
-        indices.append(iota(size, distinct.index(label), len(distinct)))
+        size = semantics.same_size(
+            size, x.shape[labels.index(label)], f"the dims named {label} differ"
+        )
+        indices.append(semantics.iota(size, distinct.index(label), len(distinct)))
     return x.index(indices), distinct
 
 
@@ -241,7 +231,7 @@ def _contract_pair(first: Labelled, second: Labelled, kept: list[Hashable]) -> L
     (a, left), (b, right) = _summed(first, kept + second[1]), _summed(second, kept + first[1])
     size = dict(zip(left, a.shape, strict=True))
     for label, extent in zip(right, b.shape, strict=True):
-        (size[label],) = broadcast_shapes([size.get(label, 1)], [extent])
+        (size[label],) = semantics.broadcast_shapes([size.get(label, 1)], [extent])
     batch = [label for label in left if label in right and label in kept]
     inner = [label for label in left if label in right and label not in kept]
     rows = [label for label in left if label not in right]

@@ -4,22 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import SIGNIFICANT_BITS
 from torchsmelt.dialects.core.sizes import format_sizes
 from torchsmelt.dialects.operators.resampling import widened
 from torchsmelt.dialects.operators.statistics import centre, other_dims
-from torchsmelt.dialects.semantics import (
-    DType,
-    Number,
-    Size,
-    Tensor,
-    composite,
-    full,
-    require,
-    require_float,
-    same_size,
-)
+from torchsmelt.dialects.semantics import DType, Number, Size, Tensor, composite, require
 from torchsmelt.dialects.semantics.tracing import Rejected
 
 Triple = tuple[Tensor, Tensor, Tensor]
@@ -27,7 +18,7 @@ Triple = tuple[Tensor, Tensor, Tensor]
 
 def _wide(x: Tensor) -> Tensor:
     """Parameters may be f32 beside a 16-bit input, so these ops name their dtypes themselves."""
-    return widened(require_float(x))
+    return widened(semantics.require_float(x))
 
 
 def _statistics_dtype(x: Tensor, *parameters: Tensor | None) -> DType:
@@ -54,7 +45,7 @@ def _input_gradient(grad: Tensor, normalized: Tensor, rstd: Tensor, dims: Iterab
 
 def _per_channel(parameter: Tensor, x: Tensor) -> Tensor:
     message = f"expected one value for each of {x.size(1)} channels, got {parameter.numel()}"
-    channels = same_size(x.size(1), parameter.numel(), message)
+    channels = semantics.same_size(x.size(1), parameter.numel(), message)
     return parameter.to(x.dtype).reshape((channels, *[1] * (x.ndim - 2)))
 
 
@@ -93,7 +84,7 @@ def batch_norm_functional(
             raise Rejected("expected running statistics")
         rstd = 1 / (_per_channel(running_var, wide) + eps).sqrt()
         result = _rescaled(wide, _per_channel(running_mean, wide), rstd, weight, bias)
-        nothing = full([0], 0, dtype)
+        nothing = semantics.full([0], 0, dtype)
         return result.to(x.dtype), nothing, nothing, running_mean, running_var
 
     def updated(running: Tensor | None, seen: Tensor) -> Tensor | None:

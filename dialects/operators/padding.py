@@ -5,18 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.resampling import Taps, resample_backward
-from torchsmelt.dialects.semantics import (
-    Number,
-    Size,
-    Tensor,
-    composite,
-    concatenate,
-    iota,
-    require,
-    with_size,
-)
+from torchsmelt.dialects.semantics import Number, Size, Tensor, composite, require
 
 Margins = Callable[[Tensor, int, Size, Size], tuple[Tensor, Tensor]]
 """From a tensor, a dim and two widths to what comes before the tensor and after it."""
@@ -30,7 +22,9 @@ def _reflected(x: Tensor, dim: int, low: Size, high: Size) -> tuple[Tensor, Tens
 
 def _replicated(x: Tensor, dim: int, low: Size, high: Size) -> tuple[Tensor, Tensor]:
     first, last = x.narrow(dim, 0, 1), x.narrow(dim, x.shape[dim] - 1, 1)
-    return first.expand(with_size(x.shape, dim, low)), last.expand(with_size(x.shape, dim, high))
+    return first.expand(semantics.with_size(x.shape, dim, low)), last.expand(
+        semantics.with_size(x.shape, dim, high)
+    )
 
 
 def _wrapped(x: Tensor, dim: int, low: Size, high: Size) -> tuple[Tensor, Tensor]:
@@ -54,14 +48,14 @@ def _pad_with(margins: Margins, x: Tensor, amounts: list[Size]) -> Tensor:
     x = x.pad(*cuts) if margins is _wrapped else x
     for dim, (low, high) in enumerate(zip(lows, highs, strict=True), x.ndim - len(lows)):
         before, after = margins(x, dim, sizes.maximum(low, 0), sizes.maximum(high, 0))
-        x = concatenate([before, x, after], dim)
+        x = semantics.concatenate([before, x, after], dim)
     return x if margins is _wrapped else x.pad(*cuts)
 
 
 def _pad_backward(margins: Margins, grad: Tensor, x: Tensor, amounts: list[Size]) -> Tensor:
     lows, highs = _by_dim(x, amounts)
     rows = zip(x.shape[x.ndim - len(lows) :], lows, highs, strict=True)
-    maps = [Taps(_pad_with(margins, iota(n, 1, 2), [low, high])) for n, low, high in rows]
+    maps = [Taps(_pad_with(margins, semantics.iota(n, 1, 2), [low, high])) for n, low, high in rows]
     return resample_backward(grad, maps, x.shape)
 
 

@@ -7,22 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.dtypes import computation_dtype
 from torchsmelt.dialects.operators.indexing import take_from
 from torchsmelt.dialects.operators.resampling import Taps, resample, resample_backward
 from torchsmelt.dialects.operators.scatter import scatter
-from torchsmelt.dialects.semantics import (
-    Size,
-    Tensor,
-    elementwise,
-    full,
-    iota,
-    per_dim,
-    pool,
-    require,
-    where,
-)
+from torchsmelt.dialects.semantics import Size, Tensor, require, where
 from torchsmelt.dialects.semantics.definitions import Definition
 
 _FEW_TAPS = 16
@@ -62,14 +53,14 @@ class Windows:
         return self.taps > _FEW_TAPS and (self.size * 2 >= self.taps) is not True
 
     def starts(self) -> Tensor:
-        return iota(self.count) * self.stride - self.padding
+        return semantics.iota(self.count) * self.stride - self.padding
 
     def covered(self) -> Taps:
         """Only the taps that can fall on the input, however large the window is."""
         starts = self.starts()
         firsts = where(starts < 0, starts % self.dilation, starts)
         most = sizes.minimum(self.taps, sizes.ceildiv(self.size, self.dilation))
-        positions = firsts + iota(most, 0, 2) * self.dilation
+        positions = firsts + semantics.iota(most, 0, 2) * self.dilation
         counts = positions < (starts + self.reach).minimum(self.size)
         return Taps(where(counts, positions, firsts.minimum(self.size - 1)), counts=counts)
 
@@ -97,7 +88,8 @@ def _windows(
     _require_rank(x, rank)
     named = {"kernel_size": window, "stride": stride or window, "padding": padding}
     columns = [
-        per_dim(values, rank, name) for name, values in (named | {"dilation": dilation}).items()
+        semantics.per_dim(values, rank, name)
+        for name, values in (named | {"dilation": dilation}).items()
     ]
     rows = zip(x.shape[-rank:], *columns, strict=True)
     found = [Windows(size, taps, step, pad, gap, ceil_mode) for size, taps, step, pad, gap in rows]
@@ -117,7 +109,7 @@ def _pool(combiner: str, x: Tensor, windows: Sequence[Windows]) -> Tensor:
     overhangs = [each.overhang for each in windows]
     x = x.pad([0] * len(windows), overhangs, scalars.identity(combiner, x.dtype))
     columns = zip(*((w.taps, w.stride, w.padding, w.dilation) for w in windows), strict=True)
-    result = pool(combiner, x, *columns)
+    result = semantics.pool(combiner, x, *columns)
     for dim, each in enumerate(windows, -len(windows)):
         result = result.narrow(dim, 0, each.count)
     return result
@@ -126,7 +118,7 @@ def _pool(combiner: str, x: Tensor, windows: Sequence[Windows]) -> Tensor:
 def _maxima(x: Tensor, maps: Sequence[Taps]) -> tuple[Tensor, Tensor]:
     """The largest tap, and its place in the flattened dims: the last NaN, or else the first."""
     rank, lead = len(maps), x.ndim - len(maps)
-    places = full((), 0)
+    places = semantics.full((), 0)
     for dim, taps in enumerate(maps):
         count, outputs = taps.positions.shape
         shape = [count if d == dim else outputs if d == rank + dim else 1 for d in range(2 * rank)]
@@ -165,12 +157,12 @@ def max_pool(
 
 def max_pool_backward(rank: int, grad: Tensor, x: Tensor, *rest: Any) -> Tensor:
     indices = rest[-1]
-    zeros = full(x.shape, 0, grad.dtype).flatten(-rank)
+    zeros = semantics.full(x.shape, 0, grad.dtype).flatten(-rank)
     return scatter(zeros, -1, indices.flatten(-rank), grad.flatten(-rank), "add").reshape(x.shape)
 
 
 def max_unpool(rank: int, x: Tensor, indices: Tensor, shape: list[Size], *_: object) -> Tensor:
-    zeros = full((*x.shape[:-rank], *shape), 0, x.dtype)
+    zeros = semantics.full((*x.shape[:-rank], *shape), 0, x.dtype)
     written = scatter(zeros.flatten(-rank), -1, indices.flatten(-rank), x.flatten(-rank))
     return written.reshape(zeros.shape)
 
@@ -185,7 +177,7 @@ def _divided(
         divisor *= (
             factor if isinstance(factor, int) else factor.reshape((each.count, *[1] * trailing))
         )
-    return elementwise("div" if x.dtype.is_floating_point else "truncdiv", x, divisor)
+    return semantics.elementwise("div" if x.dtype.is_floating_point else "truncdiv", x, divisor)
 
 
 def avg_pool(
@@ -220,10 +212,10 @@ def avg_pool_backward(
 
 def _adaptive(size: Size, count: Size) -> tuple[Taps, Tensor]:
     """`count` windows that together cover `size`, and their lengths."""
-    starts = iota(count) * size // count
-    ends = ((iota(count) + 1) * size + (count - 1)) // count
+    starts = semantics.iota(count) * size // count
+    ends = ((semantics.iota(count) + 1) * size + (count - 1)) // count
     most = sizes.minimum(sizes.ceildiv(size, sizes.maximum(count, 1)) + 1, size)
-    positions = starts + iota(most, 0, 2)
+    positions = starts + semantics.iota(most, 0, 2)
     return Taps(positions.minimum(ends - 1), counts=positions < ends), ends - starts
 
 

@@ -7,22 +7,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.semantics import (
-    DType,
-    Size,
-    Tensor,
-    composite,
-    normalize_dims,
-    require,
-    require_float,
-    where,
-)
+from torchsmelt.dialects.semantics import DType, Size, Tensor, composite, require, where
 
 
 def reduced_dims(x: Tensor, dims: int | list[int] | None) -> tuple[int, ...]:
     """For most reductions, an empty list of dims means all of them."""
-    return normalize_dims(None if dims == [] else dims, x.ndim)
+    return semantics.normalize_dims(None if dims == [] else dims, x.ndim)
 
 
 def _accumulate(
@@ -52,7 +44,7 @@ def _accumulate_prims(
 def mean(
     x: Tensor, dims: list[int] | None = None, keepdim: bool = False, dtype: DType | None = None
 ) -> Tensor:
-    return require_float(x.to(dtype)).mean(reduced_dims(x, dims), keepdim)
+    return semantics.require_float(x.to(dtype)).mean(reduced_dims(x, dims), keepdim)
 
 
 @composite("aten.mean")
@@ -73,7 +65,7 @@ def nanmean(
     x: Tensor, dims: list[int] | None = None, keepdim: bool = False, dtype: DType | None = None
 ) -> Tensor:
     count = _accumulate("add", x == x, dims, keepdim)
-    return nansum(require_float(x), dims, keepdim, dtype) / count
+    return nansum(semantics.require_float(x), dims, keepdim, dtype) / count
 
 
 @composite("aten.count_nonzero", "aten.count_nonzero.dim_IntList")

@@ -5,21 +5,11 @@ from __future__ import annotations
 import math
 from functools import partial
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.indexing import at_least_1d
 from torchsmelt.dialects.operators.scatter import scatter_add
-from torchsmelt.dialects.semantics import (
-    DType,
-    Size,
-    Tensor,
-    composite,
-    concatenate,
-    full,
-    iota,
-    require,
-    require_float,
-    where,
-)
+from torchsmelt.dialects.semantics import DType, Size, Tensor, composite, require, where
 
 _MOST_DOUBLINGS = 32
 
@@ -39,19 +29,19 @@ def accumulate(combiner: str, x: Tensor, dim: int, dtype: DType | None) -> Tenso
 def running_extreme(combiner: str, x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
     """Of equal values, the last gives the index."""
     best = x.scan(combiner, dim)
-    places = iota(x.size(dim), dim, x.ndim) if x.ndim else full((), 0)
+    places = semantics.iota(x.size(dim), dim, x.ndim) if x.ndim else semantics.full((), 0)
     return best, where((x == best) | (x != x), places, 0).scan("maximum", dim)
 
 
 @composite("aten.cummaxmin_backward")
 def running_extreme_backward(grad: Tensor, x: Tensor, indices: Tensor, dim: int) -> Tensor:
-    return scatter_add(full(x.shape, 0, grad.dtype), dim, indices, grad)
+    return scatter_add(semantics.full(x.shape, 0, grad.dtype), dim, indices, grad)
 
 
 @composite("aten.logcumsumexp", "aten._logcumsumexp")
 def logcumsumexp(x: Tensor, dim: int) -> Tensor:
     """No one shift suits every prefix, so prefixes are joined in pairs of doubling length."""
-    require_float(x)
+    semantics.require_float(x)
     totals = at_least_1d(x).movedim(dim, -1)
     for step in range(doublings(sizes.maximum(x.size(dim) - 1, 0))):
         shift = sizes.minimum(2**step, x.size(dim))
@@ -65,7 +55,7 @@ def logcumsumexp(x: Tensor, dim: int) -> Tensor:
 def diff(x: Tensor, order: int, dim: int, before: Tensor | None, after: Tensor | None) -> Tensor:
     require(order >= 0, f"the order must not be negative, got {order}")
     if order > 0:
-        x = concatenate([part for part in (before, x, after) if part is not None], dim)
+        x = semantics.concatenate([part for part in (before, x, after) if part is not None], dim)
     for _ in range(order):
         if x.size(dim) == 0:
             break

@@ -4,29 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import scalars
-from torchsmelt.dialects.operators.indexing import (
-    Subscript,
-    at_least_1d,
-    clamped,
-    coordinates,
-    is_mask,
-)
-from torchsmelt.dialects.semantics import (
-    DType,
-    Number,
-    Operand,
-    Size,
-    Tensor,
-    as_tensor,
-    broadcast_shapes,
-    composite,
-    full,
-    require,
-    require_same_dtype,
-    unsupported,
-    where,
-)
+from torchsmelt.dialects.operators import indexing
+from torchsmelt.dialects.operators.indexing import Subscript
+from torchsmelt.dialects.semantics import DType, Number, Operand, Size, Tensor, composite, require
 
 _COMBINERS = {
     "add": "add",
@@ -54,11 +36,11 @@ def index_put(
     x: Tensor, indices: list[Tensor | None], values: Tensor, accumulate: bool, *_: object
 ) -> Tensor:
     given = [(dim, index) for dim, index in enumerate(indices) if index is not None]
-    if len(given) == 1 and is_mask(given[0][1]) and values.numel() == 1:
+    if len(given) == 1 and indexing.is_mask(given[0][1]) and values.numel() == 1:
         dim, mask = given[0]
         mask = mask.to(DType.bool).reshape((*mask.shape, *[1] * (x.ndim - dim - mask.ndim)))
         value = values.reshape(()).to(x.dtype)
-        return where(mask.expand(x.shape), x + value if accumulate else value, x)
+        return semantics.where(mask.expand(x.shape), x + value if accumulate else value, x)
     subscript = Subscript.of(x, indices)
     extra = values.ndim - len(subscript.result_order)
     values = values.squeeze(range(extra)).reshape((*[1] * -extra, *values.shape[max(extra, 0) :]))
@@ -76,7 +58,12 @@ def masked_index_add(
 ) -> Tensor:
     if 0 in x.shape:
         return x
-    return index_put(x, clamped(x, indices), where(mask, values, as_tensor(0, x.dtype)), True)
+    return index_put(
+        x,
+        indexing.clamped(x, indices),
+        semantics.where(mask, values, semantics.as_tensor(0, x.dtype)),
+        True,
+    )
 
 
 @composite("aten.put")
@@ -97,7 +84,9 @@ def _combine(
     combined = x.scatter(indices, values, combiner, wrap=False)
     if reduce != "mean":
         return combined
-    counts = full(x.shape, int(include_self)).scatter(indices, 1, "add", wrap=False).maximum(1)
+    counts = (
+        semantics.full(x.shape, int(include_self)).scatter(indices, 1, "add", wrap=False).maximum(1)
+    )
     return combined / counts if x.dtype.is_floating_point else (combined // counts).to(x.dtype)
 
 
@@ -118,14 +107,14 @@ def scatter(
 ) -> Tensor:
     if 0 in index.shape:
         return x
-    target, index = at_least_1d(x), at_least_1d(index)
+    target, index = indexing.at_least_1d(x), indexing.at_least_1d(index)
     if isinstance(source, Tensor):
-        require_same_dtype(x, source)
-        source = at_least_1d(source)
+        semantics.require_same_dtype(x, source)
+        source = indexing.at_least_1d(source)
         require(source.ndim == index.ndim, f"expected a source of rank {index.ndim}")
         for position, size in enumerate(index.shape):
             source = source.narrow(position, 0, size)
-    places = coordinates(target, dim, index)
+    places = indexing.coordinates(target, dim, index)
     return _combine(target, places, source, reduce, include_self).reshape(x.shape)
 
 
@@ -144,43 +133,43 @@ def index_reduce(
     include_self: bool = True,
 ) -> Tensor:
     require(index.ndim <= 1, f"expected a vector of indices, got rank {index.ndim}")
-    require_same_dtype(x, source)
-    target, source = (at_least_1d(t).movedim(dim, 0) for t in (x, source))
-    written = _combine(target, [at_least_1d(index)], source, reduce, include_self)
+    semantics.require_same_dtype(x, source)
+    target, source = (indexing.at_least_1d(t).movedim(dim, 0) for t in (x, source))
+    written = _combine(target, [indexing.at_least_1d(index)], source, reduce, include_self)
     return written.movedim(0, dim).reshape(x.shape)
 
 
 @composite("aten.index_add")
 def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, alpha: Number = 1) -> Tensor:
-    scale = alpha if x.dtype.is_floating_point else as_tensor(alpha, x.dtype)
+    scale = alpha if x.dtype.is_floating_point else semantics.as_tensor(alpha, x.dtype)
     return index_reduce(x, dim, index, source * scale, "add")
 
 
 @composite("aten.index_fill.int_Scalar", "aten.index_fill.int_Tensor")
 def index_fill(x: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
-    target = at_least_1d(x).movedim(dim, 0)
+    target = indexing.at_least_1d(x).movedim(dim, 0)
     return target.scatter([index.flatten()], value).movedim(0, dim).reshape(x.shape)
 
 
 @composite("aten.index_select_backward")
 def index_select_backward(grad: Tensor, shape: list[Size], dim: int, index: Tensor) -> Tensor:
-    return index_add(full(shape, 0, grad.dtype), dim, index, grad)
+    return index_add(semantics.full(shape, 0, grad.dtype), dim, index, grad)
 
 
 def require_dense(is_sparse: bool) -> None:
     if is_sparse:
-        unsupported("a sparse gradient cannot be compiled")
+        semantics.unsupported("a sparse gradient cannot be compiled")
 
 
 @composite("aten.gather_backward")
 def gather_backward(grad: Tensor, x: Tensor, dim: int, index: Tensor, sparse: bool) -> Tensor:
     require_dense(sparse)
-    return scatter_add(full(x.shape, 0, grad.dtype), dim, index, grad)
+    return scatter_add(semantics.full(x.shape, 0, grad.dtype), dim, index, grad)
 
 
 @composite("aten.masked_scatter")
 def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
-    require_same_dtype(x, source)
-    mask = mask.expand(broadcast_shapes(x.shape, mask.shape))
+    semantics.require_same_dtype(x, source)
+    mask = mask.expand(semantics.broadcast_shapes(x.shape, mask.shape))
     taken = mask.flatten().to(DType.int64).scan("add", 0).reshape(mask.shape)
-    return where(mask, source.flatten().pad([1], [0]).index([taken], wrap=False), x)
+    return semantics.where(mask, source.flatten().pad([1], [0]).index([taken], wrap=False), x)

@@ -2,33 +2,23 @@
 
 from __future__ import annotations
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.checks import assert_async
-from torchsmelt.dialects.semantics import (
-    DType,
-    Size,
-    Tensor,
-    as_size,
-    broadcast_shapes,
-    composite,
-    concatenate,
-    full,
-    iota,
-    loop,
-    normalize_dim,
-    require,
-    same_size,
-    where,
-)
+from torchsmelt.dialects.semantics import DType, Size, Tensor, composite, require, where
 
 
 def _true_positions(mask: Tensor, count: Size | None = None) -> Tensor:
     """Where a vector of bools is true: `count` of those places, and then -1."""
-    count = as_size(mask.sum().item()) if count is None else count
+    count = semantics.as_size(mask.sum().item()) if count is None else count
     ordinals = mask.to(DType.int64).scan("add", 0)
     # Every other position is written to one spare place at the front.
     places = where(mask & (ordinals <= count), ordinals, 0)
-    return full((count + 1,), -1).scatter([places], iota(mask.numel())).narrow(0, 1, count)
+    return (
+        semantics.full((count + 1,), -1)
+        .scatter([places], semantics.iota(mask.numel()))
+        .narrow(0, 1, count)
+    )
 
 
 def _unravel(positions: Tensor, shape: tuple[Size, ...]) -> list[Tensor]:
@@ -46,7 +36,7 @@ def nonzero_columns(x: Tensor) -> list[Tensor]:
 
 
 def _as_rows(positions: Tensor, shape: tuple[Size, ...]) -> Tensor:
-    rows = concatenate([column.unsqueeze(1) for column in _unravel(positions, shape)], 1)
+    rows = semantics.concatenate([column.unsqueeze(1) for column in _unravel(positions, shape)], 1)
     return rows.narrow(1, 0, len(shape))
 
 
@@ -64,13 +54,13 @@ def nonzero_static(x: Tensor, size: Size, fill: Size) -> Tensor:
 @composite("aten.masked_select")
 def masked_select(x: Tensor, mask: Tensor) -> Tensor:
     require(mask.dtype is DType.bool, f"expected a mask of bools, got {mask.dtype}")
-    shape = broadcast_shapes(x.shape, mask.shape)
+    shape = semantics.broadcast_shapes(x.shape, mask.shape)
     return x.expand(shape).flatten().index([_true_positions(mask.expand(shape).flatten())])
 
 
 def run_numbers(starts: Tensor, count: Size) -> Tensor:
     """For each of `count` positions, the last of the runs that start at or before it."""
-    marks = full((count + 1,), 0).scatter([starts.minimum(count)], 1, "add", wrap=False)
+    marks = semantics.full((count + 1,), 0).scatter([starts.minimum(count)], 1, "add", wrap=False)
     return marks.narrow(0, 0, count).scan("add", 0) - 1
 
 
@@ -78,9 +68,9 @@ def run_numbers(starts: Tensor, count: Size) -> Tensor:
 def repeated_positions(repeats: Tensor, output_size: Size | None) -> Tensor:
     require(repeats.ndim == 1, f"expected a vector of repeats, got rank {repeats.ndim}")
     assert_async((repeats >= 0).all(), "repeats must not be negative")
-    count = as_size(repeats.sum().item())
+    count = semantics.as_size(repeats.sum().item())
     if output_size is not None:
-        count = same_size(output_size, count, "output_size is not the sum of the repeats")
+        count = semantics.same_size(output_size, count, "output_size is not the sum of the repeats")
     return run_numbers(repeats.scan("add", 0) - repeats, count).to(repeats.dtype)
 
 
@@ -94,18 +84,18 @@ def repeat_each(x: Tensor, repeats: Tensor, dim: int | None, output_size: Size |
 @composite("aten.bincount")
 def bincount(x: Tensor, weights: Tensor | None, min_length: Size) -> Tensor:
     require(x.ndim == 1, f"expected a vector, got rank {x.ndim}")
-    count = as_size((x.to(DType.int64).amax() + 1).maximum(min_length).item())
+    count = semantics.as_size((x.to(DType.int64).amax() + 1).maximum(min_length).item())
     if weights is None or 0 in x.shape:
-        return full((count,), 0).scatter([x], 1, "add", wrap=False)
+        return semantics.full((count,), 0).scatter([x], 1, "add", wrap=False)
     dtype = DType.float32 if weights.dtype is DType.float32 else DType.float64
-    return full((count,), 0, dtype).scatter([x], weights, "add", wrap=False)
+    return semantics.full((count,), 0, dtype).scatter([x], weights, "add", wrap=False)
 
 
 def _runs(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The first of each run of equal rows, the run of each row, and the length of each run."""
     length = rows.shape[0]
     previous = rows.pad([1, *[0] * (rows.ndim - 1)], [-1, *[0] * (rows.ndim - 1)])
-    is_first = (rows != previous).any(range(1, rows.ndim)) | (iota(length) == 0)
+    is_first = (rows != previous).any(range(1, rows.ndim)) | (semantics.iota(length) == 0)
     firsts = _true_positions(is_first)
     lengths = firsts.pad([-1], [1], 0) - firsts
     run = is_first.to(DType.int64).scan("add", 0) - 1
@@ -113,7 +103,7 @@ def _runs(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _asked_for(x: Tensor, is_wanted: bool) -> Tensor:
-    return x if is_wanted else full((0,), 0)
+    return x if is_wanted else semantics.full((0,), 0)
 
 
 @composite("aten.unique_consecutive")
@@ -146,13 +136,13 @@ def unique_without_counts(x: Tensor, is_sorted: bool, return_inverse: bool) -> t
 @composite("aten.unique_dim")
 def unique_dim(x: Tensor, dim: int, *_: object) -> tuple[Tensor, Tensor, Tensor]:
     require(x.ndim > 0, "a 0-d tensor has no dims")
-    rows = x.movedim(normalize_dim(dim, x.ndim), 0)
+    rows = x.movedim(semantics.normalize_dim(dim, x.ndim), 0)
     keys = rows.reshape((rows.shape[0], sizes.product(rows.shape[1:])))
 
     def sort_by_column(turn: Size, order: Tensor) -> list[Tensor]:
         column = keys.narrow(1, keys.shape[1] - 1 - turn, 1).squeeze(1)
         return [order.index([column.index([order]).argsort(0)])]
 
-    (order,) = loop(keys.shape[1], sort_by_column, iota(rows.shape[0]))
+    (order,) = semantics.loop(keys.shape[1], sort_by_column, semantics.iota(rows.shape[0]))
     values, run, lengths = _runs(rows.index([order]))
     return values.movedim(0, dim), run.scatter([order], run), lengths

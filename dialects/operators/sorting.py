@@ -6,25 +6,11 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.indexing import at_least_1d, gather
 from torchsmelt.dialects.operators.scans import doublings
-from torchsmelt.dialects.semantics import (
-    DType,
-    Operand,
-    Size,
-    Tensor,
-    as_tensor,
-    composite,
-    full,
-    iota,
-    normalize_dim,
-    normalize_dims,
-    require,
-    require_float,
-    result_type,
-    where,
-)
+from torchsmelt.dialects.semantics import DType, Operand, Size, Tensor, composite, require, where
 
 Pair = tuple[Tensor, Tensor]
 
@@ -73,8 +59,10 @@ def topk(x: Tensor, k: Size, dim: int, largest: bool, *_: object) -> Pair:
 def _ranked(x: Tensor, rank: Operand, dim: int, keepdim: bool) -> Pair:
     """The element that sorting along `dim` puts at the place `rank`, and its index."""
     require(x.size(dim) >= 1, f"dim {dim} is empty")
-    shape = [1 if d == normalize_dim(dim, x.ndim) else size for d, size in enumerate(x.shape)]
-    index = gather(x.argsort(dim), dim, as_tensor(rank).expand(shape))
+    shape = [
+        1 if d == semantics.normalize_dim(dim, x.ndim) else size for d, size in enumerate(x.shape)
+    ]
+    index = gather(x.argsort(dim), dim, semantics.as_tensor(rank).expand(shape))
     value = gather(x, dim, index)
     return (value, index) if keepdim else (value.squeeze(dim), index.squeeze(dim))
 
@@ -95,7 +83,7 @@ def median_along(ignore_nan: bool, x: Tensor, dim: int, keepdim: bool) -> Pair:
 
 def median(ignore_nan: bool, x: Tensor) -> Tensor:
     if 0 in x.shape:
-        return full((), math.nan, x.dtype)
+        return semantics.full((), math.nan, x.dtype)
     return median_along(ignore_nan, x.flatten(), 0, False)[0]
 
 
@@ -103,8 +91,8 @@ def quantile(
     ignore_nan: bool, x: Tensor, shares: Operand, dim: int | None, keepdim: bool, interpolation: str
 ) -> Tensor:
     require(interpolation in _INTERPOLATIONS, f"expected one of {', '.join(_INTERPOLATIONS)}")
-    require_float(x)
-    shares, dims = as_tensor(shares, x.dtype), normalize_dims(dim, x.ndim)
+    semantics.require_float(x)
+    shares, dims = semantics.as_tensor(shares, x.dtype), semantics.normalize_dims(dim, x.ndim)
     rows = sort(x.flatten() if dim is None else at_least_1d(x).movedim(dim, -1), -1)[0]
     last = (rows == rows).sum(-1, keepdim=True) - 1
     ranks = shares.flatten() * last.maximum(0)
@@ -120,7 +108,7 @@ def quantile(
 def mode(x: Tensor, dim: int, keepdim: bool) -> Pair:
     """The smallest of the commonest values, and the index of its last occurrence."""
     values = sort(at_least_1d(x), dim)[0].movedim(dim, -1)
-    places = iota(x.size(dim))
+    places = semantics.iota(x.size(dim))
     run_starts = where(values != values.pad([1], [-1]), places, 0).scan("maximum", -1)
     rank = (places - run_starts).arg_reduce("maximum", -1, keepdim=True).movedim(-1, dim)
     return _ranked(x, rank if x.ndim else rank.reshape(()), dim, keepdim)
@@ -139,10 +127,10 @@ def searchsorted(
     require(side in (None, "right") or (side == "left" and not right), f"the side cannot be {side}")
     require(sorter is None or sorter.ndim == rows.ndim, f"expected a sorter of rank {rows.ndim}")
     rows = rows if sorter is None else gather(rows, -1, sorter)
-    dtype = result_type(rows, values)
-    values, size = as_tensor(values, dtype), rows.shape[-1]
+    dtype = semantics.result_type(rows, values)
+    values, size = semantics.as_tensor(values, dtype), rows.shape[-1]
     padded = rows.to(dtype).pad([0], [1])
-    start, end = full(values.shape, 0), full(values.shape, size)
+    start, end = semantics.full(values.shape, 0), semantics.full(values.shape, size)
     for _ in range(doublings(size)):
         middle = (start + end) >> 1
         probe = padded.index([middle]) if rows.ndim == 1 else gather(padded, -1, middle)

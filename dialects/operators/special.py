@@ -7,17 +7,9 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cache
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.operators.arithmetic import promoted_to_float
-from torchsmelt.dialects.semantics import (
-    DType,
-    Operand,
-    Tensor,
-    as_tensor,
-    composite,
-    elementwise,
-    require,
-    where,
-)
+from torchsmelt.dialects.semantics import DType, Operand, Tensor, composite, require, where
 from torchsmelt.dialects.semantics.definitions import Definition
 
 _SHIFT = 9
@@ -39,7 +31,7 @@ def in_double(function: Callable[..., Tensor]) -> Definition:
 
 def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
     """The first coefficient is the constant."""
-    result = as_tensor(coefficients[-1], x.dtype)
+    result = semantics.as_tensor(coefficients[-1], x.dtype)
     for coefficient in reversed(coefficients[:-1]):
         result = result * x + coefficient
     return result
@@ -79,7 +71,7 @@ def _digamma(x: Tensor) -> Tensor:
     for k in range(_SHIFT):
         result = result - 1 / (start + k if k else start)
     fraction = x - x.trunc()
-    reflected = result - math.pi / elementwise("tan", math.pi * fraction)
+    reflected = result - math.pi / semantics.elementwise("tan", math.pi * fraction)
     return where(x < 0, where(fraction == 0, math.nan, reflected), result)
 
 
@@ -112,7 +104,7 @@ def polygamma(order: int, x: Tensor) -> Tensor:
 
     def derivative(x: Tensor) -> Tensor:
         scale = (1 if order % 2 else -1) * math.exp(math.lgamma(order + 1))
-        return _zeta(as_tensor(order + 1, x.dtype), x) * scale
+        return _zeta(semantics.as_tensor(order + 1, x.dtype), x) * scale
 
     result: Tensor = in_double(derivative if order else _digamma)(x)
     return result
@@ -121,7 +113,7 @@ def polygamma(order: int, x: Tensor) -> Tensor:
 def _erfcx(x: Tensor) -> Tensor:
     series = [math.prod(0.5 - j for j in range(1, k + 1)) for k in range(_CORRECTIONS)]
     far = polynomial(1 / (x * x), series) / (x * math.sqrt(math.pi))
-    return where(x > _ERFC_UNDERFLOW, far, (x * x).exp() * elementwise("erfc", x))
+    return where(x > _ERFC_UNDERFLOW, far, (x * x).exp() * semantics.elementwise("erfc", x))
 
 
 def _inverse_erf(inside: Tensor, outside: Tensor) -> Tensor:
@@ -133,7 +125,9 @@ def _inverse_erf(inside: Tensor, outside: Tensor) -> Tensor:
     x = where(inside < 1e-3, inside * (math.sqrt(math.pi) / 2), (root - middle).sqrt())
     for _ in range(3):
         excess = where(
-            inside < 0.5, elementwise("erf", x) - inside, outside - elementwise("erfc", x)
+            inside < 0.5,
+            semantics.elementwise("erf", x) - inside,
+            outside - semantics.elementwise("erfc", x),
         )
         step = excess / (-x * x).exp() * (math.sqrt(math.pi) / 2)
         x = x - step / (1 + x * step)
@@ -141,7 +135,7 @@ def _inverse_erf(inside: Tensor, outside: Tensor) -> Tensor:
 
 
 def _erfinv(y: Tensor) -> Tensor:
-    return elementwise("copysign", _inverse_erf(y.abs(), 1 - y.abs()), y)
+    return semantics.elementwise("copysign", _inverse_erf(y.abs(), 1 - y.abs()), y)
 
 
 def _ndtri(p: Tensor) -> Tensor:

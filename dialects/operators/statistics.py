@@ -7,26 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.resampling import widened
 from torchsmelt.dialects.operators.selection import run_numbers
-from torchsmelt.dialects.semantics import (
-    DType,
-    Number,
-    Tensor,
-    as_tensor,
-    broadcast_shapes,
-    composite,
-    full,
-    iota,
-    normalize_dim,
-    normalize_dims,
-    number,
-    require,
-    require_float,
-    unsupported,
-    where,
-)
+from torchsmelt.dialects.semantics import DType, Number, Tensor, composite, require, where
 from torchsmelt.dialects.semantics.definitions import Definition
 
 Moments = Callable[[Tensor, Tensor], Any]
@@ -55,14 +40,14 @@ def centre(x: Tensor, dims: Sequence[int]) -> Tensor:
 def _corrected(
     finish: Moments, x: Tensor, dims: list[int] | None, correction: Number | None, keepdim: bool
 ) -> Any:
-    require_float(x)
-    reduced = normalize_dims(dims or None, x.ndim)
-    count = number(sizes.product(x.shape[dim] for dim in reduced))
+    semantics.require_float(x)
+    reduced = semantics.normalize_dims(dims or None, x.ndim)
+    count = semantics.number(sizes.product(x.shape[dim] for dim in reduced))
     freedom = count - (1 if correction is None else correction)
     if isinstance(freedom, int | float):
         freedom = max(freedom, 0)
     else:
-        freedom = as_tensor(freedom, widened(x).dtype).maximum(0)
+        freedom = semantics.as_tensor(freedom, widened(x).dtype).maximum(0)
     mean = centre(x, reduced)
     variance = ((x - mean) * (x - mean)).sum(reduced, keepdim) / freedom
     variance = variance.to(x.dtype)
@@ -102,7 +87,7 @@ def prims_var(
 
 
 def p_norm(x: Tensor, p: float, dims: int | Iterable[int] | None, keepdim: bool = False) -> Tensor:
-    require_float(x)
+    semantics.require_float(x)
     if p == 0:
         return (x != 0).sum(dims, keepdim).to(x.dtype)
     if math.isinf(p):
@@ -145,7 +130,7 @@ def linalg_norm(
     if p is None or len(dims or x.shape) != 2:
         return vector_norm(x, p, dims, keepdim, dtype)
     if abs(p) not in (1, math.inf):
-        unsupported(f"the matrix norm of order {p} needs singular values")
+        semantics.unsupported(f"the matrix norm of order {p} needs singular values")
     summed, compared = dims or (0, 1)
     summed, compared = (summed, compared) if abs(p) == 1 else (compared, summed)
     norms = p_norm(p_norm(x.to(dtype), 1, summed, True), math.copysign(math.inf, p), compared, True)
@@ -153,7 +138,7 @@ def linalg_norm(
 
 
 def other_dims(x: Tensor, dim: int) -> list[int]:
-    return [other for other in range(x.ndim) if other != normalize_dim(dim, x.ndim)]
+    return [other for other in range(x.ndim) if other != semantics.normalize_dim(dim, x.ndim)]
 
 
 @composite("aten.renorm")
@@ -174,7 +159,7 @@ def pairwise_distance(x: Tensor, y: Tensor, p: float, eps: float, keepdim: bool)
 
 @composite("aten.cosine_similarity")
 def cosine_similarity(x: Tensor, y: Tensor, dim: int, eps: float) -> Tensor:
-    shape = broadcast_shapes(x.shape, y.shape)
+    shape = semantics.broadcast_shapes(x.shape, y.shape)
     x, y = (t / p_norm(t.expand(shape), 2, dim, keepdim=True).maximum(eps) for t in (x, y))
     return (x * y).sum(dim)
 
@@ -203,10 +188,10 @@ def _pairs(x: Tensor) -> tuple[Tensor, Tensor]:
     """The rows i < j of every pair, in the order of the upper triangle."""
     require(x.ndim == 2, f"expected a matrix, got rank {x.ndim}")
     size = x.shape[0]
-    count, rows = size * (size - 1) // 2, iota(size)
+    count, rows = size * (size - 1) // 2, semantics.iota(size)
     starts = rows * (2 * size - 1 - rows) // 2
     first = run_numbers(starts, count)
-    return first, iota(count) - starts.index([first]) + first + 1
+    return first, semantics.iota(count) - starts.index([first]) + first + 1
 
 
 @composite("aten.pdist", "aten._pdist_forward")
@@ -220,21 +205,27 @@ def pdist_backward(grad: Tensor, x: Tensor, p: float, distances: Tensor) -> Tens
     first, second = _pairs(x)
     shares = grad.unsqueeze(1) * _norm_slope(x.index([first]) - x.index([second]), p, distances)
     return (
-        full(x.shape, 0, x.dtype).scatter([first], shares, "add").scatter([second], -shares, "add")
+        semantics.full(x.shape, 0, x.dtype)
+        .scatter([first], shares, "add")
+        .scatter([second], -shares, "add")
     )
 
 
 @composite("aten.histc")
 def histc(x: Tensor, bins: int, lowest: float, highest: float) -> Tensor:
-    require_float(x)
+    semantics.require_float(x)
     require(bins > 0 and lowest <= highest, "expected a positive count of bins, and min <= max")
     x = x.flatten()
     uses_data = lowest == highest and 0 not in x.shape
     low, high = (
-        (x.amin(), x.amax()) if uses_data else (as_tensor(b, x.dtype) for b in (lowest, highest))
+        (x.amin(), x.amax())
+        if uses_data
+        else (semantics.as_tensor(b, x.dtype) for b in (lowest, highest))
     )
     low, high = where(low == high, low - 1, low), where(low == high, high + 1, high)
     scaled = ((x - low).rounded() * bins).rounded() / (high - low).rounded()
     place = scaled.rounded().to(DType.int64).minimum(bins - 1)
-    counts = full((bins + 1,), 0).scatter([where((x >= low) & (x <= high), place, bins)], 1, "add")
+    counts = semantics.full((bins + 1,), 0).scatter(
+        [where((x >= low) & (x <= high), place, bins)], 1, "add"
+    )
     return counts.narrow(0, 0, bins).to(x.dtype)

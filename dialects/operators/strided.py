@@ -8,30 +8,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.indexing import at_least_1d, take_from
 from torchsmelt.dialects.operators.views import slice_range
-from torchsmelt.dialects.semantics import (
-    Size,
-    Tensor,
-    composite,
-    concatenate,
-    from_front,
-    full,
-    iota,
-    normalize_dim,
-    per_dim,
-    require,
-    unsupported,
-    with_size,
-)
+from torchsmelt.dialects.semantics import Size, Tensor, composite, require
 
 
 def _addresses(shape: Sequence[Size], strides: Sequence[Size], offset: Size | None) -> Tensor:
     require(len(shape) == len(strides), f"{len(strides)} strides do not suit rank {len(shape)}")
-    addresses = full((), offset if offset is not None else 0)
+    addresses = semantics.full((), offset if offset is not None else 0)
     for dim, (size, stride) in enumerate(zip(shape, strides, strict=True)):
-        addresses = addresses + iota(size, dim, len(shape)) * stride
+        addresses = addresses + semantics.iota(size, dim, len(shape)) * stride
     return addresses
 
 
@@ -50,7 +38,7 @@ def as_strided_scatter(
 
 @composite("aten.sym_stride.int")
 def stride(x: Tensor, dim: int) -> Size:
-    inner = x.shape[normalize_dim(dim, x.ndim) + 1 :]
+    inner = x.shape[semantics.normalize_dim(dim, x.ndim) + 1 :]
     return sizes.product(sizes.maximum(size, 1) for size in inner)
 
 
@@ -67,7 +55,7 @@ def is_contiguous(x: Tensor, memory_format: int) -> bool:
 @composite("aten.resize")
 def resize(x: Tensor, shape: list[Size], memory_format: int | None = None) -> Tensor:
     if memory_format not in (None, 0):
-        unsupported("only a contiguous tensor can be made by resizing")
+        semantics.unsupported("only a contiguous tensor can be made by resizing")
     return x.flatten().pad([0], [sizes.product(shape) - x.numel()]).reshape(shape)
 
 
@@ -77,12 +65,12 @@ def resize_as(x: Tensor, template: Tensor, memory_format: int | None = None) -> 
 
 
 def _with_run(x: Tensor, source: Tensor, dim: int, first: Size, count: Size, step: int) -> Tensor:
-    dim = normalize_dim(dim, x.ndim)
-    source = source.to(x.dtype).expand(with_size(x.shape, dim, count))
+    dim = semantics.normalize_dim(dim, x.ndim)
+    source = source.to(x.dtype).expand(semantics.with_size(x.shape, dim, count))
     if step == 1:
         after = x.narrow(dim, first + count, x.shape[dim] - first - count)
-        return concatenate([x.narrow(dim, 0, first), source, after], dim).reshape(x.shape)
-    places = [iota(count) * step + first]
+        return semantics.concatenate([x.narrow(dim, 0, first), source, after], dim).reshape(x.shape)
+    places = [semantics.iota(count) * step + first]
     return x.movedim(dim, 0).scatter(places, source.movedim(dim, 0), wrap=False).movedim(0, dim)
 
 
@@ -97,19 +85,19 @@ def slice_scatter(
 @composite("aten.select_scatter")
 def select_scatter(x: Tensor, source: Tensor, dim: int, index: Size) -> Tensor:
     source = source.expand(x.select(dim, index).shape).unsqueeze(dim)
-    return _with_run(x, source, dim, from_front(index, x.size(dim)), 1, 1)
+    return _with_run(x, source, dim, semantics.from_front(index, x.size(dim)), 1, 1)
 
 
 @composite("aten.slice_backward")
 def slice_backward(
     grad: Tensor, shape: list[Size], dim: int, start: Size, end: Size, step: int
 ) -> Tensor:
-    return slice_scatter(full(shape, 0, grad.dtype), grad, dim, start, end, step)
+    return slice_scatter(semantics.full(shape, 0, grad.dtype), grad, dim, start, end, step)
 
 
 @composite("aten.select_backward")
 def select_backward(grad: Tensor, shape: list[Size], dim: int, index: Size) -> Tensor:
-    return select_scatter(full(shape, 0, grad.dtype), grad, dim, index)
+    return select_scatter(semantics.full(shape, 0, grad.dtype), grad, dim, index)
 
 
 def _sliding(size: Size, taps: Size, step: int, dilation: int = 1) -> Tensor:
@@ -122,7 +110,7 @@ def _sliding(size: Size, taps: Size, step: int, dilation: int = 1) -> Tensor:
 
 @composite("aten.unfold")
 def unfold(x: Tensor, dim: int, taps: Size, step: int) -> Tensor:
-    dim = normalize_dim(dim, x.ndim)
+    dim = semantics.normalize_dim(dim, x.ndim)
     windows = take_from(at_least_1d(x), dim, _sliding(x.size(dim), taps, step)).movedim(dim + 1, -1)
     return windows if x.ndim else windows.select(0, 0)
 
@@ -131,8 +119,8 @@ def unfold(x: Tensor, dim: int, taps: Size, step: int) -> Tensor:
 def unfold_backward(grad: Tensor, shape: list[Size], dim: int, taps: Size, step: int) -> Tensor:
     if not shape:
         return grad.reduce("add")
-    zeros = full(shape, 0, grad.dtype).movedim(dim, 0)
-    shares = grad.movedim(normalize_dim(dim, len(shape)), 0).movedim(-1, 1)
+    zeros = semantics.full(shape, 0, grad.dtype).movedim(dim, 0)
+    shares = grad.movedim(semantics.normalize_dim(dim, len(shape)), 0).movedim(-1, 1)
     return zeros.scatter([_sliding(shape[dim], taps, step)], shares, "add").movedim(0, dim)
 
 
@@ -141,7 +129,7 @@ def _patches(
 ) -> Tensor:
     """The place in a flattened image of each tap of each patch, as [taps, patches]."""
     named = {"kernel_size": window, "stride": step, "dilation": dilation}
-    options = [per_dim(values, 2, name) for name, values in named.items()]
+    options = [semantics.per_dim(values, 2, name) for name, values in named.items()]
     rows, columns = (_sliding(*row).transpose(0, 1) for row in zip(padded, *options, strict=True))
     places = rows.unsqueeze(1).unsqueeze(3) * padded[1] + columns.unsqueeze(1)
     return places.flatten(2, 3).flatten(0, 1)
@@ -152,7 +140,7 @@ def im2col(
     x: Tensor, window: list[int], dilation: list[int], padding: list[int], step: list[int]
 ) -> Tensor:
     require(x.ndim in (3, 4), f"expected rank 3 or 4, got {x.ndim}")
-    margins = per_dim(padding, 2, "padding")
+    margins = semantics.per_dim(padding, 2, "padding")
     x = x.pad(margins, margins)
     patches = _patches(x.shape[-2:], window, dilation, step)
     return take_from(x.flatten(-2), -1, patches).flatten(-3, -2)
@@ -169,10 +157,10 @@ def col2im(
 ) -> Tensor:
     require(x.ndim in (2, 3), f"expected rank 2 or 3, got {x.ndim}")
     require(len(shape) == 2, f"expected 2 output sizes, got {len(shape)}")
-    cuts = [-margin for margin in per_dim(padding, 2, "padding")]
+    cuts = [-margin for margin in semantics.per_dim(padding, 2, "padding")]
     padded = [size - 2 * cut for size, cut in zip(shape, cuts, strict=True)]
     patches = _patches(padded, window, dilation, step)
     shares = x.unflatten(-2, (-1, patches.shape[0])).movedim(-1, 0).movedim(-1, 0)
-    zeros = full((sizes.product(padded), *shares.shape[2:]), 0, x.dtype)
+    zeros = semantics.full((sizes.product(padded), *shares.shape[2:]), 0, x.dtype)
     images = zeros.scatter([patches], shares, "add", wrap=False).movedim(0, -1)
     return images.unflatten(-1, padded).pad(cuts, cuts)

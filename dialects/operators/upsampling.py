@@ -14,23 +14,11 @@ from typing import Any, cast
 
 import numpy as np
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.indexing import take_from
 from torchsmelt.dialects.operators.resampling import Taps, resample, resample_backward
-from torchsmelt.dialects.semantics import (
-    DType,
-    Size,
-    Tensor,
-    Truth,
-    as_size,
-    as_tensor,
-    composite,
-    iota,
-    number,
-    require,
-    unsupported,
-    where,
-)
+from torchsmelt.dialects.semantics import DType, Size, Tensor, Truth, composite, require, where
 from torchsmelt.dialects.semantics.definitions import Definition
 
 _EXACT_DENOMINATOR = 1024
@@ -58,14 +46,14 @@ class Axis:
     def step(self) -> Tensor:
         """The distance between outputs, in inputs."""
         if self.align_corners:
-            span = as_tensor(self.size - 1, self.dtype) / sizes.maximum(self.count - 1, 1)
+            span = semantics.as_tensor(self.size - 1, self.dtype) / sizes.maximum(self.count - 1, 1)
             return span * sizes.minimum(self.count - 1, 1)
         if self.factor and self.factor > 0:
-            return as_tensor(1 / self.factor, self.dtype)
-        return as_tensor(self.size, self.dtype) / self.count
+            return semantics.as_tensor(1 / self.factor, self.dtype)
+        return semantics.as_tensor(self.size, self.dtype) / self.count
 
     def scaled(self, offset: float) -> Tensor:
-        return (iota(self.count, 1, 2).to(self.dtype) + offset) * self.step()
+        return (semantics.iota(self.count, 1, 2).to(self.dtype) + offset) * self.step()
 
     def centres(self) -> Tensor:
         return self.scaled(0.0) if self.align_corners else self.scaled(0.5) - 0.5
@@ -88,7 +76,7 @@ def cubic(distance: Tensor, slope: float = -0.75) -> Tensor:
 def _either(truth: Truth, special: Tensor, general: Tensor) -> Tensor:
     if isinstance(truth, bool):
         return special if truth else general
-    return where(as_tensor(truth), special, general)
+    return where(semantics.as_tensor(truth), special, general)
 
 
 def _unless_kept(axis: Axis, taps: Taps) -> Taps | None:
@@ -96,9 +84,9 @@ def _unless_kept(axis: Axis, taps: Taps) -> Taps | None:
     is_kept = axis.is_scaled_by(1)
     if isinstance(is_kept, bool):
         return None if is_kept else taps
-    is_first = iota(taps.positions.shape[0], 0, 2) == 0
+    is_first = semantics.iota(taps.positions.shape[0], 0, 2) == 0
     return Taps(
-        _either(is_kept, axis.clamped(iota(axis.count, 1, 2)), taps.positions),
+        _either(is_kept, axis.clamped(semantics.iota(axis.count, 1, 2)), taps.positions),
         None if taps.weights is None else _either(is_kept, is_first, taps.weights),
         None if taps.counts is None else _either(is_kept, is_first, taps.counts),
     )
@@ -116,7 +104,9 @@ def _nearest_positions(axis: Axis, offset: float) -> Tensor:
 def _nearest(axis: Axis) -> Taps:
     positions = _nearest_positions(axis, 0.0)
     for times in (1, 2) if axis.factor else ():
-        positions = _either(axis.is_scaled_by(times), iota(axis.count, 1, 2) // times, positions)
+        positions = _either(
+            axis.is_scaled_by(times), semantics.iota(axis.count, 1, 2) // times, positions
+        )
     return Taps(positions)
 
 
@@ -126,12 +116,12 @@ def _nearest_exact(axis: Axis) -> Taps:
 
 def _linear(axis: Axis) -> Taps | None:
     centres = axis.centres().maximum(0)
-    positions = centres.floor() + iota(2, 0, 2)
+    positions = centres.floor() + semantics.iota(2, 0, 2)
     return _unless_kept(axis, Taps(axis.clamped(positions), triangle(positions - centres)))
 
 
 def _cubic(axis: Axis) -> Taps | None:
-    positions = axis.centres().floor() + (iota(4, 0, 2) - 1)
+    positions = axis.centres().floor() + (semantics.iota(4, 0, 2) - 1)
     return _unless_kept(axis, Taps(axis.clamped(positions), cubic(positions - axis.centres())))
 
 
@@ -140,7 +130,7 @@ def _antialiased(kernel: Callable[[Tensor], Tensor], radius: int, axis: Axis) ->
     width, centres = axis.step().maximum(1), axis.scaled(0.5)
     widest = sizes.ceildiv(axis.size, sizes.maximum(axis.count - 1, 1))
     firsts = (centres - width * radius + 0.5).floor().maximum(0)
-    positions = firsts + iota(sizes.minimum(2 * radius * widest + 1, axis.size), 0, 2)
+    positions = firsts + semantics.iota(sizes.minimum(2 * radius * widest + 1, axis.size), 0, 2)
     counts = positions < (centres + width * radius + 0.5).floor().minimum(axis.size)
     weights = where(counts, kernel((positions - centres + 0.5) / width), 0)
     taps = Taps(axis.clamped(positions), weights / weights.sum(0, keepdim=True), counts)
@@ -175,7 +165,7 @@ class Method:
         axes = self.axes(self.forward_rule, x, x.shape, counts, options)
         if self.interpolates:
             if not x.dtype.is_floating_point:
-                unsupported(f"tensors of {x.dtype} cannot be interpolated")
+                semantics.unsupported(f"tensors of {x.dtype} cannot be interpolated")
             return resample(x, [self.taps(axis) for axis in axes])
         for dim, axis in enumerate(axes, 2):
             copies = sizes.exact_quotient(axis.count, axis.size)
@@ -218,7 +208,9 @@ def _scaled_size(size: Size, factor: float) -> Size:
         return size * numerator // denominator
     if isinstance(size, int):
         return math.floor(size * factor)
-    return as_size((as_tensor(number(size), DType.float64) * factor).to(DType.int64).item())
+    return semantics.as_size(
+        (semantics.as_tensor(semantics.number(size), DType.float64) * factor).to(DType.int64).item()
+    )
 
 
 def _always(old: Sequence[Size], new: Sequence[Size]) -> Truth:
@@ -270,7 +262,7 @@ def interpolate(
     name = f"upsample_{mode.replace('-', '_')}{x.ndim - 2}d{'_aa' if antialias else ''}"
     method = _METHODS.get(name) or _METHODS.get(f"_{name}")
     if method is None:
-        unsupported(f"the mode {mode!r} is not supported for rank {x.ndim}")
+        semantics.unsupported(f"the mode {mode!r} is not supported for rank {x.ndim}")
     if recompute_factors and factors:
         counts, factors = list(map(_scaled_size, x.shape[2:], factors)), None
     options = [bool(align_corners)] if method.interpolates else []

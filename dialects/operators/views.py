@@ -6,20 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.semantics import (
-    Size,
-    Tensor,
-    as_size,
-    broadcast_shapes,
-    composite,
-    from_front,
-    guess,
-    iota,
-    normalize_dim,
-    normalize_dims,
-    require,
-)
+from torchsmelt.dialects.semantics import Size, Tensor, composite, require
 
 _UNBOUNDED = 2**62
 """A slice bound beyond this stands for an end of the tensor, whatever its size."""
@@ -55,8 +44,8 @@ def unsqueeze(x: Tensor, dim: int) -> Tensor:
 def squeeze(x: Tensor, dims: int | list[int] | None = None) -> Tensor:
     return x.squeeze(
         dim
-        for dim in normalize_dims(dims, x.ndim)
-        if guess(sizes.equal(x.shape[dim], 1), f"dim {dim} has size 1")
+        for dim in semantics.normalize_dims(dims, x.ndim)
+        if semantics.guess(sizes.equal(x.shape[dim], 1), f"dim {dim} has size 1")
     )
 
 
@@ -95,7 +84,9 @@ def movedim(x: Tensor, source: int, target: int) -> Tensor:
 
 @composite("aten.movedim.intlist", "aten.moveaxis.intlist")
 def movedims(x: Tensor, sources: list[int], targets: list[int]) -> Tensor:
-    sources, targets = ([normalize_dim(d, x.ndim) for d in dims] for dims in (sources, targets))
+    sources, targets = (
+        [semantics.normalize_dim(d, x.ndim) for d in dims] for dims in (sources, targets)
+    )
     require(
         len({len(sources), len(targets), len(set(sources)), len(set(targets))}) == 1,
         "expected a target for each dim, and no dim twice",
@@ -113,7 +104,7 @@ def expand(x: Tensor, shape: list[Size], *_: object) -> Tensor:
 
 @composite("aten.broadcast_tensors")
 def broadcast_tensors(tensors: list[Tensor]) -> list[Tensor]:
-    shape = broadcast_shapes(*(x.shape for x in tensors))
+    shape = semantics.broadcast_shapes(*(x.shape for x in tensors))
     return [x.expand(shape) for x in tensors]
 
 
@@ -132,7 +123,7 @@ def slice_range(size: Size, start: Size | None, end: Size | None, step: int) -> 
         if isinstance(bound, int) and abs(bound) >= _UNBOUNDED:
             return size if bound > 0 else 0
         low, high = sizes.interval(bound)
-        position = from_front(bound, size)
+        position = semantics.from_front(bound, size)
         position = position if low >= 0 else sizes.maximum(position, 0)
         return position if high < 0 else sizes.minimum(position, size)
 
@@ -149,8 +140,8 @@ def slice_(
 
 @composite("aten.narrow", "aten.narrow.Tensor")
 def narrow(x: Tensor, dim: int, start: Size | Tensor, count: Size) -> Tensor:
-    start = as_size(start.item()) if isinstance(start, Tensor) else start
-    return x.narrow(dim, from_front(start, x.size(dim)), count)
+    start = semantics.as_size(start.item()) if isinstance(start, Tensor) else start
+    return x.narrow(dim, semantics.from_front(start, x.size(dim)), count)
 
 
 @composite("aten.select.int")
@@ -165,7 +156,7 @@ def flip(x: Tensor, dims: list[int]) -> Tensor:
 
 @composite("aten.rot90")
 def rot90(x: Tensor, turns: int, dims: list[int]) -> Tensor:
-    require(len(normalize_dims(dims, x.ndim)) == 2, f"expected two dims, got {dims}")
+    require(len(semantics.normalize_dims(dims, x.ndim)) == 2, f"expected two dims, got {dims}")
     flipped = x.flip([[], dims[1:], dims, dims[:1]][turns % 4])
     return flipped.transpose(*dims) if turns % 2 else flipped
 
@@ -178,7 +169,7 @@ def roll(x: Tensor, shifts: list[Size], dims: list[int]) -> Tensor:
     for shift, dim in zip(shifts, dims, strict=True):
         size = x.size(dim)
         period = sizes.maximum(size, 1)
-        source = iota(size) - shift % period
+        source = semantics.iota(size) - shift % period
         x = x.movedim(dim, 0).index([source]).movedim(0, dim) if x.ndim else x
     return x
 

@@ -1,7 +1,5 @@
 """Finding the function that defines an op, and calling it on traced operands."""
 
-from __future__ import annotations
-
 import importlib
 import inspect
 import pkgutil

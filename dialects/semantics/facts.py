@@ -4,8 +4,6 @@ An `int` is known as a `Size` and a `bool` as a `Truth`. A constant float, a str
 for themselves, a list or tuple is a tuple of facts, and a tensor is a `TensorFact`.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable
 from enum import Enum

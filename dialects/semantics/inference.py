@@ -10,18 +10,10 @@ from typing import Any
 
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Undecided, symbol, symbols
+from torchsmelt.dialects.semantics import tracing
 from torchsmelt.dialects.semantics.definitions import Definition, DefinitionError, call
 from torchsmelt.dialects.semantics.facts import UNKNOWN, Fact, Shape, TensorFact, exact_key
-from torchsmelt.dialects.semantics.tracing import (
-    Assumptions,
-    Rejected,
-    Symbols,
-    Trace,
-    Tracer,
-    Unsupported,
-    fact_of,
-    variable_for,
-)
+from torchsmelt.dialects.semantics.tracing import Rejected, Trace
 
 _STAND_IN_DTYPES = (DType.float32, DType.float64, DType.int32, DType.int64, DType.bool)
 # Two ranks beyond any dim that a program names, so that a result that follows the rank shows it.
@@ -48,18 +40,18 @@ def infer(
     definition: Definition,
     operands: tuple[Fact, ...],
     used: tuple[bool, ...] = (True,),
-    supply: Symbols | None = None,
-    assumptions: Assumptions = Assumptions(),  # noqa: B008 (it is frozen)
+    supply: tracing.Symbols | None = None,
+    assumptions: tracing.Assumptions = tracing.Assumptions(),  # noqa: B008 (it is frozen)
 ) -> Inference:
     """Trace an op with one result for each of `used`. Raise `Rejected` where eager would raise."""
     key = (definition, exact_key(operands), used, assumptions)
     if known := _memo.get(key):
         return known
-    supply = supply or Symbols()
+    supply = supply or tracing.Symbols()
     symbol_count = len(supply.made)
     try:
-        inference = _trace(definition, operands, used, Tracer(supply, assumptions))
-    except Unsupported as obstacle:
+        inference = _trace(definition, operands, used, tracing.Tracer(supply, assumptions))
+    except tracing.Unsupported as obstacle:
         inference = Inference((UNKNOWN,) * len(used), None, str(obstacle), is_unsupported=True)
     except Undecided as obstacle:
         results = _despite_unknowns(definition, operands, used, assumptions)
@@ -72,20 +64,20 @@ def infer(
 
 
 def _trace(
-    definition: Definition, operands: Sequence[Fact], used: tuple[bool, ...], tracer: Tracer
+    definition: Definition, operands: Sequence[Fact], used: tuple[bool, ...], tracer: tracing.Tracer
 ) -> Inference:
-    held = tuple(map(variable_for, operands))
+    held = tuple(map(tracing.variable_for, operands))
     with tracer.activated():
         results = call(definition, held, len(used))
     trace = Trace(held, tracer.steps_for(tuple(itertools.compress(results, used))), results)
-    return Inference(fact_of(results), trace, has_guessed=tracer.has_guessed)
+    return Inference(tracing.fact_of(results), trace, has_guessed=tracer.has_guessed)
 
 
 def _despite_unknowns(
     definition: Definition,
     operands: tuple[Fact, ...],
     used: tuple[bool, ...],
-    assumptions: Assumptions,
+    assumptions: tracing.Assumptions,
 ) -> tuple[Fact, ...] | None:
     """Trace with stand-ins for unknown ranks and dtypes, and keep what they all agree on."""
     choices = [_stand_ins(fact, position) for position, fact in enumerate(operands)]
@@ -93,7 +85,7 @@ def _despite_unknowns(
         return None
     outcomes = []
     for stand_ins in itertools.product(*choices):
-        tracer = Tracer(Symbols(), assumptions)
+        tracer = tracing.Tracer(tracing.Symbols(), assumptions)
         try:
             outcomes.append(_trace(definition, stand_ins, used, tracer).results)
         except (Rejected, DefinitionError):  # A plug-in need not expect every rank.

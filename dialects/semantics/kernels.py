@@ -14,26 +14,14 @@ import numpy as np
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType, computation_dtype
 from torchsmelt.dialects.core.sizes import Condition, Expr, Size, Symbol, Undecided
-from torchsmelt.dialects.kernel.algorithms import (
-    Algorithm,
-    arranged,
-    fills_results,
-    message_of,
-    python_function,
-)
-from torchsmelt.dialects.semantics import primitives
+from torchsmelt.dialects.kernel import algorithms
+from torchsmelt.dialects.kernel.algorithms import Algorithm
+from torchsmelt.dialects.semantics import primitives, tracing
 from torchsmelt.dialects.semantics.facts import Shape, TensorFact
 from torchsmelt.dialects.semantics.primitive_record import primitive
 from torchsmelt.dialects.semantics.scalar import Scalar
 from torchsmelt.dialects.semantics.tensor import Tensor
-from torchsmelt.dialects.semantics.tracing import (
-    Check,
-    Rejected,
-    Variable,
-    active_tracer,
-    check,
-    require,
-)
+from torchsmelt.dialects.semantics.tracing import Check, Rejected, Variable, require
 
 
 @dataclass(frozen=True)
@@ -50,13 +38,13 @@ class BodyCall:
 
     @property
     def file(self) -> str:
-        code = getattr(python_function(self.body), "__code__", None)
+        code = getattr(algorithms.python_function(self.body), "__code__", None)
         return PurePath(code.co_filename).name if code else ""
 
 
 def unknown_size() -> Size:
     """In a kernel's type rule: a size of a result that only running the body will tell."""
-    return active_tracer().symbols.fresh()
+    return tracing.active_tracer().symbols.fresh()
 
 
 def kernel_definition(name: str, like: Callable[..., Any], body: Algorithm) -> Callable[..., Any]:
@@ -77,7 +65,7 @@ class _TracedRule:
     """A type rule that has run. Its tensors are never computed, but its checks are all made."""
 
     def __init__(self, run: Callable[[], Any]) -> None:
-        tracer = active_tracer()
+        tracer = tracing.active_tracer()
         earlier = len(tracer.symbols.made)
         with tracer.nested():
             given, steps = run(), tracer.steps
@@ -92,14 +80,14 @@ class _TracedRule:
         """The symbols that `unknown_size` made, less those that a result has bound."""
         self.postponed: list[Check] = []
         for step in steps:
-            if step.primitive is not check:
+            if step.primitive is not tracing.check:
                 tracer.steps.append(step)
             self.postponed += step.checks
             self._make_checks()
 
     def call(self, name: str, body: Algorithm, arguments: tuple[Any, ...]) -> list[Tensor]:
         try:
-            fills = fills_results(body, len(arguments), len(self.models))
+            fills = algorithms.fills_results(body, len(arguments), len(self.models))
         except TypeError as error:
             raise Rejected(str(error)) from None
         shapes = tuple(model.shape for model in self.models)
@@ -124,7 +112,7 @@ class _TracedRule:
         waiting, self.postponed = self.postponed, []
         for each in waiting:
             if _symbols_in(each.condition).isdisjoint(self.unknown):
-                check(each)
+                tracing.check(each)
             else:
                 self.postponed.append(each)
 
@@ -134,7 +122,7 @@ class _TracedRule:
             self.unknown.remove(symbol)
             self.new.remove(symbol)
             return size
-        return active_tracer().symbols.fresh()
+        return tracing.active_tracer().symbols.fresh()
 
     def _result(self, number: int, part: Variable) -> Tensor:
         """A result of the call, with its dtype and with every size that the rule knows."""
@@ -184,9 +172,11 @@ def _run(described: BodyCall, operands: Sequence[Any], shapes: Sequence[Any]) ->
     copies = (np.array(x, order="C") if isinstance(x, np.ndarray) else x for x in operands)
     outputs = tuple(map(np.empty, shapes, (dtype.numpy for dtype in described.dtypes)))
     try:
-        returned = described.body(*arranged(described.pattern, copies), *outputs * described.fills)
+        returned = described.body(
+            *algorithms.arranged(described.pattern, copies), *outputs * described.fills
+        )
     except Exception as error:  # A body may raise anything.
-        raise Rejected(message_of(error)) from error
+        raise Rejected(algorithms.message_of(error)) from error
     if described.fills:
         return outputs
     count = len(described.ranks)
@@ -220,7 +210,7 @@ def call(
     """The results of a body. If it `binds`, each of their sizes is a symbol without a value yet."""
     facts = tuple(map(TensorFact, shapes, described.dtypes))
     known = () if described.binds else shapes
-    parts = active_tracer().record_several(call, (described, operands, known), facts)
+    parts = tracing.active_tracer().record_several(call, (described, operands, known), facts)
     for part in parts if described.binds else ():
         for dim in range(len(primitives.shape_of(part))):
             found_size(part, dim)
@@ -231,5 +221,5 @@ def call(
 def found_size(x: Variable, dim: int) -> Size:
     """Give its value to the symbol that is a size of a body's result."""
     return cast(
-        Size, active_tracer().record(found_size, (x, dim), primitives.shape_of(x)[dim]).fact
+        Size, tracing.active_tracer().record(found_size, (x, dim), primitives.shape_of(x)[dim]).fact
     )

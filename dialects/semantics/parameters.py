@@ -1,7 +1,5 @@
 """Converting an op's operands and attributes by the type hints of its definition."""
 
-from __future__ import annotations
-
 import inspect
 import sys
 import typing

@@ -1,7 +1,5 @@
 """PyTorch's rules for the dtype in which operands of different dtypes meet."""
 
-from __future__ import annotations
-
 import math
 from functools import cache
 

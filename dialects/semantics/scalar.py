@@ -13,17 +13,11 @@ from typing import Any, TypeAlias, cast
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Condition, Expr, Size, Truth, Undecided
-from torchsmelt.dialects.semantics import primitives
+from torchsmelt.dialects.semantics import primitives, tracing
 from torchsmelt.dialects.semantics.facts import KnownElement, TensorFact
 from torchsmelt.dialects.semantics.promotion import as_element
 from torchsmelt.dialects.semantics.shapes import indicator
-from torchsmelt.dialects.semantics.tracing import (
-    Rejected,
-    Variable,
-    active_tracer,
-    default_float,
-    require,
-)
+from torchsmelt.dialects.semantics.tracing import Rejected, Variable, require
 
 
 def _operator(
@@ -90,7 +84,7 @@ def read(x: Variable) -> Number:
 def computed_at_run_time(size: Size) -> Size:
     """A new symbol for the value of `size`, which hides its expression."""
     arguments, fact = (size, DType.int64), TensorFact((), DType.int64)
-    return as_size(read(active_tracer().record(primitives.full, arguments, fact)))
+    return as_size(read(tracing.active_tracer().record(primitives.full, arguments, fact)))
 
 
 def is_constant(value: object, constant: float) -> bool:
@@ -132,7 +126,7 @@ def number_dtype(value: object) -> DType:
     if isinstance(held, int | Expr):
         return DType.int64
     require(isinstance(held, float | Variable), f"expected a tensor or a number, got {value!r}")
-    return default_float()
+    return tracing.default_float()
 
 
 def _held(value: object) -> object:

@@ -14,16 +14,10 @@ from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType, computation_dtype
 from torchsmelt.dialects.core.scalars import SCALAR_FUNCTIONS
 from torchsmelt.dialects.core.sizes import Condition, Expr, Size, format_sizes
-from torchsmelt.dialects.semantics import primitives
+from torchsmelt.dialects.semantics import primitives, scalar
 from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.promotion import as_element, promote_ranks, promote_types
-from torchsmelt.dialects.semantics.scalar import (
-    Number,
-    is_constant,
-    number_dtype,
-    read,
-    scalar_argument,
-)
+from torchsmelt.dialects.semantics.scalar import Number
 from torchsmelt.dialects.semantics.shapes import from_front, normalize_dim, normalize_dims
 from torchsmelt.dialects.semantics.tracing import Rejected, Variable, default_float, require
 
@@ -98,7 +92,7 @@ class Tensor:
 
     def item(self) -> Number:
         require(sizes.equal(self.numel(), 1), f"expected one element, got {self.numel()}")
-        return read(self.reshape(()).stored())
+        return scalar.read(self.reshape(()).stored())
 
     __add__, __radd__ = _binary("add"), _reflected("add")
     __sub__, __rsub__ = _binary("sub"), _reflected("sub")
@@ -202,7 +196,7 @@ class Tensor:
         """Pad the last `len(lows)` dims. A negative amount cuts."""
         require(len(lows) <= self.ndim, f"a tensor of rank {self.ndim} has no {len(lows)} dims")
         rest = (0,) * (self.ndim - len(lows))
-        filler = scalar_argument(value, self.dtype)
+        filler = scalar.scalar_argument(value, self.dtype)
         return self._moved(primitives.pad, (*rest, *lows), (*rest, *highs), filler)
 
     def index(self, indices: Sequence[Tensor], wrap: bool = True) -> Tensor:
@@ -288,12 +282,12 @@ def as_tensor(value: Operand, dtype: DType | None = None) -> Tensor:
     """Convert a tensor, or make a 0-d tensor of a number."""
     if isinstance(value, Tensor):
         return value.to(dtype)
-    dtype = dtype or number_dtype(value)
+    dtype = dtype or scalar.number_dtype(value)
     if not isinstance(value, int | float):
         # A run-time number enters at full width, as PyTorch holds it.
-        own = number_dtype(value)
+        own = scalar.number_dtype(value)
         wide = DType.float64 if own.is_floating_point else DType.int64
-        return Tensor(primitives.full((), scalar_argument(value, wide), wide)).to(dtype)
+        return Tensor(primitives.full((), scalar.scalar_argument(value, wide), wide)).to(dtype)
     return Tensor(primitives.full((), as_element(value, dtype), dtype))
 
 
@@ -303,7 +297,7 @@ def result_type(*operands: Operand) -> DType:
         if isinstance(x, Tensor):
             ranks[0 if x.ndim else 1].append(x.dtype)
         else:
-            ranks[2].append(number_dtype(x))
+            ranks[2].append(scalar.number_dtype(x))
     return promote_ranks(*(reduce(promote_types, dtypes) if dtypes else None for dtypes in ranks))
 
 
@@ -326,16 +320,16 @@ def elementwise(function: str, *operands: Operand) -> Tensor:
     if dtype.kind not in definition.kinds:
         require(definition.kinds == {"float"}, f"{function} is not defined for {dtype}")
         dtype = default_float()
-    if function == "mul" and is_constant(operands[0], 1):
+    if function == "mul" and scalar.is_constant(operands[0], 1):
         operands = operands[::-1]
-    if function in ("mul", "div") and is_constant(operands[1], 1):
+    if function in ("mul", "div") and scalar.is_constant(operands[1], 1):
         return as_tensor(operands[0], dtype)
     # Eager rounds a number to a 16-bit dtype before a comparison, but not before arithmetic.
     wide = computation_dtype(dtype)
     keeps_numbers = dtype is not DType.bool and (wide is dtype or not definition.is_predicate)
     keeps_numbers &= any(isinstance(x, Tensor) for x in operands)
     arguments = [
-        scalar_argument(x, dtype)
+        scalar.scalar_argument(x, dtype)
         if keeps_numbers and not isinstance(x, Tensor)
         else as_tensor(x, wide if function in ("mul", "div") and _is_0d(x) else dtype).widened()
         for x in operands

@@ -1,7 +1,5 @@
 """Parsing, verifying and printing modules in torch-mlir's text format."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import IO, Any
 

@@ -1,7 +1,5 @@
 """The dialects that a text may use, each imported when its first op or type appears."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import fields
 from functools import partial

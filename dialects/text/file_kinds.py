@@ -1,7 +1,5 @@
 """Telling the kinds of input file apart by their contents, whatever they are named."""
 
-from __future__ import annotations
-
 import mmap
 import re
 from enum import Enum

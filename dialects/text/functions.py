@@ -5,19 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
+from xdsl import irdl
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp, SymbolRefAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, BlockArgument, Operation, Region
-from xdsl.irdl import (
-    IRDLOperation,
-    irdl_op_definition,
-    operand_def,
-    prop_def,
-    result_def,
-    traits_def,
-    var_operand_def,
-    var_result_def,
-)
+from xdsl.irdl import IRDLOperation, irdl_op_definition
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
@@ -34,18 +26,18 @@ class FunctionConstantOp(IRDLOperation):
     """A function as a value. TorchScript calls free functions through it."""
 
     name = "func.constant"
-    value = prop_def(SymbolRefAttr)
-    result = result_def(FunctionType)
-    traits = traits_def(Pure())
+    value = irdl.prop_def(SymbolRefAttr)
+    result = irdl.result_def(FunctionType)
+    traits = irdl.traits_def(Pure())
     assembly_format = "attr-dict $value `:` type($result)"
 
 
 @irdl_op_definition
 class CallIndirectOp(IRDLOperation):
     name = "func.call_indirect"
-    callee = operand_def(FunctionType)
-    arguments = var_operand_def()
-    outputs = var_result_def()
+    callee = irdl.operand_def(FunctionType)
+    arguments = irdl.var_operand_def()
+    outputs = irdl.var_result_def()
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

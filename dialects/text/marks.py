@@ -1,7 +1,5 @@
 """Verification of the `smelt.*` marks on a function: each must agree with the IR that it is on."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Output files that appear whole or not at all."""
 
-from __future__ import annotations
-
 import os
 import platform
 import shutil

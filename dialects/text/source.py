@@ -1,7 +1,5 @@
 """Reading an MLIR file: its encoding, line ends and colour codes, and its long hex strings."""
 
-from __future__ import annotations
-
 import codecs
 import mmap
 import re

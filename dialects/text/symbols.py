@@ -1,7 +1,5 @@
 """The checks on ops that refer to a module's symbols: functions, classes and global slots."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The checks on a whole module, in one pass: each op, dominance, terminators and symbols."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, cast
 

@@ -1,7 +1,5 @@
 """Torch ops. There is a class for each name, made on first use, and all behave alike."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence, Set
 from functools import cache
 from typing import ClassVar, Self

@@ -1,7 +1,5 @@
 """The signatures of PyTorch's operators, read from a generated table as they are asked for."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Mapping

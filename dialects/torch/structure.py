@@ -4,8 +4,6 @@
 `ValueTensor` and `MutableTensor` where only one kind of tensor will do.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from torchsmelt.dialects.core.caching import lazy

@@ -1,7 +1,5 @@
 """The pieces of syntax that only torch ops have: literals, shape maps and lists of slots."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any
 

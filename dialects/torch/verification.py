@@ -1,7 +1,5 @@
 """The verifier of a single torch op: its schema, its regions, and rules for particular ops."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any

@@ -3,8 +3,6 @@
 Each row says when the op shares, what it does to strides, and which op writes back through it.
 """
 
-from __future__ import annotations
-
 from enum import Enum, auto
 from typing import NamedTuple
 

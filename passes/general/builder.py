@@ -1,7 +1,5 @@
 """Editing IR at any level (`insert`, `erase`, `replace`), and a `Builder` of torch ops."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, TypeAlias, cast
 
@@ -9,15 +7,9 @@ from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue, SSAValues
 from xdsl.rewriter import InsertPoint
 
+from torchsmelt.dialects import torch
 from torchsmelt.dialects.diagnostics import derived_location
-from torchsmelt.dialects.torch import (
-    PythonConstant,
-    TensorLiteral,
-    build,
-    constant,
-    literal,
-    op_name,
-)
+from torchsmelt.dialects.torch import PythonConstant, TensorLiteral, op_name
 from torchsmelt.dialects.torch.types import INT, ListType, TensorType, are_compatible, is_subtype
 
 ValueLike: TypeAlias = "SSAValue | PythonConstant | TensorLiteral | list[Any]"
@@ -49,7 +41,7 @@ class Builder:
     ) -> Sequence[SSAValue]:
         """Insert the op called `name`, such as "aten.add.Tensor", and give its results."""
         values = [self.value(operand) for operand in operands]
-        return self.insert(build(name, values, result_types, self.location))
+        return self.insert(torch.build(name, values, result_types, self.location))
 
     def emit(self, name: str, *operands: ValueLike, to: Attribute) -> SSAValue:
         """Insert an op with one result, of type `to`."""
@@ -63,9 +55,9 @@ class Builder:
             list_type = kind if isinstance(kind, ListType) else ListType(INT)
             value = self.emit("prim.ListConstruct", *operand, to=list_type)
         elif isinstance(operand, TensorLiteral):
-            value = self.insert(literal(operand, self.location))[0]
+            value = self.insert(torch.literal(operand, self.location))[0]
         else:
-            value = self.insert(constant(operand, self.location))[0]
+            value = self.insert(torch.constant(operand, self.location))[0]
         if kind is None or value.type == kind:
             return value
         return self.emit(_cast_name(value.type, kind) or "prim.unchecked_cast", value, to=kind)

@@ -1,7 +1,5 @@
 """Common subexpression elimination."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
@@ -12,13 +10,8 @@ from xdsl.passes import ModulePass
 from xdsl.traits import IsolatedFromAbove, is_side_effect_free
 
 from torchsmelt.dialects.torch import TorchOp, is_mutable
+from torchsmelt.passes.general import effects
 from torchsmelt.passes.general.builder import replace
-from torchsmelt.passes.general.effects import (
-    erase_dead_code,
-    holds_mutable_tensor,
-    is_frozen,
-    is_pure,
-)
 
 
 @dataclass(frozen=True)
@@ -33,7 +26,7 @@ class CsePass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         _Merger().visit(op.body.block, {})
-        erase_dead_code(op)
+        effects.erase_dead_code(op)
 
 
 @dataclass
@@ -59,12 +52,12 @@ class _Merger:
     def _can_merge(self, op: Operation) -> bool:
         if not isinstance(op, TorchOp):
             return bool(op.results) and is_side_effect_free(op)
-        return is_pure(op) and all(map(self._is_constant, (*op.operands, *op.results)))
+        return effects.is_pure(op) and all(map(self._is_constant, (*op.operands, *op.results)))
 
     def _is_constant(self, value: SSAValue) -> bool:
         if value not in self._frozen:
             self._frozen[value] = not is_mutable(value.type) or (
-                not holds_mutable_tensor(value.type) and is_frozen(value)
+                not effects.holds_mutable_tensor(value.type) and effects.is_frozen(value)
             )
         return self._frozen[value]
 

@@ -1,7 +1,5 @@
 """Side effects: which ops are pure or dead, and which lists are never mutated."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 from typing import cast
 

@@ -1,7 +1,5 @@
 """Finding a module's functions and entry points, and editing their signatures."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import cast
 

@@ -1,7 +1,5 @@
 """The driver that applies rewrites until none matches."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from typing import TypeAlias, cast
 

@@ -1,7 +1,5 @@
 """Removal of unused private symbols."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 

@@ -8,17 +8,7 @@ from itertools import pairwise
 
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.sizes import Call, Size, Symbol, index_below
-from torchsmelt.dialects.kernel.expressions import (
-    Apply,
-    Bounded,
-    Constant,
-    Element,
-    Index,
-    flat_offset,
-    type_of,
-    unflatten,
-    walk,
-)
+from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.stages import Axes, Stage, extent, indices_of, shape_of, volume
 
 TYPICAL_SIZE = 128
@@ -55,7 +45,7 @@ def split_divided_axes(stage: Stage) -> tuple[Stage, dict[Symbol, Axes]]:
         def split(axes: Axes, axis: Symbol = axis, pair: Axes = pair) -> Axes:
             return tuple(part for a in axes for part in (pair if a == axis else (a,)))
 
-        values = {axis: flat_offset(indices_of(pair), shape_of(pair))}
+        values = {axis: ex.flat_offset(indices_of(pair), shape_of(pair))}
         stage = stage.reindexed(values, split(stage.axes), split(stage.reduced))
         parts = {original: split(axes) for original, axes in parts.items()}
     return stage, parts
@@ -96,7 +86,7 @@ def merge(stage: Stage, run: Axes) -> Stage:
     if len(run) < 2:
         return stage
     whole = index_below(run[-1].name + "m", volume(run))
-    values = dict(zip(run, unflatten(whole.size, shape_of(run)), strict=True))
+    values = dict(zip(run, ex.unflatten(whole.size, shape_of(run)), strict=True))
 
     def merged(axes: Axes) -> Axes:
         return tuple(whole if a == run[-1] else a for a in axes if a not in run[:-1])
@@ -118,17 +108,17 @@ def coalesce(stage: Stage, axes: Axes) -> Stage:
     return reduce(merge, runs, stage)
 
 
-def widest(loads: Sequence[Element], axes: Axes) -> Element | None:
+def widest(loads: Sequence[ex.Element], axes: Axes) -> ex.Element | None:
     """The load that varies along most of the space of `axes`; of equals, the largest tensor's."""
 
-    def reach(load: Element) -> tuple[int, int]:
+    def reach(load: ex.Element) -> tuple[int, int]:
         varying = [axis for axis in axes if axis in load.symbols]
-        return estimate(volume(varying)), estimate(type_of(load.tensor).nbytes)
+        return estimate(volume(varying)), estimate(ex.type_of(load.tensor).nbytes)
 
     return max(loads, key=reach, default=None)
 
 
-def in_memory_order(axes: Axes, load: Element | None) -> Axes:
+def in_memory_order(axes: Axes, load: ex.Element | None) -> Axes:
     """`axes`, with those along which `load` varies sorted by falling stride."""
     steps = {axis: _typical_stride(load, axis) for axis in axes} if load else {}
     known = {axis: step for axis, step in steps.items() if step}
@@ -136,18 +126,19 @@ def in_memory_order(axes: Axes, load: Element | None) -> Axes:
     return tuple(next(ordered) if axis in known else axis for axis in axes)
 
 
-def _typical_stride(load: Element, axis: Symbol) -> int:
+def _typical_stride(load: ex.Element, axis: Symbol) -> int:
     """An index that is looked up or divided is taken to advance as the axis does."""
     varying = [
         sizes.product(atom.size for atom in atoms if axis not in atom.size.symbols) * coefficient
         for atoms, coefficient in sizes.terms(load.offset)
         if any(axis in atom.size.symbols for atom in atoms)
     ]
-    for node in walk(*load.operands):
+    for node in ex.walk(*load.operands):
         match node:
-            case Apply(
-                function="mul", arguments=(Constant() | Index() as step, Bounded() as index)
+            case ex.Apply(
+                function="mul",
+                arguments=(ex.Constant() | ex.Index() as step, ex.Bounded() as index),
             ):
                 if axis in index.symbols:
-                    varying.append(step.size if isinstance(step, Index) else int(step.number))
+                    varying.append(step.size if isinstance(step, ex.Index) else int(step.number))
     return max(map(estimate, varying), default=0)

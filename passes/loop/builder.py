@@ -1,7 +1,5 @@
 """Writing the loop IR of one kernel."""
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -17,22 +15,8 @@ from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import scalar_type
 from torchsmelt.dialects.core.sizes import Size, Symbol, index_below
 from torchsmelt.dialects.core.target import Target
-from torchsmelt.dialects.kernel.expressions import (
-    After,
-    Apply,
-    Assertion,
-    Bounded,
-    Constant,
-    Element,
-    Expression,
-    Index,
-    Prefetch,
-    Slot,
-    TensorRef,
-    element,
-    flat_offset,
-    unflatten,
-)
+from torchsmelt.dialects.kernel import expressions as ex
+from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.stages import Stage
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.passes.kernel.axes import at_most, round_up
@@ -50,17 +34,19 @@ class LoopBuilder:
     """Appends ops to a kernel's body, whose arguments are `tensors` and then any scratch."""
 
     def __init__(
-        self, tensors: Sequence[Slot], target: Target, threads: int, location: LocationAttr
+        self, tensors: Sequence[ex.Slot], target: Target, threads: int, location: LocationAttr
     ) -> None:
         self.target = target
         self.threads = threads
         """How many threads a loop opened here may use."""
         self.is_fused = False
-        self.streamed: Container[TensorRef] = ()
+        self.streamed: Container[ex.TensorRef] = ()
         """The tensors whose stores go past the caches."""
         self.body = Block(arg_types=[tensor.type for tensor in tensors])
         self.scratch_types: list[BufferType] = []
-        self._buffers: dict[TensorRef, SSAValue] = dict(zip(tensors, self.body.args, strict=True))
+        self._buffers: dict[ex.TensorRef, SSAValue] = dict(
+            zip(tensors, self.body.args, strict=True)
+        )
         self._location = location
         self._block = self.body
         self._values: ChainMap[Expression, SSAValue] = ChainMap()
@@ -73,14 +59,16 @@ class LoopBuilder:
         self._block.add_op(op)
         return op
 
-    def scratch(self, shape: Sequence[Size], dtype: DType) -> Callable[..., Element]:
+    def scratch(self, shape: Sequence[Size], dtype: DType) -> Callable[..., ex.Element]:
         """Memory of the current worker's own, as a function from indices to its element."""
         length = round_up(sizes.product(shape), CACHE_LINE // dtype.itemsize)
-        slot = Slot(f"scratch{next(self._numbers)}", BufferType.of((self._workers, length), dtype))
+        slot = ex.Slot(
+            f"scratch{next(self._numbers)}", BufferType.of((self._workers, length), dtype)
+        )
         self._buffers[slot] = self.body.insert_arg(slot.type, len(self.body.args))
         self.scratch_types.append(slot.type)
         worker = self._worker
-        return lambda *indices: element(slot, (worker, flat_offset(indices, shape)))
+        return lambda *indices: ex.element(slot, (worker, ex.flat_offset(indices, shape)))
 
     @contextmanager
     def over(self, extent: Size, mark: loop.Mark = SERIAL) -> Iterator[Size]:
@@ -162,7 +150,7 @@ class LoopBuilder:
             self._workers, self._worker = 1, 0
 
     def _named_indices(self, item: Size, extents: Sequence[Size]) -> list[Size]:
-        place = unflatten(item, extents)
+        place = ex.unflatten(item, extents)
         return [self.named(index, below) for index, below in zip(place, extents, strict=True)]
 
     @contextmanager
@@ -211,28 +199,28 @@ class LoopBuilder:
         if (known := self._values.get(node)) is not None:
             return known
         match node:
-            case Constant():
+            case ex.Constant():
                 op = self.add(loop.ScalarConstantOp.of(node.number, node.dtype))
-            case Index():
+            case ex.Index():
                 op = self.add(loop.IndexOp.of(node.size))
-            case After(effect=Prefetch(tensor=tensor, offset=offset)):
+            case ex.After(effect=ex.Prefetch(tensor=tensor, offset=offset)):
                 self.prefetch(tensor, offset)
                 return self.value(node.value)
-            case After():
+            case ex.After():
                 self.value(node.effect)
                 return self.value(node.value)
-            case Apply():
+            case ex.Apply():
                 arguments = [self.value(argument) for argument in node.arguments]
                 op = self.add(loop.ApplyOp.of(node.function, arguments, scalar_type(node.dtype)))
-            case Bounded():
+            case ex.Bounded():
                 checked = loop.BoundedOp.of(self.value(node.value), node.bound, node.message)
                 op = self.add(checked, node.location)
-            case Assertion():
+            case ex.Assertion():
                 self.define(node, condition := self.value(node.condition))
                 self.add(loop.AssertOp.of(condition, node.message), node.location)
                 return condition
             case _:
-                assert isinstance(node, Element)
+                assert isinstance(node, ex.Element)
                 op = self.add(loop.LoadOp.of(self.address(node)))
         self.define(node, op.results[0])
         return op.results[0]
@@ -241,14 +229,14 @@ class LoopBuilder:
         type = scalar_type(dtype) if dtype else arguments[-1].type
         return self.add(loop.ApplyOp.of(function, arguments, type)).results[0]
 
-    def address(self, node: Element) -> loop.Address:
+    def address(self, node: ex.Element) -> loop.Address:
         displacement = self.value(node.displacement) if node.displacement else None
         return loop.Address(self._buffers[node.tensor], node.offset, displacement, node.guard)
 
-    def prefetch(self, tensor: TensorRef, offset: Size) -> None:
+    def prefetch(self, tensor: ex.TensorRef, offset: Size) -> None:
         self.add(loop.PrefetchOp.at(loop.Address(self._buffers[tensor], offset)))
 
-    def store(self, target: Element, value: SSAValue) -> None:
+    def store(self, target: ex.Element, value: SSAValue) -> None:
         self.add(loop.StoreOp.of(self.address(target), value, target.tensor in self.streamed))
 
     def make_stores(self, stage: Stage) -> None:

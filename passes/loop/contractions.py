@@ -14,20 +14,8 @@ from torchsmelt.dialects import loop
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.arrays import CACHE_LINE
 from torchsmelt.dialects.core.sizes import Size, Symbol
-from torchsmelt.dialects.kernel.expressions import (
-    Element,
-    Expression,
-    Reduce,
-    apply,
-    constant,
-    flat_offset,
-    guarded,
-    index_value,
-    substitute,
-    type_of,
-    unflatten,
-    without_conversion,
-)
+from torchsmelt.dialects.kernel import expressions as ex
+from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.stages import Tile, extent, shape_of, volume
 from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest
 from torchsmelt.passes.kernel.contractions import Contraction
@@ -54,7 +42,9 @@ def schedule_contraction(builder: LoopBuilder, product: Contraction, tile: Tile)
         return
     # Decoding passes one row to a program that takes any number, and a full tile would waste most.
     single = _Schedule(builder, merged, Tile(1, tile.columns))
-    builder.branch(apply("eq", index_value(rows), index_value(1)), single.emit, general.emit)
+    builder.branch(
+        ex.apply("eq", ex.index_value(rows), ex.index_value(1)), single.emit, general.emit
+    )
 
 
 @dataclass(frozen=True)
@@ -112,7 +102,7 @@ class _Schedule:
 
     def _whole_tile(self, task: _Task, number: Size, count: Size) -> None:
         builder, first = self.builder, number * self.tile.rows
-        epilogue = self.stage.replacing(self.product.sum, constant(0, self.dtype))
+        epilogue = self.stage.replacing(self.product.sum, ex.constant(0, self.dtype))
         if instructions(epilogue) <= _LONGEST_EPILOGUE_IN_REGISTERS:
 
             def finish(row: Size, column: Size, total: SSAValue) -> None:
@@ -133,7 +123,7 @@ class _Schedule:
 
             def add_to_sums(row: Size, column: Size, total: SSAValue) -> None:
                 place = sums(number * self.tile.rows + row, column)
-                earlier = builder.value(guarded(place, [depth - 1]))
+                earlier = builder.value(ex.guarded(place, [depth - 1]))
                 builder.store(place, builder.apply("add", earlier, total))
 
             self._multiply(task, number, count, depth, add_to_sums)
@@ -169,21 +159,21 @@ class _Schedule:
                 self._prefetch(task, start, indices, number, count)
                 return [accumulate(builder, self._term(at), total)]
 
-            consume(i, j, nest([], builder.value(constant(0, self.dtype)))[0])
+            consume(i, j, nest([], builder.value(ex.constant(0, self.dtype)))[0])
 
     def _point(self, task: _Task, row: Size, column: Size) -> dict[Symbol, Size]:
         rows = self.product.rows
-        at = dict(zip(rows, unflatten(row, shape_of(rows)), strict=True))
+        at = dict(zip(rows, ex.unflatten(row, shape_of(rows)), strict=True))
         return task.batch | at | {self.product.column: task.first_column + column}
 
     @property
-    def _panels(self) -> Element | None:
+    def _panels(self) -> ex.Element | None:
         """The load of the right operand, if that is packed."""
-        load = without_conversion(self.product.right)
-        if not isinstance(load, Element) or load.guard or load.displacement:
+        load = ex.without_conversion(self.product.right)
+        if not isinstance(load, ex.Element) or load.guard or load.displacement:
             return None
         width = self.tile.columns
-        last = (type_of(load.tensor).shape[-1], load.indices[-1])
+        last = (ex.type_of(load.tensor).shape[-1], load.indices[-1])
         return load if last == (width, self.product.column.size % width) else None
 
     @property
@@ -192,14 +182,14 @@ class _Schedule:
         # Stages are fused only if their right operands stay in cache.
         if self._panels is None or self.builder.is_fused:
             return 0
-        nbytes = type_of(self._panels.tensor).nbytes
+        nbytes = ex.type_of(self._panels.tensor).nbytes
         return 0 if at_most(nbytes, self.builder.target.l1_bytes) else nbytes
 
     def _term(self, at: dict[Symbol, Size]) -> Expression:
-        left, right = (substitute(x, at) for x in (self.product.left, self.product.right))
+        left, right = (ex.substitute(x, at) for x in (self.product.left, self.product.right))
         if self._panels is None:
-            right = guarded(right, self._inside_columns(at[self.product.column]))
-        return Reduce(self.dtype, "add", apply("mul", left, right))
+            right = ex.guarded(right, self._inside_columns(at[self.product.column]))
+        return ex.Reduce(self.dtype, "add", ex.apply("mul", left, right))
 
     def _prefetch(
         self, task: _Task, start: Size, steps: Sequence[Size], number: Size, count: Size
@@ -212,7 +202,7 @@ class _Schedule:
         corner = {outermost: start + self.steps, self.product.column: task.first_column}
         following = sizes.substitute(panels.offset, task.batch | dict.fromkeys(inner, 0) | corner)
         shape = (self.steps, *shape_of(inner))
-        turn = flat_offset((number, *steps), (count, *shape))
+        turn = ex.flat_offset((number, *steps), (count, *shape))
         tiles = sizes.ceildiv(sizes.minimum(self.rows, _MOST_BLOCK_ROWS), self.tile.rows)
         share = -(-width // max(tiles, 1)) if isinstance(tiles, int) else 1
         for skip in range(0, share, CACHE_LINE // panels.dtype.itemsize):
@@ -223,7 +213,7 @@ class _Schedule:
         return [] if is_exact else [self.columns - 1 - column]
 
     def _finish_rows(
-        self, task: _Task, first: Size, count: Size, sums: Callable[..., Element]
+        self, task: _Task, first: Size, count: Size, sums: Callable[..., ex.Element]
     ) -> None:
         builder = self.builder
         width: Size = self.tile.columns

@@ -10,14 +10,8 @@ from torchsmelt.dialects import loop
 from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size
-from torchsmelt.dialects.kernel.expressions import (
-    Expression,
-    Reduce,
-    apply,
-    constant,
-    factors,
-    substitute,
-)
+from torchsmelt.dialects.kernel import expressions as ex
+from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.stages import Axes, Stage, extent, shape_of, volume
 from torchsmelt.passes.kernel.axes import at_most, estimate
 from torchsmelt.passes.loop.builder import SERIAL, LoopBuilder
@@ -32,11 +26,11 @@ def written_out(stage: Stage) -> Stage:
     node = stage.reduction
     assert node is not None
     points = product(*(range(int(size)) for size in shape_of(stage.reduced)))
-    terms = [substitute(node, dict(zip(stage.reduced, at, strict=True))) for at in points]
+    terms = [ex.substitute(node, dict(zip(stage.reduced, at, strict=True))) for at in points]
 
     def combine(total: Expression, term: Expression) -> Expression:
         function, operands = _step(term)
-        return apply(function, *operands, total)
+        return ex.apply(function, *operands, total)
 
     return stage.replacing(node, reduce(combine, terms, _identity(node))).reindexed({}, reduced=())
 
@@ -47,7 +41,7 @@ def accumulate(builder: LoopBuilder, node: Expression, total: SSAValue) -> SSAVa
     return builder.apply(function, *map(builder.value, operands), total)
 
 
-def emit_reduction(builder: LoopBuilder, node: Reduce, axes: Axes, lanes: int) -> SSAValue:
+def emit_reduction(builder: LoopBuilder, node: ex.Reduce, axes: Axes, lanes: int) -> SSAValue:
     """Reduce over `axes`, with `lanes` lanes along the last of them."""
     *outer, last = axes
     copies = min(_MOST_COPIES, max(estimate(extent(last)) // lanes, 1)) if lanes > 1 else 1
@@ -65,7 +59,7 @@ def emit_reduction(builder: LoopBuilder, node: Reduce, axes: Axes, lanes: int) -
 
         def step(index: Size, total: SSAValue) -> list[SSAValue]:
             at = dict(zip(axes, (*indices[:-1], start + index), strict=True))
-            return [accumulate(builder, substitute(node, at), total)]
+            return [accumulate(builder, ex.substitute(node, at), total)]
 
         return builder.fold(length, [builder.value(_identity(node))], step, mark)[0]
 
@@ -80,15 +74,15 @@ def emit_reduction(builder: LoopBuilder, node: Reduce, axes: Axes, lanes: int) -
         part = builder.apply("convert", part, dtype=wide) if is_long else part
         return [builder.apply(node.combiner, part, total)]
 
-    (total,) = nest([], builder.value(constant(scalars.identity(node.combiner, wide), wide)))
+    (total,) = nest([], builder.value(ex.constant(scalars.identity(node.combiner, wide), wide)))
     return builder.apply("convert", total, dtype=node.dtype) if is_long else total
 
 
-def _identity(node: Reduce) -> Expression:
-    return constant(scalars.identity(node.combiner, node.dtype), node.dtype)
+def _identity(node: ex.Reduce) -> Expression:
+    return ex.constant(scalars.identity(node.combiner, node.dtype), node.dtype)
 
 
 def _step(node: Expression) -> tuple[str, Sequence[Expression]]:
-    assert isinstance(node, Reduce)
-    pair = factors(node)
+    assert isinstance(node, ex.Reduce)
+    pair = ex.factors(node)
     return ("muladd", pair) if pair else (node.combiner, [node.body])

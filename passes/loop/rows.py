@@ -6,14 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.arrays import CACHE_LINE
 from torchsmelt.dialects.core.sizes import Size, index_below
-from torchsmelt.dialects.kernel.expressions import (
-    Element,
-    Expression,
-    TensorRef,
-    element,
-    type_of,
-    unflatten,
-)
+from torchsmelt.dialects.kernel import expressions as ex
+from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.stages import Axes, Body, Stage, shape_of, volume
 from torchsmelt.passes.kernel.axes import estimate, fewest, round_up
 from torchsmelt.passes.kernel.contractions import Contraction
@@ -23,7 +17,7 @@ from torchsmelt.passes.loop.costs import cycles
 from torchsmelt.passes.loop.maps import schedule_map
 from torchsmelt.passes.loop.prefetching import with_prefetches
 
-Scratch = Callable[..., Element]
+Scratch = Callable[..., ex.Element]
 
 _LARGEST_CACHE = 32 << 20
 _FEWEST_TILES = 4
@@ -49,10 +43,10 @@ def schedule_body(builder: LoopBuilder, body: Body) -> None:
     with builder.share_out([*shape_of(outer), blocks], work) as (*indices, block):
         start, count = builder.part_of(length, unit, block, blocks)
         row = index_below("row", count)
-        places = (*indices, *unflatten(start + row.size, shape_of(rows)))
+        places = (*indices, *ex.unflatten(start + row.size, shape_of(rows)))
         at = dict(zip((*outer, *rows), places, strict=True))
         memory = {
-            home: builder.scratch((most * unit, *_row_shape(home, body)), type_of(home).dtype)
+            home: builder.scratch((most * unit, *_row_shape(home, body)), ex.type_of(home).dtype)
             for home in dict.fromkeys(homes.values())
         }
         scratch = {tensor: memory[home] for tensor, home in homes.items()}
@@ -71,7 +65,7 @@ def _schedule_stage(builder: LoopBuilder, stage: Stage) -> None:
         schedule_map(builder, stage)
 
 
-def _streamed_outputs(body: Body) -> list[TensorRef]:
+def _streamed_outputs(body: Body) -> list[ex.TensorRef]:
     """Those that no cache could keep, and that a map writes in whole rows and never reads."""
     read = {load.tensor for stage in body.stages for load in stage.loads}
     return [
@@ -80,7 +74,7 @@ def _streamed_outputs(body: Body) -> list[TensorRef]:
         if not stage.tile and not stage.ordered and len(stage.stores) == 1
         for target in stage.targets
         if target.tensor in body.outputs and target.tensor not in read
-        if fewest([type_of(target.tensor).nbytes]) > _LARGEST_CACHE
+        if fewest([ex.type_of(target.tensor).nbytes]) > _LARGEST_CACHE
     ]
 
 
@@ -103,10 +97,10 @@ def _tile_rows(body: Body) -> int:
     return common if common <= _LONGEST_COMMON_TILE else max(heights)
 
 
-def _units_in_a_block(builder: LoopBuilder, body: Body, homes: set[TensorRef], unit: int) -> int:
+def _units_in_a_block(builder: LoopBuilder, body: Body, homes: set[ex.TensorRef], unit: int) -> int:
     """As many as the first-level cache holds, but enough to repay fetching a right operand."""
     row_bytes = sum(
-        estimate(sizes.product(_row_shape(tensor, body))) * type_of(tensor).dtype.itemsize
+        estimate(sizes.product(_row_shape(tensor, body))) * ex.type_of(tensor).dtype.itemsize
         for tensor in (*homes, *body.outputs)
     )
     fitting = builder.target.l1_bytes * 3 // 4 // max(row_bytes * unit, 1)
@@ -114,19 +108,19 @@ def _units_in_a_block(builder: LoopBuilder, body: Body, homes: set[TensorRef], u
     return max(fitting, least if unit > 1 else 1, 1)
 
 
-def _row_shape(tensor: TensorRef, body: Body) -> Sequence[Size]:
+def _row_shape(tensor: ex.TensorRef, body: Body) -> Sequence[Size]:
     """Long rows are padded to whole cache lines, so that no vector straddles two."""
-    type = type_of(tensor)
+    type = ex.type_of(tensor)
     shape, line = type.shape[body.shared :], CACHE_LINE // type.dtype.itemsize
     if shape and estimate(shape[-1]) > line:
         return (*shape[:-1], round_up(shape[-1], line))
     return shape
 
 
-def _scratch_homes(body: Body) -> dict[TensorRef, TensorRef]:
+def _scratch_homes(body: Body) -> dict[ex.TensorRef, ex.TensorRef]:
     """Whose memory each scratch tensor has: a map overwrites an operand that dies in it."""
     last_reader = {load.tensor: stage for stage in body.stages for load in stage.loads}
-    homes: dict[TensorRef, TensorRef] = {slot: slot for slot in body.scratch}
+    homes: dict[ex.TensorRef, ex.TensorRef] = {slot: slot for slot in body.scratch}
     for stage in body.stages:
         target, *others = stage.targets
         if others or stage.reduced or target.tensor not in homes:
@@ -140,12 +134,12 @@ def _scratch_homes(body: Body) -> dict[TensorRef, TensorRef]:
 
 
 def _in_scratch(
-    stage: Stage, scratch: Mapping[TensorRef, Scratch], shared: int, row: Size
+    stage: Stage, scratch: Mapping[ex.TensorRef, Scratch], shared: int, row: Size
 ) -> Stage:
     def moved(node: Expression) -> Expression:
-        if not isinstance(node, Element) or node.tensor not in scratch:
+        if not isinstance(node, ex.Element) or node.tensor not in scratch:
             return node
         place = scratch[node.tensor](row, *node.indices[shared:])
-        return element(place.tensor, place.indices, node.displacement, node.guard)
+        return ex.element(place.tensor, place.indices, node.displacement, node.guard)
 
     return stage.rewritten(moved)

@@ -1,7 +1,5 @@
 """The help text of each pass and option, read from docstrings for `--help` and the manual."""
 
-from __future__ import annotations
-
 import ast
 import dataclasses
 import inspect

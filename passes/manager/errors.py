@@ -1,7 +1,5 @@
 """The pass manager's exceptions: bad pipeline text, no fixpoint, and a crash in a pass."""
 
-from __future__ import annotations
-
 from torchsmelt.dialects.diagnostics import CompileError
 
 

@@ -1,7 +1,5 @@
 """Repeating passes until a goal is met or the module stops changing."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

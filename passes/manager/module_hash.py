@@ -4,8 +4,6 @@ It covers op names, attributes, operand wiring, the types of results and block a
 regions. It ignores value names and locations, and is the same in every process.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Mapping
 from hashlib import sha256

@@ -1,7 +1,5 @@
 """MLIR's textual form of a pipeline: `builtin.module(func.func(cse),inline{option=value})`."""
 
-from __future__ import annotations
-
 import dataclasses
 import difflib
 import re

@@ -1,7 +1,5 @@
 """Every built-in pass and pipeline by name. A pass's module is imported on first use."""
 
-from __future__ import annotations
-
 from importlib import import_module
 
 from xdsl.passes import ModulePass

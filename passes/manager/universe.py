@@ -1,7 +1,5 @@
 """Our dialects and passes for stock `xdsl-opt`, which finds them through an entry point."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from xdsl.ir import Dialect

@@ -1,7 +1,5 @@
 """Checks that views and copies keep within their buffers."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from xdsl.context import Context

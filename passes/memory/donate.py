@@ -1,7 +1,5 @@
 """Results that take over an argument's memory."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 

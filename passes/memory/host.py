@@ -1,7 +1,5 @@
 """Host functions: their arguments and results, and the run-time checks in them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from itertools import takewhile
 

@@ -1,7 +1,5 @@
 """Views in their final form: complete, and one step from their storage."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from xdsl.context import Context

@@ -1,7 +1,5 @@
 """The rule that each buffer has one owner, and the copies that keep it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from xdsl.context import Context

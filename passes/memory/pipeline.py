@@ -1,7 +1,5 @@
 """The pipeline from loops with allocations to loops with a memory plan."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

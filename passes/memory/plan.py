@@ -1,7 +1,5 @@
 """The plan: which buffers the caller supplies, and where they lie in the arena."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -19,13 +17,9 @@ from torchsmelt.dialects.core.sizes import symbols
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory import AllocOp, BufferType, FreeOp, ViewOp, buffer_type
 from torchsmelt.dialects.memory.placement import ArenaBlock, arena_bytes, place
+from torchsmelt.passes.general import functions
 from torchsmelt.passes.general.builder import insert, replace
-from torchsmelt.passes.general.functions import (
-    Attributes,
-    argument_attributes,
-    return_of,
-    update_signature,
-)
+from torchsmelt.passes.general.functions import Attributes
 from torchsmelt.passes.memory import host
 from torchsmelt.passes.memory.accesses import Accesses, effects, root_of
 from torchsmelt.passes.memory.lower_views import view_as
@@ -52,7 +46,7 @@ class PlanPass(ModulePass):
             planner.pass_results_in()
             if self.pre_alloc:
                 planner.pass_intermediates_in()
-            update_signature(function, planner.attributes)
+            functions.update_signature(function, planner.attributes)
             for block in host.blocks_in(function.body.block):
                 _insert_frees(block)
 
@@ -76,11 +70,11 @@ def live_steps(attributes: Attributes) -> tuple[int, int] | None:
 class _Planner:
     def __init__(self, function: FuncOp) -> None:
         self.function = function
-        self.attributes = argument_attributes(function)
+        self.attributes = functions.argument_attributes(function)
         self._known = host.argument_symbols(function)
 
     def pass_results_in(self) -> None:
-        for number, result in enumerate(return_of(self.function).operands):
+        for number, result in enumerate(functions.return_of(self.function).operands):
             alloc, type = root_of(result).owner, buffer_type(result)
             if isinstance(alloc, AllocOp) and self._is_known(type):
                 storage = self._add_argument(type, {convention.RESULT: IntegerAttr(number, i64)})

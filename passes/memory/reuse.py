@@ -1,7 +1,5 @@
 """Buffers that share storage, because their lives only touch."""
 
-from __future__ import annotations
-
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from operator import attrgetter

@@ -1,7 +1,5 @@
 """The backend contract: what a module must be like for a back end to take it."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from typing import cast
@@ -15,14 +13,7 @@ from xdsl.passes import ModulePass
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, diagnostic_at
 from torchsmelt.dialects.semantics.facts import UNKNOWN, TensorFact
-from torchsmelt.dialects.torch import TorchOp, op_name, schema_of
-from torchsmelt.dialects.torch.types import (
-    ContainerType,
-    ListType,
-    NnModuleType,
-    NonValueTensorType,
-    TensorType,
-)
+from torchsmelt.dialects.torch import TorchOp, op_name, schema_of, types
 from torchsmelt.passes.general.effects import CONTROL, holds_mutable_tensor
 from torchsmelt.passes.general.functions import functions_in
 from torchsmelt.passes.manager.plugin import plugin_of
@@ -102,17 +93,17 @@ class _Checker:
                 yield from self.check(op.regions[0].block)
 
     def fault_of(self, kind: Attribute) -> str | None:
-        if isinstance(kind, NonValueTensorType):
+        if isinstance(kind, types.NonValueTensorType):
             return "is a tensor without value semantics"
-        if isinstance(kind, TensorType):
+        if isinstance(kind, types.TensorType):
             if kind.shape is None or kind.dtype is None:
                 return f"is a tensor of unknown {'rank' if kind.shape is None else 'dtype'}"
             if self.decompose and (kind.encoding or not kind.dtype.is_compilable):
                 sort = "sparse tensor" if kind.encoding else f"tensor of {kind.dtype}"
                 return f"is a {sort}, which cannot be compiled"
-        if isinstance(kind, ContainerType) and not isinstance(kind, ListType):
+        if isinstance(kind, types.ContainerType) and not isinstance(kind, types.ListType):
             return next(filter(None, map(self.fault_of, kind.elements)), None)
-        return "is an object" if isinstance(kind, NnModuleType) else None
+        return "is an object" if isinstance(kind, types.NnModuleType) else None
 
     def _fault_of_op(self, op: Operation) -> str | None:
         if self.explains_mutability and _touches_mutable_tensor(op):

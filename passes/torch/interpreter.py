@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from torchsmelt.dialects import torch
 from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.convention import STATE, UPDATE
 from torchsmelt.dialects.core.dtypes import DType
@@ -19,14 +20,7 @@ from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, diagnostic
 from torchsmelt.dialects.semantics.definitions import NO_OPERATORS, Definition, find_definition
 from torchsmelt.dialects.semantics.evaluation import evaluate
 from torchsmelt.dialects.semantics.tracing import Rejected, Unsupported
-from torchsmelt.dialects.torch import (
-    Schema,
-    ShapeMap,
-    TensorLiteral,
-    constant_value,
-    op_name,
-    schema_of,
-)
+from torchsmelt.dialects.torch import Schema, ShapeMap, TensorLiteral, op_name
 from torchsmelt.dialects.torch.types import BOOL, FLOAT, INT, ListType, TensorType
 from torchsmelt.dialects.torch.views import CASTS
 from torchsmelt.passes.general.effects import holds_mutable_tensor
@@ -170,7 +164,7 @@ class _Interpreter:
     def _apply(self, op: Operation, operands: list[Any], values: Values) -> Sequence[Any]:
         name = op_name(op)
         if name.startswith("constant."):
-            return [constant_value(op.results[0])]
+            return [torch.constant_value(op.results[0])]
         if name in _ON_OBJECTS:
             return [_ON_OBJECTS[name](*operands)][: len(op.results)]
         match name:
@@ -209,7 +203,7 @@ class _Interpreter:
         return self._functions.get(next(symbols_named_by(op), ""))
 
     def _compute(self, op: Operation, operands: list[Any]) -> Sequence[Any]:
-        schema = schema_of(op)
+        schema = torch.schema_of(op)
         if schema and schema.is_mutating and (functional := functional_form(schema.name)):
             return self._mutate(op, schema, functional, operands)
         definition = definition_of(op, self._operators)

@@ -1,7 +1,5 @@
 """smelt-opt: the flags. Importing the compiler waits until a run needs it."""
 
-from __future__ import annotations
-
 from functools import partial
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """`--verify-diagnostics`: holding diagnostics against a file's `expected-error` comments."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

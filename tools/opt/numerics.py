@@ -1,7 +1,5 @@
 """`--check-numerics`: finding the first pass after which a function gives other results."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple, cast

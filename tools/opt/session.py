@@ -1,7 +1,5 @@
 """smelt-opt: one run, from reading the input to writing the result."""
 
-from __future__ import annotations
-
 import gc
 import re
 import sys

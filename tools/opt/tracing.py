@@ -1,7 +1,5 @@
 """What smelt-opt can tell about a run as it goes: IR dumps, fixpoint rounds and timing."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 

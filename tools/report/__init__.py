@@ -1,7 +1,5 @@
 """`--report`: one self-contained HTML page about a compilation."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path

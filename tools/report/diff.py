@@ -1,7 +1,5 @@
 """The difference between two printings of a module, ignoring how values were renumbered."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher

@@ -1,7 +1,5 @@
 """The static memory plan, read from a planned module and drawn as offset against time."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """smelt-run: compile a file, run it, and show what came out."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from dataclasses import fields

@@ -1,7 +1,5 @@
 """A program's arguments and results as .npz, .npy and .safetensors files."""
 
-from __future__ import annotations
-
 import io
 import warnings
 import zipfile

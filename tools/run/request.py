@@ -1,7 +1,5 @@
 """What smelt-run does with its flags."""
 
-from __future__ import annotations
-
 import statistics
 import time
 from collections.abc import Sequence

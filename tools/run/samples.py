@@ -1,7 +1,5 @@
 """Made-up arguments for a program, and one line on each of its results."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

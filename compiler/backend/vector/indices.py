@@ -1,7 +1,5 @@
 """Index arithmetic: sizes as LLVM values, summed from the outermost loop inwards."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager

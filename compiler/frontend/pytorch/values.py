@@ -1,7 +1,5 @@
 """PyTorch's tensors, dtypes and symbolic sizes, as the dialect has them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any

@@ -11,25 +11,13 @@ from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Expr, Size, Undecided, format_sizes
-from torchsmelt.dialects.semantics.facts import (
-    RUN_TIME_FLOAT,
-    KnownElement,
-    Shape,
-    TensorFact,
-    is_unwieldy,
-)
+from torchsmelt.dialects.semantics import facts, tracing
+from torchsmelt.dialects.semantics.facts import KnownElement, Shape, TensorFact
 from torchsmelt.dialects.semantics.primitive_record import Nature, Primitive, TorchCall, primitive
 from torchsmelt.dialects.semantics.primitives.contents import contents_of
 from torchsmelt.dialects.semantics.promotion import as_element
 from torchsmelt.dialects.semantics.shapes import expands_to, valid_shape
-from torchsmelt.dialects.semantics.tracing import (
-    Check,
-    Variable,
-    active_tracer,
-    checks_for,
-    require,
-    unsupported,
-)
+from torchsmelt.dialects.semantics.tracing import Check, Variable, require
 
 Ints = tuple[int, ...]
 
@@ -65,16 +53,16 @@ def add_step(
 ) -> Variable:
     """Record a step whose result is a tensor."""
     if not dtype.is_compilable:
-        unsupported(f"tensors of {dtype} cannot be compiled")
-    if any(map(is_unwieldy, shape)):
-        unsupported("the expression of a size has grown past the limit")
+        tracing.unsupported(f"tensors of {dtype} cannot be compiled")
+    if any(map(facts.is_unwieldy, shape)):
+        tracing.unsupported("the expression of a size has grown past the limit")
     if 0 in shape and primitive is not broadcast:
         return zeros(shape, dtype, checks)
     fact = TensorFact(shape, dtype)
     contents = contents_of(primitive, arguments, dtype) if fact.is_tiny else None
-    if contents and not any(map(is_unwieldy, contents)):
+    if contents and not any(map(facts.is_unwieldy, contents)):
         fact = TensorFact(shape, dtype, contents)
-    return active_tracer().record(primitive, arguments, fact, checks)
+    return tracing.active_tracer().record(primitive, arguments, fact, checks)
 
 
 def zeros(shape: Shape, dtype: DType, checks: Sequence[Check]) -> Variable:
@@ -129,7 +117,7 @@ def broadcast(x: Variable, shape: Shape) -> Variable:
     require(len(old) <= len(shape), message)
     checks = valid_shape(shape)
     for size, target in zip(reversed(old), reversed(shape), strict=False):
-        checks += checks_for(expands_to(size, target), message)
+        checks += tracing.checks_for(expands_to(size, target), message)
     return add_step(broadcast, (x, shape), shape, dtype_of(x), checks)
 
 
@@ -157,7 +145,7 @@ def item(x: Variable, low: float, high: float) -> Variable | KnownElement:
     """Read a 0-d tensor of int64, whose value gets a symbol with these bounds, or of float64."""
     if contents := cast(TensorFact, x.fact).contents:
         return contents[0]
-    tracer = active_tracer()
+    tracer = tracing.active_tracer()
     if dtype_of(x) is DType.float64:
-        return tracer.record(item, (x,), RUN_TIME_FLOAT)
+        return tracer.record(item, (x,), facts.RUN_TIME_FLOAT)
     return cast(sizes.Expr, tracer.record(item, (x,), tracer.symbols.fresh(low, high)).fact)

@@ -1,25 +1,12 @@
 """The part of the parser that reads types, attributes, locations, aliases and resources."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import (
-    UNKNOWN_LOC,
-    ArrayAttr,
-    CallSiteLoc,
-    FloatAttr,
-    FloatData,
-    FusedLoc,
-    LocationAttr,
-    NameLoc,
-    NoneAttr,
-    StringAttr,
-)
+from xdsl.dialects import builtin
 from xdsl.ir import Attribute, TypeAttribute
 from xdsl.parser import Parser, ParserState
 from xdsl.utils.lexer import Input
@@ -104,11 +91,11 @@ class AttributeParser(Parser):
             return None
         return unquoted(self._consume_token().text)
 
-    def parse_optional_symbol_name(self) -> StringAttr | None:
+    def parse_optional_symbol_name(self) -> builtin.StringAttr | None:
         if self.token.kind is not Kind.AT_IDENT:
             return None
         name = self._consume_token().text[1:]
-        return StringAttr(unquoted(name) if name[0] == '"' else name)
+        return builtin.StringAttr(unquoted(name) if name[0] == '"' else name)
 
     def parse_optional_type(self) -> TypeAttribute | None:
         if (found := _SIMPLE_TYPE.match(self.text, self.pos)) is None:
@@ -141,45 +128,45 @@ class AttributeParser(Parser):
 
     def parse_optional_builtin_int_or_float_attr(self) -> Any:
         text, number = self.token.text, super().parse_optional_builtin_int_or_float_attr()
-        if not isinstance(number, FloatAttr) or number.type.name not in PRECISIONS:
+        if not isinstance(number, builtin.FloatAttr) or number.type.name not in PRECISIONS:
             return number
         if math.isnan(number.value.data):
             exact = widen_nan(int(text, 16), number.type.bitwidth, PRECISIONS[number.type.name])
-            return FloatAttr.new([FloatData(exact), number.type])
+            return builtin.FloatAttr.new([builtin.FloatData(exact), number.type])
         return number
 
-    def _parse_location(self) -> LocationAttr:
+    def _parse_location(self) -> builtin.LocationAttr:
         return self.nested(self._parse_inner_location)
 
-    def _parse_inner_location(self) -> LocationAttr:
+    def _parse_inner_location(self) -> builtin.LocationAttr:
         if self._is_alias("#"):
             position, aliased = self.pos, self._parse_alias_use()
-            if not isinstance(aliased, LocationAttr):
+            if not isinstance(aliased, builtin.LocationAttr):
                 self.raise_error("this alias is not a location", position)
             return aliased
         if self.parse_optional_characters("unknown"):
-            return UNKNOWN_LOC
+            return builtin.UNKNOWN_LOC
         if self.parse_optional_characters("callsite"):
             with self.in_parens():
                 callee = self._parse_location()
                 self.parse_characters("at")
-                return CallSiteLoc(callee, self._parse_location())
+                return builtin.CallSiteLoc(callee, self._parse_location())
         if self.parse_optional_characters("fused"):
-            metadata: Attribute = NoneAttr()
+            metadata: Attribute = builtin.NoneAttr()
             if self.parse_optional_characters("<"):
                 metadata = self.parse_attribute()
                 self.parse_characters(">")
             parts = self.parse_list(self.Delimiter.SQUARE, self._parse_location)
-            return FusedLoc(ArrayAttr(parts), metadata)
+            return builtin.FusedLoc(builtin.ArrayAttr(parts), metadata)
         name = self.expect(self.parse_optional_str_literal, "expected a location")
         if self.parse_optional_characters(":"):
             return self._parse_file_location(name)
         if self.token.text != "(":
-            return NameLoc(StringAttr(name), NoneAttr())
+            return builtin.NameLoc(builtin.StringAttr(name), builtin.NoneAttr())
         with self.in_parens():
-            return NameLoc(StringAttr(name), self._parse_location())
+            return builtin.NameLoc(builtin.StringAttr(name), self._parse_location())
 
-    def _parse_file_location(self, filename: str) -> LocationAttr:
+    def _parse_file_location(self, filename: str) -> builtin.LocationAttr:
         """Of a range, only the start is kept."""
         line = self.parse_integer(False, False)
         column = self.parse_integer(False, False) if self.parse_optional_characters(":") else 0
@@ -219,7 +206,7 @@ class AttributeParser(Parser):
             self._resume_from(position)
         alias = self._aliases[name]
         # A location's alias is itself read as a location, and so has been counted once already.
-        self._reach(self._depth + alias.depth - isinstance(alias.value, LocationAttr))
+        self._reach(self._depth + alias.depth - isinstance(alias.value, builtin.LocationAttr))
         self._growth += alias.growth + alias.length
         if self._growth > MAX_ALIAS_GROWTH + MAX_NESTING * len(self.text):
             self.raise_error(f"the aliases expand to over {MAX_ALIAS_GROWTH} characters")

@@ -1,7 +1,5 @@
 """xDSL's tokens from one regular expression: faster than its lexer, and linear on bad strings."""
 
-from __future__ import annotations
-
 import re
 
 from xdsl.utils.exceptions import ParseError

@@ -1,7 +1,5 @@
 """The part of the parser that reads ops, regions and whole modules."""
 
-from __future__ import annotations
-
 import difflib
 import re
 from collections import defaultdict
@@ -16,14 +14,9 @@ from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
+from torchsmelt.dialects import diagnostics
 from torchsmelt.dialects.core.limits import MAX_BLOCKS, MAX_OPS
-from torchsmelt.dialects.diagnostics import (
-    CompileError,
-    Diagnostic,
-    SourceName,
-    error_at,
-    file_location,
-)
+from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, SourceName
 from torchsmelt.dialects.text.functions import PARSERS
 from torchsmelt.dialects.text.parsing.attributes import AttributeParser
 from torchsmelt.dialects.text.parsing.lexer import SPACE, SUFFIX
@@ -93,7 +86,7 @@ class ModuleParser(AttributeParser):
         if len(ops) == 1 and isinstance(ops[0], ModuleOp):
             return ops[0]
         module = ModuleOp(ops)
-        module.location = file_location(self._filename, 0, 0)
+        module.location = diagnostics.file_location(self._filename, 0, 0)
         return module
 
     def location_at(self, position: int) -> LocationAttr:
@@ -105,7 +98,9 @@ class ModuleParser(AttributeParser):
             self._line += newlines
             self._line_start = self.text.rfind("\n", 0, position) + 1
         self._counted = position
-        return file_location(self._filename, self._line, position - self._line_start + 1)
+        return diagnostics.file_location(
+            self._filename, self._line, position - self._line_start + 1
+        )
 
     def parse_operation(self) -> Operation:
         """Most lines of a model repeat an earlier one but for the names: those copy its op."""
@@ -286,7 +281,7 @@ def _as_operator(op: TorchOp) -> Operation:
     try:
         op.verify_()
     except VerifyException as error:
-        raise error_at(op, *error.args) from None
+        raise diagnostics.error_at(op, *error.args) from None
     operator = build(op.short_name, op.operands, op.result_types, op.location)
     operator.attributes = op.attributes
     op.drop_all_references()

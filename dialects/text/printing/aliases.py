@@ -1,7 +1,5 @@
 """The `#alias` definitions around a printed module, numbered and ordered as MLIR does it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from xdsl.ir import Attribute, Operation

@@ -1,7 +1,5 @@
 """Names for values and blocks, chosen as MLIR chooses them."""
 
-from __future__ import annotations
-
 import math
 import re
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """A printer whose output is torch-mlir-opt's, byte for byte."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Floats as MLIR spells them, digit for digit."""
 
-from __future__ import annotations
-
 import math
 import struct
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Reading `dense<...>` and `dense_resource<...>`, in our parser or in xDSL's own."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Mapping

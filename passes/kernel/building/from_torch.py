@@ -26,14 +26,9 @@ from torchsmelt.dialects.semantics.primitive_record import PRIMITIVES, Nature
 from torchsmelt.dialects.semantics.tracing import Step, check
 from torchsmelt.dialects.text.marks import verify_marks
 from torchsmelt.dialects.torch import literal_of, op_name
+from torchsmelt.passes.general import functions
 from torchsmelt.passes.general.builder import erase, insert
-from torchsmelt.passes.general.functions import (
-    Attributes,
-    argument_attributes,
-    result_attributes,
-    return_of,
-    update_signature,
-)
+from torchsmelt.passes.general.functions import Attributes
 from torchsmelt.passes.kernel.building import indexing, pointwise, reducing  # noqa: F401 (kernels)
 from torchsmelt.passes.kernel.building.boundaries import Boundaries, truth_value
 from torchsmelt.passes.kernel.building.graph import Graph, Node, Place, plain
@@ -84,19 +79,19 @@ class _GraphBuilder:
         function, entry = self.function, self.graph.place.block
         verify_marks(function)
         old = function.body.block
-        arguments = argument_attributes(function)
+        arguments = functions.argument_attributes(function)
         for value, marks in zip(old.args, arguments, strict=True):
             entry.insert_arg(self.boundaries.type_of(value), len(entry.args))
             if not isinstance(self.analysis.facts[value], TensorFact):
                 marks[convention.SCALAR] = UnitAttr()
         self.boundaries.receive(old.args, lambda: entry.args, is_trusted=False)
         self._block(old)
-        results = self._return(return_of(function), entry.args, arguments)
+        results = self._return(functions.return_of(function), entry.args, arguments)
         for node in nodes_to_store(self.graph.nodes, fuse):
             store(node)
         function.body.erase_block(old, safe_erase=False)
         function.body.add_block(entry)
-        update_signature(function, arguments, results)
+        functions.update_signature(function, arguments, results)
         _hoist_checks(function)
 
     def _block(self, block: Block) -> None:
@@ -247,7 +242,9 @@ class _GraphBuilder:
         results: list[Node | SSAValue] = []
         updates: dict[SSAValue, Node] = {}
         kept = []
-        for value, marks in zip(op.operands, result_attributes(self.function), strict=True):
+        for value, marks in zip(
+            op.operands, functions.result_attributes(self.function), strict=True
+        ):
             marks.pop(FRESH, None)
             updated, aliased = host.integer(marks, UPDATE), host.integer(marks, ALIAS)
             if updated is not None:

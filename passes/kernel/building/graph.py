@@ -11,25 +11,13 @@ from typing import Any, NamedTuple, TypeVar
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.size_syntax import without_bounds
-from torchsmelt.dialects.core.sizes import (
-    Expr,
-    Size,
-    Symbol,
-    Truth,
-    index_below,
-    margin,
-    nonnegative,
-)
+from torchsmelt.dialects.core.sizes import Expr, Size, Symbol, Truth
 from torchsmelt.dialects.diagnostics import source_name
-from torchsmelt.dialects.kernel.expressions import (
-    Expression,
-    choose,
-    element,
-    substitute,
-    undecided,
-)
+from torchsmelt.dialects.kernel import expressions as ex
+from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.ops import ComputeOp, set_sources
 from torchsmelt.dialects.kernel.stages import Axes, Stage
 from torchsmelt.dialects.loop import CheckOp
@@ -115,7 +103,7 @@ class Node:
 
     def lives_in(self, buffer: SSAValue, position: Callable[[Indices], Indices] = tuple) -> None:
         self.buffer = buffer
-        self.define = lambda read, index: element(buffer, position(index))
+        self.define = lambda read, index: ex.element(buffer, position(index))
 
     def views(self) -> Iterator[Edge]:
         """The steps from this node, through nodes that cost nothing, to one that does."""
@@ -167,7 +155,7 @@ class Graph:
         if truth is not True:
             op = self.place.op
             message = complaint if isinstance(op, FuncOp) else f"{source_name(op)}: {complaint}"
-            self.effect(lambda place: place.add(CheckOp.of([margin(truth)], message)))
+            self.effect(lambda place: place.add(CheckOp.of([sizes.margin(truth)], message)))
 
     def given(self, type: BufferType) -> Node:
         """A node for a buffer that an effect will supply."""
@@ -245,18 +233,20 @@ class Reader:
 
     def padded(self, node: Node, index: Sequence[Size], outside: Expression) -> Expression:
         """The element at an index that may lie outside the node."""
-        margins = [undecided((i, size - 1 - i)) for i, size in zip(index, node.shape, strict=True)]
+        margins = [
+            ex.undecided((i, size - 1 - i)) for i, size in zip(index, node.shape, strict=True)
+        ]
         guard = [size for pair in margins for size in pair]
-        if any(nonnegative(size) is False for size in guard):
+        if any(sizes.nonnegative(size) is False for size in guard):
             return outside
         # Under the guard the index is in range, and knowing so lets reshapes simplify.
         within = {dim: self.symbol(node.shape[dim]) for dim, pair in enumerate(margins) if pair}
         safe = [within[dim].size if dim in within else i for dim, i in enumerate(index)]
-        value = substitute(self(node, safe), {s: index[dim] for dim, s in within.items()})
-        return choose(guard, value, outside)
+        value = ex.substitute(self(node, safe), {s: index[dim] for dim, s in within.items()})
+        return ex.choose(guard, value, outside)
 
     def symbol(self, extent: Size) -> Symbol:
-        return index_below(f"x{next(self._numbers)}", extent)
+        return sizes.index_below(f"x{next(self._numbers)}", extent)
 
     def axes(self, shape: Sequence[Size]) -> tuple[Axes, Indices]:
         """An axis for each size but 1, and the index that they make."""

@@ -7,18 +7,8 @@ from xdsl.ir import SSAValue
 from torchsmelt.dialects import memory
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.sizes import Size, Symbol
-from torchsmelt.dialects.kernel.expressions import (
-    Element,
-    Expression,
-    Slot,
-    TensorRef,
-    element,
-    elements,
-    factors,
-    flat_offset,
-    type_of,
-    unflatten,
-)
+from torchsmelt.dialects.kernel import expressions as ex
+from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.stages import Axes, Stage, Store, shape_of
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.passes.kernel.axes import in_memory_order, split_divided_axes, widest
@@ -35,7 +25,7 @@ def store(node: Node) -> None:
 
 def arranged(axes: Axes, reduced: Axes, value: Expression) -> tuple[Stage, dict[Symbol, Axes]]:
     """A stage of `value` with its axes split and ordered, and the parts of each given axis."""
-    nowhere = element(Slot("result", BufferType.of((), value.dtype)), ())
+    nowhere = ex.element(ex.Slot("result", BufferType.of((), value.dtype)), ())
     stage, parts = split_divided_axes(Stage(axes, (Store(nowhere, value),), reduced))
     return in_best_order(stage), parts
 
@@ -45,12 +35,12 @@ def in_best_order(stage: Stage) -> Stage:
     everything = (*stage.axes, *stage.reduced)
     first: Axes = ()
     last: Axes = ()
-    guide = widest(elements(stage.reduction) if stage.reduction else stage.loads, everything)
-    if pair := factors(stage.reduction):
+    guide = widest(ex.elements(stage.reduction) if stage.reduction else stage.loads, everything)
+    if pair := ex.factors(stage.reduction):
         left, right = pair
         last = tuple(axis for axis in stage.axes if axis in right.symbols - left.symbols)
         if last:
-            guide = widest(elements(left), everything)
+            guide = widest(ex.elements(left), everything)
             batch = tuple(a for a in stage.axes if a in left.symbols and a in right.symbols)
             first = () if is_weight_only(right) else batch
     middle = in_memory_order(tuple(a for a in stage.axes if a not in (*first, *last)), guide)
@@ -65,7 +55,7 @@ def _store_as_one_stage(node: Node) -> None:
     read = Reader(node)
     axes, index = read.axes(node.shape)
     value = read(node, index)
-    if node.is_row_major and _is_viewed(node, value, flat_offset(index, node.shape)):
+    if node.is_row_major and _is_viewed(node, value, ex.flat_offset(index, node.shape)):
         return
     stage, parts = arranged(axes, read.reduced, value)
     order = (
@@ -77,7 +67,7 @@ def _store_as_one_stage(node: Node) -> None:
         found: dict[Symbol, Size] = {}
         varying = (i for i, size in zip(at, node.shape, strict=True) if size != 1)
         for split, i in zip(parts.values(), varying, strict=True):
-            found.update(zip(split, unflatten(i, shape_of(split)), strict=True))
+            found.update(zip(split, ex.unflatten(i, shape_of(split)), strict=True))
         return tuple(found[axis] for axis in order)
 
     if node.is_row_major:
@@ -88,7 +78,7 @@ def _store_as_one_stage(node: Node) -> None:
 
 def _is_viewed(node: Node, value: Expression, offset: Size) -> bool:
     """Make the node a view, if its elements already lie in order in some buffer."""
-    if not isinstance(value, Element) or value.displacement or value.guard:
+    if not isinstance(value, ex.Element) or value.displacement or value.guard:
         return False
     start = value.offset - offset
     if any(symbol.extent is not None for symbol in sizes.symbols(start)):
@@ -97,9 +87,9 @@ def _is_viewed(node: Node, value: Expression, offset: Size) -> bool:
     return True
 
 
-def _live_in_view(node: Node, buffer: TensorRef, start: Size) -> None:
+def _live_in_view(node: Node, buffer: ex.TensorRef, start: Size) -> None:
     assert isinstance(buffer, SSAValue)
-    if start != 0 or type_of(buffer).shape != node.shape:
+    if start != 0 or ex.type_of(buffer).shape != node.shape:
         offset = start * node.dtype.itemsize if start != 0 else None
         buffer = node.place.make(memory.ViewOp.of(buffer, node.shape, offset=offset))
     node.lives_in(buffer)

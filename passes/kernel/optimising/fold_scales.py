@@ -10,15 +10,8 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects import memory
-from torchsmelt.dialects.kernel.expressions import (
-    Apply,
-    Element,
-    Expression,
-    Reduce,
-    apply,
-    constant,
-    factors,
-)
+from torchsmelt.dialects.kernel import expressions as ex
+from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage
 from torchsmelt.passes.kernel.editing import is_weight, precompute, reductions, replace_stage
@@ -38,36 +31,38 @@ class FoldScalesPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel, stage in reductions(op):
-            match factors(stage.reduction):
-                case (data, Element() as weights) if is_weight(weights.tensor):
+            match ex.factors(stage.reduction):
+                case (data, ex.Element() as weights) if is_weight(weights.tensor):
                     if weights.dtype.is_floating_point:
                         _fold(kernel, stage, data, weights)
 
 
-def _fold(op: ComputeOp, stage: Stage, data: Expression, weights: Element) -> None:
+def _fold(op: ComputeOp, stage: Stage, data: Expression, weights: ex.Element) -> None:
     steps = list(_affine_steps(stage, weights))
     if not any(step.function == "mul" for step, _ in steps):
         return
-    scale, shift = constant(1, weights.dtype), constant(-0.0, weights.dtype)
+    scale, shift = ex.constant(1, weights.dtype), ex.constant(-0.0, weights.dtype)
     for step, operand in steps:
-        scale = apply("mul", scale, operand) if step.function == "mul" else scale
-        shift = apply(step.function, shift, operand)
+        scale = ex.apply("mul", scale, operand) if step.function == "mul" else scale
+        shift = ex.apply(step.function, shift, operand)
     axes = tuple(axis for axis in stage.axes if axis in shift.symbols)
-    folded: Expression = Reduce(data.dtype, "add", apply("mul", data, apply("mul", weights, scale)))
+    folded: Expression = ex.Reduce(
+        data.dtype, "add", ex.apply("mul", data, ex.apply("mul", weights, scale))
+    )
     if any(step.function != "mul" for step, _ in steps):
-        folded = apply("add", folded, precompute(op, axes, shift, "shift"))
+        folded = ex.apply("add", folded, precompute(op, axes, shift, "shift"))
     replace_stage(op, stage.replacing(steps[-1][0], folded))
 
 
-def _affine_steps(stage: Stage, weights: Element) -> Iterator[tuple[Apply, Element]]:
+def _affine_steps(stage: Stage, weights: ex.Element) -> Iterator[tuple[ex.Apply, ex.Element]]:
     """The chain of sums and products with per-channel constants that alone reads the reduction."""
     value: Expression | None = stage.reduction
     while all(value is not store.value for store in stage.stores):
         step, *others = (node for node in stage.nodes if value in node.operands)
-        if others or not isinstance(step, Apply) or step.function not in ("add", "sub", "mul"):
+        if others or not isinstance(step, ex.Apply) or step.function not in ("add", "sub", "mul"):
             return
         left, right = step.arguments
-        if left is not value or not isinstance(right, Element):
+        if left is not value or not isinstance(right, ex.Element):
             return
         if not right.symbols <= weights.symbols or not _is_tame(right):
             return
@@ -75,7 +70,7 @@ def _affine_steps(stage: Stage, weights: Element) -> Iterator[tuple[Apply, Eleme
         value = step
 
 
-def _is_tame(load: Element) -> bool:
+def _is_tame(load: ex.Element) -> bool:
     owner = load.tensor.owner if isinstance(load.tensor, SSAValue) else None
     if load.displacement or not isinstance(owner, memory.ConstantOp):
         return False

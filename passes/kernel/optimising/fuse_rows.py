@@ -1,7 +1,5 @@
 """The `kernel-fuse-rows` pass."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import takewhile
 

@@ -9,20 +9,8 @@ from xdsl.ir import BlockArgument, SSAValue
 
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.sizes import Size, Symbol, index_below
-from torchsmelt.dialects.kernel.expressions import (
-    Element,
-    Expression,
-    choose,
-    constant,
-    convert,
-    element,
-    elements,
-    factors,
-    substitute,
-    type_of,
-    unflatten,
-    without_conversion,
-)
+from torchsmelt.dialects.kernel import expressions as ex
+from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage, extent, indices_of, volume
 from torchsmelt.passes.kernel.axes import are_contiguous, at_most, estimate, fewest, merge
@@ -60,7 +48,7 @@ class TileContractionsPass(TargetedPass):
                 _as_dot_products(kernel, found)
             elif found and (found := Contraction.of(_with_one_column_axis(found))):
                 self._tile(kernel, found)
-            elif pair := factors(stage.reduction):
+            elif pair := ex.factors(stage.reduction):
                 _align_weights(kernel, stage, *pair)
 
     def _tile(self, op: ComputeOp, product: Contraction) -> None:
@@ -94,13 +82,13 @@ def _align_weights(op: ComputeOp, stage: Stage, data: Expression, weights: Expre
         return
     if _is_in_rows(data, stage.axes[-1]) and stage.axes[-1] in weights.symbols:
         axes = tuple(axis for axis in (*stage.reduced, *stage.axes) if axis in weights.symbols)
-        if not isinstance(weights, Element) or not _is_in_rows(weights, stage.axes[-1]):
+        if not isinstance(weights, ex.Element) or not _is_in_rows(weights, stage.axes[-1]):
             replace_stage(op, stage.replacing(weights, precompute(op, axes, weights, "packing")))
 
 
 def _is_updated_in_place(value: Expression) -> bool:
     """Such an operand, a key-value cache for one, is large and mostly read for a single row."""
-    owners = (load.tensor.owner for load in elements(value) if isinstance(load.tensor, SSAValue))
+    owners = (load.tensor.owner for load in ex.elements(value) if isinstance(load.tensor, SSAValue))
     return any(isinstance(owner, ComputeOp) and _updates_an_argument(owner) for owner in owners)
 
 
@@ -109,7 +97,7 @@ def _updates_an_argument(op: ComputeOp) -> bool:
 
 
 def _is_in_rows(value: Expression, axis: Symbol) -> bool:
-    return all(sizes.stride(load.offset, axis) == 1 for load in elements(value))
+    return all(sizes.stride(load.offset, axis) == 1 for load in ex.elements(value))
 
 
 def _with_one_column_axis(product: Contraction) -> Stage:
@@ -125,31 +113,31 @@ def _with_one_column_axis(product: Contraction) -> Stage:
 
 def _packed(op: ComputeOp, product: Contraction, width: int) -> Expression:
     """The right operand, read from `[batch, panel, depth, lane]`. Narrow floats stay narrow."""
-    stored, column = without_conversion(product.right), product.column
+    stored, column = ex.without_conversion(product.right), product.column
     if stored.dtype.bits > product.right.dtype.bits:
         stored = product.right
     panel = index_below("panel", sizes.ceildiv(extent(column), width))
     lane = index_below("lane", width)
     position = panel.size * width + lane.size
-    value = choose(
+    value = ex.choose(
         [extent(column) - 1 - position],
-        substitute(stored, {column: position}),
-        constant(0, stored.dtype),
+        ex.substitute(stored, {column: position}),
+        ex.constant(0, stored.dtype),
     )
     load = precompute(op, (*product.batch, panel, *product.stage.reduced, lane), value, "packing")
-    place = unflatten(column.size, [extent(panel), width])
-    packed = substitute(load, dict(zip((panel, lane), place, strict=True)))
-    return convert(packed, product.right.dtype)
+    place = ex.unflatten(column.size, [extent(panel), width])
+    packed = ex.substitute(load, dict(zip((panel, lane), place, strict=True)))
+    return ex.convert(packed, product.right.dtype)
 
 
 def _unguarded(op: ComputeOp, left: Expression) -> Expression:
     """The left operand as a plain load, from a widened or padded copy if need be."""
-    load = without_conversion(left)
-    if not isinstance(load, Element) or load.displacement or (load is left and not load.guard):
+    load = ex.without_conversion(left)
+    if not isinstance(load, ex.Element) or load.displacement or (load is left and not load.guard):
         return left
     axes, starts, inside = [], [], list[Size]()
     remaining = set(load.guard)
-    shape = type_of(load.tensor).shape
+    shape = ex.type_of(load.tensor).shape
     for dim, (index, size) in enumerate(zip(load.indices, shape, strict=True)):
         edges = {margin for margin in remaining if _is_edge(margin, index)}
         span = _span(index) if edges else (0, size)
@@ -165,9 +153,9 @@ def _unguarded(op: ComputeOp, left: Expression) -> Expression:
     if remaining:
         return left
     source = [index + start for index, start in zip(indices_of(axes), starts, strict=True)]
-    value = convert(element(load.tensor, source, None, inside), left.dtype)
+    value = ex.convert(ex.element(load.tensor, source, None, inside), left.dtype)
     padded = insert_stage(op, Stage.defining(tuple(axes), value), "padding")
-    return element(padded, (i - start for i, start in zip(load.indices, starts, strict=True)))
+    return ex.element(padded, (i - start for i, start in zip(load.indices, starts, strict=True)))
 
 
 def _is_fixed(size: Size) -> bool:

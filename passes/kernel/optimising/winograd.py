@@ -17,18 +17,8 @@ from torchsmelt.dialects import memory
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Symbol, index_below, symbol
-from torchsmelt.dialects.kernel.expressions import (
-    Element,
-    Expression,
-    Reduce,
-    Slot,
-    apply,
-    choose,
-    constant,
-    element,
-    substitute,
-    type_of,
-)
+from torchsmelt.dialects.kernel import expressions as ex
+from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import (
     Axes,
@@ -41,16 +31,10 @@ from torchsmelt.dialects.kernel.stages import (
 )
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.passes.general.builder import insert
+from torchsmelt.passes.kernel import editing
 from torchsmelt.passes.kernel.axes import estimate
 from torchsmelt.passes.kernel.contractions import Contraction
-from torchsmelt.passes.kernel.editing import (
-    TargetedPass,
-    insert_stage,
-    is_weight_only,
-    precompute,
-    reductions,
-    replace_stage,
-)
+from torchsmelt.passes.kernel.editing import TargetedPass
 from torchsmelt.passes.kernel.optimising.exactness import Need, is_hand_made, needs_of_reductions
 
 _TAPS = 3
@@ -79,7 +63,7 @@ class WinogradPass(TargetedPass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         lanes, needs = self.cpu.lanes(DType.float32), None
-        for kernel, stage in reductions(op):
+        for kernel, stage in editing.reductions(op):
             found = Contraction.of(stage)
             if found and (convolution := _Convolution.of(found)):
                 needs = needs or needs_of_reductions(op)
@@ -99,7 +83,7 @@ class _Convolution:
         stage, image = product.stage, product.left
         if product.batch or product.sum.dtype is not DType.float32:
             return None
-        if not isinstance(image, Element) or not is_weight_only(product.right):
+        if not isinstance(image, ex.Element) or not editing.is_weight_only(product.right):
             return None
         sliding = [
             (pixel, tap)
@@ -139,36 +123,38 @@ class _Convolution:
 
         table = memory.ConstantOp.of(np.kron(spread, spread).astype(np.float32).reshape(-1, 3, 3))
         insert(table, op)
-        weighted = apply(
-            "mul", element(table.result, indices_of((point, *self.taps))), self.product.right
+        weighted = ex.apply(
+            "mul", ex.element(table.result, indices_of((point, *self.taps))), self.product.right
         )
-        filters = Reduce(DType.float32, "add", weighted)
-        weights = precompute(op, (point, column, *self.channels), filters, "Winograd", self.taps)
+        filters = ex.Reduce(DType.float32, "add", weighted)
+        weights = editing.precompute(
+            op, (point, column, *self.channels), filters, "Winograd", self.taps
+        )
 
-        inputs = insert_stage(
+        inputs = editing.insert_stage(
             op, self._input_transform(self._image(op), size, mix), "Winograd input"
         )
-        transformed = element(inputs, indices_of((*outer, point, *self.channels)))
-        total = Reduce(DType.float32, "add", apply("mul", transformed, weights))
-        products = precompute(op, (*outer, point, column), total, "Winograd", self.channels)
+        transformed = ex.element(inputs, indices_of((*outer, point, *self.channels)))
+        total = ex.Reduce(DType.float32, "add", ex.apply("mul", transformed, weights))
+        products = editing.precompute(op, (*outer, point, column), total, "Winograd", self.channels)
 
         grid = [
-            [substitute(products, {point: y * len(mix) + x}) for x in range(len(mix))]
+            [ex.substitute(products, {point: y * len(mix) + x}) for x in range(len(mix))]
             for y in range(len(mix))
         ]
-        replace_stage(op, self._output_transform(size, _transform(gather, grid)))
+        editing.replace_stage(op, self._output_transform(size, _transform(gather, grid)))
 
     def _image(self, op: ComputeOp) -> Expression:
         """The left operand, from a copy with the channels last if it does not have them so."""
         image, channel = self.product.left, self.channels[-1]
-        assert isinstance(image, Element)
+        assert isinstance(image, ex.Element)
         if image.displacement or sizes.stride(image.offset, channel) == 1:
             return image
-        axes = [index_below(f"d{d}", size) for d, size in enumerate(type_of(image.tensor).shape)]
+        axes = [index_below(f"d{d}", size) for d, size in enumerate(ex.type_of(image.tensor).shape)]
         dims = sorted(range(len(axes)), key=lambda d: channel in sizes.symbols(image.indices[d]))
-        whole = element(image.tensor, indices_of(axes))
-        copy = precompute(op, tuple(axes[d] for d in dims), whole, "layout")
-        return element(copy.tensor, (image.indices[d] for d in dims), None, image.guard)
+        whole = ex.element(image.tensor, indices_of(axes))
+        copy = editing.precompute(op, tuple(axes[d] for d in dims), whole, "layout")
+        return ex.element(copy.tensor, (image.indices[d] for d in dims), None, image.guard)
 
     def _input_transform(self, image: Expression, size: int, mix: np.ndarray) -> Stage:
         tiles, width = self.tiles(size), range(len(mix))
@@ -177,14 +163,14 @@ class _Convolution:
             places = [t.size * size + offset for t, offset in zip(tiles, offsets, strict=True)]
             values = dict.fromkeys(self.taps, 0) | dict(zip(self.pixels, places, strict=True))
             inside = [extent(p) + _TAPS - 2 - at for p, at in zip(self.pixels, places, strict=True)]
-            return choose(inside, substitute(image, values), constant(0, DType.float32))
+            return ex.choose(inside, ex.substitute(image, values), ex.constant(0, DType.float32))
 
         grid = _transform(mix, [[pixel(y, x) for x in width] for y in width])
         outer = (*self.images, *tiles)
         shape = (*shape_of(outer), len(mix) ** 2, *shape_of(self.channels))
-        result = Slot("result", BufferType.of(shape, DType.float32))
+        result = ex.Slot("result", BufferType.of(shape, DType.float32))
         stores = (
-            Store(element(result, (*indices_of(outer), at, *indices_of(self.channels))), value)
+            Store(ex.element(result, (*indices_of(outer), at, *indices_of(self.channels))), value)
             for at, value in enumerate(value for row in grid for value in row)
         )
         return Stage((*outer, *self.channels), tuple(stores))
@@ -202,10 +188,10 @@ class _Convolution:
         return Stage((*self.images, *tiles, self.product.column), tuple(stores))
 
 
-def _sees_only_the_sum(image: Element, pixel: Symbol, tap: Symbol) -> bool:
+def _sees_only_the_sum(image: ex.Element, pixel: Symbol, tap: Symbol) -> bool:
     free = symbol("free")
-    by_pixel = substitute(image, {pixel: free, tap: 0})
-    return pixel in image.symbols and by_pixel is substitute(image, {pixel: 0, tap: free})
+    by_pixel = ex.substitute(image, {pixel: free, tap: 0})
+    return pixel in image.symbols and by_pixel is ex.substitute(image, {pixel: 0, tap: free})
 
 
 def _matrices(points: Sequence[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -232,10 +218,10 @@ def _combination(weights: np.ndarray, values: Sequence[Expression]) -> Expressio
     def add(total: Expression, term: tuple[float, Expression]) -> Expression:
         weight, value = term
         if abs(weight) == 1:
-            return apply("add" if weight > 0 else "sub", total, value)
-        return apply("muladd", constant(weight, value.dtype), value, total)
+            return ex.apply("add" if weight > 0 else "sub", total, value)
+        return ex.apply("muladd", ex.constant(weight, value.dtype), value, total)
 
     terms = [(float(w), value) for w, value in zip(weights, values, strict=True) if w]
     (weight, first), *rest = sorted(terms, key=lambda term: term[0] != 1)
-    start = first if weight == 1 else apply("mul", constant(weight, first.dtype), first)
+    start = first if weight == 1 else ex.apply("mul", ex.constant(weight, first.dtype), first)
     return reduce(add, rest, start)

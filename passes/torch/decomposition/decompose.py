@@ -1,7 +1,5 @@
 """Replacing composite ops with their traces."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import partial

@@ -1,7 +1,5 @@
 """A builder that also makes values of symbolic sizes, from the values that are in scope."""
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager

@@ -11,18 +11,10 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Expr
-from torchsmelt.dialects.semantics import primitives
+from torchsmelt.dialects.semantics import primitives, tracing
 from torchsmelt.dialects.semantics.facts import Fact, TensorFact
 from torchsmelt.dialects.semantics.primitive_record import TorchCall
-from torchsmelt.dialects.semantics.tracing import (
-    Step,
-    Trace,
-    Variable,
-    bind,
-    check,
-    fact_of,
-    variables_in,
-)
+from torchsmelt.dialects.semantics.tracing import Step, Trace, Variable
 from torchsmelt.dialects.torch import TensorLiteral, build
 from torchsmelt.dialects.torch.types import FLOAT, INT, ListType, ValueTensorType
 from torchsmelt.passes.torch.decomposition.size_builder import SizeBuilder
@@ -31,7 +23,7 @@ from torchsmelt.passes.torch.refinement.type_facts import type_of
 
 
 def write_step(builder: SizeBuilder, step: Step, *arguments: Any) -> Any:
-    if step.primitive is check:
+    if step.primitive is tracing.check:
         # The checks of the other steps are made again when their ops are traced.
         for each in step.checks:
             condition, message = (
@@ -43,7 +35,7 @@ def write_step(builder: SizeBuilder, step: Step, *arguments: Any) -> Any:
             )
         return None
     values: dict[Variable, Any] = {}
-    bind(step.arguments, arguments, values)
+    tracing.bind(step.arguments, arguments, values)
 
     def written(part: Any) -> Any:
         match part:
@@ -53,7 +45,7 @@ def write_step(builder: SizeBuilder, step: Step, *arguments: Any) -> Any:
                 return part.code
             case np.ndarray():
                 return builder.value(TensorLiteral.of(part))
-            case tuple() if any(variables_in(part)):
+            case tuple() if any(tracing.variables_in(part)):
                 tensors = map(written, part)
                 return builder.emit("prim.ListConstruct", *tensors, to=ListType(ValueTensorType()))
             case TorchCall():
@@ -61,7 +53,7 @@ def write_step(builder: SizeBuilder, step: Step, *arguments: Any) -> Any:
         return part
 
     def results_of(call: TorchCall) -> Sequence[SSAValue]:
-        kinds = [_type(fact) for fact in call.to or fact_of(step.parts or (step.result,))]
+        kinds = [_type(fact) for fact in call.to or tracing.fact_of(step.parts or (step.result,))]
         results = builder.build(call.name, list(map(written, call.operands)), kinds)
         if call.bare:
             cast(Operation, results[0].owner).attributes[BARE_ATTRIBUTE] = UnitAttr()
@@ -86,7 +78,7 @@ def _write_body(
     loop.add_region(Region(block))
     builder.move_to(end, loop)
     with builder.nested():
-        for argument, fact in zip(block.args, fact_of(body.operands), strict=True):
+        for argument, fact in zip(block.args, tracing.fact_of(body.operands), strict=True):
             builder.remember(argument, fact)
         end.operands = [
             loop.operands[1],

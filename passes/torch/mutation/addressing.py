@@ -1,7 +1,5 @@
 """Making `as_strided` and its kin address the storage that they would in eager PyTorch."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from xdsl.context import Context

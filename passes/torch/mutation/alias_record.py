@@ -1,7 +1,5 @@
 """The record of which results are arguments."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from xdsl.context import Context

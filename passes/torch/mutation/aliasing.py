@@ -1,18 +1,10 @@
 """Whether an op shares memory with its operands or writes to them, as in eager PyTorch."""
 
-from __future__ import annotations
-
 from enum import Enum, auto
 
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
-from torchsmelt.dialects.torch import NOT_CONSTANT, constant_value, op_name, schema_of
-from torchsmelt.dialects.torch.types import (
-    ContainerType,
-    NonValueTensorType,
-    TensorType,
-    ValueTensorType,
-)
+from torchsmelt.dialects.torch import NOT_CONSTANT, constant_value, op_name, schema_of, types
 from torchsmelt.dialects.torch.views import MAYBE_SAME_TENSOR, SURE_VIEWS, VIEWS, Shares
 from torchsmelt.passes.general.builder import Builder, producer
 from torchsmelt.passes.general.effects import holds_mutable_tensor
@@ -101,9 +93,9 @@ def named_operands(op: Operation) -> dict[str, SSAValue]:
     return dict(zip(names, op.operands, strict=False))
 
 
-def known_type(tensor: SSAValue) -> TensorType:
+def known_type(tensor: SSAValue) -> types.TensorType:
     """A tensor's type, with what the casts and copies that lead to it can add."""
-    kind = tensor.type if isinstance(tensor.type, TensorType) else ValueTensorType()
+    kind = tensor.type if isinstance(tensor.type, types.TensorType) else types.ValueTensorType()
     while (kind.dtype is None or kind.shape is None or None in kind.shape) and (
         source := producer(tensor, "tensor_static_info_cast", "copy.to_tensor", "copy.to_vtensor")
     ):
@@ -111,7 +103,7 @@ def known_type(tensor: SSAValue) -> TensorType:
             break
         tensor = source.operands[0]
         earlier = tensor.type
-        assert isinstance(earlier, TensorType)
+        assert isinstance(earlier, types.TensorType)
         shape = earlier.shape if kind.shape is None else kind.shape
         if kind.shape and earlier.shape and len(kind.shape) == len(earlier.shape):
             shape = tuple(
@@ -123,9 +115,9 @@ def known_type(tensor: SSAValue) -> TensorType:
 
 def value_type(kind: Attribute) -> Attribute:
     """The type with a value tensor for each mutable one."""
-    if isinstance(kind, NonValueTensorType):
-        return ValueTensorType(kind.shape, kind.dtype, kind.encoding)
-    if isinstance(kind, ContainerType):
+    if isinstance(kind, types.NonValueTensorType):
+        return types.ValueTensorType(kind.shape, kind.dtype, kind.encoding)
+    if isinstance(kind, types.ContainerType):
         return type(kind)(*map(value_type, kind.elements))
     return kind
 
@@ -138,13 +130,13 @@ def read_tensor(builder: Builder, tensor: SSAValue) -> SSAValue:
 def new_tensor(builder: Builder, contents: SSAValue) -> SSAValue:
     """A mutable tensor that starts with these contents."""
     kind = contents.type
-    assert isinstance(kind, TensorType)
-    mutable = NonValueTensorType(kind.shape, kind.dtype, kind.encoding)
+    assert isinstance(kind, types.TensorType)
+    mutable = types.NonValueTensorType(kind.shape, kind.dtype, kind.encoding)
     return builder.emit("copy.to_tensor", contents, to=mutable)
 
 
 def _may_be_reshaped(tensor: SSAValue) -> bool:
     """An in-place op such as `unsqueeze_` changes a tensor's shape."""
-    return isinstance(tensor.type, NonValueTensorType) and any(
+    return isinstance(tensor.type, types.NonValueTensorType) and any(
         (schema := schema_of(use.operation)) and schema.is_mutating for use in tensor.uses
     )

@@ -1,7 +1,5 @@
 """Mutable tensors as the reference interpreter holds them: numpy arrays that share memory."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,14 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from torchsmelt.dialects.core.arrays import Array
-from torchsmelt.dialects.torch.views import (
-    MAYBE_SAME_TENSOR,
-    RESHAPES,
-    SAME_TENSOR,
-    SURE_VIEWS,
-    VIEWS,
-    Shares,
-)
+from torchsmelt.dialects.torch import views
 
 Evaluate = Callable[[Sequence[Any]], Any]
 
@@ -29,12 +20,12 @@ def as_eager_gives(name: str, operands: Sequence[Any], evaluate: Evaluate, copie
     result, source = evaluate(operands), operands[0] if operands else None
     if not isinstance(source, np.ndarray) or copies:
         return copied(result)
-    if name in SAME_TENSOR or (name in MAYBE_SAME_TENSOR and result is source):
+    if name in views.SAME_TENSOR or (name in views.MAYBE_SAME_TENSOR and result is source):
         return source
     if name == "aten.view.dtype":
         return source.view(result.dtype)
-    if name in SURE_VIEWS | RESHAPES and (
-        source.flags.c_contiguous or VIEWS[name].shares is not Shares.IF_CONTIGUOUS
+    if name in views.SURE_VIEWS | views.RESHAPES and (
+        source.flags.c_contiguous or views.VIEWS[name].shares is not views.Shares.IF_CONTIGUOUS
     ):
         offsets = evaluate([_byte_offsets(source), *operands[1:]])
         if isinstance(result, tuple):

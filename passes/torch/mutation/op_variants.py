@@ -1,7 +1,5 @@
 """Reduction of in-place and `out` ops to their functional forms."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Container
 from dataclasses import dataclass
@@ -24,14 +22,7 @@ from torchsmelt.dialects.torch import (
     op_name,
     overloads,
     schema_of,
-)
-from torchsmelt.dialects.torch.types import (
-    BOOL,
-    INT,
-    NonValueTensorType,
-    OptionalType,
-    TensorType,
-    ValueTensorType,
+    types,
 )
 from torchsmelt.dialects.torch.views import SAME_TENSOR, SURE_VIEWS
 from torchsmelt.passes.general.builder import (
@@ -132,7 +123,7 @@ def _split_off_writes(op: Operation, schema: Schema, functional: Schema) -> None
     targets = [None if index is None else op.operands[index] for index in destinations(schema)]
     declared = [*op.result_types, *(target.type for target in targets[len(op.results) :] if target)]
     if not all(
-        isinstance(target.type, NonValueTensorType) and can_cast(target.type, kind)
+        isinstance(target.type, types.NonValueTensorType) and can_cast(target.type, kind)
         for target, kind in zip(targets, declared, strict=True)
         if target
     ):
@@ -146,17 +137,17 @@ def _split_off_writes(op: Operation, schema: Schema, functional: Schema) -> None
 
     dtypes = result_dtypes(functional.name, operands, len(targets))
     kinds = [
-        ValueTensorType(known_type(target).shape, dtype) if target else value_type(kind)
+        types.ValueTensorType(known_type(target).shape, dtype) if target else value_type(kind)
         for target, kind, dtype in zip(targets, declared, dtypes, strict=True)
     ]
     is_in_place = schema.arguments[0].is_written and not schema.arguments[0].is_out
-    may_grow = is_in_place and sum(isinstance(v.type, TensorType) for v in given) > 1
+    may_grow = is_in_place and sum(isinstance(v.type, types.TensorType) for v in given) > 1
     results = []
     for target, value in zip(targets, builder.build(functional.name, operands, kinds), strict=True):
         if may_grow and target is op.operands[0] and None in (known_type(value).shape or [None]):
             # Eager refuses to broadcast what is written beyond the shape of its target.
             value = builder.emit("aten.expand_as", value, operands[0], to=value.type)
-        tensor = new_tensor(builder, value) if isinstance(value.type, TensorType) else value
+        tensor = new_tensor(builder, value) if isinstance(value.type, types.TensorType) else value
         if target:
             _write(builder, op, tensor, target, converts=not (is_in_place and schema.is_random))
         results.append(target or tensor)
@@ -172,7 +163,7 @@ def _write(
         raise error_at(op, f"a result of {computed} cannot be written to a tensor of {kept}")
     if converts and not (kept and (computed or kept.is_floating_point)):
         codes = (_dtype_code(builder, tensor) for tensor in (source, target))
-        fits = builder.emit("aten.can_cast", *codes, to=BOOL)
+        fits = builder.emit("aten.can_cast", *codes, to=types.BOOL)
         message = {"message": StringAttr("the result is of a higher kind than its target")}
         builder.insert(build("runtime.assert", [fits], (), builder.location, properties=message))
     if converts:
@@ -185,7 +176,7 @@ def _write(
 
 def _dtype_code(builder: Builder, tensor: SSAValue) -> SSAValue:
     dtype = known_type(tensor).dtype
-    return builder.value(dtype.code) if dtype else builder.emit("prim.dtype", tensor, to=INT)
+    return builder.value(dtype.code) if dtype else builder.emit("prim.dtype", tensor, to=types.INT)
 
 
 def _rebind(op: Operation, view: Schema) -> None:
@@ -226,12 +217,12 @@ def _reduce_training_norm(op: Operation) -> None:
     if (
         op_name(op) == "aten.instance_norm"
         or constant_value(op.operands[5]) is not True
-        or [type(tensor.type) for tensor in statistics] != [NonValueTensorType] * 2
+        or [type(tensor.type) for tensor in statistics] != [types.NonValueTensorType] * 2
     ):
         return
     builder = Builder(op)
     inputs = [_read(builder, v) for v in (*op.operands[:3], *statistics, *op.operands[5:8])]
-    kinds = [ValueTensorType()] * 3 + [value_type(tensor.type) for tensor in statistics]
+    kinds = [types.ValueTensorType()] * 3 + [value_type(tensor.type) for tensor in statistics]
     updated = builder.build("aten._native_batch_norm_legit_functional", inputs, kinds)[3:]
     for contents, tensor in zip(updated, statistics, strict=True):
         builder.build("overwrite.tensor.contents", [contents, tensor])
@@ -254,7 +245,7 @@ def _use_values(op: Operation) -> None:
     op.operands = [_read(builder, operand) for operand in op.operands]
     builder.move_to(op.next_op or op, op)
     for result in op.results:
-        if isinstance(result.type, NonValueTensorType):
+        if isinstance(result.type, types.NonValueTensorType):
             uses = list(result.uses)
             retype(result, value_type(result.type))
             tensor = new_tensor(builder, result)
@@ -266,16 +257,18 @@ def _read(builder: Builder, value: SSAValue) -> SSAValue:
     """A value in which each mutable tensor that we can see is replaced by its contents."""
     if not holds_mutable_tensor(value.type):
         return value
-    if isinstance(value.type, NonValueTensorType):
+    if isinstance(value.type, types.NonValueTensorType):
         return read_tensor(builder, value)
     if (made := producer(value, "prim.ListConstruct")) and is_frozen(value):
         elements = [_read_element(builder, element) for element in made.operands]
         if not any(holds_mutable_tensor(element.type) for element in elements):
             return builder.emit("prim.ListConstruct", *elements, to=value_type(value.type))
     source = _without_derefine(value)
-    if isinstance(value.type, OptionalType) and isinstance(source.type, NonValueTensorType):
+    if isinstance(value.type, types.OptionalType) and isinstance(
+        source.type, types.NonValueTensorType
+    ):
         contents = read_tensor(builder, source)
-        return builder.value(contents, OptionalType(contents.type))
+        return builder.value(contents, types.OptionalType(contents.type))
     return value
 
 

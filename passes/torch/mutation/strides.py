@@ -1,7 +1,5 @@
 """What eager PyTorch's strides would be, as far as `reshape` and `as_strided` depend on them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from enum import IntEnum
@@ -11,16 +9,8 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from torchsmelt.dialects.core.convention import LAYOUT, STATE, RequiredLayout
-from torchsmelt.dialects.torch import NOT_CONSTANT, constant_value, op_name, schema_of
+from torchsmelt.dialects.torch import NOT_CONSTANT, constant_value, op_name, schema_of, views
 from torchsmelt.dialects.torch.types import ContainerType, TensorType
-from torchsmelt.dialects.torch.views import (
-    ALWAYS_CONTIGUOUS,
-    RESHAPES,
-    VIEWS,
-    Restrides,
-    Shares,
-    same_tensor_origin,
-)
 from torchsmelt.passes.general.builder import producer
 from torchsmelt.passes.general.functions import argument_attributes, update_signature
 from torchsmelt.passes.torch.mutation.aliasing import (
@@ -49,9 +39,9 @@ class Regularity(IntEnum):
 
 
 _AT_MOST = {
-    Restrides.BY_SKIPPING: Regularity.ORDERED,
-    Restrides.BY_PERMUTING: Regularity.UNKNOWN,
-    Restrides.ANYHOW: Regularity.UNKNOWN,
+    views.Restrides.BY_SKIPPING: Regularity.ORDERED,
+    views.Restrides.BY_PERMUTING: Regularity.UNKNOWN,
+    views.Restrides.ANYHOW: Regularity.UNKNOWN,
 }
 
 
@@ -86,7 +76,7 @@ class Strides:
 
         steps: list[Operation] = []
         while self.of(tensor) < Regularity.CONTIGUOUS:
-            tensor = same_tensor_origin(tensor, "copy.to_tensor", "copy.to_vtensor")
+            tensor = views.same_tensor_origin(tensor, "copy.to_tensor", "copy.to_vtensor")
             if not isinstance(tensor, OpResult) or not tensor.op.operands:
                 return None
             steps.append(tensor.op)
@@ -102,11 +92,11 @@ class Strides:
         return array
 
     def _of_results(self, op: Operation) -> Regularity:
-        name, schema, view = op_name(op), schema_of(op), VIEWS.get(op_name(op))
+        name, schema, view = op_name(op), schema_of(op), views.VIEWS.get(op_name(op))
         if _memory_format(op) not in (None, _CONTIGUOUS_FORMAT, _PRESERVE_FORMAT):
             return Regularity.UNKNOWN
         least = min(map(self.of, _sources(op)), default=Regularity.WHOLE)
-        if view and view.shares is Shares.IF_CONTIGUOUS:
+        if view and view.shares is views.Shares.IF_CONTIGUOUS:
             return max(least, Regularity.CONTIGUOUS)
         if view and name != "aten.view.dtype":
             return min(least, _AT_MOST.get(view.restrides, least))
@@ -143,7 +133,7 @@ def require_contiguous_sources(function: FuncOp, tensor: SSAValue, offset: int |
 
 
 def _sources(op: Operation) -> list[SSAValue]:
-    operands = op.operands[:1] if op_name(op) in VIEWS else op.operands
+    operands = op.operands[:1] if op_name(op) in views.VIEWS else op.operands
     return [value for value in operands if _holds_tensors(value.type)]
 
 
@@ -154,8 +144,8 @@ def _holds_tensors(kind: object) -> bool:
 
 
 def _is_always_contiguous(op: Operation) -> bool:
-    is_copy = op_name(op) not in VIEWS and _memory_format(op) == _CONTIGUOUS_FORMAT
-    return is_copy or op_name(op) in ALWAYS_CONTIGUOUS
+    is_copy = op_name(op) not in views.VIEWS and _memory_format(op) == _CONTIGUOUS_FORMAT
+    return is_copy or op_name(op) in views.ALWAYS_CONTIGUOUS
 
 
 def _apply(op: Operation, array: Any) -> Any:
@@ -167,17 +157,17 @@ def _apply(op: Operation, array: Any) -> Any:
     name, operands = op_name(op), [_constant(operand) for operand in op.operands[1:]]
     if NOT_CONSTANT in operands or _memory_format(op) not in (None, 0, _PRESERVE_FORMAT):
         return None
-    if name not in VIEWS:
+    if name not in views.VIEWS:
         is_elementwise = name.partition(".")[2].partition(".")[0] in _KEEPING_ORDER
         return np.empty_like(array) if is_elementwise and all(array.strides) else None
-    if VIEWS[name].shares is Shares.IF_CONTIGUOUS and not array.flags.c_contiguous:
+    if views.VIEWS[name].shares is views.Shares.IF_CONTIGUOUS and not array.flags.c_contiguous:
         array = np.empty(array.shape, array.dtype)
-    if VIEWS[name].inverse in ("aten.view.dtype", "aten.alias"):
+    if views.VIEWS[name].inverse in ("aten.view.dtype", "aten.alias"):
         return None
     results = try_evaluate(name, [array, *operands])
     if not (results and isinstance(results[0], np.ndarray)):
         return None
-    return results[0] if name in RESHAPES or _memory(results[0]) is _memory(array) else None
+    return results[0] if name in views.RESHAPES or _memory(results[0]) is _memory(array) else None
 
 
 def _constant(value: SSAValue) -> Any:

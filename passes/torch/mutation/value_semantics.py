@@ -1,7 +1,5 @@
 """Replacement of mutable tensors with values."""
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

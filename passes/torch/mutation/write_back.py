@@ -1,7 +1,5 @@
 """Writing through views: the new contents of a tensor, given those of a view of it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import cast
 

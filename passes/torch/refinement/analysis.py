@@ -4,8 +4,6 @@ One sweep over a function gives each value a fact and each op a trace. It evalua
 sizes that pass through any number of scalars, lists and tiny tensors need no second sweep.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any, cast
@@ -13,40 +11,16 @@ from typing import Any, cast
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from torchsmelt.dialects import torch
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.caching import lazy
 from torchsmelt.dialects.diagnostics import CompileError, diagnostic_at, source_name
-from torchsmelt.dialects.semantics import primitives
+from torchsmelt.dialects.semantics import primitives, tracing
 from torchsmelt.dialects.semantics.definitions import NO_OPERATORS, Definition, DefinitionError
 from torchsmelt.dialects.semantics.facts import UNKNOWN, Fact, TensorFact, exact_key
 from torchsmelt.dialects.semantics.inference import Inference, infer
-from torchsmelt.dialects.semantics.tracing import (
-    Assumptions,
-    Check,
-    Rejected,
-    Step,
-    Symbols,
-    Trace,
-    Variable,
-    check,
-)
-from torchsmelt.dialects.torch import (
-    ShapeMap,
-    TensorLiteral,
-    TorchOp,
-    constant_value,
-    declared_symbol,
-    op_name,
-    operator_mismatch,
-    schema_of,
-)
-from torchsmelt.dialects.torch.types import (
-    STR,
-    ListType,
-    NonValueTensorType,
-    TensorType,
-    ValueTensorType,
-)
+from torchsmelt.dialects.semantics.tracing import Check, Rejected, Step, Trace, Variable
+from torchsmelt.dialects.torch import ShapeMap, TensorLiteral, TorchOp, op_name, types
 from torchsmelt.passes.general.builder import producer, terminator
 from torchsmelt.passes.general.effects import holds_mutable_tensor, is_frozen
 from torchsmelt.passes.manager.errors import InternalError
@@ -95,8 +69,8 @@ class Analysis:
         """The ops whose obstacle is their own, and not something unknown about an operand."""
         self._function = function
         self._operators = operators
-        self._symbols = Symbols()
-        self._assumptions = Assumptions(
+        self._symbols = tracing.Symbols()
+        self._assumptions = tracing.Assumptions(
             default_float_at(function), STRICT_SHAPES in function.attributes
         )
         self._invariants: dict[Operation, list[Fact]] = {}
@@ -110,7 +84,7 @@ class Analysis:
         bound: dict[SSAValue, Operation] = {}
         for op in entry.ops:
             if op.name == "torch.symbolic_int":
-                symbol = declared_symbol(op)
+                symbol = torch.declared_symbol(op)
                 is_open = symbol.low < symbol.high
                 fresh = self._symbols.fresh(symbol.low, symbol.high, symbol.name)
                 self.facts[op.results[0]] = fresh if is_open else int(symbol.low)
@@ -138,7 +112,7 @@ class Analysis:
         for op in block.ops:
             name = op.name
             if name.startswith("torch.constant."):
-                value = constant_value(op.results[0])
+                value = torch.constant_value(op.results[0])
                 facts[op.results[0]] = cast(Fact, str(value) if isinstance(value, str) else value)
             elif name == "torch.vtensor.literal":
                 facts[op.results[0]] = fact_of_literal(cast(TensorLiteral, op.properties["value"]))
@@ -161,7 +135,7 @@ class Analysis:
     def _visit_op(self, op: Operation) -> None:
         definition = definition_of(op, self._operators) if isinstance(op, TorchOp) else None
         if definition is None or op.regions:
-            obstacle = operator_mismatch(op) or _why_undefined(op)
+            obstacle = torch.operator_mismatch(op) or _why_undefined(op)
             self._adopt(op, Inference((UNKNOWN,) * len(op.results), None, obstacle, True))
             return
         operands = (*[self._operand_fact(value) for value in op.operands], *implicit_operands(op))
@@ -181,7 +155,7 @@ class Analysis:
             self._adopt(op, infer(definition, operands, used, self._symbols, other))
 
     def _operand_fact(self, value: SSAValue) -> Fact:
-        if type(value.type) is NonValueTensorType and self._changes_shapes:
+        if type(value.type) is types.NonValueTensorType and self._changes_shapes:
             return fact_of_type(value.type, self._symbols)
         return self.facts[value]
 
@@ -192,13 +166,13 @@ class Analysis:
             if not _says_no_more(kind, derived):
                 fact, checks = reconciled(derived, kind, self._symbols)
                 # A message may be put together at run time, for only a failure reads it.
-                if trace and derived is UNKNOWN and kind != STR:
+                if trace and derived is UNKNOWN and kind != types.STR:
                     trace, obstacle = None, "its result is not known"
                 elif trace and (checks or not isinstance(fact, TensorFact)):
                     trace = _with_result(trace, index, fact, checks)
-            if type(kind) is ListType and not is_frozen(result) and self._changes_lists:
+            if type(kind) is types.ListType and not is_frozen(result) and self._changes_lists:
                 fact = UNKNOWN
-            elif type(kind) is not ValueTensorType and holds_mutable_tensor(kind):
+            elif type(kind) is not types.ValueTensorType and holds_mutable_tensor(kind):
                 fact = self._lasting(fact, kind)
                 if trace:
                     trace, obstacle = None, "the result does not have value semantics"
@@ -219,7 +193,7 @@ class Analysis:
     @lazy
     def _changes_lists(self) -> bool:
         return any(
-            op_name(op) in _CALLS or ((schema := schema_of(op)) and schema.is_mutating)
+            op_name(op) in _CALLS or ((schema := torch.schema_of(op)) and schema.is_mutating)
             for op in self._function.walk()
         )
 
@@ -299,9 +273,11 @@ class Analysis:
 def _says_no_more(kind: Any, fact: Fact) -> bool:
     if type(fact) is TensorFact:
         return (
-            isinstance(kind, TensorType) and kind.shape == fact.shape and kind.dtype is fact.dtype
+            isinstance(kind, types.TensorType)
+            and kind.shape == fact.shape
+            and kind.dtype is fact.dtype
         )
-    return type(fact) is tuple and type(kind) is ListType
+    return type(fact) is tuple and type(kind) is types.ListType
 
 
 def _unpacked_length(op: Operation) -> int | None:
@@ -311,16 +287,16 @@ def _unpacked_length(op: Operation) -> int | None:
 
 
 def _may_change_shape(op: Operation) -> bool:
-    if (schema := schema_of(op)) is None:
+    if (schema := torch.schema_of(op)) is None:
         return op_name(op) in _CALLS
-    if not schema.is_mutating or not isinstance(op.operands[0].type, TensorType):
+    if not schema.is_mutating or not isinstance(op.operands[0].type, types.TensorType):
         return any(argument.is_out for argument in schema.arguments)
     functional = functional_form(schema.name)
     return not functional or functional.is_view or schema.arguments[-1].is_out
 
 
 def _why_undefined(op: Operation) -> str:
-    schema = schema_of(op)
+    schema = torch.schema_of(op)
     if schema and schema.is_mutating:
         return "it changes an operand in place, and could not be given value semantics"
     return "the call is not inlined" if op_name(op) in _CALLS else "this op is not supported"
@@ -334,7 +310,7 @@ def _with_result(trace: Trace, index: int, fact: Fact, checks: list[Check]) -> T
     elif isinstance(fact, TensorFact) and (held.source is None or held.source in steps):
         source, held = held, Variable(fact)
         steps += (
-            Step(check, (), Variable(None), tuple(checks)),
+            Step(tracing.check, (), Variable(None), tuple(checks)),
             Step(primitives.reshape, (source, fact.shape), held),
         )
     return Trace(trace.operands, steps, (*trace.results[:index], held, *trace.results[index + 1 :]))

@@ -1,7 +1,5 @@
 """Making a dimension of an argument dynamic, or fixing it, and deriving all types again."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections import deque
@@ -15,27 +13,16 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 
+from torchsmelt.dialects import torch
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, diagnostic_at, error_at
 from torchsmelt.dialects.semantics.facts import TensorFact
-from torchsmelt.dialects.torch import (
-    ShapeMap,
-    bind_symbolic_shape,
-    constant_value,
-    literal_of,
-    op_name,
-    symbolic_int,
-)
+from torchsmelt.dialects.torch import ShapeMap, op_name
 from torchsmelt.dialects.torch.types import ContainerType, TensorType
+from torchsmelt.passes.general import functions
 from torchsmelt.passes.general.builder import Builder, erase, retype
 from torchsmelt.passes.general.effects import erase_dead_code
-from torchsmelt.passes.general.functions import (
-    argument_attributes,
-    entry_points,
-    return_of,
-    update_signature,
-)
 from torchsmelt.passes.general.inline import InlinePass
 from torchsmelt.passes.manager.plugin import plugin_of
 from torchsmelt.passes.torch.refinement.analysis import Analysis, Contradiction
@@ -72,7 +59,7 @@ class SetArgumentSizesPass(ModulePass):
         wanted = {(int(m[1]), int(m[2])): None if m[3] == "?" else int(m[3]) for m in matches}
         InlinePass().apply(ctx, op)
         operators = plugin_of(ctx).operators
-        for function in entry_points(op):
+        for function in functions.entry_points(op):
             former = _resize_arguments(function, wanted)
             _forget_sizes(function, operators)
             try:
@@ -81,10 +68,10 @@ class SetArgumentSizesPass(ModulePass):
                 raise _pinned(contradiction.op, former, *contradiction.diagnostics) from None
             _refuse_pins(function, analysis, former)
         RefineTypesPass().apply(ctx, op)
-        for function in entry_points(op):
-            end = return_of(function)
+        for function in functions.entry_points(op):
+            end = functions.return_of(function)
             end.operands = [without_widening(value) for value in end.operands]
-            update_signature(function)
+            functions.update_signature(function)
             erase_dead_code(function)
 
 
@@ -92,7 +79,7 @@ def _resize_arguments(
     function: FuncOp, wanted: Mapping[ArgumentDim, int | None]
 ) -> dict[ArgumentDim, int]:
     """Change the arguments' types, and give the static sizes that are no more."""
-    attributes, former = argument_attributes(function), {}
+    attributes, former = functions.argument_attributes(function), {}
     for (index, dim), size in wanted.items():
         if index >= len(function.args):
             raise error_at(function, f"there is no argument {index}, only {len(function.args)}")
@@ -113,7 +100,7 @@ def _resize_arguments(
             argument, _without_sizes(argument.type) if TYPE_BOUND in attributes[index] else resized
         )
         _rebind(argument, dim % len(shape), size)
-    update_signature(function, attributes)
+    functions.update_signature(function, attributes)
     return former
 
 
@@ -126,10 +113,10 @@ def _rebind(argument: SSAValue, dim: int, size: int | None) -> None:
     builder, symbols = Builder(binding), list(binding.operands[1:])
     formula: int | str = f"s{len(symbols)}" if size is None else size
     if size is None:
-        symbols += builder.insert(symbolic_int(Symbol("dynamic"), binding.location))
+        symbols += builder.insert(torch.symbolic_int(Symbol("dynamic"), binding.location))
     formulas = (*shape_map.formulas[:dim], formula, *shape_map.formulas[dim + 1 :])
     rebound = ShapeMap(len(symbols), formulas)
-    builder.insert(bind_symbolic_shape(argument, symbols, rebound, binding.location))
+    builder.insert(torch.bind_symbolic_shape(argument, symbols, rebound, binding.location))
     erase(binding)
 
 
@@ -156,7 +143,7 @@ def _forget_sizes(function: FuncOp, plugged_in: Collection[str]) -> None:
             if not takes_subtypes(use.operation, plugged_in):
                 widened = Builder(use.operation).value(value, _without_sizes(value.type))
                 use.operation.operands[use.index] = widened
-    update_signature(function)
+    functions.update_signature(function)
 
 
 def _without_sizes(kind: Attribute) -> Attribute:
@@ -225,10 +212,10 @@ def _constants_behind(op: Operation) -> Iterator[tuple[OpResult, tuple[int, ...]
         for value in user.operands:
             if not isinstance(value, OpResult):
                 continue
-            if type(number := constant_value(value)) is int:
+            if type(number := torch.constant_value(value)) is int:
                 if not takes_tensor:
                     yield value, (number,)
-            elif literal := literal_of(value):
+            elif literal := torch.literal_of(value):
                 yield value, literal.shape
             elif value.op not in seen:
                 seen.add(value.op)

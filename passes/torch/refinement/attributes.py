@@ -1,7 +1,5 @@
 """Finding an op's definition, with the op's attributes and its function's default dtype."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import cache, partial
 from typing import Any

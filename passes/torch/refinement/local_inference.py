@@ -1,7 +1,5 @@
 """Shape, dtype and constant inference for one op, without analysing its whole function."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

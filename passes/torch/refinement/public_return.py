@@ -1,7 +1,5 @@
 """The `torch-refine-public-return` pass: public functions return their most refined types."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from xdsl.context import Context

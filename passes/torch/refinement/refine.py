@@ -1,7 +1,5 @@
 """Type refinement: writing the inferred shapes, dtypes and constants back into the IR."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 from dataclasses import dataclass
 from typing import cast

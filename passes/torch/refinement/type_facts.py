@@ -1,7 +1,5 @@
 """Converting IR types to the analysis's facts and back, and merging facts where paths join."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -9,14 +7,8 @@ from xdsl.ir import Attribute
 
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.sizes import Condition, Expr, Size
-from torchsmelt.dialects.semantics.facts import (
-    MAX_CONTENTS,
-    RUN_TIME_FLOAT,
-    UNKNOWN,
-    Fact,
-    TensorFact,
-    exact_key,
-)
+from torchsmelt.dialects.semantics import facts
+from torchsmelt.dialects.semantics.facts import Fact, TensorFact
 from torchsmelt.dialects.semantics.scalar import as_size, as_truth
 from torchsmelt.dialects.semantics.tracing import Check, Rejected, Symbols, checks_for
 from torchsmelt.dialects.torch import TensorLiteral
@@ -40,11 +32,11 @@ def fact_of_type(kind: Attribute, supply: Symbols) -> Fact:
         return supply.fresh(-math.inf)
     if kind == BOOL:
         return supply.fresh(0, 1) >= 1
-    return RUN_TIME_FLOAT if kind == FLOAT else None if kind == NONE else UNKNOWN
+    return facts.RUN_TIME_FLOAT if kind == FLOAT else None if kind == NONE else facts.UNKNOWN
 
 
 def fact_of_literal(literal: TensorLiteral) -> TensorFact:
-    is_tiny = 0 < literal.size <= MAX_CONTENTS and literal.dtype.is_compilable
+    is_tiny = 0 < literal.size <= facts.MAX_CONTENTS and literal.dtype.is_compilable
     if literal.array is None or not is_tiny:
         return TensorFact(literal.shape, literal.dtype)
     return TensorFact(literal.shape, literal.dtype, tuple(literal.array.ravel().tolist()))
@@ -52,7 +44,7 @@ def fact_of_literal(literal: TensorLiteral) -> TensorFact:
 
 def reconciled(fact: Any, kind: Attribute, supply: Symbols) -> tuple[Fact, list[Check]]:
     """Add what a declared type says to a fact. The checks hold the program to its word."""
-    if fact is UNKNOWN:
+    if fact is facts.UNKNOWN:
         return fact_of_type(kind, supply), []
     if isinstance(kind, TensorType):
         if not isinstance(fact, TensorFact):
@@ -60,7 +52,7 @@ def reconciled(fact: Any, kind: Attribute, supply: Symbols) -> tuple[Fact, list[
         return _reconciled_tensor(fact, kind, supply)
     if kind not in (INT, BOOL, FLOAT):
         return fact, []
-    if kind == FLOAT and (isinstance(fact, int | float) or fact is RUN_TIME_FLOAT):
+    if kind == FLOAT and (isinstance(fact, int | float) or fact is facts.RUN_TIME_FLOAT):
         return float(fact) if isinstance(fact, int) else fact, []
     if kind != FLOAT and isinstance(fact, int | Expr | Condition):
         return as_size(fact) if kind == INT else as_truth(fact), []
@@ -89,10 +81,10 @@ def _reconciled_tensor(
 
 def generalized(left: Fact, right: Fact) -> Fact:
     """What holds of a value that is one of two."""
-    if exact_key(left) == exact_key(right):
+    if facts.exact_key(left) == facts.exact_key(right):
         return left
     if not (isinstance(left, TensorFact) and isinstance(right, TensorFact)):
-        return UNKNOWN
+        return facts.UNKNOWN
     dtype = left.dtype if left.dtype is right.dtype else None
     if left.shape is None or right.shape is None or len(left.shape) != len(right.shape):
         return TensorFact(None, dtype)
@@ -111,4 +103,4 @@ def without_symbols(fact: Fact) -> Fact:
     if isinstance(fact, TensorFact):
         shape = fact.shape and tuple(n if isinstance(n, int) else VARYING for n in fact.shape)
         return TensorFact(shape, fact.dtype)
-    return UNKNOWN
+    return facts.UNKNOWN

@@ -1,7 +1,5 @@
 """The rewrites that `canonicalize` applies to torch ops. Each module has a table by op name."""
 
-from __future__ import annotations
-
 from functools import cache
 
 from torchsmelt.dialects.torch import find_schema

@@ -1,7 +1,5 @@
 """Folding casts: remove those that cancel out, and let ops use the more precise type."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue

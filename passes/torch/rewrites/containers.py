@@ -1,7 +1,5 @@
 """Folding reads of lists, tuples and dicts whose elements are known at compile time."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

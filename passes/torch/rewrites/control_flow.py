@@ -1,7 +1,5 @@
 """Folding branches and loops: constant conditions, and results that are unused or invariant."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from xdsl.ir import Block, Operation, SSAValue

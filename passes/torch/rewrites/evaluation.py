@@ -1,7 +1,5 @@
 """Constant evaluation of any op, by its definition: this module knows no op by name."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -15,16 +13,7 @@ from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.facts import MAX_CONTENTS, TensorFact
 from torchsmelt.dialects.semantics.primitive_record import Nature
 from torchsmelt.dialects.semantics.tracing import Step, Variable
-from torchsmelt.dialects.torch import Device, TensorLiteral, literal_of
-from torchsmelt.dialects.torch.types import (
-    DEVICE,
-    FLOAT,
-    INT,
-    ListType,
-    NonValueTensorType,
-    TensorType,
-    ValueTensorType,
-)
+from torchsmelt.dialects.torch import Device, TensorLiteral, literal_of, types
 from torchsmelt.passes.general.builder import ValueLike, producer
 from torchsmelt.passes.general.rewriter import Rewriter
 from torchsmelt.passes.torch.mutation.aliasing import is_plain_view
@@ -59,26 +48,28 @@ def evaluate_op(op: Operation, rewriter: Rewriter) -> Sequence[ValueLike] | None
 def _is_promising(op: Operation) -> bool:
     """A quick look at types and literals, which spares most ops their trace."""
     kind = op.results[0].type if op.results else None
-    if not isinstance(kind, TensorType):
-        return not (isinstance(kind, ListType) and isinstance(kind.element, TensorType))
-    is_constant = isinstance(kind, ValueTensorType)
+    if not isinstance(kind, types.TensorType):
+        return not (isinstance(kind, types.ListType) and isinstance(kind.element, types.TensorType))
+    is_constant = isinstance(kind, types.ValueTensorType)
     for operand in op.operands:
         elements = _elements(operand) if _may_hold_tensors(operand.type) else ()
         for tensor in elements if isinstance(elements, tuple) else (elements,):
             if tensor.type == kind and (kind.dtype or kind.shape is not None):
                 return True
-            if is_constant and isinstance(tensor.type, TensorType | ListType):
+            if is_constant and isinstance(tensor.type, types.TensorType | types.ListType):
                 held = literal_of(tensor)
                 is_constant = held is not None and (held.size <= MAX_CONTENTS or held.is_splat)
     return is_constant
 
 
 def _may_hold_tensors(kind: Attribute) -> bool:
-    return isinstance(kind, TensorType) or (isinstance(kind, ListType) and kind.element != INT)
+    return isinstance(kind, types.TensorType) or (
+        isinstance(kind, types.ListType) and kind.element != types.INT
+    )
 
 
 def _elements(value: SSAValue) -> Any:
-    made = producer(value, "prim.ListConstruct") if isinstance(value.type, ListType) else None
+    made = producer(value, "prim.ListConstruct") if isinstance(value.type, types.ListType) else None
     return tuple(map(_elements, made.operands)) if made else value
 
 
@@ -129,25 +120,25 @@ def _uniform_element(tensor: object) -> Any:
 
 
 def _replacement(op: Operation, facts: LocalFacts, result: Any, kind: Attribute) -> ValueLike:
-    if isinstance(kind, TensorType):
+    if isinstance(kind, types.TensorType):
         return _tensor_replacement(op, result, kind)
     if isinstance(result, Expr | Condition) and (value := facts.value_with(result)):
         return value
-    if isinstance(result, tuple) and isinstance(kind, ListType):
+    if isinstance(result, tuple) and isinstance(kind, types.ListType):
         return [_replacement(op, facts, element, kind.element) for element in result]
     if isinstance(result, str):
-        return Device(result) if kind == DEVICE else result
-    if isinstance(result, int) and kind in (INT, FLOAT):
-        return int(result) if kind == INT else float(result)
+        return Device(result) if kind == types.DEVICE else result
+    if isinstance(result, int) and kind in (types.INT, types.FLOAT):
+        return int(result) if kind == types.INT else float(result)
     if isinstance(result, SSAValue | int | float):
         return result
     raise _NotFolded
 
 
-def _tensor_replacement(op: Operation, result: Any, kind: TensorType) -> ValueLike:
-    if isinstance(result, np.ndarray) and isinstance(kind, ValueTensorType):
+def _tensor_replacement(op: Operation, result: Any, kind: types.TensorType) -> ValueLike:
+    if isinstance(result, np.ndarray) and isinstance(kind, types.ValueTensorType):
         return TensorLiteral.of(result)
-    may_share = not isinstance(kind, NonValueTensorType) or is_plain_view(op)
+    may_share = not isinstance(kind, types.NonValueTensorType) or is_plain_view(op)
     if isinstance(result, SSAValue) and result.type == kind and may_share:
         return result
     raise _NotFolded

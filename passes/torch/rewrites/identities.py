@@ -1,7 +1,5 @@
 """Algebraic identities, such as `x == x`, which fold although no operand is constant."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue

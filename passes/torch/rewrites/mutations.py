@@ -1,7 +1,5 @@
 """Folding `append` and other mutations of a list or dict into its construction."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any, cast
 

@@ -1,7 +1,5 @@
 """Replacing an op with the simpler overload that torch-mlir's back ends expect."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue

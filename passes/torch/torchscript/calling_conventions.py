@@ -1,7 +1,5 @@
 """From Python's way of passing values to a compiled function's."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -14,14 +12,8 @@ from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.torch.types import NONE, TensorType, TupleType, are_compatible
+from torchsmelt.passes.general import functions
 from torchsmelt.passes.general.builder import Builder, insert, replace, retype
-from torchsmelt.passes.general.functions import (
-    argument_attributes,
-    functions_in,
-    result_attributes,
-    return_of,
-    update_signature,
-)
 
 TYPE_BOUND = "torch.type_bound"
 
@@ -36,7 +28,7 @@ class AdjustCallingConventionsPass(ModulePass):
     name = "torch-adjust-calling-conventions"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        adjusted = {f.sym_name.data: f for f in functions_in(op) if _needs_adjusting(f)}
+        adjusted = {f.sym_name.data: f for f in functions.functions_in(op) if _needs_adjusting(f)}
         for function in adjusted.values():
             _adjust_function(function)
         for call in [call for call in op.walk() if isinstance(call, CallOp)] if adjusted else ():
@@ -47,7 +39,7 @@ class AdjustCallingConventionsPass(ModulePass):
 def _needs_adjusting(function: FuncOp) -> bool:
     signature = function.function_type
     return (
-        any(TYPE_BOUND in attributes for attributes in argument_attributes(function))
+        any(TYPE_BOUND in attributes for attributes in functions.argument_attributes(function))
         or NONE in (*signature.inputs, *signature.outputs)
         or any(isinstance(kind, TupleType) for kind in signature.outputs)
     )
@@ -55,7 +47,9 @@ def _needs_adjusting(function: FuncOp) -> bool:
 
 def _adjust_function(function: FuncOp) -> None:
     block, kept = function.body.block, []
-    for argument, attributes in zip(block.args, argument_attributes(function), strict=True):
+    for argument, attributes in zip(
+        block.args, functions.argument_attributes(function), strict=True
+    ):
         builder = Builder(cast(Operation, block.first_op), function)
         declared, bound = argument.type, attributes.pop(TYPE_BOUND, argument.type)
         if declared == NONE:
@@ -71,13 +65,13 @@ def _adjust_function(function: FuncOp) -> None:
             for use in uses:
                 use.operation.operands[use.index] = converted
 
-    end, values, results = return_of(function), list[SSAValue](), []
-    for value, attributes in zip(end.operands, result_attributes(function), strict=True):
+    end, values, results = functions.return_of(function), list[SSAValue](), []
+    for value, attributes in zip(end.operands, functions.result_attributes(function), strict=True):
         for part in _unpacked(Builder(end), value):
             values.append(part)
             results.append(attributes if part is value else {})
     end.operands = values
-    update_signature(function, kept, results)
+    functions.update_signature(function, kept, results)
 
 
 def _adjust_call(call: CallOp, callee: FuncOp) -> None:

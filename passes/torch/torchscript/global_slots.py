@@ -1,7 +1,5 @@
 """From global slots to constants and state."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import cast

@@ -1,7 +1,5 @@
 """Unrolling of the loops that could not be compiled as loops."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from xdsl.context import Context

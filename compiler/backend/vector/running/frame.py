@@ -4,8 +4,6 @@ After the header come the arguments' addresses, then the symbols' values, and th
 returned value its address and its sizes.
 """
 
-from __future__ import annotations
-
 import ctypes
 from dataclasses import dataclass
 from enum import IntEnum

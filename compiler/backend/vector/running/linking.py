@@ -6,8 +6,6 @@ are the frame, the function that allocates on its heap, and then each operand an
 or an array's address and sizes.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import pickle

@@ -4,8 +4,6 @@ Work is counted in scalar operations. A loop that is known to do little has no p
 turns out to do little never reaches its own, so an enclosing loop polls for it.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager

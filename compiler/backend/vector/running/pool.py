@@ -4,14 +4,8 @@ import ctypes
 from functools import cache
 
 from torchsmelt.backend.vector import machine
+from torchsmelt.backend.vector.running import launcher
 from torchsmelt.backend.vector.running.frame import libc
-from torchsmelt.backend.vector.running.launcher import (
-    AFFINITY,
-    AFFINITY_BYTES,
-    LAUNCH,
-    POOL_BYTES,
-    launcher_source,
-)
 from torchsmelt.dialects.core.forks import at_fork
 from torchsmelt.runtime.library import load_object
 from torchsmelt.runtime.processors import is_openmp_bound, usable_cpus
@@ -26,20 +20,22 @@ def pool_address(workers: int) -> int:
 
 @cache
 def _create_pool() -> int:
-    library, launch = load_object(machine.object_code(launcher_source(machine.host())), LAUNCH)
+    library, launch = load_object(
+        machine.object_code(launcher.launcher_source(machine.host())), launcher.LAUNCH
+    )
     # The threads outlive the interpreter, so neither their code nor their memory is ever freed.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
-    pool = int(-(-libc().calloc(POOL_BYTES + _LINE, 1) // _LINE) * _LINE)
+    pool = int(-(-libc().calloc(launcher.POOL_BYTES + _LINE, 1) // _LINE) * _LINE)
 
     # OpenMP may pin the thread that starts ours, now or when torch is imported later.
     cpus = (is_openmp_bound() and usable_cpus()) or ()
-    mask = sum(1 << cpu for cpu in cpus if cpu < 8 * AFFINITY_BYTES)
-    affinity = mask.to_bytes(AFFINITY_BYTES, "little")
+    mask = sum(1 << cpu for cpu in cpus if cpu < 8 * launcher.AFFINITY_BYTES)
+    affinity = mask.to_bytes(launcher.AFFINITY_BYTES, "little")
 
     def reset() -> None:
-        ctypes.memset(pool, 0, POOL_BYTES)
+        ctypes.memset(pool, 0, launcher.POOL_BYTES)
         ctypes.c_void_p.from_address(pool).value = launch
-        ctypes.memmove(pool + AFFINITY, affinity, AFFINITY_BYTES)
+        ctypes.memmove(pool + launcher.AFFINITY, affinity, launcher.AFFINITY_BYTES)
 
     reset()
     at_fork(after_in_child=reset)

@@ -1,7 +1,5 @@
 """Calling the vector back end's machine code from Python."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
