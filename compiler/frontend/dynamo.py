@@ -12,7 +12,8 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch._dynamo.exc import RestartAnalysis, SkipFrame
+from torch._dynamo.exc import RestartAnalysis, SkipFrame, exceptions_allowed_to_be_fallback
+from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch.fx import GraphModule
 
 import torchsmelt
@@ -64,4 +65,15 @@ def backend(
         raise  # The user has made the warning an error, or Dynamo wants to trace again.
     except Exception as error:
         report(f"AOTAutograd cannot trace this graph ({cause_of(error)})")
+        if _dynamo_recovers_from(error):
+            raise
         return module.forward
+
+
+def _dynamo_recovers_from(error: Exception) -> bool:
+    """Whether Dynamo would run just this frame in eager, and compile the functions it calls."""
+    if not isinstance(error, exceptions_allowed_to_be_fallback):
+        return False
+    frame = InstructionTranslator.current_tx()
+    must_compile = frame.one_graph or frame.error_on_graph_break
+    return not (must_compile or frame.output.has_user_defined_allowed_in_graph)

@@ -275,13 +275,23 @@ def test_any_failure_to_compile_falls_back(monkeypatch, owner, name):
     assert_same(ours.grad, theirs.grad)
 
 
-def test_a_graph_that_aotautograd_cannot_trace_falls_back():
-    def function(x, rows):
-        return x.index_fill(0, rows, x.sum())
+@pytest.mark.parametrize("may_break", [True, False])
+def test_a_graph_that_aotautograd_cannot_trace_falls_back(monkeypatch, may_break):
+    def callee(x):
+        return x.sin()
 
+    def function(x, rows):
+        return callee(x).index_fill(0, rows, x.sum())
+
+    graphs, translate = [], execution.translate
+    monkeypatch.setattr(execution, "translate", lambda g: graphs.append(g) or translate(g))
     arguments = X.clone().requires_grad_(), torch.tensor([1, 2])
-    with pytest.warns(EagerFallbackWarning, match="AOTAutograd"):
+    with (
+        torch._dynamo.error_on_graph_break(not may_break),
+        pytest.warns(EagerFallbackWarning, match="AOTAutograd"),
+    ):
         assert_same(smelted(function)(*arguments), function(*arguments))
+    assert len(graphs) == may_break
 
 
 def test_the_warning_can_be_made_an_error():

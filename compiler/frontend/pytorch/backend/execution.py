@@ -176,7 +176,7 @@ def _evaluate(node: Node, values: NodeValues) -> None:
     # The graph has its casts already, and a backward pass may be called under any autocast.
     with torch._C._DisableAutocast():
         if node.target in _RESHAPES:
-            values[node] = torch.reshape(*map_arg(node.args, values.__getitem__))
+            values[node] = aten.reshape.default(*map_arg(node.args, values.__getitem__))
         else:
             values[node] = graphs.evaluate(node, values.__getitem__)
 
