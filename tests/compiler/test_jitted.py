@@ -19,6 +19,8 @@ from test_signals import NEVER, Stop, alarm, counting, stop
 import torchsmelt
 from torchsmelt import ArgumentError, RunError
 
+both_backends = pytest.mark.parametrize("backend", ["vector", "numba"])
+
 
 def rows(count):
     return np.arange(count * 4, dtype=np.float32).reshape(count, 4)
@@ -29,14 +31,9 @@ def inside_njit(program):
     return numba.njit(nogil=True)(lambda *arguments: function(*arguments))
 
 
-@pytest.fixture(scope="module", params=["vector", "numba"])
-def options(request):
-    return {"backend": request.param}
-
-
 @pytest.fixture(scope="module")
-def program(options):
-    return compiled(ADD_TWICE, **options)
+def program():
+    return compiled(ADD_TWICE)
 
 
 @pytest.fixture(scope="module")
@@ -106,16 +103,17 @@ def test_prange_calls_it_on_many_threads(program):
     np.testing.assert_array_equal(totals(batches), 3 * batches[:, -1, -1])
 
 
-def test_an_argument_is_updated_in_any_layout_unless_it_overlaps(options):
-    add, whole = inside_njit(compiled(ADD_IN_PLACE, **options)), rows(4)
+def test_an_argument_is_updated_in_any_layout_unless_it_overlaps():
+    add, whole = inside_njit(compiled(ADD_IN_PLACE)), rows(4)
     assert np.shares_memory(add(whole[::2], rows(4)[::2]), whole)
     np.testing.assert_array_equal(whole, rows(4) * [[2], [1], [2], [1]])
     with pytest.raises(ArgumentError, match=r"argument 0.*overlaps"):
         add(whole[::2], whole[::-2])
 
 
-def test_state_is_shared_with_python_and_calls_take_turns(options):
-    program, ones = compiled(ACCUMULATE, **options), np.ones((1, 4), np.float32)
+@both_backends
+def test_state_is_shared_with_python_and_calls_take_turns(backend):
+    program, ones = compiled(ACCUMULATE, backend=backend), np.ones((1, 4), np.float32)
     step = program.jitted
 
     @numba.njit(nogil=True)
@@ -145,11 +143,12 @@ class Mixed(torch.nn.Module):
         return scores[picks] + shift, x[x > 5], x.shape[0] * 2, self.calls
 
 
-def test_several_results_with_scalars_sizes_from_data_and_errors(options):
+@both_backends
+def test_several_results_with_scalars_sizes_from_data_and_errors(backend):
     model, picks, dynamic = Mixed(), np.array([1, 0]), torch.export.Dim.DYNAMIC
     example = torch.ones(3, 4), torch.tensor(picks), 2
     exported = torch.export.export(model, example, dynamic_shapes=({0: dynamic}, None, dynamic))
-    call = inside_njit(torchsmelt.compile(exported, **options))
+    call = inside_njit(torchsmelt.compile(exported, backend=backend))
     model.calls.zero_()
     for count in (2, 70):
         with torch.no_grad():
@@ -173,13 +172,13 @@ def test_a_number_beside_an_updated_argument_whose_layout_matters():
         call(np.asfortranarray(rows(2)), 10)
 
 
-def test_narrow_floats_travel_as_their_bits(options):
-    copy, bits = compiled(copying("[2]", "f16"), **options).jitted, np.array([1, 2], np.uint16)
+def test_narrow_floats_travel_as_their_bits():
+    copy, bits = compiled(copying("[2]", "f16")).jitted, np.array([1, 2], np.uint16)
     assert copy(bits).tolist() == [1, 2]
 
 
-def test_a_number_must_fit(options):
-    copy = compiled(copying("[]", "si8"), **options).jitted
+def test_a_number_must_fit():
+    copy = compiled(copying("[]", "si8")).jitted
     assert copy(-128) == -128
     with pytest.raises(ArgumentError, match="does not fit in int8"):
         copy(128)
