@@ -24,9 +24,11 @@ from torchsmelt.dialects.core.sizes import Size, total
 from torchsmelt.runtime.errors import RunError
 from torchsmelt.runtime.executable import Executable, Failure
 from torchsmelt.runtime.layout import Layout, evaluate
+from torchsmelt.runtime.recycling import Recycler
 from torchsmelt.runtime.runner import Runner
 from torchsmelt.runtime.signals import INTERRUPTED, forget_interruption, raise_interruption
 from torchsmelt.runtime.state import Instance
+from torchsmelt.runtime.tensors import array_of
 
 _OVERSIZE = 4
 """An arena that is this many times too large for a call is given back."""
@@ -76,6 +78,9 @@ class PythonRunner(Runner):
         self._parallel = [name for name in body.parallel if is_jitted(self._globals[name])]
         self._flops = total(launch.flops for launch in executable.code.launches)
         self._weights = tuple(map(np.ndarray.view, executable.constants, body.weight_dtypes))
+        self._recyclers = [
+            Recycler(result.dtype, executable.code.pre_alloc) for result in self.signature.results
+        ]
         # Taking from a list and giving back are atomic, so there is no lock for a fork to strand.
         self._arenas: list[Array] = []
 
@@ -88,8 +93,8 @@ class PythonRunner(Runner):
     ) -> list[Any]:
         layout = self.layout([array.shape for array in arrays])
         results: list[Any] = [
-            None if r.slot is None else aligned_empty(layout.result_shapes[r.slot], r.dtype.numpy)
-            for r in self.signature.results
+            None if r.slot is None else memory.maker(layout.result_shapes[r.slot], wants_tensors)()
+            for r, memory in zip(self.signature.results, self._recyclers, strict=True)
         ]
         values = {symbol.name: value for symbol, value in layout.values.items()}
         symbols, status = [values[name] for name in self._body.symbols], np.zeros(2, np.int64)
@@ -127,12 +132,12 @@ class PythonRunner(Runner):
         )
 
     def _buffers(
-        self, given: Sequence[Array], results: Sequence[Array], arena: Array, layout: Layout
+        self, given: Sequence[Array], results: Sequence[Any], arena: Array, layout: Layout
     ) -> list[Array]:
         signature, slots = self.signature, dict(enumerate(given))
         for result, array in zip(signature.results, results, strict=True):
             if result.slot is not None:
-                slots[result.slot] = array
+                slots[result.slot] = array if isinstance(array, np.ndarray) else array_of(array)
         if signature.arena_slot is not None:
             slots[signature.arena_slot] = arena
         for intermediate, block in zip(signature.dynamic, layout.blocks, strict=False):
