@@ -1,11 +1,9 @@
 """The options of `compile` that decide what a source compiles to."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Self
 
 
 def _option(default: Any, convert: Callable[[Any], Any], expected: str = "", **flag: Any) -> Any:
@@ -71,7 +69,7 @@ class Options:
     winograd: bool = switch("Compute 3x3 convolutions directly, never by Winograd's method.")
 
     @classmethod
-    def from_keywords(cls, keywords: Mapping[str, Any]) -> Options:
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
         """Check those of the keywords that are options."""
         values = {}
         for option in fields(cls):
@@ -86,7 +84,7 @@ class Options:
         return cls(**values)
 
     @classmethod
-    def from_rows(cls, values: Mapping[str, Any]) -> Options:
+    def from_rows(cls, values: Mapping[str, Any]) -> Self:
         """As `from_keywords`, with the mappings as rows, which is how JSON and flags have them."""
         sizes = {(argument, dim): size for argument, dim, size in values["dimensions"]}
         return cls.from_keywords({**values, "dimensions": sizes, "donate": dict(values["donate"])})

@@ -1,11 +1,10 @@
 """The pass pipeline of `compile`: lowers a module at any level to one function's planned loops."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import IntEnum
+from typing import Self
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
@@ -28,7 +27,7 @@ class Level(IntEnum):
     LOOP = 2
 
     @classmethod
-    def of(cls, module: ModuleOp) -> Level:
+    def of(cls, module: ModuleOp) -> Self:
         dialects = set()
         for op in module.walk():
             dialects.add(op.dialect_name())

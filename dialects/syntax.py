@@ -5,8 +5,6 @@ Text outside braces stands for itself, and a doubled brace for one. In braces is
 left out, along with it, if it is empty.
 """
 
-from __future__ import annotations
-
 import re
 import struct
 from collections.abc import Callable, Mapping, Sequence

@@ -1,9 +1,7 @@
 """What every back end needs for `loop.call`: the body, and Python that adapts it to the op."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import SSAValue
@@ -33,7 +31,7 @@ class Passed(NamedTuple):
     rank: int | None
 
     @classmethod
-    def of(cls, value: SSAValue) -> Passed:
+    def of(cls, value: SSAValue) -> Self:
         if isinstance(value.type, BufferType):
             return cls(buffer_type(value).dtype, len(buffer_type(value).shape))
         return cls(dtype_of(value.type) or DType.int64, None)
@@ -59,7 +57,7 @@ class CallSite(NamedTuple):
     signature: CallSignature
 
     @classmethod
-    def of(cls, op: LoopCallOp) -> CallSite:
+    def of(cls, op: LoopCallOp) -> Self:
         inputs, results = (tuple(map(Passed.of, x)) for x in (op.inputs, op.outputs or op.results))
         pattern, by_rows = op.text("arguments"), op.workers > 1
         signature = CallSignature(pattern, inputs, results, bool(op.results), by_rows)

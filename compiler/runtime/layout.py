@@ -1,11 +1,10 @@
 """Everything that follows from the shapes of a call's arguments, worked out once for each."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES
 from torchsmelt.dialects.core.sizes import Size, Symbol, stride, substitute, symbols
@@ -35,7 +34,7 @@ class Layout:
     result_bytes: int
 
     @classmethod
-    def of(cls, signature: Signature, shapes: Sequence[ConcreteShape]) -> Layout:
+    def of(cls, signature: Signature, shapes: Sequence[ConcreteShape]) -> Self:
         values = _bind(signature, shapes)
         for margins, message in signature.checks:
             if any((margin := evaluate(size, values)) is None or margin < 0 for size in margins):

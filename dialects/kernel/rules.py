@@ -4,9 +4,8 @@ from collections.abc import Container
 
 from xdsl.utils.exceptions import VerifyException
 
-from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.scalars import misuse
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.stages import Body, Stage
@@ -71,7 +70,7 @@ def _verify_node(node: Expression, declared: Container[ex.TensorRef]) -> None:
     dtypes = [operand.dtype for operand in node.operands]
     match node:
         case ex.Apply():
-            if fault := misuse(node.function, dtypes, node.dtype):
+            if fault := scalars.misuse(node.function, dtypes, node.dtype):
                 raise VerifyException(fault)
         case ex.Bounded():
             _require(dtypes == [DType.int64], "a bounded value must be si64")

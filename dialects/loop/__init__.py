@@ -20,36 +20,6 @@ from torchsmelt.dialects.loop.values import (
     ScalarConstantOp,
 )
 
-__all__ = [
-    "AccessOp",
-    "Address",
-    "ApplyOp",
-    "AssertOp",
-    "BoundedOp",
-    "CheckOp",
-    "DrawOp",
-    "ForOp",
-    "IfOp",
-    "IndexOp",
-    "InvokingOp",
-    "LaunchOp",
-    "LetOp",
-    "LoadOp",
-    "Loop",
-    "LoopCallOp",
-    "Mark",
-    "MarkAttr",
-    "Parallel",
-    "PrefetchOp",
-    "ScalarConstantOp",
-    "Serial",
-    "StoreOp",
-    "Unrolled",
-    "Vector",
-    "While",
-    "YieldOp",
-]
-
 Loop = Dialect(
     "loop",
     [

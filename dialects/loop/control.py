@@ -1,7 +1,5 @@
 """Loops, branches and checks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import ClassVar, Self
 

@@ -21,20 +21,6 @@ from torchsmelt.dialects.memory.ops import (
 )
 from torchsmelt.dialects.memory.types import BufferType
 
-__all__ = [
-    "AllocOp",
-    "BufferType",
-    "ConstantOp",
-    "CopyOp",
-    "EnsureZeroOffsetOp",
-    "FreeOp",
-    "Memory",
-    "SharingOp",
-    "ViewOp",
-    "buffer_type",
-    "literal_array",
-]
-
 Memory = Dialect(
     "memory",
     [AllocOp, FreeOp, ConstantOp, CopyOp, ViewOp, EnsureZeroOffsetOp],

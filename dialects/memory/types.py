@@ -1,8 +1,7 @@
 """The type of a buffer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
+from typing import Self
 
 from xdsl.ir import Data, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
@@ -21,7 +20,7 @@ class BufferType(Data[tuple[tuple[Size, ...], DType]], TypeAttribute):
     name = "memory.buffer"
 
     @classmethod
-    def of(cls, shape: Iterable[Size], dtype: DType) -> BufferType:
+    def of(cls, shape: Iterable[Size], dtype: DType) -> Self:
         return cls((tuple(map(without_bounds, shape)), dtype))
 
     @property

@@ -1,7 +1,5 @@
 """Running one op on numpy arrays and Python values, by replaying its trace."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any

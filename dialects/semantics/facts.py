@@ -17,7 +17,7 @@ from torchsmelt.dialects.core.limits import MAX_SIZE_LENGTH
 from torchsmelt.dialects.core.sizes import Call, Condition, Expr, Size, format_sizes
 
 Shape: TypeAlias = tuple[Size, ...]
-KnownElement: TypeAlias = "bool | int | float | Expr"
+KnownElement: TypeAlias = bool | int | float | Expr
 Fact: TypeAlias = (
     "TensorFact | KnownElement | Condition | str | tuple[Fact, ...] | UnknownFact | None"
 )

@@ -1,7 +1,5 @@
 """Functions on traced tensors: factories, concatenation, loops, convolution and pooling."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any

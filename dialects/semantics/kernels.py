@@ -1,7 +1,5 @@
 """Ops that are a type rule and an `@njit` body, and the primitive that calls such a body."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Rules about dims and sizes that many ops share."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterable, Sequence
 

@@ -10,9 +10,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
 
-from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.dtypes import DType, computation_dtype
-from torchsmelt.dialects.core.scalars import SCALAR_FUNCTIONS
 from torchsmelt.dialects.core.sizes import Condition, Expr, Size, format_sizes
 from torchsmelt.dialects.semantics import primitives, scalar
 from torchsmelt.dialects.semantics.facts import Shape
@@ -316,7 +315,7 @@ def elementwise(function: str, *operands: Operand) -> Tensor:
     dtype = result_type(*operands)
     if dtype is DType.bool:
         function = _ON_BOOLS.get(function, function)
-    definition = SCALAR_FUNCTIONS[function]
+    definition = scalars.SCALAR_FUNCTIONS[function]
     if dtype.kind not in definition.kinds:
         require(definition.kinds == {"float"}, f"{function} is not defined for {dtype}")
         dtype = default_float()

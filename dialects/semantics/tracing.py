@@ -8,9 +8,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn, cast
 
-from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core import limits, sizes
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.limits import MAX_TRACE_STEPS
 from torchsmelt.dialects.core.sizes import Expr, Truth, Undecided
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, Fact, TensorFact, exact_key
 from torchsmelt.dialects.semantics.primitive_record import Nature, Primitive, primitive
@@ -163,8 +162,8 @@ class Tracer:
         is_random = primitive.nature is Nature.RANDOM
         key = object() if is_random else exact_key((primitive, arguments, *checks))
         if key not in self._results:
-            if len(self.steps) >= MAX_TRACE_STEPS:
-                unsupported(f"it takes more than the limit of {MAX_TRACE_STEPS} primitives")
+            if len(self.steps) >= limits.MAX_TRACE_STEPS:
+                unsupported(f"it takes more than the limit of {limits.MAX_TRACE_STEPS} primitives")
             result = self._results[key] = Variable(fact)
             result.source = Step(primitive, arguments, result, tuple(checks))
             self.steps.append(result.source)

@@ -1,7 +1,5 @@
 """MLIR's modules, functions, calls and returns, where xDSL's differ, are slow or are missing."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 

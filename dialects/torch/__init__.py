@@ -25,31 +25,3 @@ from torchsmelt.dialects.torch.ops import (
 )
 from torchsmelt.dialects.torch.schemas import Argument, Schema, find_schema, overloads, schema_names
 from torchsmelt.dialects.torch.shape_maps import ShapeMap
-
-__all__ = [
-    "NOT_CONSTANT",
-    "Argument",
-    "Device",
-    "NotConstant",
-    "PythonConstant",
-    "Schema",
-    "ShapeMap",
-    "TensorLiteral",
-    "TorchOp",
-    "bind_symbolic_shape",
-    "build",
-    "constant",
-    "constant_value",
-    "declared_symbol",
-    "find_schema",
-    "has_effects",
-    "is_mutable",
-    "literal",
-    "literal_of",
-    "op_name",
-    "operator_mismatch",
-    "overloads",
-    "schema_names",
-    "schema_of",
-    "symbolic_int",
-]

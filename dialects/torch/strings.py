@@ -1,7 +1,5 @@
 """Quoting and escaping of strings and symbol names in MLIR text."""
 
-from __future__ import annotations
-
 import re
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_$.]*")

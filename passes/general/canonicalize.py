@@ -1,7 +1,5 @@
 """The `canonicalize` pass: constant folding and other local rewrites."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

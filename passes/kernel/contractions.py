@@ -1,9 +1,8 @@
 """Recognising a stage as a matrix product, and choosing its register tile."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
+from typing import Self
 
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size, Symbol
@@ -31,7 +30,7 @@ class Contraction:
     right: Expression
 
     @classmethod
-    def of(cls, stage: Stage) -> Contraction | None:
+    def of(cls, stage: Stage) -> Self | None:
         pair = factors(stage.reduction)
         if not pair or not stage.reduction or not stage.axes or stage.ordered:
             return None

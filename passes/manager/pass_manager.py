@@ -1,9 +1,8 @@
 """The pass manager."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterable, Sequence
+from typing import Self
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -60,7 +59,7 @@ class PassManager:
         hooks: Iterable[Hooks] = (),
         verify_each: bool = False,
         track_changes: bool = False,
-    ) -> PassManager:
+    ) -> Self:
         """Build a manager from text such as `builtin.module(func.func(canonicalize))`."""
         return cls(
             text, plugins=plugins, hooks=hooks, verify_each=verify_each, track_changes=track_changes

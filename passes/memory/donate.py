@@ -8,8 +8,7 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp, UnitAttr, i64
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
-from torchsmelt.dialects.core import convention
-from torchsmelt.dialects.core.sizes import all_of, equal, format_sizes
+from torchsmelt.dialects.core import convention, sizes
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory import CopyOp, buffer_type
 from torchsmelt.passes.general.builder import insert
@@ -58,9 +57,9 @@ def _donate(function: FuncOp, result: int, argument: int) -> None:
     alike = given.dtype is room.dtype and len(given.shape) == len(room.shape)
     host.Requirements(function).require(
         end,
-        alike and all_of(*map(equal, given.shape, room.shape)),
-        f"{refusal}: the result is {given.dtype}{format_sizes(given.shape)}"
-        f" and the argument {room.dtype}{format_sizes(room.shape)}",
+        alike and sizes.all_of(*map(sizes.equal, given.shape, room.shape)),
+        f"{refusal}: the result is {given.dtype}{sizes.format_sizes(given.shape)}"
+        f" and the argument {room.dtype}{sizes.format_sizes(room.shape)}",
     )
     insert(CopyOp.of(source, target), end)
     end.operands[result] = target

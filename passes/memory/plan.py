@@ -10,10 +10,8 @@ from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
-from torchsmelt.dialects.core import convention
+from torchsmelt.dialects.core import convention, limits, sizes
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES
-from torchsmelt.dialects.core.sizes import symbols
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory import AllocOp, BufferType, FreeOp, ViewOp, buffer_type
 from torchsmelt.dialects.memory.placement import ArenaBlock, arena_bytes, place
@@ -97,8 +95,8 @@ class _Planner:
 
     def _place_in_arena(self, blocks: dict[AllocOp, ArenaBlock]) -> None:
         placed = place(list(blocks.values()))
-        if (nbytes := arena_bytes(placed)) > MAX_BUFFER_BYTES:
-            limit = f"the limit is {MAX_BUFFER_BYTES} bytes"
+        if (nbytes := arena_bytes(placed)) > limits.MAX_BUFFER_BYTES:
+            limit = f"the limit is {limits.MAX_BUFFER_BYTES} bytes"
             raise error_at(self.function, f"the intermediates need {nbytes} bytes", limit)
         arena = self._add_argument(
             BufferType.of([nbytes], DType.uint8), {convention.ARENA: UnitAttr()}
@@ -109,7 +107,7 @@ class _Planner:
             view.attributes[convention.LIVE] = _steps(block.first, block.last)
 
     def _is_known(self, type: BufferType) -> bool:
-        return symbols(*type.shape) <= self._known
+        return sizes.symbols(*type.shape) <= self._known
 
     def _add_argument(self, type: BufferType, attributes: Attributes) -> ir.SSAValue:
         self.attributes.append(attributes)

@@ -1,7 +1,5 @@
 """The reference interpreter: it runs torch-dialect IR on numpy arrays, one op at a time."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
@@ -13,8 +11,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from torchsmelt.dialects import torch
-from torchsmelt.dialects.core import scalars, sizes
-from torchsmelt.dialects.core.convention import STATE, UPDATE
+from torchsmelt.dialects.core import convention, scalars, sizes
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, diagnostic_at
 from torchsmelt.dialects.semantics.definitions import NO_OPERATORS, Definition, find_definition
@@ -67,13 +64,13 @@ def interpret(
     if any(map(is_unresolved, function.walk())):
         function = function.clone()
         ResolveStridesPass().apply(Context(), ModuleOp([function]))
-    states = [attributes.get(STATE) for attributes in argument_attributes(function)]
+    states = [attributes.get(convention.STATE) for attributes in argument_attributes(function)]
     given = [*arguments, *(copied(cast(TensorLiteral, s).array) for s in states if s is not None)]
     if len(given) != len(states):
         message = f"expected {len(arguments) + len(states) - len(given)} arguments"
         raise InterpretedError(diagnostic_at(function, f"{message}, got {len(arguments)}"))
     results = _Interpreter(module, operators, seed).call(function, given)
-    updates = [attributes.get(UPDATE) for attributes in result_attributes(function)]
+    updates = [attributes.get(convention.UPDATE) for attributes in result_attributes(function)]
     visible = []
     for result, update in zip(copied(results), updates, strict=True):
         if isinstance(update, IntegerAttr):

@@ -1,7 +1,5 @@
 """Loads and stores: scalar, contiguous, shuffled or gathered, as the offset's stride allows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

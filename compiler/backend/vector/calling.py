@@ -7,9 +7,8 @@ from torchsmelt.backend.vector.running import polling
 from torchsmelt.backend.vector.running.launcher import run_in_parallel
 from torchsmelt.backend.vector.unit import Unit
 from torchsmelt.backend.vector.vectoriser import Vectoriser
-from torchsmelt.dialects import loop
+from torchsmelt.dialects import loop, memory
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.memory import buffer_type
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER
 
 _FEWEST_ELEMENTS, _MOST_ELEMENTS = 64, 1 << 18
@@ -21,14 +20,14 @@ _RETURNED_NONE = -2
 def emit_call(host: Vectoriser, op: loop.LoopCallOp, entry: Value, given: Sequence[Value]) -> Value:
     """Run the entry on words that start with `given`, and give the address of those after them."""
     builder = host.builder
-    returned = sum(1 + len(buffer_type(result).shape) for result in op.results)
+    returned = sum(1 + len(memory.buffer_type(result).shape) for result in op.results)
     words = builder.stack(8 * (len(given) + returned), "call")
     for position, value in enumerate(given):
         word = value.resize("i64", signed=False) if value.element == "i1" else value
         builder.store(word, words.offset("i64", position))
     parts: sizes.Size = 1
     if op.workers > 1:
-        shape = buffer_type(op.outputs[0]).shape
+        shape = memory.buffer_type(op.outputs[0]).shape
         count = sizes.product(shape)
         wanted = sizes.maximum(op.workers * TASKS_PER_WORKER, count // _MOST_ELEMENTS)
         parts = sizes.minimum(shape[0], wanted, sizes.maximum(count // _FEWEST_ELEMENTS, 1))

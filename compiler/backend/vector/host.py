@@ -1,7 +1,5 @@
 """Host functions in LLVM: buffers, checks and control flow around the launches of kernels."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import islice
@@ -18,11 +16,9 @@ from torchsmelt.backend.vector.running.support import ROUTINES
 from torchsmelt.backend.vector.unit import Unit
 from torchsmelt.backend.vector.vectoriser import Vectoriser
 from torchsmelt.dialects import loop, memory
-from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES
+from torchsmelt.dialects.core import limits, sizes
 from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.loop.verifier import LaunchedKernel
-from torchsmelt.dialects.memory import BufferType, buffer_type
 
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
@@ -84,7 +80,7 @@ class Host(Vectoriser):
             case memory.FreeOp():
                 builder.call(self._routine("release"), self.frame, self[op.buffer])
             case memory.CopyOp():
-                length = self.size(buffer_type(op.source).nbytes)
+                length = self.size(memory.buffer_type(op.source).nbytes)
                 never = builder.constant(0, "i1")
                 builder.call("llvm.memmove", self[op.target], self[op.source], length, never)
             case loop.CheckOp():
@@ -176,7 +172,7 @@ class Host(Vectoriser):
         return _Emitted(name, len(self.unit.failures) > failures, self.unit.polls > polls)
 
     def _allocate(self, op: memory.AllocOp) -> Value:
-        builder, type = self.builder, buffer_type(op.result)
+        builder, type = self.builder, memory.buffer_type(op.result)
         # The integer product may have wrapped, but the floating one cannot have.
         estimate, extents = builder.constant(type.dtype.itemsize, "double"), []
         for size in type.shape:
@@ -185,7 +181,7 @@ class Host(Vectoriser):
         refused = reduce(
             Value.__or__,
             [extent.compare("olt", 0) for extent in extents],
-            estimate.compare("ugt", MAX_BUFFER_BYTES),
+            estimate.compare("ugt", limits.MAX_BUFFER_BYTES),
         )
         wanted = builder.pure(f"call i64 @llvm.fptosi.sat({estimate})", "i64", 0, estimate)
         self._fail_if(refused, op, "a buffer has a negative size, or is too large", wanted)
@@ -246,7 +242,7 @@ class Host(Vectoriser):
 
 
 def _shape(value: SSAValue) -> tuple[Size, ...]:
-    return buffer_type(value).shape if isinstance(value.type, BufferType) else ()
+    return memory.buffer_type(value).shape if isinstance(value.type, memory.BufferType) else ()
 
 
 def _mix(x: Value) -> Value:

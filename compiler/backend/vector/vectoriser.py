@@ -4,8 +4,6 @@ Each open vector or unrolled loop is an axis. A value has a copy for each positi
 that it depends on, and a loop inside them is written once and carries all the copies.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,8 +14,7 @@ from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from torchsmelt.backend.vector.access import AccessCopy
-from torchsmelt.backend.vector.arithmetic import casts
-from torchsmelt.backend.vector.arithmetic.functions import apply_function, combine
+from torchsmelt.backend.vector.arithmetic import casts, functions
 from torchsmelt.backend.vector.builder import Value
 from torchsmelt.backend.vector.indices import IndexScope, Lanes, conjunction, split
 from torchsmelt.backend.vector.running import polling
@@ -25,12 +22,11 @@ from torchsmelt.backend.vector.running.frame import FrameSlot
 from torchsmelt.backend.vector.running.launcher import run_in_parallel
 from torchsmelt.backend.vector.uniformity import find_dependences, is_side_by_side
 from torchsmelt.backend.vector.unit import Unit
-from torchsmelt.dialects import loop
+from torchsmelt.dialects import loop, memory
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import dtype_of
 from torchsmelt.dialects.core.sizes import Size, Symbol
-from torchsmelt.dialects.memory import buffer_type
 from torchsmelt.runtime.signals import INTERRUPTED
 
 _Copy = tuple[SSAValue, tuple[Value | int, ...]]
@@ -190,7 +186,7 @@ class Vectoriser:
             return casts.convert(operands[0], dtype, scalar_dtype(op.result))
         if name == "bitcast":
             return casts.bitcast(operands[0], scalar_dtype(op.result))
-        return apply_function(name, dtype, *operands)
+        return functions.apply_function(name, dtype, *operands)
 
     def _let(self, op: loop.LetOp) -> None:
         self.indices.bindings[op.symbol.name] = self[op.value]
@@ -230,7 +226,7 @@ class Vectoriser:
         return AccessCopy(
             self.indices,
             self[address.buffer],
-            casts.stored_element(buffer_type(address.buffer).dtype),
+            casts.stored_element(memory.buffer_type(address.buffer).dtype),
             refine(address.offset),
             self[address.displacement] if address.displacement else None,
             tuple(map(refine, address.guard)),
@@ -361,7 +357,7 @@ class Vectoriser:
             for _ in self._positions(self._dependences[result]):
                 with self._axis(name, copies):
                     parts = [carried[self._copy(argument)] for _ in self._positions([name])]
-                self[result] = combine(mark.combiner, scalar_dtype(result), parts)
+                self[result] = functions.combine(mark.combiner, scalar_dtype(result), parts)
 
     def _parallel(self, op: loop.ForOp, extent: Size, mark: loop.Parallel) -> None:
         """Move the body to a function that runs a range of iterations, for the pool to call."""

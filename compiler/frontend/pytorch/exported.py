@@ -19,9 +19,8 @@ from xdsl.ir import Attribute
 from torchsmelt.dialects.core import convention
 from torchsmelt.dialects.core.convention import ALIAS, STATE, STATE_NAME, UPDATE
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
-from torchsmelt.frontend.pytorch import ambient, graphs, guards, mutation, strides
+from torchsmelt.frontend.pytorch import ambient, decomposition, graphs, guards, mutation, strides
 from torchsmelt.frontend.pytorch.calls import location, op_name
-from torchsmelt.frontend.pytorch.decomposition import decompose, objections
 from torchsmelt.frontend.pytorch.graphs import example
 from torchsmelt.frontend.pytorch.mutation import same_tensor
 from torchsmelt.frontend.pytorch.translation import translate, weight
@@ -79,7 +78,7 @@ def _imported(exported: ExportedProgram, graph: Graph, keep_undefined: bool) -> 
         visible = [result for result in returned if isinstance(result, Node)]
         graph.output_node().args = ([*visible, *updates.values()],)
         graphs.drop_unused(graph)
-        decompose(graph)
+        decomposition.decompose(graph)
     for node in specs:
         if node in fixed or not (node in arguments or node.users or node in updates):
             graphs.replace(node, fixed.get(node))
@@ -179,7 +178,7 @@ def _refuse_unsupported(graph: Graph, keep_undefined: bool, *others: Diagnostic)
     diagnostics = [
         Diagnostic(f"{op_name(culprit)}: {reason}", location(culprit))
         for node in graph.nodes
-        for culprit, reason in objections(node, keep_undefined)
+        for culprit, reason in decomposition.objections(node, keep_undefined)
     ]
     if diagnostics or others:
         raise CompileError(*diagnostics, *others)

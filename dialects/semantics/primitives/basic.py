@@ -1,7 +1,5 @@
 """How a step is recorded, and the primitives that make a tensor or convert one."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, cast
 

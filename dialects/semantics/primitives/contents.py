@@ -1,7 +1,5 @@
 """Constant propagation through tiny tensors, in which programs often pass their sizes."""
 
-from __future__ import annotations
-
 from typing import Any, cast
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The primitive that repeats steps, so that a recurrence need not be unrolled."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 

@@ -1,16 +1,13 @@
 """The primitives whose addresses depend on data: gathering, scattering and sorting."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.scalars import COMBINERS
 from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.primitive_record import Nature, TorchCall, primitive
 from torchsmelt.dialects.semantics.primitives.basic import add_step, broadcast, dtype_of, shape_of
@@ -58,7 +55,7 @@ def _scatter_value(
     if combiner is None:
         result[_checked(x, indices, wrap)] = values
     else:
-        COMBINERS[combiner].at(result, _checked(x, indices, wrap), values)
+        scalars.COMBINERS[combiner].at(result, _checked(x, indices, wrap), values)
     return result
 
 

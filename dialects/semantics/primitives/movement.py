@@ -1,7 +1,5 @@
 """The primitives that rearrange, cut, pad and join tensors."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The primitives that apply a scalar function, or reinterpret bits."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
@@ -11,7 +9,6 @@ import numpy as np
 from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.scalars import SCALAR_FUNCTIONS
 from torchsmelt.dialects.core.sizes import Size, Undecided
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, KnownElement, has_large_cancellation
 from torchsmelt.dialects.semantics.primitive_record import Nature, TorchCall, primitive
@@ -30,7 +27,7 @@ _WITH_NUMBER = ("add", "sub", "mul", "div", "eq", "ne", "lt", "le", "gt", "ge")
 _COMMUTATIVE = ("add", "mul", "maximum", "minimum", "eq", "ne")
 
 _ON_TENSORS: dict[str, tuple[Any, ...]] = {
-    **{name: (f"aten.{name}",) for name in SCALAR_FUNCTIONS},
+    **{name: (f"aten.{name}",) for name in scalars.SCALAR_FUNCTIONS},
     **{name: (f"aten.{name}.Tensor",) for name in (*_WITH_NUMBER, "fmod", "copysign")},
     **{name: (f"aten.{name}.Tensor", 1) for name in ("add", "sub")},
     **{name: (f"aten.bitwise_{name}.Tensor",) for name in ("and", "or", "xor")},
@@ -140,7 +137,7 @@ def _spell_elementwise(function: str, *operands: Any) -> TorchCall:
 def elementwise(function: str, *operands: Variable | KnownElement) -> Variable:
     """Apply a scalar function. Numbers among the operands have the dtype of the tensors."""
     shape, checks = broadcast_rule([shape_of(x) for x in operands if is_tensor(x)])
-    dtype = SCALAR_FUNCTIONS[function].result_dtype(operand_dtype(operands))
+    dtype = scalars.SCALAR_FUNCTIONS[function].result_dtype(operand_dtype(operands))
     return add_step(elementwise, (function, *operands), shape, dtype, checks)
 
 

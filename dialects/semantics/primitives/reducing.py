@@ -1,7 +1,5 @@
 """The primitives that combine many elements: reductions, scans, products and windows."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +9,6 @@ import numpy as np
 from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.scalars import COMBINERS
 from torchsmelt.dialects.core.sizes import Size, Undecided, format_sizes
 from torchsmelt.dialects.semantics.facts import TensorFact
 from torchsmelt.dialects.semantics.primitive_record import Nature, TorchCall, primitive
@@ -35,7 +32,7 @@ def _accumulator(x: Array) -> np.dtype[Any]:
 
 def _reduce_value(combiner: str, x: Array, dims: Ints) -> Array:
     start = scalars.identity(combiner, DType.int64 if x.dtype == object else array_dtype(x))
-    ufunc = COMBINERS[combiner]
+    ufunc = scalars.COMBINERS[combiner]
     result: Array = ufunc.reduce(x, tuple(dims), _accumulator(x), keepdims=True, initial=start)
     return result.astype(x.dtype)
 
@@ -95,7 +92,7 @@ def arg_reduce(combiner: str, x: Variable, dim: int) -> Variable:
 
 
 def _scan_value(combiner: str, x: Array, dim: int) -> Array:
-    return COMBINERS[combiner].accumulate(x, dim, _accumulator(x)).astype(x.dtype)
+    return scalars.COMBINERS[combiner].accumulate(x, dim, _accumulator(x)).astype(x.dtype)
 
 
 def _spell_scan(combiner: str, x: Variable, dim: int) -> TorchCall:

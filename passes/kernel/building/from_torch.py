@@ -19,7 +19,6 @@ from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import scalar_type
 from torchsmelt.dialects.core.sizes import Size, Symbol, Truth
 from torchsmelt.dialects.diagnostics import error_at
-from torchsmelt.dialects.memory import buffer_type
 from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, TensorFact, exact_key
 from torchsmelt.dialects.semantics.primitive_record import PRIMITIVES, Nature
@@ -261,7 +260,7 @@ class _GraphBuilder:
             def before_updates(node: Node) -> SSAValue:
                 if root_of(node.value) not in updates:
                     return node.value
-                snapshot = place.make(memory.AllocOp.of(buffer_type(node.value)))
+                snapshot = place.make(memory.AllocOp.of(memory.buffer_type(node.value)))
                 place.add(memory.CopyOp.of(node.value, snapshot))
                 return snapshot
 
@@ -275,7 +274,7 @@ class _GraphBuilder:
 
     def _require_same_shape(self, update: Node, buffer: SSAValue, number: int) -> None:
         complaint = f"the update of argument {number} differs from it in shape"
-        shapes = update.shape, buffer_type(buffer).shape
+        shapes = update.shape, memory.buffer_type(buffer).shape
         self.graph.check(sizes.all_of(*map(sizes.equal, *shapes)), complaint)
 
 

@@ -15,7 +15,6 @@ from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Element, Expression, Slot, apply, element
 from torchsmelt.dialects.kernel.stages import Axes, Stage, Store
-from torchsmelt.dialects.memory import BufferType
 from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.shapes import with_size
@@ -173,7 +172,7 @@ def concatenate(graph: Graph, shape: Shape, xs: Sequence[Node], dim: int) -> Nod
         pieces = [_Piece.of(node, x) for x in xs]
         # A product is fast only in its own layout, so it has the first say.
         order = max(pieces, key=lambda piece: piece.is_product).best_order()
-        result = Slot("result", BufferType.of((shape[d] for d in order), node.dtype))
+        result = Slot("result", memory.BufferType.of((shape[d] for d in order), node.dtype))
         buffer = None
         for piece, start in zip(pieces, starts, strict=False):
             at = with_size(piece.index, dim, start + piece.index[dim])
@@ -234,7 +233,7 @@ def scan(graph: Graph, shape: Shape, combiner: str, x: Node, dim: int) -> Node:
     def store(node: Node) -> None:
         read = Reader(node)
         axes, at = read.axes(shape)
-        result = Slot("result", BufferType.of(shape, wide.dtype))
+        result = Slot("result", memory.BufferType.of(shape, wide.dtype))
         identity = ex.constant(scalars.identity(combiner, wide.dtype), wide.dtype)
         before = ex.choose(
             [at[dim] - 1], element(result, with_size(at, dim, at[dim] - 1)), identity
@@ -258,7 +257,7 @@ def argsort(graph: Graph, shape: Shape, x: Node, dim: int, descending: bool) -> 
     rows = (sizes.product(keys.shape[:-1]), keys.shape[-1])
     operands = [pointwise.reshape(graph, keys, rows), descending]
     (positions,) = add_call(
-        graph, "argsort", operands, [BufferType.of(rows, DType.int64)], "by_rows"
+        graph, "argsort", operands, [memory.BufferType.of(rows, DType.int64)], "by_rows"
     )
     return pointwise.permute(graph, pointwise.reshape(graph, positions, keys.shape), tuple(swapped))
 

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from torchsmelt.dialects import loop, memory
-from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import SIGNIFICANT_BITS, DType
 from torchsmelt.dialects.core.scalar_types import scalar_type
-from torchsmelt.dialects.core.scalars import SCALAR_FUNCTIONS
 from torchsmelt.dialects.core.size_syntax import named
 from torchsmelt.dialects.core.sizes import Expr, Size
 from torchsmelt.dialects.diagnostics import source_name
@@ -138,7 +137,7 @@ def elementwise(graph: Graph, function: str, shape: Shape, *operands: Node) -> N
             last = ex.with_effects(last, check)
         return apply(function, *values, last)
 
-    dtype = SCALAR_FUNCTIONS[function].result_dtype(operands[-1].dtype)
+    dtype = scalars.SCALAR_FUNCTIONS[function].result_dtype(operands[-1].dtype)
     edges = [Edge(operand, ReadPattern.SAME) for operand in operands]
     return graph.add(Role.MAP, shape, dtype, edges, define, cost=cost_of(function))
 

@@ -17,7 +17,6 @@ from torchsmelt.dialects.kernel.expressions import TensorRef
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage, shape_of, volume
 from torchsmelt.dialects.loop import ForOp
-from torchsmelt.dialects.memory import buffer_type
 from torchsmelt.passes.general.builder import erase, insert
 from torchsmelt.passes.kernel.editing import is_weight
 
@@ -66,7 +65,7 @@ def _evaluate(op: ComputeOp, workers: Executor) -> None:
         if isinstance(value.owner, memory.ConstantOp):
             tensors[slot] = value.owner.array.reshape(-1)
         else:
-            type = buffer_type(value)
+            type = memory.buffer_type(value)
             tensors[slot] = aligned_empty((int(sizes.product(type.shape)),), type.dtype.numpy)
     written = sum(int(volume(stage.axes)) * len(stage.stores) for stage in op.body.stages)
     for output in op.body.outputs:

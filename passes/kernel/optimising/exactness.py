@@ -10,9 +10,8 @@ from xdsl.dialects.func import ReturnOp
 from xdsl.ir import SSAValue
 
 from torchsmelt.dialects import memory
-from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.arrays import Array
-from torchsmelt.dialects.core.scalars import SCALAR_FUNCTIONS
 from torchsmelt.dialects.kernel.expressions import (
     Apply,
     Constant,
@@ -27,7 +26,7 @@ from torchsmelt.passes.kernel.contractions import Contraction
 from torchsmelt.passes.kernel.editing import is_weight_only
 
 _STEP_FUNCTIONS = {"floor", "ceil", "trunc", "round", "fmod", "copysign", "atan2", "bitcast"} | {
-    name for name, function in SCALAR_FUNCTIONS.items() if function.is_predicate
+    name for name, function in scalars.SCALAR_FUNCTIONS.items() if function.is_predicate
 }
 _KEEP_ZERO = ("mul", "neg", "expm1", "tanh")
 _FIXED_POINT_BITS = 12

@@ -7,7 +7,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.core.sizes import index_below
 from torchsmelt.dialects.kernel.expressions import Reduce, substitute
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage, extent, volume
@@ -43,9 +42,9 @@ def _split(op: ComputeOp, stage: Stage) -> None:
     whole, (first, *others) = stage.reduction, stage.reduced
     assert whole is not None
     length = round_up(sizes.ceildiv(extent(first), _PARTS), 1 if others else _ALIGNMENT)
-    part = index_below("part", _PARTS)
+    part = sizes.index_below("part", _PARTS)
     start = part.size * length
-    within = index_below("within", sizes.minimum(length, extent(first) - start))
+    within = sizes.index_below("within", sizes.minimum(length, extent(first) - start))
     value = substitute(whole, {first: start + within.size})
     partial = precompute(op, (part, *stage.axes), value, "partial", (within, *others))
     finished = stage.replacing(whole, Reduce(whole.dtype, whole.combiner, partial))

@@ -29,7 +29,6 @@ from torchsmelt.dialects.kernel.stages import (
     shape_of,
     volume,
 )
-from torchsmelt.dialects.memory import BufferType
 from torchsmelt.passes.general.builder import insert
 from torchsmelt.passes.kernel import editing
 from torchsmelt.passes.kernel.axes import estimate
@@ -168,7 +167,7 @@ class _Convolution:
         grid = _transform(mix, [[pixel(y, x) for x in width] for y in width])
         outer = (*self.images, *tiles)
         shape = (*shape_of(outer), len(mix) ** 2, *shape_of(self.channels))
-        result = ex.Slot("result", BufferType.of(shape, DType.float32))
+        result = ex.Slot("result", memory.BufferType.of(shape, DType.float32))
         stores = (
             Store(ex.element(result, (*indices_of(outer), at, *indices_of(self.channels))), value)
             for at, value in enumerate(value for row in grid for value in row)

@@ -1,7 +1,5 @@
 """Writing the steps of a trace as torch ops, each as its primitive's record spells it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 

@@ -20,9 +20,8 @@ from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, diagnostic
 from torchsmelt.dialects.semantics.facts import TensorFact
 from torchsmelt.dialects.torch import ShapeMap, op_name
 from torchsmelt.dialects.torch.types import ContainerType, TensorType
-from torchsmelt.passes.general import functions
+from torchsmelt.passes.general import effects, functions
 from torchsmelt.passes.general.builder import Builder, erase, retype
-from torchsmelt.passes.general.effects import erase_dead_code
 from torchsmelt.passes.general.inline import InlinePass
 from torchsmelt.passes.manager.plugin import plugin_of
 from torchsmelt.passes.torch.refinement.analysis import Analysis, Contradiction
@@ -72,7 +71,7 @@ class SetArgumentSizesPass(ModulePass):
             end = functions.return_of(function)
             end.operands = [without_widening(value) for value in end.operands]
             functions.update_signature(function)
-            erase_dead_code(function)
+            effects.erase_dead_code(function)
 
 
 def _resize_arguments(

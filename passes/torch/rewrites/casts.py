@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from torchsmelt.dialects.torch import op_name, schema_of
-from torchsmelt.dialects.torch.types import NONE, is_subtype
+from torchsmelt.dialects.torch import op_name, schema_of, types
 from torchsmelt.dialects.torch.views import CASTS
 from torchsmelt.passes.general.builder import producer
 from torchsmelt.passes.general.rewriter import Rewrite, Rewriter
@@ -18,10 +17,10 @@ def simplify_cast(op: Operation, rewriter: Rewriter) -> Sequence[SSAValue] | Non
     inner = producer(source, *CASTS)
     if inner and inner.operands[0].type == result.type:
         return inner.operands
-    is_widening = inner and is_subtype(inner.operands[0].type, source.type)
-    if inner and is_widening and inner.operands[0].type != NONE:
+    is_widening = inner and types.is_subtype(inner.operands[0].type, source.type)
+    if inner and is_widening and inner.operands[0].type != types.NONE:
         return inner.operands
-    if is_subtype(source.type, result.type):
+    if types.is_subtype(source.type, result.type):
         for user in {use.operation: None for use in result.uses}:
             if _takes_any_subtype(user):
                 operands = [source if value is result else value for value in user.operands]

@@ -16,9 +16,8 @@ from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.torch import TensorLiteral, constant_value, is_mutable, op_name, schema_of
 from torchsmelt.dialects.torch.types import BOOL, FLOAT, INT, NonValueTensorType, TensorType
 from torchsmelt.dialects.torch.views import same_tensor_origin
+from torchsmelt.passes.general import effects, functions
 from torchsmelt.passes.general.builder import Builder, erase, producer, replace
-from torchsmelt.passes.general.effects import holds_mutable_tensor
-from torchsmelt.passes.general.functions import argument_attributes, entry_points, update_signature
 from torchsmelt.passes.torch.mutation.aliasing import (
     has_value_semantics,
     read_tensor,
@@ -45,7 +44,7 @@ class InlineGlobalSlotsPass(ModulePass):
         if not declarations:
             return
         values = _initial_values(declarations)
-        for function in entry_points(op):
+        for function in functions.entry_points(op):
             _Inliner(function, values).run()
         for access in op.walk():
             if op_name(access) in ("global_slot.get", "global_slot.set"):
@@ -68,7 +67,7 @@ class _Inliner:
         self._function, self._initial_values = function, initial_values
         self._builder = Builder(cast(Operation, function.body.block.first_op), function)
         self._copies: dict[SSAValue, SSAValue] = {}
-        self._arguments = argument_attributes(function)
+        self._arguments = functions.argument_attributes(function)
 
     def run(self) -> None:
         accesses: dict[str, list[Operation]] = defaultdict(list)
@@ -92,7 +91,7 @@ class _Inliner:
         for name, ops in assigned.items():
             self._make_variable(name, ops)
         erase(self._builder.anchor)
-        update_signature(self._function, self._arguments)
+        functions.update_signature(self._function, self._arguments)
 
     def _copy(self, value: SSAValue, name: str, names: dict[SSAValue, str]) -> SSAValue:
         """Bring the ops that make `value` into the function, each only once."""
@@ -171,7 +170,7 @@ def _sources(tensor: SSAValue) -> set[SSAValue]:
         op = pending.pop().owner
         if isinstance(op, Operation) and not has_value_semantics(op) and "copy." not in op.name:
             operands = {v for inner in op.walk() for v in inner.operands} - found
-            pending += [v for v in operands if holds_mutable_tensor(v.type)]
+            pending += [v for v in operands if effects.holds_mutable_tensor(v.type)]
             found.update(pending)
     return found
 

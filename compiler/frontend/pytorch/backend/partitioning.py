@@ -12,10 +12,9 @@ from itertools import groupby
 from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
 from torch.fx import Graph, Node
 
-from torchsmelt.frontend.pytorch import graphs, mutation
+from torchsmelt.frontend.pytorch import decomposition, graphs, mutation
 from torchsmelt.frontend.pytorch.backend.layouts import is_dense
 from torchsmelt.frontend.pytorch.calls import op_name, schema_name
-from torchsmelt.frontend.pytorch.decomposition import decompose, objections
 from torchsmelt.frontend.pytorch.graphs import aten, example, example_tensors
 
 Report = Callable[[str], None]
@@ -128,10 +127,10 @@ def _decompose(part: Part, plugin_ops: Container[str], report: Report) -> set[No
     if part.graph is None:
         return set()
     originals = dict(zip(_calls(part.graph.nodes), _calls(part.nodes), strict=True))
-    decompose(part.graph)
+    decomposition.decompose(part.graph)
     refused: set[Node] = set()
     for node in _calls(part.graph.nodes):
-        for culprit, reason in objections(node, schema_name(node) in plugin_ops):
+        for culprit, reason in decomposition.objections(node, schema_name(node) in plugin_ops):
             report(f"{op_name(culprit)}: {reason}")
             refused.update([originals[node]] if node in originals else originals.values())
     return refused
