@@ -32,6 +32,9 @@ class BuiltinValues:
         """Whether what is in scope leaves the value open, so that it must be passed."""
         return self._varies(self.facts[value])
 
+    def is_in_scope(self, size: Size) -> bool:
+        return all(symbol.name in self.out.known for symbol in sizes.symbols(size))
+
     def dtype_of(self, value: SSAValue) -> DType:
         fact = self.facts[value]
         if isinstance(fact, TensorFact) and not isinstance(value.type, NonValueTensorType):
@@ -117,7 +120,7 @@ class BuiltinValues:
             return any(map(self._varies, fact))
         size = fact.margin if isinstance(fact, Condition) else fact
         if isinstance(size, Expr):
-            return any(symbol.name not in self.out.known for symbol in size.symbols)
+            return not self.is_in_scope(size)
         return not isinstance(fact, int | float | str | None)
 
     def _check_bounds(self, symbol: sizes.Symbol) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partialmethod
+from itertools import count
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -73,9 +74,11 @@ class ScalarValue:
     emitter: Emitter
     value: SSAValue
     dtype: DType
+    number: float | None = None
+    """Its value, if that is a constant."""
 
     def held_in(self, value: SSAValue) -> Self:
-        return replace(self, value=value)
+        return replace(self, value=value, number=None)
 
     def like(self, other: ScalarLike) -> ScalarValue:
         """`other`, of this scalar's type if it is a Python number."""
@@ -137,6 +140,8 @@ class ScalarValue:
 
 def quotient(x: ScalarValue, y: ScalarValue) -> ScalarValue:
     """Integer division towards zero. `arith` leaves these two divisors undefined."""
+    if y.number is not None and y.number > 0:
+        return x / y
     if x.dtype.kind != "signed":
         return x / y.maximum(1)
     return y.equals(-1).select(0 - x, x / (y.equals(0) | y.equals(-1)).select(1, y))
@@ -169,6 +174,7 @@ class Emitter:
         self.known: ChainMap[Hashable, Any] = ChainMap()
         """What is in scope: the value of each symbol, by its name, and of sizes and checks."""
         self._constants: dict[Hashable, SSAValue] = {}
+        self._names = count()
         self._last_constant: Operation | None = None
 
     def emit(
@@ -218,7 +224,7 @@ class Emitter:
             last.detach()
             place = InsertPoint.after(before) if before else InsertPoint.at_start(self.entry)
             (self._constants[key],) = insert(last, place)
-        return ScalarValue(self, self._constants[key], dtype)
+        return ScalarValue(self, self._constants[key], dtype, stored.item())
 
     def index(self, value: SSAValue) -> ScalarValue:
         return ScalarValue(self, value, DType.int64)
@@ -237,6 +243,12 @@ class Emitter:
                 value = value / other if is_plain else _ON_SIZES[name](value, other)
             self.known[text] = value
         return self.known[text]  # type: ignore[no-any-return]
+
+    def named_size(self, value: ScalarValue) -> Size:
+        """A size that stands for an `index`, under a name unlike any that the analysis gives."""
+        size = sizes.symbol(f"i{next(self._names)}")
+        self.known[str(size)] = value
+        return size
 
     def truth(self, truth: Truth) -> ScalarValue:
         if isinstance(truth, bool):

@@ -75,7 +75,7 @@ def uses_torch(op: Operation) -> bool:
 
 
 class _CarriedValue(NamedTuple):
-    """A value that a loop carries, of whatever type."""
+    """A scalar that a loop carries, or a tensor whose sizes change from turn to turn."""
 
     value: SSAValue
 
@@ -233,6 +233,15 @@ class _FunctionWriter:
             results, out.emit("scf.if", [out.truth(condition).value], types, regions).results
         )
 
+    def _carried(self, value: SSAValue, receiver: SSAValue) -> TensorValue | _CarriedValue:
+        sent, shape = (
+            self.values.send(value, receiver),
+            getattr(self.facts[receiver], "shape", None),
+        )
+        if shape is None or not all(map(self.values.is_in_scope, shape)):
+            return _CarriedValue(sent)
+        return TensorValue(sent, shape, self.values.dtype_of(receiver))
+
     def _loop(self, op: Operation) -> None:
         out, values, body = self.out, self.values, op.regions[0].block
         (trips, starts, *initial), (again, *following) = op.operands, terminator(op).operands
@@ -244,16 +253,16 @@ class _FunctionWriter:
         ]
         carried, results = [arguments[n] for n in kept], [op.results[n] for n in kept]
 
-        def sent(given: Sequence[SSAValue]) -> list[_CarriedValue]:
-            return [_CarriedValue(values.send(given[n], arguments[n])) for n in kept]
+        def sent(given: Sequence[SSAValue]) -> list[Any]:
+            return list(map(self._carried, [given[n] for n in kept], carried))
 
-        def turn(position: ScalarValue, *passed: _CarriedValue) -> list[_CarriedValue]:
+        def turn(position: ScalarValue, *passed: Any) -> list[Any]:
             with self._at(self.facts[index], position):
                 values.receive(carried, [each.value for each in passed])
                 self._block(body)
             return sent(following)
 
-        def conditional_turn(position: ScalarValue, _: object, *passed: _CarriedValue) -> list[Any]:
+        def conditional_turn(position: ScalarValue, _: object, *passed: Any) -> list[Any]:
             passed_on = turn(position, *passed)
             return [position + 1, out.truth(self.facts[again]), *passed_on]
 

@@ -8,8 +8,9 @@ from torchsmelt.dialects.core.dtypes import DType, computation_dtype
 from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.facts import Shape
+from torchsmelt.dialects.semantics.shapes import with_size
 from torchsmelt.passes.linalg.emitter import ScalarValue
-from torchsmelt.passes.linalg.movement import broadcast, positions, reshape
+from torchsmelt.passes.linalg.movement import broadcast, inserted, part, positions, reshape
 from torchsmelt.passes.linalg.reducing import check_each
 from torchsmelt.passes.linalg.scalar_functions import as_index, as_integer, converted
 from torchsmelt.passes.linalg.tensors import TensorEmitter, TensorValue, linalg_of
@@ -104,7 +105,8 @@ def argsort(
         half = is_merged.select(half * 2, half)
         return [half, is_merged.select(half, distance >> 1), order]
 
-    first = [out.size(1), out.size(1), order]
+    # IREE fails on a loop whose first value needs no input and has other users: peel a step.
+    first = [out.size(2), out.size(2), exchange(order, out.size(1))]
     return out.while_loop(lambda half, *_: half < length, step, first)[-1]  # type: ignore[no-any-return]
 
 
@@ -133,7 +135,11 @@ def scatter(
         return as_integer(row)
 
     targets = reshape(out, (count,), out.mapped(indices[0].shape, DType.int64, target, *indices))
-    order, updates = argsort(out, (count,), targets, 0), reshape(out, (count, *rest), values)
+    flat, updates = reshape(out, (rows, *rest), x), reshape(out, (count, *rest), values)
+    if count == 1:
+        row = as_index(out.extract(targets, [out.size(0)]))
+        return reshape(out, shape, _update_one_row(out, flat, row, updates, combiner))
+    order = argsort(out, (count,), targets, 0)
 
     def updates_before(at: list[ScalarValue]) -> ScalarValue:
         def halve(low: ScalarValue, high: ScalarValue) -> list[ScalarValue]:
@@ -147,13 +153,28 @@ def scatter(
 
     starts = out.tabulated((rows + 1,), DType.int64, updates_before)
 
-    def element(at: list[ScalarValue], old: ScalarValue) -> ScalarValue:
+    def element(at: list[ScalarValue], old: ScalarValue, *run: ScalarValue) -> ScalarValue:
         def combine(place: ScalarValue, total: ScalarValue) -> list[ScalarValue]:
             new = out.extract(updates, [as_index(out.extract(order, [place])), *at[1:]])
             return [total.binary(combiner, new) if combiner else new]
 
-        start, stop = (as_index(out.extract(starts, [row])) for row in (at[0], at[0] + 1))
-        return out.for_loop(start if combiner else start.maximum(stop - 1), stop, combine, [old])[0]
+        start, stop = map(as_index, run)
+        start = start if combiner else start.maximum(stop - 1)
+        return out.for_loop(start, stop, combine, [old])[0]  # type: ignore[no-any-return]
 
-    flat = reshape(out, (rows, *rest), x)
-    return reshape(out, shape, out.tabulated(flat.shape, x.dtype, element, flat))
+    column = (rows, *[1] * len(rest))
+    ends = (reshape(out, column, part(out, starts, (n,), (rows,), (1,))) for n in (0, 1))
+    run = [broadcast(out, flat.shape, end) for end in ends]
+    return reshape(out, shape, out.tabulated(flat.shape, x.dtype, element, flat, *run))
+
+
+def _update_one_row(
+    out: TensorEmitter, x: TensorValue, row: ScalarValue, new: TensorValue, combiner: str | None
+) -> TensorValue:
+    """A back end can do this in place, which suits a loop's outputs and a cache of keys."""
+    start = out.named_size(row)
+    starts, steps = with_size((0,) * len(x.shape), 0, start), (1,) * len(x.shape)
+    if combiner:
+        old = part(out, x, starts, new.shape, steps)
+        new = out.mapped(new.shape, x.dtype, lambda a, b: a.binary(combiner, b), old, new)
+    return inserted(out, new, x, starts)

@@ -157,12 +157,12 @@ def slice_(
     out: TensorEmitter, shape: Shape, x: TensorValue, dim: int, start: Size, _: Size, step: int
 ) -> TensorValue:
     rank = len(shape)
-    return _part(
+    return part(
         out, x, with_size((0,) * rank, dim, start), shape, with_size((1,) * rank, dim, step)
     )
 
 
-def _part(
+def part(
     out: TensorEmitter, x: TensorValue, starts: Shape, shape: Shape, steps: Shape
 ) -> TensorValue:
     if x.number is not None:
@@ -171,6 +171,15 @@ def _part(
         static_offsets=starts, static_sizes=shape, static_strides=steps
     )
     return out.tensor("tensor.extract_slice", [x.value, *operands], shape, x.dtype, **lists)
+
+
+def inserted(out: TensorEmitter, x: TensorValue, whole: TensorValue, starts: Shape) -> TensorValue:
+    operands, lists = out.size_lists(
+        static_offsets=starts, static_sizes=x.shape, static_strides=(1,) * len(starts)
+    )
+    return whole.held_in(
+        out.make("tensor.insert_slice", [x.value, whole.value, *operands], **lists)
+    )
 
 
 @linalg_of(primitives.pad)
@@ -183,7 +192,6 @@ def pad(
     value: TensorValue | Expr | float,
 ) -> TensorValue:
     """A negative amount cuts, which `tensor.pad` cannot do."""
-    ones = (1,) * len(shape)
     if any((amount >= 0) is not True for amount in (*lows, *highs)):
         dims = list(zip(x.shape, lows, highs, shape, strict=True))
         starts = tuple(_clamped(-low, size) for size, low, _, _ in dims)
@@ -191,18 +199,13 @@ def pad(
         kept = tuple(sizes.maximum(end - start, 0) for start, end in zip(starts, ends, strict=True))
         if 0 in kept:
             return full(out, shape, value, x.dtype)
-        x = _part(out, x, starts, kept, ones)
+        x = part(out, x, starts, kept, (1,) * len(shape))
         lows = tuple(_clamped(low, padded) for _, low, _, padded in dims)
         highs = tuple(n - low - size for n, low, size in zip(shape, lows, kept, strict=True))
     if all(amount == 0 for amount in (*lows, *highs)):
         return out.cast(x, shape)
     if isinstance(value, TensorValue | Expr) or sizes.symbols(*lows, *highs):
-        ground = full(out, shape, value, x.dtype)
-        operands, lists = out.size_lists(
-            static_offsets=lows, static_sizes=x.shape, static_strides=ones
-        )
-        inserted = out.make("tensor.insert_slice", [x.value, ground.value, *operands], **lists)
-        return ground.held_in(inserted)
+        return inserted(out, x, full(out, shape, value, x.dtype), lows)
     with out.inside(*[INDEX] * len(shape)) as block:
         out.emit("tensor.yield", [out.constant(value, x.dtype).value])
     _, lists = out.size_lists(static_low=lows, static_high=highs)

@@ -81,7 +81,7 @@ def scan(out: TensorEmitter, shape: Shape, combiner: str, x: TensorValue, dim: i
         return [reach * 2, out.tabulated(shape, x.dtype, element, totals)]
 
     length = out.size(shape[dim])
-    _, result = out.while_loop(lambda reach, _: reach < length, double, [out.size(1), x])
+    _, result = out.while_loop(lambda reach, *_: reach < length, double, [out.size(1), x])
     return result  # type: ignore[no-any-return]
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import Any, TypeAlias, TypeVar
 
 from xdsl.context import Context
@@ -13,6 +15,7 @@ from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Attribute, Region, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
 
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.semantics.facts import Shape
@@ -78,10 +81,13 @@ class TensorEmitter(Emitter):
         super().__init__(context, function)
         self.is_strict = STRICT_SHAPES in function.attributes
         """Whether only a size that is the constant 1 may broadcast."""
+        self.has_symbols = False
+        """Whether any size of a tensor so far is dynamic."""
 
     def tensor(
         self, name: str, operands: Sequence[SSAValue], shape: Shape, dtype: DType, **properties: Any
     ) -> TensorValue:
+        self.has_symbols |= not all(isinstance(size, int) for size in shape)
         made = self.make(name, operands, tensor_type(shape, dtype), **properties)
         return TensorValue(made, shape, dtype)
 
@@ -113,6 +119,45 @@ class TensorEmitter(Emitter):
             return self.constant(x.number, x.dtype)
         operands = [x.value, *(index.value for index in indices)]
         return ScalarValue(self, self.make("tensor.extract", operands), x.dtype)
+
+    def for_loop(
+        self, start: ScalarValue, stop: ScalarValue, body: Callable[..., Any], first: Sequence[Any]
+    ) -> list[Any]:
+        return self._carrying(partial(super().for_loop, start, stop), body, first)
+
+    def while_loop(
+        self, condition: Callable[..., ScalarValue], body: Callable[..., Any], first: Sequence[Any]
+    ) -> list[Any]:
+        """`condition` may look only at scalars, and takes any further values as `*_`."""
+        return self._carrying(partial(super().while_loop, condition), body, first)
+
+    def _carrying(
+        self, loop: Callable[..., list[Any]], body: Callable[..., Any], first: Sequence[Any]
+    ) -> list[Any]:
+        """Where sizes are dynamic, a tensor enters a loop by a choice made in its body.
+
+        IREE 3.14 may read the first value that a loop carries from another tensor's memory: its
+        bound on an offset overflows if that is a product of two dynamic sizes.
+        """
+        shapes = [x.shape for x in first if isinstance(x, TensorValue)]
+        if not (shapes and (self.has_symbols or sizes.symbols(*chain(*shapes)))):
+            return loop(body, first)
+
+        def resumed(values: Sequence[Any]) -> list[Any]:
+            *carried, has_run = values
+            return [
+                self.mapped(x.shape, x.dtype, has_run.select, x, initial)
+                if isinstance(x, TensorValue)
+                else x
+                for x, initial in zip(carried, first, strict=True)
+            ]
+
+        def turn(*values: Any) -> list[Any]:
+            index = len(values) - len(first) - 1
+            return [*body(*values[:index], *resumed(values[index:])), self.truth(True)]
+
+        unread = [self.empty(x.shape, x.dtype) if isinstance(x, TensorValue) else x for x in first]
+        return resumed(loop(turn, [*unread, self.truth(False)]))
 
     def position(self, loop: int) -> ScalarValue:
         """In the body of a generic, the index of one of its loops."""

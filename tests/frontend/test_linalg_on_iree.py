@@ -97,6 +97,16 @@ def test_sort_scan_and_scatter_take_any_length():
         assert_same(run(x, places), algorithms(x, places))
 
 
+def test_a_loop_carries_tensors_of_two_dynamic_sizes():
+    def loops(x):
+        first = x[:1, 0].abs().long()
+        return x.half().sort().values, (x * 2).cumsum(1) + x.exp(), x.index_add(0, first, x[:1])
+
+    run = lowered(loops, torch.randn(4, 6), dynamic=({0: ANY, 1: ANY},))
+    x = torch.randn(5, 9)
+    assert_same(run(x), loops(x))
+
+
 def test_sizes_may_depend_on_data():
     def positives(x):
         return x[x > 0] * 2, x.nonzero()
@@ -131,8 +141,9 @@ def test_integers_keep_their_sign_and_bits():
 
 
 def test_a_recurrent_layer_is_a_loop():
-    model, x = torch.nn.GRU(3, 4), torch.randn(40, 2, 3)
-    assert_same(lowered(model, x)(x), model(x))
+    model, x = torch.nn.GRU(3, 4), torch.randn(40, 5, 3)
+    run = lowered(model, torch.randn(40, 2, 3), dynamic=({1: ANY},))
+    assert_same(run(x), model(x))
 
 
 def test_branches_loops_and_scalars():
