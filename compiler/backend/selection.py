@@ -47,7 +47,7 @@ def select_backend(name: str | None) -> Backend:
     check_backend(name)
     obstacle = _obstacle_to_vectors()
     if name == "numba" or (obstacle and name is None):
-        from torchsmelt.backend.numba.loading import fingerprint
+        from torchsmelt.backend.numba.running.loading import fingerprint
 
         return Backend("numba", "scalar", fingerprint())
     if obstacle:

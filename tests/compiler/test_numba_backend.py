@@ -19,7 +19,7 @@ from test_random_buffer_programs import UNIT, Writer
 from test_signals import NEVER, Stop, alarm, stop
 
 import torchsmelt
-from torchsmelt.backend.numba.runner import PythonRunner
+from torchsmelt.backend.numba.running.runner import PythonRunner
 from torchsmelt.backend.selection import select_backend
 from torchsmelt.dialects.text import parse
 

@@ -13,12 +13,12 @@ from xdsl.dialects.func import FuncOp
 
 from torchsmelt.backend.calls import CallSite
 from torchsmelt.backend.description import failure_of, initial_state, signature_of
-from torchsmelt.backend.numba.copying import SourceCopier
-from torchsmelt.backend.numba.expressions import call, held_as, literal
-from torchsmelt.backend.numba.host import HostPlan, HostWriter
-from torchsmelt.backend.numba.module import HOST, assembled, write_kernels
-from torchsmelt.backend.numba.names import Names, comment, quoted
-from torchsmelt.backend.numba.statements import (
+from torchsmelt.backend.numba.writing.copying import SourceCopier
+from torchsmelt.backend.numba.writing.expressions import call, held_as, literal
+from torchsmelt.backend.numba.writing.host import HostPlan, HostWriter
+from torchsmelt.backend.numba.writing.module import HOST, assembled, write_kernels
+from torchsmelt.backend.numba.writing.names import Names, comment, quoted
+from torchsmelt.backend.numba.writing.statements import (
     INDENT,
     PythonUnit,
     StatementWriter,

@@ -7,11 +7,11 @@ from xdsl.dialects.func import FuncOp
 
 from torchsmelt.backend.calls import CallSite
 from torchsmelt.backend.description import Generated, failure_of
-from torchsmelt.backend.numba.expressions import held_as
-from torchsmelt.backend.numba.host import HostWriter
-from torchsmelt.backend.numba.loading import PythonModule
-from torchsmelt.backend.numba.module import HOST, assembled, write_kernels
-from torchsmelt.backend.numba.runner import PythonCode
+from torchsmelt.backend.numba.running.loading import PythonModule
+from torchsmelt.backend.numba.running.runner import PythonCode
+from torchsmelt.backend.numba.writing.expressions import held_as
+from torchsmelt.backend.numba.writing.host import HostWriter
+from torchsmelt.backend.numba.writing.module import HOST, assembled, write_kernels
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.loop.verifier import argument_symbols

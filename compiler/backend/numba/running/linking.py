@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 
 from torchsmelt.backend.bodies import checked_adapter, jitted_copy, operand_types, specialised
 from torchsmelt.backend.calls import CallSite
-from torchsmelt.backend.numba.loading import fingerprint, restore, stored
+from torchsmelt.backend.numba.running.loading import fingerprint, restore, stored
 from torchsmelt.dialects.kernel.algorithms import Algorithm, message_of, python_function
 from torchsmelt.runtime.errors import RunError
 from torchsmelt.runtime.executable import Failure, Linkage

@@ -17,10 +17,10 @@ import numba
 import numpy as np
 
 from torchsmelt.backend.calls import CallSite
-from torchsmelt.backend.numba.expressions import literal
-from torchsmelt.backend.numba.module import names_in, renamed
-from torchsmelt.backend.numba.names import comment, quoted
-from torchsmelt.backend.numba.statements import INDENT, PythonUnit
+from torchsmelt.backend.numba.writing.expressions import literal
+from torchsmelt.backend.numba.writing.module import names_in, renamed
+from torchsmelt.backend.numba.writing.names import comment, quoted
+from torchsmelt.backend.numba.writing.statements import INDENT, PythonUnit
 from torchsmelt.dialects.kernel.algorithms import Algorithm, python_function
 
 _IMPORTED = {"np": np, "math": math, "prange": numba.prange}

@@ -9,8 +9,8 @@ import numba
 import numpy as np
 from numba.extending import intrinsic, register_jitable
 
-from torchsmelt.backend.numba.expressions import held_as, size_term
-from torchsmelt.backend.numba.scalar_helpers import broadcast, quotient
+from torchsmelt.backend.numba.writing.expressions import held_as, size_term
+from torchsmelt.backend.numba.writing.scalar_helpers import broadcast, quotient
 from torchsmelt.dialects.core.arrays import Array, address_of
 from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.runtime.jitted.helpers import OUT_OF_MEMORY

@@ -16,8 +16,8 @@ from numba.extending import is_jitted
 
 from torchsmelt.backend.bodies import exception_message
 from torchsmelt.backend.calls import CallSite
-from torchsmelt.backend.numba.linking import linked
-from torchsmelt.backend.numba.loading import PythonModule
+from torchsmelt.backend.numba.running.linking import linked
+from torchsmelt.backend.numba.running.loading import PythonModule
 from torchsmelt.dialects.core.arrays import Array, aligned_empty
 from torchsmelt.dialects.core.caching import lazy
 from torchsmelt.dialects.core.sizes import Size, total
@@ -124,7 +124,7 @@ class PythonRunner(Runner):
 
     def native(self, instance: Instance) -> Any:
         """The host function for @njit code, which has only the addresses of the buffers."""
-        from torchsmelt.backend.numba.native import host_on_addresses
+        from torchsmelt.backend.numba.running.native import host_on_addresses
 
         body, host = self._body, _host_in(self._globals, None)
         return host_on_addresses(
@@ -137,7 +137,9 @@ class PythonRunner(Runner):
         signature, slots = self.signature, dict(enumerate(given))
         for result, array in zip(signature.results, results, strict=True):
             if result.slot is not None:
-                slots[result.slot] = array if isinstance(array, np.ndarray) else array_of(array)
+                storage = array if isinstance(array, np.ndarray) else array_of(array)
+                assert storage is not None
+                slots[result.slot] = storage
         if signature.arena_slot is not None:
             slots[signature.arena_slot] = arena
         for intermediate, block in zip(signature.dynamic, layout.blocks, strict=False):

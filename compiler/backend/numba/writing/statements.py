@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from torchsmelt.backend.numba import expressions
-from torchsmelt.backend.numba.expressions import ZERO, Term, call, conditional, negation
-from torchsmelt.backend.numba.names import Names, comment
+from torchsmelt.backend.numba.writing import expressions
+from torchsmelt.backend.numba.writing.expressions import ZERO, Term, call, conditional, negation
+from torchsmelt.backend.numba.writing.names import Names, comment
 from torchsmelt.dialects import loop
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType

@@ -15,10 +15,11 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from torchsmelt.backend.description import located
-from torchsmelt.backend.numba import expressions, polling
-from torchsmelt.backend.numba.expressions import ZERO, Term, call, conditional
-from torchsmelt.backend.numba.names import Names, comment
-from torchsmelt.backend.numba.statements import (
+from torchsmelt.backend.numba.running import polling
+from torchsmelt.backend.numba.writing import expressions
+from torchsmelt.backend.numba.writing.expressions import ZERO, Term, call, conditional
+from torchsmelt.backend.numba.writing.names import Names, comment
+from torchsmelt.backend.numba.writing.statements import (
     INDENT,
     LINE_WIDTH,
     MOST_NESTED_LOOPS,

@@ -14,10 +14,10 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from torchsmelt.backend.description import signature_of
-from torchsmelt.backend.numba.host import HostPlan
-from torchsmelt.backend.numba.kernels import write_kernel
-from torchsmelt.backend.numba.names import Names, identifier
-from torchsmelt.backend.numba.statements import PythonUnit
+from torchsmelt.backend.numba.writing.host import HostPlan
+from torchsmelt.backend.numba.writing.kernels import write_kernel
+from torchsmelt.backend.numba.writing.names import Names, identifier
+from torchsmelt.backend.numba.writing.statements import PythonUnit
 from torchsmelt.dialects import loop, memory
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.loop.verifier import verify_program
@@ -42,7 +42,7 @@ _IMPORTS = {
     "njit": "from numba import njit",
     "prange": "from numba import prange",
     "register_jitable": "from numba.extending import register_jitable",
-    "must_stop": "from torchsmelt.backend.numba.polling import must_stop",
+    "must_stop": "from torchsmelt.backend.numba.running.polling import must_stop",
 }
 
 _BUILTINS_IN_FUNCTIONS = ("abs", "float", "int", "max", "min", "range", "ValueError")

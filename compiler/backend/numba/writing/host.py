@@ -13,10 +13,15 @@ from dataclasses import dataclass
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from torchsmelt.backend.numba.expressions import Precedence, Term, call, held_as
-from torchsmelt.backend.numba.kernels import WrittenKernel, subject_of
-from torchsmelt.backend.numba.names import Names
-from torchsmelt.backend.numba.statements import INDENT, PythonUnit, StatementWriter, tuple_lines
+from torchsmelt.backend.numba.writing.expressions import Precedence, Term, call, held_as
+from torchsmelt.backend.numba.writing.kernels import WrittenKernel, subject_of
+from torchsmelt.backend.numba.writing.names import Names
+from torchsmelt.backend.numba.writing.statements import (
+    INDENT,
+    PythonUnit,
+    StatementWriter,
+    tuple_lines,
+)
 from torchsmelt.dialects import loop, memory
 from torchsmelt.dialects.core import convention, sizes
 from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES

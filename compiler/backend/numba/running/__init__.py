@@ -1,0 +1,1 @@
+"""Compiling, loading and calling the Python module for a `Program`."""
