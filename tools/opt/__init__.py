@@ -62,6 +62,7 @@ Flags take one dash or two. Every pass is a flag too, and passes run in the orde
     type=click.Choice(["all", "only-expected"]),
     help="Succeed only if the diagnostics are those of the 'expected-error' comments.",
 )
+@_switch("--generate-checks", help="Print the input as a lit test that checks this run's result.")
 @_switch("--allow-unregistered-dialect", help="Accept ops and types of unknown dialects.")
 @click.option(
     "--verify-each/--no-verify",

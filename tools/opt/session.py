@@ -22,8 +22,9 @@ from torchsmelt.passes.manager.execution import Hooks, Statistics, verify_after
 from torchsmelt.passes.manager.pass_manager import PassManager
 from torchsmelt.passes.manager.pipeline_text import require_pass
 from torchsmelt.tools.command import REFUSED
+from torchsmelt.tools.opt.checks import lit_test, run_line
 from torchsmelt.tools.opt.expectations import check_expectations
-from torchsmelt.tools.opt.llvm_flags import build_passes
+from torchsmelt.tools.opt.llvm_flags import PIPELINE_FLAG, build_passes
 from torchsmelt.tools.opt.tracing import Dumps, RoundTrace, timing_report
 from torchsmelt.tools.plugins import load_plugins, plugin_flags
 from torchsmelt.tools.progress import Progress
@@ -44,6 +45,7 @@ class Session:
     weights: Path | None
     split_marker: str | None
     verify_diagnostics: str | None
+    generate_checks: bool
     allow_unregistered_dialect: bool
     verify_each: bool | None
     check_numerics: bool
@@ -85,6 +87,8 @@ class Session:
         parts = self._parts()
         with self._progress, atomic_output(self.output) as stream, self._reporting():
             succeeded = True
+            if self.generate_checks:
+                stream.write(run_line(self._test_flags()).encode())
             for number, part in enumerate(parts):
                 if number:
                     stream.write(_OUTPUT_MARKER)
@@ -136,7 +140,7 @@ class Session:
     def _parts(self) -> Sequence[SourceName | None]:
         """None stands for a whole file, whose text, with its weights, need never be in memory."""
         is_file = self.source != "-" and Path(self.source).is_file()
-        if is_file and not self.split_marker and not self.verify_diagnostics:
+        if is_file and not (self.split_marker or self.verify_diagnostics or self.generate_checks):
             return [None]
         name, text = reported_name(self.source), read_text(self.source)
         texts = re.split(f"{re.escape(self.split_marker)}-*", text) if self.split_marker else [text]
@@ -172,17 +176,33 @@ class Session:
             verify_each=self.verify_each or self.check_numerics,
             track_changes=self.dump_changes or self.trace_fixpoint or self.check_numerics,
         )
-        flags = plugin_flags(self.plugin_files)
-        flags += ["--allow-unregistered-dialect"] * self.allow_unregistered_dialect
-        with reproducing(partial(self._replay, part), self.reproducer, flags):
+        with reproducing(partial(self._replay, part), self.reproducer, self._reading_flags()):
             self._timings += manager.run(module).children
             if self._passes and self.verify_each is None:
                 with self._phase("Verifier"):
                     verify_after("the pipeline", module)
         with self._phase("Output"), self._progress.hidden() if stream.isatty() else nullcontext():
             sys.stdout.flush()  # What a pass has printed comes first.
-            write_text(module, stream, **self._print_options)
+            if part and self.generate_checks:
+                stream.write(lit_test(part.text, to_text(module, **self._print_options)).encode())
+            else:
+                write_text(module, stream, **self._print_options)
             stream.flush()
+
+    def _reading_flags(self) -> list[str]:
+        flags = plugin_flags(self.plugin_files)
+        return flags + ["--allow-unregistered-dialect"] * self.allow_unregistered_dialect
+
+    def _test_flags(self) -> list[str]:
+        """The flags of this run that decide what it prints."""
+        flags = [p if p.startswith("--") else f"{PIPELINE_FLAG}={p}" for p in self.pipelines]
+        for option in self.command.params:
+            if option.name in (*self._print_options, "split_marker", "weights"):
+                value = getattr(self, option.name)
+                if value is not None and value is not False:
+                    is_bare = value == getattr(option, "flag_value", None) or value is True
+                    flags.append(option.opts[0] if is_bare else f"{option.opts[0]}={value}")
+        return self._reading_flags() + flags
 
     def _replay(self, part: SourceName | None, hooks: Hooks) -> None:
         PassManager(self._passes, plugins=[self._plugin], hooks=[hooks]).run(self._parse(part))
