@@ -69,4 +69,8 @@ def _write(culprit: ModulePass, module: ModuleOp, path: Path | None, flags: Sequ
         write_text(path, header + to_text(module))
     except OSError as error:
         return f"could not write a reproducer: {error}"
-    return f"wrote a reproducer; run it with: smelt-opt {shlex.quote(str(path))} {arguments}"
+    quoted, test = shlex.quote(str(path)), shlex.quote(f"smelt-opt {arguments}")
+    return (
+        f"wrote a reproducer; run it with: smelt-opt {quoted} {arguments}\n"
+        f"note: shrink it with: smelt-reduce {quoted} --test {test}"
+    )
