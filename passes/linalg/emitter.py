@@ -253,7 +253,7 @@ class Emitter:
     def truth(self, truth: Truth) -> ScalarValue:
         if isinstance(truth, bool):
             return self.constant(truth, DType.bool)
-        return self.size(truth.margin) >= 0  # type: ignore[no-any-return]
+        return self.size(truth.margin) >= 0
 
     def check(self, condition: Truth | ScalarValue, complaint: str) -> None:
         """Fail the call here unless the condition holds."""

@@ -8,7 +8,14 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr, TensorType, UnitAttr
+from xdsl.dialects.builtin import (
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+    TensorType,
+    UnitAttr,
+)
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
@@ -49,7 +56,18 @@ _FIRST_SEED = movement.signless_literal(TensorLiteral.of(np.zeros((), np.int64))
 
 
 @dataclass(frozen=True)
-class TorchToLinalgPass(ModulePass):
+class LinalgOptions(ModulePass):
+    """The options that the pass and its pipeline share."""
+
+    global_seed: bool = False
+    """Keep the random seed in an `ml_program.global`, as torch-mlir does, not in an argument."""
+
+    return_updates: bool = False
+    """Give the new contents of a mutated argument as an extra result, for the caller to copy."""
+
+
+@dataclass(frozen=True)
+class TorchToLinalgPass(LinalgOptions):
     """Lower functions that meet the backend contract to linalg on tensors.
 
     Each primitive becomes a few ops of `linalg`, `tensor`, `arith`, `math` and `scf`, and each
@@ -58,13 +76,25 @@ class TorchToLinalgPass(ModulePass):
 
     name = "convert-torch-to-linalg"
 
-    global_seed: bool = False
-    """Keep the random seed in an `ml_program.global`, as torch-mlir does, not in an argument."""
-
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions_in(op):
             if any(map(uses_torch, function.walk())):
+                if not self.return_updates:
+                    _refuse_mutated_arguments(function)
                 _FunctionWriter(ctx, function).run(self.global_seed)
+
+
+def _refuse_mutated_arguments(function: FuncOp) -> None:
+    """A caller who overlooked an extra result would lose the write without a sign."""
+    arguments = argument_attributes(function)
+    for marks in result_attributes(function):
+        number = marks.get(UPDATE)
+        if isinstance(number, IntegerAttr) and STATE not in arguments[number.value.data]:
+            raise error_at(
+                function,
+                f"writes to argument {number.value.data}, but a builtin tensor cannot change",
+                "the option return-updates=true gives its new contents as a trailing result",
+            )
 
 
 def uses_torch(op: Operation) -> bool:

@@ -12,7 +12,7 @@ from torchsmelt.passes.general.builder import ops_in
 from torchsmelt.passes.general.cse import CsePass
 from torchsmelt.passes.general.inline import InlinePass
 from torchsmelt.passes.general.symbol_dce import SymbolDcePass
-from torchsmelt.passes.linalg.from_torch import TorchToLinalgPass, uses_torch
+from torchsmelt.passes.linalg.from_torch import LinalgOptions, TorchToLinalgPass, uses_torch
 from torchsmelt.passes.manager.execution import Pipeline
 
 
@@ -33,14 +33,11 @@ class VerifyLinalgContractPass(ModulePass):
 
 
 @dataclass(frozen=True)
-class LinalgPipeline(Pipeline):
+class LinalgPipeline(Pipeline, LinalgOptions):
     """Lower the backend contract to MLIR's own dialects, for IREE or another back end."""
 
     name = "torch-backend-to-linalg-on-tensors-backend-pipeline"
 
-    global_seed: bool = False
-    """Keep the random seed in an `ml_program.global`, as torch-mlir does, not in an argument."""
-
     def passes(self) -> Sequence[ModulePass]:
-        lowering = TorchToLinalgPass(self.global_seed)
+        lowering = TorchToLinalgPass(**vars(self))
         return InlinePass(), SymbolDcePass(), lowering, CsePass(), VerifyLinalgContractPass()

@@ -19,7 +19,7 @@ ANY = torch.export.Dim.DYNAMIC
 
 def on_iree(module, options=""):
     torchsmelt.PassManager([TO_CONTRACT, TO_LINALG + options], verify_each=True).run(module)
-    assert options or {op.dialect_name() for op in module.walk()} <= DIALECTS
+    assert "seed" in options or {op.dialect_name() for op in module.walk()} <= DIALECTS
     text = torchsmelt.to_text(module)
     assert torchsmelt.to_text(torchsmelt.parse(text)) == text
     binary = compiler.compile_str(text, target_backends=["llvm-cpu"], extra_args=FLAGS)
@@ -192,7 +192,9 @@ def test_state_and_mutated_arguments_come_back_as_trailing_results():
             return x.sum()
 
     x, calls = torch.zeros(3), torch.tensor([4])
-    total, *updates = lowered(Counter(), x)(x, calls)
+    with pytest.raises(torchsmelt.CompileError, match="writes to argument 0"):
+        lowered(Counter(), x)
+    total, *updates = lowered(Counter(), x, options="{return-updates=true}")(x, calls)
     assert_same(
         [total, sorted(updates, key=len)],
         [torch.tensor(10.0), calls + 1, torch.tensor([0.0, 5, 5])],
