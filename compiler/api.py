@@ -132,6 +132,5 @@ class CompileJob:
         return instantiate(self.recipe.with_plugins_applied(self.plugins, hooks), self.state, hooks)
 
     def emit(self, form: str, *hooks: Hooks, output: Path | None = None) -> str:
-        return emit(
-            self.recipe.with_plugins_applied(self.plugins, hooks), form, hooks, self.state, output
-        )
+        recipe = self.recipe.with_plugins_applied(self.plugins, hooks)
+        return emit(recipe, form, hooks, self.state, output)

@@ -69,9 +69,8 @@ class Recipe:
         kernels = tuple((name, _portable(body)) for name, body in bodies.items() if name in named)
         if is_torch:
             if kernels:
-                lowering.apply(
-                    module, f"convert-torch-to-kernels{{fuse={self.options.fuse}}}".lower()
-                )
+                fuse = str(self.options.fuse).lower()
+                lowering.apply(module, f"convert-torch-to-kernels{{fuse={fuse}}}")
             source = ModuleSource(module, borrows_weights=True)
             recipe = replace(self, source=source, options=replace(self.options, dimensions=()))
         return replace(recipe, kernels=kernels)
@@ -135,9 +134,8 @@ def emit(
 
         # The module may go to a machine that has more CPUs than this one.
         lowering = replace(lowering, threads=recipe.threads or max(lowering.threads, 2))
-        return emit_module(
-            recipe.source.module(), lowering.run, dict(recipe.kernels), state, output
-        )
+        read = recipe.source.module()
+        return emit_module(read, lowering.run, dict(recipe.kernels), state, output)
     lowering.run(module := recipe.source.module(), Level[form.upper()])
     return to_text(module, elide_elements=_LARGEST_EMITTED_LITERAL)
 

@@ -33,10 +33,8 @@ def import_model(source: ExportedProgram | str | os.PathLike[str]) -> ModuleOp:
     exported = read_archive(Path(source)) if isinstance(source, str | os.PathLike) else source
     export = sys.modules.get("torch.export")
     if not (export and isinstance(exported, export.ExportedProgram)):
-        raise TypeError(
-            f"expected an ExportedProgram or a path, got {type(source).__name__}"
-            + ("; capture it with torch.export.export first" if callable(source) else "")
-        )
+        hint = "; capture it with torch.export.export first" if callable(source) else ""
+        raise TypeError(f"expected an ExportedProgram or a path, got {type(source).__name__}{hint}")
     from torchsmelt.frontend.pytorch.exported import import_program
 
     with collector_paused():

@@ -67,9 +67,8 @@ class Lowering:
         if start < stop is Level.KERNEL:
             self.apply(module, f"torch-backend-to-kernels-pipeline{{{shared}}}")
         elif start < stop:
-            self.apply(
-                module, f"torch-backend-to-loops-pipeline{{{shared} threads={self.threads}}}"
-            )
+            options = f"{shared} threads={self.threads}"
+            self.apply(module, f"torch-backend-to-loops-pipeline{{{options}}}")
         if stop is Level.LOOP:
             self._plan_memory(module)
         return _keep_one_public(module, self.options.function)

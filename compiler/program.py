@@ -86,11 +86,8 @@ class Program:
     @property
     def aliases(self) -> dict[int, int]:
         """For each result that is one of the arguments, that argument's number."""
-        return {
-            number: result.alias
-            for number, result in enumerate(self._signature.results)
-            if result.alias is not None and result.alias < len(self._dtypes)
-        }
+        aliases = enumerate(result.alias for result in self._signature.results)
+        return {n: alias for n, alias in aliases if alias is not None and alias < len(self._dtypes)}
 
     @property
     def state(self) -> State:
@@ -118,9 +115,8 @@ class Program:
         blocks = layout.blocks if layout else self._signature.static
         weights = {address_of(array): array.nbytes for array in self._runner.executable.constants}
         state_bytes = sum(array.nbytes for array in self._instance.arrays)
-        return MemoryUse(
-            arena_bytes(blocks), peak_live_bytes(blocks), sum(weights.values()), state_bytes
-        )
+        weight_bytes = sum(weights.values())
+        return MemoryUse(arena_bytes(blocks), peak_live_bytes(blocks), weight_bytes, state_bytes)
 
     def new_instance(self) -> Program:
         """A program with the same code and weights, and with fresh state of its own."""

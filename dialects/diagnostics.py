@@ -105,9 +105,8 @@ def source_name(op: Operation) -> str:
     """The name of the op that the user wrote, and from which `op` came."""
     if recorded := _recorded_name(op.location):
         return recorded
-    if op.name == "torch.operator" and isinstance(
-        name := op.properties.get("name"), builtin.StringAttr
-    ):
+    name = op.properties.get("name")
+    if op.name == "torch.operator" and isinstance(name, builtin.StringAttr):
         return "torch." + name.data.removeprefix("torch.")
     return op.op_name.data if isinstance(op, builtin.UnregisteredOp) else op.name
 

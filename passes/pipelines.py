@@ -132,12 +132,8 @@ class FunctionToBackendPipeline(_TorchPipeline):
     name = "torch-function-to-torch-backend-pipeline"
 
     def passes(self) -> Sequence[ModulePass]:
-        lowering = LowerToBackendContract(
-            self.backend_legal_ops,
-            self.decompose_complex_ops,
-            self.shape_dtype_refine,
-            max_iterations=self.max_iterations,
-        )
+        options = self.backend_legal_ops, self.decompose_complex_ops, self.shape_dtype_refine
+        lowering = LowerToBackendContract(*options, max_iterations=self.max_iterations)
         cleanup = BackendCleanupPipeline(max_iterations=self.max_iterations)
         return _keeping_aliases(lowering, *[cleanup] * self.shape_dtype_refine)
 

@@ -94,9 +94,8 @@ def initial_state(function: FuncOp) -> Iterator[Array]:
     for argument, marks in zip(function.args, functions.argument_attributes(function), strict=True):
         if (literal := marks.get(convention.STATE)) is not None:
             array = literal_array(function, literal, buffer_type(argument))
-            yield (
-                array.flat[:1] if isinstance(literal, TensorLiteral) and literal.is_splat else array
-            )
+            is_splat = isinstance(literal, TensorLiteral) and literal.is_splat
+            yield array.flat[:1] if is_splat else array
 
 
 def located(op: Operation, message: str) -> str:
@@ -120,9 +119,8 @@ def _parameters(function: FuncOp) -> tuple[tuple[Parameter, ...], tuple[Paramete
             raise error_at(function, "state must come after every other argument")
         is_scalar, is_mutated = convention.SCALAR in marks, convention.MUTATED in marks
         demands = convention.UNSHARED in marks, convention.RequiredLayout.of(marks)
-        parameter = Parameter(
-            *type.data, name, is_scalar, is_mutated, _alignment(argument), *demands
-        )
+        alignment = _alignment(argument)
+        parameter = Parameter(*type.data, name, is_scalar, is_mutated, alignment, *demands)
         (state if convention.STATE in marks else parameters).append(parameter)
     return tuple(parameters), tuple(state)
 
@@ -140,11 +138,8 @@ def _alignment(argument: BlockArgument) -> int:
 def _results(function: FuncOp) -> Iterator[Result]:
     returned = functions.return_of(function).operands
     for value, marks in zip(returned, functions.result_attributes(function), strict=True):
-        type, root, alias = (
-            buffer_type(value),
-            root_of(value),
-            host.integer(marks, convention.ALIAS),
-        )
+        type, root = buffer_type(value), root_of(value)
+        alias = host.integer(marks, convention.ALIAS)
         slot = root.index if isinstance(root, BlockArgument) and alias is None else None
         yield Result(*type.data, convention.SCALAR in marks, alias, slot)
 

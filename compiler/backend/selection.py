@@ -52,9 +52,8 @@ def select_backend(name: str | None) -> Backend:
         return Backend("numba", "scalar", fingerprint())
     if obstacle:
         note = "the numba back end can, and is the default here"
-        raise CompileError(
-            Diagnostic(f"the vector back end cannot run on {obstacle}", notes=[note])
-        )
+        message = f"the vector back end cannot run on {obstacle}"
+        raise CompileError(Diagnostic(message, notes=[note]))
     from torchsmelt.backend.vector import machine
 
     return Backend("vector", machine.host_target(), machine.fingerprint())

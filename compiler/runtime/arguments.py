@@ -111,9 +111,8 @@ def _require_writable(value: Any, array: Array) -> None:
     is_shared = isinstance(value, np.ndarray) or (is_tensor(value) and not value.is_neg())
     if not is_shared or not array.flags.writeable:
         raise ArgumentError("the program updates it, so it must be a writable array or tensor")
-    repeats = (
-        step == 0 and size > 1 for size, step in zip(array.shape, array.strides, strict=True)
-    )
+    dims = zip(array.shape, array.strides, strict=True)
+    repeats = (step == 0 and size > 1 for size, step in dims)
     if array.size and any(repeats):
         raise ArgumentError("the program updates it, but several of its elements share one address")
 

@@ -73,7 +73,6 @@ class Executable(NamedTuple):
         arrays = []
         for data, parameter in zip(self.data, self.code.signature.state, strict=False):
             flat, shape = data.view(parameter.dtype.numpy), list(map(int, parameter.shape))
-            arrays.append(
-                np.broadcast_to(flat[0], shape) if flat.size == 1 else flat.reshape(shape)
-            )
+            is_splat = flat.size == 1
+            arrays.append(np.broadcast_to(flat[0], shape) if is_splat else flat.reshape(shape))
         return arrays

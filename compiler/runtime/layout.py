@@ -75,10 +75,8 @@ def explained(
     for symbol, argument, dimension in signature.bindings:
         if symbol.name in names and symbol in values:
             size = signature.parameters[argument].shape[dimension]
-            notes.append(
-                f"note: {size} is {evaluate(size, values)},"
-                f" dimension {dimension} of {signature.label(argument)}"
-            )
+            place = f"dimension {dimension} of {signature.label(argument)}"
+            notes.append(f"note: {size} is {evaluate(size, values)}, {place}")
     return "\n".join([message, *notes])
 
 

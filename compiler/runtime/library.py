@@ -64,9 +64,8 @@ def routine(source: str, name: str, signature: Any) -> Any:
         values = cgutils.unpack_tuple(builder, arguments[0])
         if name not in builder.module.globals:
             context.active_code_library.add_llvm_module(llvm.parse_assembly(source))
-        kind = ir.FunctionType(
-            context.get_value_type(signature.return_type), [v.type for v in values]
-        )
+        returned = context.get_value_type(signature.return_type)
+        kind = ir.FunctionType(returned, [v.type for v in values])
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
     def typed(_: Any, *arguments: Any) -> Any:

@@ -28,10 +28,8 @@ class Nesting:
     def flatten(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
         given = dict(zip(self._names, arguments, strict=False))
         if len(arguments) > len(self._names) or sorted([*given, *keywords]) != sorted(self._names):
-            raise TypeError(
-                f"expected the arguments ({', '.join(self._names)}), got {len(arguments)} "
-                f"by position and ({', '.join(keywords)}) by name"
-            )
+            found = f"{len(arguments)} by position and ({', '.join(keywords)}) by name"
+            raise TypeError(f"expected the arguments ({', '.join(self._names)}), got {found}")
         given.update(keywords)
         trees = zip(self._names, self._arguments, strict=True)
         return [leaf for name, tree in trees for leaf in _leaves(tree, given[name], name)]

@@ -71,9 +71,8 @@ class State(Mapping[str, Array]):
             if any(repr(lock).startswith("<locked") for lock in inherited):  # `locked` is in 3.14.
                 raise RunError("this process forked while a thread was changing the state")
             self._locks.setdefault(process, threading.RLock())
-        return (
-            self._native_turn(self._locks[process]) if self._native_turn else self._locks[process]
-        )
+        own = self._locks[process]
+        return self._native_turn(own) if self._native_turn else own
 
 
 class Instance:

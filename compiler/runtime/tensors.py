@@ -42,9 +42,8 @@ def array_of(tensor: Any) -> Array | None:
             return None
         if not tensor.data_ptr() and tensor.numel():
             return None
-        capsule: Any = _Capsule(
-            torch._C._to_dlpack_versioned(tensor.view(torch.int16) if is_bfloat16 else tensor)
-        )
+        exportable = tensor.view(torch.int16) if is_bfloat16 else tensor
+        capsule: Any = _Capsule(torch._C._to_dlpack_versioned(exportable))
         array = np.from_dlpack(capsule)
     except (RuntimeError, BufferError):
         return None

@@ -150,11 +150,9 @@ def misuse(name: str, operands: Sequence[DType], result: DType) -> str | None:
     if function is None:
         fits = name == "convert" or dtype.bits == result.bits
         return None if fits else f"cannot bitcast {dtype} to {result}, whose width differs"
-    if (
-        dtype.kind not in function.kinds
-        or not (is_choice or computation_dtype(dtype) is dtype)
-        or list(operands) != [DType.bool if is_choice else dtype, *[dtype] * (arity - 1)]
-    ):
+    expected = [DType.bool if is_choice else dtype, *[dtype] * (arity - 1)]
+    is_computable = is_choice or computation_dtype(dtype) is dtype
+    if dtype.kind not in function.kinds or not is_computable or list(operands) != expected:
         return f"{name} cannot take {', '.join(map(str, operands))}"
     given = function.result_dtype(dtype)
     return None if given is result else f"{name} gives {given}, not {result}"

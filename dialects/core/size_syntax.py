@@ -73,9 +73,7 @@ def _parse_factor(parser: AttrParser) -> Size:
     name = parser.parse_identifier(context_msg=" or a number, as a size")
     if name not in FUNCTIONS:
         return named(name).size
-    arguments = parser.parse_comma_separated_list(
-        parser.Delimiter.PAREN, lambda: parse_size(parser)
-    )
+    arguments = parser.parse_list(parser.Delimiter.PAREN, lambda: parse_size(parser))
     if not arguments or (name == "floordiv" and (len(arguments) != 2 or arguments[1] == 0)):
         parser.raise_error(f"{name} cannot take the arguments {format_sizes(arguments)}")
     return FUNCTIONS[name](*arguments)

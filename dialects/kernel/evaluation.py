@@ -60,9 +60,8 @@ class _Box:
             if window is not None:
                 window[...] = self._value(value)
             else:
-                offsets, kept, data = np.broadcast_arrays(
-                    self._offsets(target), self._holds(target), self._value(value)
-                )
+                parts = self._offsets(target), self._holds(target), self._value(value)
+                offsets, kept, data = np.broadcast_arrays(*parts)
                 flat, offsets = self.tensors[target.tensor], offsets[kept]
                 if offsets.min(initial=0) < 0 or offsets.max(initial=-1) >= flat.size:
                     raise OutOfRange

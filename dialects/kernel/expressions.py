@@ -270,9 +270,8 @@ def rewrite(
     for node in walk(*roots):
         operands = tuple(done[operand] for operand in node.operands)
         same = operands == node.operands and (not values or node.symbols.isdisjoint(values))
-        done[node] = replace(
-            node if same else node.rebuilt(operands, lambda s: sizes.substitute(s, values))
-        )
+        rebuilt = node if same else node.rebuilt(operands, lambda s: sizes.substitute(s, values))
+        done[node] = replace(rebuilt)
     return [done[root] for root in roots]
 
 

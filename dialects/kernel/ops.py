@@ -70,14 +70,9 @@ class ComputeOp(IRDLOperation):
             for position, tensor in enumerate(tensors)
         }
         in_slots, out_slots, scratch = (tuple(slots[t] for t in group) for group in roles.values())
-        body = Body(
-            in_slots,
-            out_slots,
-            scratch,
-            tuple(stage.with_tensors(slots).canonical() for stage in stages),
-            tuple((slots[output], slots[source]) for output, source in initial.items()),
-            shared,
-        )
+        own = tuple(stage.with_tensors(slots).canonical() for stage in stages)
+        starts = tuple((slots[output], slots[source]) for output, source in initial.items())
+        body = Body(in_slots, out_slots, scratch, own, starts, shared)
         return cls.from_body(body, inputs)
 
     @classmethod

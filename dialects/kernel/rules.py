@@ -15,11 +15,9 @@ def verify_body(body: Body) -> None:
     written = {tensor for stage in body.stages for tensor in stage.written}
     _require(body.stages, "a body needs a stage")
     _require(written == {*body.outputs, *body.scratch}, "stages must write every out and tmp, only")
-    _require(
-        0 <= body.shared <= min(len(stage.axes) for stage in body.stages)
-        and len({stage.axes[: body.shared] for stage in body.stages}) == 1,
-        f"the stages do not share their first {body.shared} axes",
-    )
+    fits = 0 <= body.shared <= min(len(stage.axes) for stage in body.stages)
+    agree = len({stage.axes[: body.shared] for stage in body.stages}) == 1
+    _require(fits and agree, f"the stages do not share their first {body.shared} axes")
     for output, source in body.initial:
         fits = output in body.outputs and source in body.inputs and source.type == output.type
         _require(fits, f"{output.name} cannot be {source.name}")
@@ -36,9 +34,8 @@ def _verify_stage(stage: Stage, declared: Container[ex.TensorRef]) -> None:
         _verify_node(node, declared)
     _verify_reach(stage)
     for target, value in stage.stores:
-        _require(
-            target.dtype is value.dtype, f"a tensor of {target.dtype} cannot hold {value.dtype}"
-        )
+        message = f"a tensor of {target.dtype} cannot hold {value.dtype}"
+        _require(target.dtype is value.dtype, message)
     outside = [part for store in stage.stores for part in store]
     seen = {stage.reduction, *outside}
     while stage.reduced and outside:
@@ -77,9 +74,8 @@ def _verify_node(node: Expression, declared: Container[ex.TensorRef]) -> None:
         case ex.Assertion():
             _require(dtypes == [DType.bool], "an asserted value must be i1")
         case ex.Element(tensor=ex.Slot(name=name, type=type)) if node.tensor in declared:
-            _require(
-                len(node.indices) == len(type.shape), f"{name} needs {len(type.shape)} indices"
-            )
+            rank = len(type.shape)
+            _require(len(node.indices) == rank, f"{name} needs {rank} indices")
             _require(dtypes in ([], [DType.int64]), "a displacement must be si64")
         case ex.Element():
             raise VerifyException("the body uses a tensor that it does not declare")

@@ -164,9 +164,7 @@ class BodyParser:
         return [sizes.substitute(size, self.axes) for size in parse_sizes(self.parser)]
 
     def _operands(self, count: int) -> list[Expression]:
-        operands = self.parser.parse_comma_separated_list(
-            self.parser.Delimiter.PAREN, self._expression
-        )
+        operands = self.parser.parse_list(self.parser.Delimiter.PAREN, self._expression)
         self._require(len(operands) == count, f"expected {count} operands, got {len(operands)}")
         return operands
 
@@ -201,9 +199,8 @@ class BodyParser:
                 value, _ = self._expression(), parser.parse_punctuation(",")
                 bound = sizes.substitute(parse_size(parser), self.axes)
                 parser.parse_punctuation(",")
-                return ex.Bounded(
-                    value.dtype, value, bound, parser.parse_str_literal(), UnknownLoc()
-                )
+                message = parser.parse_str_literal()
+                return ex.Bounded(value.dtype, value, bound, message, UnknownLoc())
         if name == "assert":
             with parser.in_parens():
                 value, _ = self._expression(), parser.parse_punctuation(",")

@@ -110,9 +110,8 @@ class StoreOp(AccessOp):
         return cls.of(Address.parse(parser), value, is_streaming)
 
     def print(self, printer: Printer) -> None:
-        print_parts(
-            printer, " streaming " if self.streaming is not None else " ", self.value, " to"
-        )
+        keyword = "" if self.streaming is None else " streaming"
+        print_parts(printer, keyword, " ", self.value, " to")
         self.address.print(printer)
 
 

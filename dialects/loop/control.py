@@ -93,9 +93,8 @@ class ForOp(IRDLOperation):
         print_parts(printer, f" {self.index.name} < {self.extent} {self.mark}")
         carried = list(zip(self.body.block.args, self.initial, strict=True))
         for position, (argument, value) in enumerate(carried):
-            print_parts(
-                printer, ", " if position else " (", argument, ": ", argument.type, " = ", value
-            )
+            lead = ", " if position else " ("
+            print_parts(printer, lead, argument, ": ", argument.type, " = ", value)
         print_parts(printer, ")" if carried else "")
         print_result_types(printer, self.result_types)
         print_parts(printer, " ")
@@ -145,6 +144,5 @@ class CheckOp(FormattedOp):
 
     @classmethod
     def of(cls, guard: Sequence[Size], message: str) -> Self:
-        return cls.create(
-            properties={"margins": SizesAttr.of(*guard), "message": StringAttr(message)}
-        )
+        properties = {"margins": SizesAttr.of(*guard), "message": StringAttr(message)}
+        return cls.create(properties=properties)

@@ -30,9 +30,8 @@ class ScalarConstantOp(FormattedOp):
     @classmethod
     def of(cls, number: float, dtype: DType) -> Self:
         type: Any = scalar_type(dtype)
-        value = (
-            FloatAttr(number, type) if dtype.is_floating_point else IntegerAttr(int(number), type)
-        )
+        is_float = dtype.is_floating_point
+        value = FloatAttr(number, type) if is_float else IntegerAttr(int(number), type)
         return cls.create(properties={"value": value}, result_types=[type])
 
     @property
@@ -129,10 +128,7 @@ class BoundedOp(FormattedOp):
 
     @classmethod
     def of(cls, value: SSAValue, bound: Size, message: str) -> Self:
-        properties: dict[str, Attribute] = {
-            "bound": SizesAttr.of(bound),
-            "message": StringAttr(message),
-        }
+        properties = {"bound": SizesAttr.of(bound), "message": StringAttr(message)}
         return cls.create(operands=[value], properties=properties, result_types=[value.type])
 
     @classmethod

@@ -114,9 +114,8 @@ class _LoopVerifier:
         self.kernels: dict[str, LaunchedKernel] = {}
 
     def host(self, function: FuncOp) -> None:
-        returned = self.block(
-            function, _body(function), _Surroundings({*argument_symbols(function)})
-        )
+        body = _body(function)
+        returned = self.block(function, body, _Surroundings({*argument_symbols(function)}))
         if not all(isinstance(value.type, BufferType) for value in returned):
             raise error_at(function, "expected every result to be a buffer")
 

@@ -86,9 +86,8 @@ def prelu_kernel_backward(grad: Tensor, x: Tensor, weight: Tensor) -> tuple[Tens
 
 @composite("aten.elu")
 def elu(x: Tensor, alpha: Number = 1, scale: Number = 1, input_scale: Number = 1) -> Tensor:
-    return where(
-        semantics.require_float(x) > 0, x * scale, (x * input_scale).expm1() * (alpha * scale)
-    )
+    semantics.require_float(x)
+    return where(x > 0, x * scale, (x * input_scale).expm1() * (alpha * scale))
 
 
 @composite("aten.elu_backward")

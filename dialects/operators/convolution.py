@@ -66,9 +66,8 @@ def _transposed(
     require(x.ndim == weight.ndim, f"expected an input of rank {weight.ndim}, got {x.ndim}")
     weight = weight.unflatten(0, [groups, -1]).transpose(1, 2).flatten(0, 1)
     crops = []
-    for dim, step, margin, gap, more in zip(
-        range(2, x.ndim), stride, padding, dilation, extra, strict=True
-    ):
+    spatial = zip(range(2, x.ndim), stride, padding, dilation, extra, strict=True)
+    for dim, step, margin, gap, more in spatial:
         taps, after = weight.shape[dim], [0] * (x.ndim - dim - 1)
         phases = step if gap == 1 and taps % step == 0 else 1
         length = (x.shape[dim] - 1) * step + gap * (taps - 1) + 1 - 2 * margin + more
@@ -89,9 +88,8 @@ def _transposed(
 
 
 def _maybe_unbatched(count: int, x: Tensor, batched: Callable[[Tensor], Tensor]) -> Tensor:
-    require(
-        x.ndim - count in (1, 2), f"expected a rank of {count + 1} or {count + 2}, got {x.ndim}"
-    )
+    message = f"expected a rank of {count + 1} or {count + 2}, got {x.ndim}"
+    require(x.ndim - count in (1, 2), message)
     return batched(x) if x.ndim == count + 2 else batched(x.unsqueeze(0)).squeeze(0)
 
 
@@ -171,9 +169,8 @@ def convolution_backward(
     else:
         sides = zip(x.shape[2:], weight.shape[2:], stride, padding, dilation, strict=True)
         unread = [(n + 2 * p - d * (taps - 1) - 1) % s for n, taps, s, p, d in sides]
-        grad_x = _transposed(grad, weight, stride, padding, dilation, unread, groups).reshape(
-            x.shape
-        )
+        spread = _transposed(grad, weight, stride, padding, dilation, unread, groups)
+        grad_x = spread.reshape(x.shape)
     # The weight's gradient is a convolution that sums over the batch in place of the channels.
     wide, narrow = (grad, x) if transposed else (x, grad)
     by_channel = wide.unflatten(1, [groups, -1]).transpose(0, 2).flatten(1, 2)

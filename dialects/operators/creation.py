@@ -125,9 +125,8 @@ def arange_start_step(
     require(as_truth(step), "the step must not be zero")
     require(as_truth((end - start) * step >= 0), f"steps of {step} do not lead to the end, {end}")
     if natural.is_floating_point:
-        count = as_size(
-            as_tensor((end - start) / step, DType.float64).ceil().to(DType.int64).item()
-        )
+        steps = as_tensor((end - start) / step, DType.float64).ceil()
+        count = as_size(steps.to(DType.int64).item())
     elif isinstance(step, int) and step > 0:
         count = sizes.ceildiv(as_size(end - start), step)
     else:

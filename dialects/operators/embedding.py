@@ -50,9 +50,8 @@ def embedding_backward(
 def embedding_renorm(weight: Tensor, indices: Tensor, max_norm: float, p: float) -> Tensor:
     rows = weight.index([indices])
     norms = p_norm(rows, p, -1, keepdim=True)
-    return weight.scatter(
-        [indices], where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
-    )
+    clipped = where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
+    return weight.scatter([indices], clipped)
 
 
 @composite("aten.one_hot")

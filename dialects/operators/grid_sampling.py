@@ -60,9 +60,8 @@ def _taps(
     at = at if align_corners else (at - 0.5).rounded()
     if mode == _CUBIC:
         if at.dtype.bits == 16:
-            semantics.unsupported(
-                f"in {at.dtype}, eager's bicubic weights lose too many digits to be matched"
-            )
+            reason = "eager's bicubic weights lose too many digits to be matched"
+            semantics.unsupported(f"in {at.dtype}, {reason}")
         return [
             _Tap(
                 _brought_inside(position, size, padding, align_corners)[0],
@@ -121,10 +120,8 @@ def grid_sampler_backward(
     grad: Tensor, x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: bool, *_: object
 ) -> tuple[Tensor, Tensor]:
     pixels, grad = widened(x).movedim(1, -1), widened(grad).movedim(1, -1)
-    by_pixels, by_grid = (
-        semantics.full(pixels.shape, 0, pixels.dtype),
-        semantics.full(grid.shape, 0, pixels.dtype),
-    )
+    by_pixels = semantics.full(pixels.shape, 0, pixels.dtype)
+    by_grid = semantics.full(grid.shape, 0, pixels.dtype)
     for indices, inside, taps in _neighbours(x, grid, mode, padding, align_corners):
         shares = where(inside, grad * _product(tap.weight for tap in taps), 0)
         by_pixels = by_pixels.scatter(indices, shares, "add")

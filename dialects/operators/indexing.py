@@ -19,9 +19,8 @@ def take_from(x: Tensor, dim: int, index: Tensor, wrap: bool = False) -> Tensor:
     """Index one dim, which gives way to the dims of `index`."""
     dim, count = semantics.normalize_dim(dim, x.ndim), index.ndim
     taken = x.movedim(dim, 0).index([index], wrap)
-    return taken.permute(
-        [*range(count, count + dim), *range(count), *range(count + dim, taken.ndim)]
-    )
+    order = [*range(count, count + dim), *range(count), *range(count + dim, taken.ndim)]
+    return taken.permute(order)
 
 
 def coordinates(x: Tensor, dim: int, index: Tensor) -> list[Tensor]:
@@ -57,9 +56,8 @@ class Subscript:
                 x, index = (x, index) if index.ndim else (x.unsqueeze(dim), index.reshape((1,)))
                 require(dim + index.ndim <= x.ndim, f"too many indices for rank {x.ndim}")
                 for own, other in zip(index.shape, x.shape[dim:], strict=False):
-                    semantics.same_size(
-                        own, other, f"a mask of size {own} indexes a dim of size {other}"
-                    )
+                    message = f"a mask of size {own} indexes a dim of size {other}"
+                    semantics.same_size(own, other, message)
                 by_dim.update(enumerate(nonzero_columns(index), dim))
                 dim += index.ndim
             else:

@@ -45,9 +45,8 @@ def mse_loss_backward(grad: Tensor, x: Tensor, target: Tensor, reduction: int) -
 @composite("aten.l1_loss", "aten.smooth_l1_loss")
 def smooth_l1_loss(x: Tensor, target: Tensor, reduction: int, beta: float = 0.0) -> Tensor:
     gap = (x - target).abs()
-    return _reduced(
-        where(gap < beta, gap * gap / (2 * beta), gap - beta / 2) if beta else gap, reduction
-    )
+    losses = where(gap < beta, gap * gap / (2 * beta), gap - beta / 2) if beta else gap
+    return _reduced(losses, reduction)
 
 
 @composite("aten.smooth_l1_loss_backward")
@@ -126,9 +125,8 @@ def _labels(
     target = target.to(DType.int64) if x.ndim > 1 else target.to(DType.int64).reshape(())
     require(target.ndim == x.ndim - 1, f"expected a target of rank {x.ndim - 1}, got {target.ndim}")
     for own, other in zip(target.shape, x.shape[:dim] + x.shape[dim + 1 :], strict=True):
-        semantics.same_size(
-            own, other, f"the target has the size {own} where the scores have {other}"
-        )
+        message = f"the target has the size {own} where the scores have {other}"
+        semantics.same_size(own, other, message)
     labels = where(target == ignored, 0, target)
     weights = (
         semantics.as_tensor(1, x.dtype) if weight is None else weight.index([labels], wrap=False)

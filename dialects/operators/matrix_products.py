@@ -134,9 +134,8 @@ def trace(x: Tensor) -> Tensor:
 
 @composite("aten.tensordot")
 def tensordot(a: Tensor, b: Tensor, dims_a: list[int], dims_b: list[int]) -> Tensor:
-    require(
-        len(dims_a) == len(dims_b) <= min(a.ndim, b.ndim), "expected as many dims of each tensor"
-    )
+    are_paired = len(dims_a) == len(dims_b) <= min(a.ndim, b.ndim)
+    require(are_paired, "expected as many dims of each tensor")
     left: list[Hashable] = [("a", dim) for dim in range(a.ndim)]
     right: list[Hashable] = [("b", dim) for dim in range(b.ndim)]
     for dim_a, dim_b in zip(dims_a, dims_b, strict=True):
@@ -188,9 +187,8 @@ def einsum(equation: str, tensors: list[Tensor], *_: object) -> Tensor:
         x.ndim - len(term) + 1 if "*" in term else 0 for x, term in zip(tensors, terms, strict=True)
     ]
     if not arrow:
-        output = "*" + "".join(
-            sorted(c for c, n in Counter(inputs).items() if n == 1 and c.isalpha())
-        )
+        unrepeated = (c for c, n in Counter(inputs).items() if n == 1 and c.isalpha())
+        output = "*" + "".join(sorted(unrepeated))
     operands = list(zip(tensors, map(labels, terms, hidden), strict=True))
     return contract(operands, labels(output, max(hidden)))
 
@@ -214,9 +212,8 @@ def _without_repeats(operand: Labelled) -> Labelled:
         return operand
     indices = []
     for label, size in zip(labels, x.shape, strict=True):
-        size = semantics.same_size(
-            size, x.shape[labels.index(label)], f"the dims named {label} differ"
-        )
+        first = x.shape[labels.index(label)]
+        size = semantics.same_size(size, first, f"the dims named {label} differ")
         indices.append(semantics.iota(size, distinct.index(label), len(distinct)))
     return x.index(indices), distinct
 

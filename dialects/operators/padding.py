@@ -22,9 +22,8 @@ def _reflected(x: Tensor, dim: int, low: Size, high: Size) -> tuple[Tensor, Tens
 
 def _replicated(x: Tensor, dim: int, low: Size, high: Size) -> tuple[Tensor, Tensor]:
     first, last = x.narrow(dim, 0, 1), x.narrow(dim, x.shape[dim] - 1, 1)
-    return first.expand(semantics.with_size(x.shape, dim, low)), last.expand(
-        semantics.with_size(x.shape, dim, high)
-    )
+    before, after = (semantics.with_size(x.shape, dim, width) for width in (low, high))
+    return first.expand(before), last.expand(after)
 
 
 def _wrapped(x: Tensor, dim: int, low: Size, high: Size) -> tuple[Tensor, Tensor]:

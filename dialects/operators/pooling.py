@@ -94,9 +94,8 @@ def _windows(
     rows = zip(x.shape[-rank:], *columns, strict=True)
     found = [Windows(size, taps, step, pad, gap, ceil_mode) for size, taps, step, pad, gap in rows]
     for each in found:
-        require(
-            min(each.taps, each.stride, each.dilation) > 0, "expected a positive window and step"
-        )
+        is_positive = min(each.taps, each.stride, each.dilation) > 0
+        require(is_positive, "expected a positive window and step")
         require(0 <= each.padding <= each.reach // 2, "padding must be at most half the window")
         require(each.count >= 1, f"a window of {each.reach} does not fit an input of {each.size}")
     return found
@@ -174,9 +173,8 @@ def _divided(
     divisor: Tensor | int = fixed or 1
     for trailing, each in enumerate(() if fixed else reversed(windows)):
         factor = each.divisor(count_padding)
-        divisor *= (
-            factor if isinstance(factor, int) else factor.reshape((each.count, *[1] * trailing))
-        )
+        shape = (each.count, *[1] * trailing)
+        divisor *= factor if isinstance(factor, int) else factor.reshape(shape)
     return semantics.elementwise("div" if x.dtype.is_floating_point else "truncdiv", x, divisor)
 
 

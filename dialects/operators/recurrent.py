@@ -121,9 +121,8 @@ def _layers(
     require(x.ndim == 3, f"expected an input of rank 3, got {x.ndim}")
     require(all(part.ndim == 3 for part in _as_state(hidden)), "expected a state of rank 3")
     directions = 1 + bidirectional
-    require(
-        depth > 0 and len(weights) % (depth * directions) == 0, "expected weights for each layer"
-    )
+    is_even = depth > 0 and len(weights) % (depth * directions) == 0
+    require(is_even, "expected weights for each layer")
     count = len(weights) // (depth * directions)
     require(count - 2 * has_biases in (2, 3), f"a layer cannot have {count} weights")
     x, finals = x.transpose(0, 1) if batch_first else x, []

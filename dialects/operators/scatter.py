@@ -44,11 +44,9 @@ def index_put(
     subscript = Subscript.of(x, indices)
     extra = values.ndim - len(subscript.result_order)
     values = values.squeeze(range(extra)).reshape((*[1] * -extra, *values.shape[max(extra, 0) :]))
-    written = subscript.x.permute(subscript.order).scatter(
-        subscript.indices,
-        undo_permute(values, subscript.result_order),
-        "add" if accumulate else None,
-    )
+    leading = subscript.x.permute(subscript.order)
+    values = undo_permute(values, subscript.result_order)
+    written = leading.scatter(subscript.indices, values, "add" if accumulate else None)
     return undo_permute(written, subscript.order).reshape(x.shape)
 
 
@@ -58,12 +56,9 @@ def masked_index_add(
 ) -> Tensor:
     if 0 in x.shape:
         return x
-    return index_put(
-        x,
-        indexing.clamped(x, indices),
-        semantics.where(mask, values, semantics.as_tensor(0, x.dtype)),
-        True,
-    )
+    places = indexing.clamped(x, indices)
+    kept = semantics.where(mask, values, semantics.as_tensor(0, x.dtype))
+    return index_put(x, places, kept, True)
 
 
 @composite("aten.put")
@@ -84,9 +79,8 @@ def _combine(
     combined = x.scatter(indices, values, combiner, wrap=False)
     if reduce != "mean":
         return combined
-    counts = (
-        semantics.full(x.shape, int(include_self)).scatter(indices, 1, "add", wrap=False).maximum(1)
-    )
+    own = semantics.full(x.shape, int(include_self))
+    counts = own.scatter(indices, 1, "add", wrap=False).maximum(1)
     return combined / counts if x.dtype.is_floating_point else (combined // counts).to(x.dtype)
 
 

@@ -14,11 +14,8 @@ def _true_positions(mask: Tensor, count: Size | None = None) -> Tensor:
     ordinals = mask.to(DType.int64).scan("add", 0)
     # Every other position is written to one spare place at the front.
     places = where(mask & (ordinals <= count), ordinals, 0)
-    return (
-        semantics.full((count + 1,), -1)
-        .scatter([places], semantics.iota(mask.numel()))
-        .narrow(0, 1, count)
-    )
+    positions = semantics.full((count + 1,), -1).scatter([places], semantics.iota(mask.numel()))
+    return positions.narrow(0, 1, count)
 
 
 def _unravel(positions: Tensor, shape: tuple[Size, ...]) -> list[Tensor]:

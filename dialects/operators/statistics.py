@@ -204,11 +204,8 @@ def pdist(x: Tensor, p: float) -> Tensor:
 def pdist_backward(grad: Tensor, x: Tensor, p: float, distances: Tensor) -> Tensor:
     first, second = _pairs(x)
     shares = grad.unsqueeze(1) * _norm_slope(x.index([first]) - x.index([second]), p, distances)
-    return (
-        semantics.full(x.shape, 0, x.dtype)
-        .scatter([first], shares, "add")
-        .scatter([second], -shares, "add")
-    )
+    zeros = semantics.full(x.shape, 0, x.dtype)
+    return zeros.scatter([first], shares, "add").scatter([second], -shares, "add")
 
 
 @composite("aten.histc")
@@ -217,15 +214,11 @@ def histc(x: Tensor, bins: int, lowest: float, highest: float) -> Tensor:
     require(bins > 0 and lowest <= highest, "expected a positive count of bins, and min <= max")
     x = x.flatten()
     uses_data = lowest == highest and 0 not in x.shape
-    low, high = (
-        (x.amin(), x.amax())
-        if uses_data
-        else (semantics.as_tensor(b, x.dtype) for b in (lowest, highest))
-    )
+    given = (semantics.as_tensor(bound, x.dtype) for bound in (lowest, highest))
+    low, high = (x.amin(), x.amax()) if uses_data else given
     low, high = where(low == high, low - 1, low), where(low == high, high + 1, high)
     scaled = ((x - low).rounded() * bins).rounded() / (high - low).rounded()
     place = scaled.rounded().to(DType.int64).minimum(bins - 1)
-    counts = semantics.full((bins + 1,), 0).scatter(
-        [where((x >= low) & (x <= high), place, bins)], 1, "add"
-    )
+    zeros = semantics.full((bins + 1,), 0)
+    counts = zeros.scatter([where((x >= low) & (x <= high), place, bins)], 1, "add")
     return counts.narrow(0, 0, bins).to(x.dtype)

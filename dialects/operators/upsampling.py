@@ -104,9 +104,8 @@ def _nearest_positions(axis: Axis, offset: float) -> Tensor:
 def _nearest(axis: Axis) -> Taps:
     positions = _nearest_positions(axis, 0.0)
     for times in (1, 2) if axis.factor else ():
-        positions = _either(
-            axis.is_scaled_by(times), semantics.iota(axis.count, 1, 2) // times, positions
-        )
+        repeated = semantics.iota(axis.count, 1, 2) // times
+        positions = _either(axis.is_scaled_by(times), repeated, positions)
     return Taps(positions)
 
 
@@ -208,9 +207,8 @@ def _scaled_size(size: Size, factor: float) -> Size:
         return size * numerator // denominator
     if isinstance(size, int):
         return math.floor(size * factor)
-    return semantics.as_size(
-        (semantics.as_tensor(semantics.number(size), DType.float64) * factor).to(DType.int64).item()
-    )
+    scaled = semantics.as_tensor(semantics.number(size), DType.float64) * factor
+    return semantics.as_size(scaled.to(DType.int64).item())
 
 
 def _always(old: Sequence[Size], new: Sequence[Size]) -> Truth:

@@ -84,13 +84,10 @@ def movedim(x: Tensor, source: int, target: int) -> Tensor:
 
 @composite("aten.movedim.intlist", "aten.moveaxis.intlist")
 def movedims(x: Tensor, sources: list[int], targets: list[int]) -> Tensor:
-    sources, targets = (
-        [semantics.normalize_dim(d, x.ndim) for d in dims] for dims in (sources, targets)
-    )
-    require(
-        len({len(sources), len(targets), len(set(sources)), len(set(targets))}) == 1,
-        "expected a target for each dim, and no dim twice",
-    )
+    sources = [semantics.normalize_dim(dim, x.ndim) for dim in sources]
+    targets = [semantics.normalize_dim(dim, x.ndim) for dim in targets]
+    counts = {len(sources), len(targets), len(set(sources)), len(set(targets))}
+    require(len(counts) == 1, "expected a target for each dim, and no dim twice")
     moved = dict(zip(targets, sources, strict=True))
     others = [dim for dim in reversed(range(x.ndim)) if dim not in sources]
     return x.permute([moved[dim] if dim in moved else others.pop() for dim in range(x.ndim)])

@@ -56,9 +56,8 @@ def require_fit(
         if each.name in given and each.kind in (*_BY_POSITION, *_BY_KEYWORD):
             found = "None" if given[each.name] is None else type(given[each.name]).__name__
             expected = inspect.formatannotation(each.written).strip("'")
-            require(
-                _fits(given[each.name], each.hint), f"`{each.name}` must be {expected}, got {found}"
-            )
+            fits = _fits(given[each.name], each.hint)
+            require(fits, f"`{each.name}` must be {expected}, got {found}")
 
 
 def globals_of(definition: Callable[..., Any]) -> dict[str, Any]:
@@ -80,9 +79,8 @@ class HintedParameter:
         self.takes_anything = not self.types.isdisjoint((Parameter.empty, object, Any))
 
     def takes_keyword(self, name: str) -> bool:
-        return self.kind is Parameter.VAR_KEYWORD or (
-            self.name == name and self.kind in _BY_KEYWORD
-        )
+        is_named = self.name == name and self.kind in _BY_KEYWORD
+        return is_named or self.kind is Parameter.VAR_KEYWORD
 
     def convert(self, operand: Any) -> Any:
         if type(operand) is tuple:
@@ -120,13 +118,9 @@ def _parameters(definition: Callable[..., Any]) -> list[HintedParameter]:
 
 def _types_in(hint: Any) -> set[Any]:
     parts = get_args(hint)
-    return (
-        set().union(*map(_types_in, parts))
-        if parts
-        else {hint}
-        if isinstance(hint, type)
-        else set()
-    )
+    if parts:
+        return set().union(*map(_types_in, parts))
+    return {hint} if isinstance(hint, type) else set()
 
 
 def _fits(value: Any, hint: Any) -> bool:

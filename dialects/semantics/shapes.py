@@ -22,10 +22,8 @@ def normalize_dim(dim: int, rank: int) -> int:
     """Count `dim` from the front. As in PyTorch, a 0-d tensor accepts the dims of a vector."""
     count = max(rank, 1)
     if not -count <= dim < count:
-        raise Rejected(
-            f"dim {dim} is out of range for a tensor of rank {rank}",
-            f"dim must be between {-count} and {count - 1}",
-        )
+        note = f"dim must be between {-count} and {count - 1}"
+        raise Rejected(f"dim {dim} is out of range for a tensor of rank {rank}", note)
     return dim % count
 
 

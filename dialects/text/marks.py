@@ -39,9 +39,8 @@ def verify_marks(function: FuncOp) -> None:
     """Raise a CompileError if a mark is unknown, malformed, or contradicted by the function."""
     if len(function.body.blocks) != 1 or (end := function.get_return_op()) is None:
         return
-    if all(
-        kind.name in _BUILTIN_TYPES for kind in (*end.operand_types, *function.body.block.arg_types)
-    ):
+    kinds = (*end.operand_types, *function.body.block.arg_types)
+    if all(kind.name in _BUILTIN_TYPES for kind in kinds):
         return  # In linalg on tensors, the marks are only notes for the caller.
     arguments = _marks(function.arg_attrs, len(function.args))
     results = _marks(function.res_attrs, len(end.operands))
@@ -104,9 +103,8 @@ def _verify_links(function: FuncOp, end: Operation, results: Sequence[Marks]) ->
             elif contents.setdefault(index, value) is not value:
                 fault = "another result updates that argument"
             else:
-                fits = _fits(
-                    function.args[index], _shape(value), getattr(value.type, "dtype", None)
-                )
+                dtype = getattr(value.type, "dtype", None)
+                fits = _fits(function.args[index], _shape(value), dtype)
                 fault = "" if fits else "differs from that argument in shape or dtype"
             if fault:
                 raise error_at(end, f"result {n} is marked {name} = {index}, but {fault}")
@@ -114,9 +112,8 @@ def _verify_links(function: FuncOp, end: Operation, results: Sequence[Marks]) ->
 
 def _is_same(first: SSAValue, second: SSAValue) -> bool:
     """Passes put these copies between the two kinds of tensor, and may fold a value twice."""
-    first, second = (
-        same_tensor_origin(value, "copy.to_tensor", "copy.to_vtensor") for value in (first, second)
-    )
+    copies = "copy.to_tensor", "copy.to_vtensor"
+    first, second = same_tensor_origin(first, *copies), same_tensor_origin(second, *copies)
     return first is second or (bool(held := literal_of(first)) and held == literal_of(second))
 
 
@@ -131,9 +128,8 @@ def _fits(value: SSAValue, shape: Sequence[Any] | None, dtype: object) -> bool:
         return False
     if (sizes := _shape(value)) is None or shape is None:
         return own is not False
-    return len(sizes) == len(shape) and all(
-        a == b for a, b in zip(sizes, shape, strict=True) if type(a) is type(b) is int
-    )
+    static = ((a, b) for a, b in zip(sizes, shape, strict=True) if type(a) is type(b) is int)
+    return len(sizes) == len(shape) and all(a == b for a, b in static)
 
 
 def _verify_nesting(

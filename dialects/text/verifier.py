@@ -80,9 +80,8 @@ class _ModuleVerifier:
                 self.verify(op)
                 self._visible.update(op.results)
             last = block.last_op
-            if needs_terminator and not (
-                isinstance(last, UnregisteredOp) or self._is_terminator(last)
-            ):
+            may_end = isinstance(last, UnregisteredOp) or self._is_terminator(last)
+            if needs_terminator and not may_end:
                 expected = "a return" if isinstance(owner, FuncOp) else "a terminator"
                 raise error_at(owner, f"a block does not end with {expected}")
             self._visible.difference_update(inherited, _values(block))
@@ -137,11 +136,8 @@ def _verify_container(op: Operation) -> None:
         raise VerifyException(f"has no property named '{unknown[0]}'")
     for name, declared in definition.properties.items():
         value = op.properties.get(name)
-        if not (
-            declared.constr.verifies(value)
-            if value is not None
-            else isinstance(declared, OptionalDef)
-        ):
+        is_optional = isinstance(declared, OptionalDef)
+        if not (is_optional if value is None else declared.constr.verifies(value)):
             raise VerifyException(f"'{name}' is missing or of the wrong kind")
 
 
@@ -173,9 +169,8 @@ def _verify_return(op: ReturnOp) -> None:
     if op.results or op.regions or op.successors:
         raise VerifyException("expected only operands")
     if op.operand_types != (declared := function.function_type.outputs.data):
-        raise VerifyException(
-            f"returns {_spell(op.operand_types)}, but the function gives {_spell(declared)}"
-        )
+        returned, wanted = _spell(op.operand_types), _spell(declared)
+        raise VerifyException(f"returns {returned}, but the function gives {wanted}")
 
 
 def _verify_call(op: CallOp) -> None:

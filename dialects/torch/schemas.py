@@ -101,17 +101,10 @@ def parse_schema(name: str, signature: str, tags: frozenset[str] = frozenset()) 
     inputs = _split(arguments[1:])
     outputs = _split(results[1:-1]) if results[0] == "(" and results[-1] == ")" else [results]
     first_keyword = inputs.index("*") if "*" in inputs else len(inputs)
-    return Schema(
-        name,
-        tuple(
-            _argument(t, i > first_keyword) for i, t in enumerate(inputs) if t not in ("*", "...")
-        ),
-        tuple(_argument(text, False) for text in outputs if text != "..."),
-        tags,
-        "..." in inputs,
-        "..." in outputs,
-        signature,
-    )
+    listed = [(text, i > first_keyword) for i, text in enumerate(inputs)]
+    taken = tuple(_argument(*each) for each in listed if each[0] not in ("*", "..."))
+    given = tuple(_argument(text, False) for text in outputs if text != "...")
+    return Schema(name, taken, given, tags, "..." in inputs, "..." in outputs, signature)
 
 
 @cache
@@ -161,13 +154,6 @@ def _argument(text: str, keyword_only: bool) -> Argument:
         default = (default,) * int(length[1])
     elif kind.rstrip("?") == "float" and default is not None:
         default = float(default)
-    return Argument(
-        name,
-        kind,
-        int(length[1]) if length else None,
-        bool(has_default),
-        default,
-        keyword_only,
-        alias[1] if alias else None,
-        bool(alias and alias[2]),
-    )
+    count = int(length[1]) if length else None
+    letter, is_written = (alias[1], bool(alias[2])) if alias else (None, False)
+    return Argument(name, kind, count, bool(has_default), default, keyword_only, letter, is_written)

@@ -45,9 +45,8 @@ def _calculation(kind: str) -> dict[str, Structure]:
     name = f"{kind}.calculate"
     syntax = f" {{region}} {kind}s {{region}}{{attributes}} : {{results}}"
     terminators = (f"{name}.yield", f"{name}.yield.{kind}s")
-    return {name: Structure("() -> ...", syntax, terminators)} | dict.fromkeys(
-        terminators, Structure("(...) -> ()", _YIELD, parent=name)
-    )
+    end = Structure("(...) -> ()", _YIELD, parent=name)
+    return {name: Structure("() -> ...", syntax, terminators)} | dict.fromkeys(terminators, end)
 
 
 STRUCTURES = {

@@ -154,9 +154,8 @@ class ContainerType(TorchType):
         position = parser.pos
         elements = parser.parse_list(parser.Delimiter.ANGLE, lambda: _parse_element(parser))
         if cls.arity not in (None, len(elements)):
-            parser.raise_error(
-                f"!{cls.name} takes {cls.arity} element types, not {len(elements)}", position
-            )
+            message = f"!{cls.name} takes {cls.arity} element types, not {len(elements)}"
+            parser.raise_error(message, position)
         return cls(*elements)
 
 
@@ -231,14 +230,12 @@ def is_subtype(narrow: Attribute, wide: Attribute) -> bool:
     if type(narrow) is not type(wide):
         return False
     if isinstance(narrow, TensorType) and isinstance(wide, TensorType):
-        return wide.dtype in (None, narrow.dtype) and (
-            wide.shape is None
-            or (
-                narrow.shape is not None
-                and len(narrow.shape) == len(wide.shape)
-                and all(w in (None, n) for n, w in zip(narrow.shape, wide.shape, strict=True))
-            )
-        )
+        if wide.dtype not in (None, narrow.dtype):
+            return False
+        if wide.shape is None or narrow.shape is None:
+            return wide.shape is None
+        pairs = zip(narrow.shape, wide.shape, strict=True)
+        return len(narrow.shape) == len(wide.shape) and all(w in (None, n) for n, w in pairs)
     if isinstance(narrow, TupleType) and isinstance(wide, TupleType):
         same_length = len(narrow.elements) == len(wide.elements)
         return same_length and all(map(is_subtype, narrow.elements, wide.elements))
@@ -251,9 +248,8 @@ def are_compatible(left: TensorType, right: TensorType) -> bool:
         return False
     if left.shape is None or right.shape is None:
         return True
-    return len(left.shape) == len(right.shape) and all(
-        a == b or None in (a, b) for a, b in zip(left.shape, right.shape, strict=True)
-    )
+    pairs = zip(left.shape, right.shape, strict=True)
+    return len(left.shape) == len(right.shape) and all(a == b or None in (a, b) for a, b in pairs)
 
 
 def _choices(union: ContainerType) -> tuple[Attribute, ...]:

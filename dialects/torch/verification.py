@@ -105,9 +105,8 @@ def _verify_structure(op: Operation, structure: Structure) -> None:
     if op.name == "torch.operator":
         return
     if len(op.regions) != len(structure.terminators):
-        raise VerifyException(
-            f"expected {len(structure.terminators)} regions, got {len(op.regions)}"
-        )
+        count = len(structure.terminators)
+        raise VerifyException(f"expected {count} regions, got {len(op.regions)}")
     for region, terminator in zip(op.regions, structure.terminators, strict=True):
         last = region.block.last_op if len(region.blocks) == 1 else None
         if last is None or last.name != f"torch.{terminator}":
@@ -155,9 +154,8 @@ def _calculation(op: Operation) -> None:
 
 def _holds(op: Any, element_types: Sequence[Attribute]) -> None:
     container = op.results[0].type
-    _require(
-        len(element_types) == len(op.operands), "{} cannot hold {}", container, op.operand_types
-    )
+    fits = len(element_types) == len(op.operands)
+    _require(fits, "{} cannot hold {}", container, op.operand_types)
     for kind, element in zip(op.operand_types, element_types, strict=True):
         _require(is_subtype(kind, element), "{} cannot hold a {}", container, kind)
 

@@ -52,6 +52,5 @@ def _locate_new_ops(module: ModuleOp) -> None:
 
 
 def _has_stock_patterns(kind: type[Operation]) -> bool:
-    return not issubclass(kind, TorchOp) and kind.has_trait(
-        HasCanonicalizationPatternsTrait, value_if_unregistered=False
-    )
+    trait = HasCanonicalizationPatternsTrait
+    return not issubclass(kind, TorchOp) and kind.has_trait(trait, value_if_unregistered=False)

@@ -63,10 +63,8 @@ def _divided_axis(stage: Stage) -> tuple[Symbol, Axes] | None:
             if inner is None or inner == 1 or sizes.interval(inner)[0] < 0:
                 continue
             if (outer := sizes.exact_quotient(extent(axis), inner)) is not None and outer != 1:
-                return axis, (
-                    index_below(f"{axis.name}a", outer),
-                    index_below(f"{axis.name}b", inner),
-                )
+                pair = index_below(f"{axis.name}a", outer), index_below(f"{axis.name}b", inner)
+                return axis, pair
     return None
 
 
@@ -92,9 +90,8 @@ def merge(stage: Stage, run: Axes) -> Stage:
         return tuple(whole if a == run[-1] else a for a in axes if a not in run[:-1])
 
     axes = merged(stage.axes)
-    result = stage.reindexed(
-        values, axes, merged(stage.reduced) if run[0] in stage.reduced else None
-    )
+    reduced = merged(stage.reduced) if run[0] in stage.reduced else None
+    result = stage.reindexed(values, axes, reduced)
     return replace(result, ordered=frozenset(merged(tuple(stage.ordered))))
 
 

@@ -60,11 +60,8 @@ def insert_stage(before: ComputeOp, stage: Stage, purpose: str) -> SSAValue:
         anchor = cast(Operation, repeat)
     for twin in [use.operation for value in op.inputs[:1] for use in value.uses]:
         is_alike = twin.parent is anchor.parent and twin.properties == op.properties
-        if (
-            is_alike
-            and tuple(twin.operands) == tuple(op.operands)
-            and twin.is_before_in_block(anchor)
-        ):
+        is_twin = is_alike and tuple(twin.operands) == tuple(op.operands)
+        if is_twin and twin.is_before_in_block(anchor):
             erase(op)
             result: SSAValue = twin.results[0]
             return result

@@ -44,9 +44,8 @@ class LoopBuilder:
         """The tensors whose stores go past the caches."""
         self.body = Block(arg_types=[tensor.type for tensor in tensors])
         self.scratch_types: list[BufferType] = []
-        self._buffers: dict[ex.TensorRef, SSAValue] = dict(
-            zip(tensors, self.body.args, strict=True)
-        )
+        pairs = zip(tensors, self.body.args, strict=True)
+        self._buffers: dict[ex.TensorRef, SSAValue] = dict(pairs)
         self._location = location
         self._block = self.body
         self._values: ChainMap[Expression, SSAValue] = ChainMap()
@@ -62,9 +61,8 @@ class LoopBuilder:
     def scratch(self, shape: Sequence[Size], dtype: DType) -> Callable[..., ex.Element]:
         """Memory of the current worker's own, as a function from indices to its element."""
         length = round_up(sizes.product(shape), CACHE_LINE // dtype.itemsize)
-        slot = ex.Slot(
-            f"scratch{next(self._numbers)}", BufferType.of((self._workers, length), dtype)
-        )
+        type = BufferType.of((self._workers, length), dtype)
+        slot = ex.Slot(f"scratch{next(self._numbers)}", type)
         self._buffers[slot] = self.body.insert_arg(slot.type, len(self.body.args))
         self.scratch_types.append(slot.type)
         worker = self._worker
@@ -110,9 +108,8 @@ class LoopBuilder:
         index, block = index_below(f"n{next(self._numbers)}", extent), Block(arg_types=types)
         with self._inside(block):
             self.add(loop.YieldOp.of(*step(index.size, *block.args)))
-        return self.add(
-            loop.ForOp.of(index.name, extent, mark, Region(block), initial, types)
-        ).results
+        repeat = loop.ForOp.of(index.name, extent, mark, Region(block), initial, types)
+        return self.add(repeat).results
 
     def is_worth_sharing(self, cycles: Size) -> bool:
         return self.threads > 1 and not at_most(cycles, 2 * _CYCLES_PER_TASK)

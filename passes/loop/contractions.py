@@ -42,9 +42,8 @@ def schedule_contraction(builder: LoopBuilder, product: Contraction, tile: Tile)
         return
     # Decoding passes one row to a program that takes any number, and a full tile would waste most.
     single = _Schedule(builder, merged, Tile(1, tile.columns))
-    builder.branch(
-        ex.apply("eq", ex.index_value(rows), ex.index_value(1)), single.emit, general.emit
-    )
+    is_one_row = ex.apply("eq", ex.index_value(rows), ex.index_value(1))
+    builder.branch(is_one_row, single.emit, general.emit)
 
 
 @dataclass(frozen=True)
@@ -69,9 +68,8 @@ class _Schedule:
         most_steps = max(builder.target.l2_bytes // 4 // step_bytes, 1)
         self.depth_blocks = sizes.maximum(sizes.ceildiv(extent(outermost), most_steps), 1)
         is_static = isinstance(self.depth_blocks, int)
-        self.steps = (
-            sizes.ceildiv(extent(outermost), self.depth_blocks) if is_static else most_steps
-        )
+        depth = extent(outermost)
+        self.steps = sizes.ceildiv(depth, self.depth_blocks) if is_static else most_steps
 
     def emit(self) -> None:
         builder, product = self.builder, self.product

@@ -156,9 +156,8 @@ def _launch(
 
 
 def _flops(body: Body) -> Size:
-    return sizes.total(
-        stage.points * (2 if factors(stage.reduction) else 1) for stage in body.stages
-    )
+    counts = (stage.points * (2 if factors(stage.reduction) else 1) for stage in body.stages)
+    return sizes.total(counts)
 
 
 def _overwritable(body: Body, inputs: Sequence[Slot]) -> Iterator[tuple[int, int]]:
@@ -170,14 +169,11 @@ def _overwritable(body: Body, inputs: Sequence[Slot]) -> Iterator[tuple[int, int
     reduced = {load.tensor for load in elements(stage.reduction)} if stage.reduction else set()
     for position, slot in enumerate(inputs):
         alike = slot.type.dtype is output.type.dtype and slot.type.nbytes == output.type.nbytes
-        if (
-            alike
-            and slot not in reduced
-            and all(
-                load.offset == target.offset and not load.displacement
-                for target, value in stage.stores
-                for load in elements(value)
-                if load.tensor == slot
-            )
-        ):
+        in_step = (
+            load.offset == target.offset and not load.displacement
+            for target, value in stage.stores
+            for load in elements(value)
+            if load.tensor == slot
+        )
+        if alike and slot not in reduced and all(in_step):
             yield 0, position

@@ -77,9 +77,8 @@ def _open_transposition(
     """Squares of `lanes` are turned in registers, in bands whose rows are read side by side."""
     others = [axis for axis in stage.axes if axis not in (vector, across)]
     bands, squares = _chunks(extent(vector), _BAND), sizes.ceildiv(extent(across), lanes)
-    *indices, band, square = loops.enter_context(
-        builder.share_out([*shape_of(others), bands, squares], cycles(stage, builder.target))
-    )
+    extents, work = [*shape_of(others), bands, squares], cycles(stage, builder.target)
+    *indices, band, square = loops.enter_context(builder.share_out(extents, work))
     length = sizes.minimum(_BAND, extent(vector) - band * _BAND)
     lane = loops.enter_context(builder.over(length, loop.Vector(lanes)))
     copy = loops.enter_context(builder.over(lanes, loop.Unrolled()))

@@ -19,11 +19,8 @@ def with_prefetches(body: Body, block_rows: int, target: Target) -> Sequence[Sta
     shape = max(shapes, key=len)
     if len(shape) != body.shared + 1 or any(stage.tile for stage in stages):
         return stages
-    large = [
-        slot
-        for slot in body.inputs
-        if slot.type.shape == shape and estimate(slot.type.nbytes) > 8 * target.l2_bytes
-    ]
+    alike = (slot for slot in body.inputs if slot.type.shape == shape)
+    large = [slot for slot in alike if estimate(slot.type.nbytes) > 8 * target.l2_bytes]
     passes = [position for position, own in enumerate(shapes) if own == shape]
     costs = [instructions(stages[position], innermost=True) for position in passes]
     cuts = [_PARTS * so_far // sum(costs) for so_far in accumulate(costs, initial=0)]

@@ -47,9 +47,8 @@ def emit_reduction(builder: LoopBuilder, node: ex.Reduce, axes: Axes, lanes: int
     copies = min(_MOST_COPIES, max(estimate(extent(last)) // lanes, 1)) if lanes > 1 else 1
     mark = loop.Vector(lanes, copies, node.combiner) if lanes > 1 else SERIAL
     run = _LONGEST_CHAIN * lanes * copies
-    is_long = (
-        node.combiner == "add" and node.dtype is DType.float32 and not at_most(volume(axes), run)
-    )
+    is_f32_sum = node.combiner == "add" and node.dtype is DType.float32
+    is_long = is_f32_sum and not at_most(volume(axes), run)
     runs = sizes.ceildiv(extent(last), run) if is_long else 1
     wide = DType.float64 if is_long else node.dtype
 

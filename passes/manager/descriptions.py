@@ -39,9 +39,8 @@ def describe(pass_class: type[ModulePass]) -> PassDescription:
         default = option_default(field)
         spelled = None if default is dataclasses.MISSING else option_text(default)
         options.append(OptionDescription(name, spelled, texts.get(field.name, "")))
-    return PassDescription(
-        pass_class.name, texts.get("__doc__") or inspect.getdoc(pass_class) or "", options
-    )
+    text = texts.get("__doc__") or inspect.getdoc(pass_class) or ""
+    return PassDescription(pass_class.name, text, options)
 
 
 def _docstrings(pass_class: type[ModulePass]) -> dict[str, str]:

@@ -124,9 +124,8 @@ def option_fields(pass_class: type[ModulePass]) -> dict[str, dataclasses.Field[A
 
 def option_default(field: dataclasses.Field[Any]) -> object:
     """The value of an option that is not given, or `dataclasses.MISSING`."""
-    return (
-        field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-    )
+    factory = field.default_factory
+    return field.default if factory is dataclasses.MISSING else factory()
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:
@@ -140,9 +139,8 @@ def _parse_list(text: str, plugin: Plugin, *, outermost: bool = False) -> list[M
     for element in _split(text, ","):
         match = _ELEMENT.fullmatch(element)
         if match is None:
-            raise PipelineError(
-                f"expected 'pass', 'pass{{options}}' or 'op(passes)', got '{element}'"
-            )
+            expected = "'pass', 'pass{options}' or 'op(passes)'"
+            raise PipelineError(f"expected {expected}, got '{element}'")
         name, options, nested = match.groups()
         if nested is None:
             passes.append(build_pass(name, options or "", plugin))

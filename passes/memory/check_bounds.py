@@ -43,11 +43,8 @@ def _check_size(op: AllocOp | ConstantOp | ViewOp) -> None:
     if any(interval(size)[1] < 0 for size in type.shape):
         raise error_at(op, f"the shape {format_sizes(type.shape)} has a negative size")
     if isinstance(type.nbytes, int) and type.nbytes > MAX_BUFFER_BYTES:
-        raise error_at(
-            op,
-            f"a buffer of shape {format_sizes(type.shape)} needs {type.nbytes} bytes",
-            f"the limit is {MAX_BUFFER_BYTES} bytes",
-        )
+        message = f"a buffer of shape {format_sizes(type.shape)} needs {type.nbytes} bytes"
+        raise error_at(op, message, f"the limit is {MAX_BUFFER_BYTES} bytes")
 
 
 def _check_view(view: ViewOp, requirements: Requirements) -> None:

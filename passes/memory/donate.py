@@ -84,6 +84,5 @@ def _obstacle(
         return f"the result is argument {aliases[result]} already"
     if argument in aliases:
         return f"result {aliases.index(argument)} is that argument already"
-    return (
-        "the function updates that argument" if convention.MUTATED in arguments[argument] else None
-    )
+    is_updated = convention.MUTATED in arguments[argument]
+    return "the function updates that argument" if is_updated else None

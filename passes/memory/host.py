@@ -17,18 +17,13 @@ from torchsmelt.passes.general.builder import insert
 
 def host_functions(module: ModuleOp) -> list[FuncOp]:
     """The public functions over buffers."""
-    return [
-        op
-        for op in module.ops
-        if isinstance(op, FuncOp)
-        and is_public(op)
-        and len(op.body.blocks) == 1
-        and op.get_return_op() is not None
-        and all(
-            isinstance(type, BufferType)
-            for type in (*op.function_type.inputs, *op.function_type.outputs)
-        )
-    ]
+
+    def is_host(function: FuncOp) -> bool:
+        types = (*function.function_type.inputs, *function.function_type.outputs)
+        returns = len(function.body.blocks) == 1 and function.get_return_op() is not None
+        return returns and all(isinstance(type, BufferType) for type in types)
+
+    return [op for op in module.ops if isinstance(op, FuncOp) and is_public(op) and is_host(op)]
 
 
 def is_public(function: FuncOp) -> bool:

@@ -98,9 +98,8 @@ class _Planner:
         if (nbytes := arena_bytes(placed)) > limits.MAX_BUFFER_BYTES:
             limit = f"the limit is {limits.MAX_BUFFER_BYTES} bytes"
             raise error_at(self.function, f"the intermediates need {nbytes} bytes", limit)
-        arena = self._add_argument(
-            BufferType.of([nbytes], DType.uint8), {convention.ARENA: UnitAttr()}
-        )
+        type = BufferType.of([nbytes], DType.uint8)
+        arena = self._add_argument(type, {convention.ARENA: UnitAttr()})
         arena.name_hint = "arena"
         for alloc, block in zip(blocks, placed, strict=True):
             view = _replace_with_view(alloc, arena, block.offset or 0)

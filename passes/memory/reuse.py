@@ -140,9 +140,8 @@ class _Reuse(Accesses):
         used = symbols(extent.offset, *buffer_type(root).shape)
         crossed = bisect_right(self._barriers, end) - bisect_left(self._barriers, start)
         is_all_of_outer = extent.is_whole and self._defined_at(root) < 0
-        is_safe = used <= self._known or (
-            is_all_of_outer and extent.nbytes == Extent.of(alloc).nbytes
-        )
+        is_same_size = extent.nbytes == Extent.of(alloc).nbytes
+        is_safe = used <= self._known or (is_all_of_outer and is_same_size)
         if crossed and not is_safe:
             return False
         if self._defined_at(root) < start:
@@ -182,9 +181,8 @@ def _carry_in_place(repeat: ForOp) -> None:
     """Update the buffers that a loop starts with, instead of allocating new ones in each turn."""
     body, end = repeat.body.block, terminator(repeat)
     kept = []
-    for position, (first, now, following, last) in enumerate(
-        list(zip(repeat.initial, body.args, end.operands, repeat.results, strict=True))
-    ):
+    carried = list(zip(repeat.initial, body.args, end.operands, repeat.results, strict=True))
+    for position, (first, now, following, last) in enumerate(carried):
         root = root_of(following)
         is_renewed = isinstance(root.owner, AllocOp) and now not in map(root_of, end.operands)
         keeps_type = first.type == now.type == following.type == last.type

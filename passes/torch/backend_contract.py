@@ -135,9 +135,8 @@ class _Checker:
         symbol, facts = declaration.results[0], self.analysis.facts
         if all(use.operation.name == "torch.bind_symbolic_shape" for use in symbol.uses):
             return False
-        arguments = (
-            [facts[value] for value in declaration.parent.args] if declaration.parent else []
-        )
+        entry = declaration.parent
+        arguments = [facts[value] for value in entry.args] if entry else []
         given = [n for fact in arguments if isinstance(fact, TensorFact) for n in fact.shape or ()]
         fact = facts[symbol]
         return isinstance(fact, sizes.Expr) and not fact.symbols <= sizes.symbols(*given)

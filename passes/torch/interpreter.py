@@ -132,9 +132,8 @@ class _Interpreter:
                     block = op.regions[0].block
                     names = cast(Any, block.last_op).properties["slotSymNames"]
                     first = self._run(block, (), {})
-                    self._slots.update(
-                        zip((n.root_reference.data for n in names), first, strict=True)
-                    )
+                    slots = (name.root_reference.data for name in names)
+                    self._slots.update(zip(slots, first, strict=True))
 
     def call(self, function: FuncOp, arguments: Sequence[Any]) -> list[Any]:
         if len(function.body.blocks) != 1:
@@ -259,9 +258,8 @@ def _as_declared(value: Any, kind: Attribute) -> Any:
     """Hold a result to its type, so that a pass that infers a wrong one is found out."""
     if isinstance(kind, TensorType) and isinstance(value, np.ndarray):
         shape = value.shape if kind.shape is None else kind.shape
-        fits = len(shape) == value.ndim and all(
-            declared in (None, size) for declared, size in zip(shape, value.shape, strict=True)
-        )
+        pairs = zip(shape, value.shape, strict=True)
+        fits = len(shape) == value.ndim and all(wanted in (None, size) for wanted, size in pairs)
         if not fits or kind.dtype not in (None, _dtype_of(value)):
             found = f"{_dtype_of(value)} with shape {list(value.shape)}"
             raise Rejected(f"the result is a tensor of {found}, but its type is {kind}")

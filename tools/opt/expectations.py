@@ -95,6 +95,5 @@ def _expectations(source: SourceName) -> Iterator[_Expectation]:
 def _pattern(text: str, *, has_patterns: bool) -> re.Pattern[str]:
     """Literal text, in which `{{...}}` holds a regular expression if `has_patterns`."""
     parts = re.split(r"\{\{(.*?)\}\}", text) if has_patterns else [text]
-    return re.compile(
-        "".join(f"(?:{part})" if i % 2 else re.escape(part) for i, part in enumerate(parts))
-    )
+    pieces = (f"(?:{part})" if i % 2 else re.escape(part) for i, part in enumerate(parts))
+    return re.compile("".join(pieces))

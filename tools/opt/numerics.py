@@ -202,10 +202,8 @@ def _difference(before: Any, after: Any) -> str | None:
     if not old.ndim:
         return f"was {old}, and is now {new}"
     first = np.unravel_index(differs.argmax(), old.shape)
-    return (
-        f"differs in {differs.sum()} of {old.size} elements: "
-        f"at {[*map(int, first)]} it was {old[first]:.9g}, and is now {new[first]:.9g}"
-    )
+    example = f"at {[*map(int, first)]} it was {old[first]:.9g}, and is now {new[first]:.9g}"
+    return f"differs in {differs.sum()} of {old.size} elements: {example}"
 
 
 def _described(value: Any) -> str:

@@ -109,9 +109,8 @@ class RunRequest:
         profile = program._profile_flat(arguments, len(times)) if is_profiled else None
         if self.benchmark:
             click.echo(f"compile: {compile_seconds:.2f} s", err=aside)
-            spread = (
-                f"median {statistics.median(times) * 1e3:.4f} ms, best {min(times) * 1e3:.4f} ms"
-            )
+            median, best = statistics.median(times) * 1e3, min(times) * 1e3
+            spread = f"median {median:.4f} ms, best {best:.4f} ms"
             click.echo(f"call: {spread}, over {len(times)} calls", err=aside)
         if self.profile:
             click.echo(profile, err=aside)

@@ -244,9 +244,8 @@ class AccessCopy:
         builder = self.indices.builder
         if writes:
             return builder.stack(_DISCARD_BYTES, "discarded stores")
-        builder.definitions["zeros"] = (
-            f"@zeros = internal global [{_ZERO_BYTES} x i8] zeroinitializer, align 64\n"
-        )
+        zeros = f"[{_ZERO_BYTES} x i8] zeroinitializer"
+        builder.definitions["zeros"] = f"@zeros = internal global {zeros}, align 64\n"
         return Value(builder, "@zeros", "ptr")
 
 
@@ -267,9 +266,8 @@ def _opaque(value: Value) -> Value:
         return value
     floats = value.builder.pure(f"bitcast {value} to <{words} x float>", "float", words, value)
     fenced = floats.intrinsic("arithmetic.fence")
-    return value.builder.pure(
-        f"bitcast {fenced} to {value.type}", value.element, value.lanes, fenced
-    )
+    bitcast = f"bitcast {fenced} to {value.type}"
+    return value.builder.pure(bitcast, value.element, value.lanes, fenced)
 
 
 def _transpose(rows: list[Value]) -> list[Value]:

@@ -42,9 +42,8 @@ def translate(module: ModuleOp, function: FuncOp, cpu: Cpu | None = None) -> Tra
     types = map(memory.buffer_type, body.last_op.operands)
     results = tuple((type.dtype.name, len(type.shape)) for type in types)
     interface = Interface(len(body.args), symbols, results, unit.workers)
-    return Translation(
-        str(unit.builder), interface, host.constants, host.launches, list(unit.failures), host.calls
-    )
+    text, failures = str(unit.builder), list(unit.failures)
+    return Translation(text, interface, host.constants, host.launches, failures, host.calls)
 
 
 def generate(module: ModuleOp, function: FuncOp) -> Generated:

@@ -154,12 +154,9 @@ class Vectoriser:
 
     def _holds_tile(self, op: loop.ForOp) -> bool:
         """Whether a loop inside this one carries copies, which may want every register."""
-        return any(
-            self._dependences.get(argument)
-            for inner in op.body.walk()
-            if isinstance(inner, loop.ForOp) and inner.mark == loop.Serial()
-            for argument in inner.body.block.args
-        )
+        loops = (inner for inner in op.body.walk() if isinstance(inner, loop.ForOp))
+        serial = (inner.body.block for inner in loops if inner.mark == loop.Serial())
+        return any(self._dependences.get(argument) for body in serial for argument in body.args)
 
     def _copy(self, value: SSAValue) -> _Copy:
         bindings = self.indices.bindings

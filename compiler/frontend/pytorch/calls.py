@@ -65,9 +65,8 @@ def _overload_with_scalars(op: Any, names: tuple[str, ...]) -> Any:
 def _location(stack_trace: str) -> LocationAttr:
     """The innermost frame of the user's own code, or else of PyTorch's."""
     frames = _FRAME.findall(stack_trace)
-    frames = [
-        frame for frame in frames if not Path(frame[0]).is_relative_to(_TORCH_FOLDER)
-    ] or frames
+    own = [frame for frame in frames if not Path(frame[0]).is_relative_to(_TORCH_FOLDER)]
+    frames = own or frames
     if not frames:
         return UNKNOWN_LOC
     filename, line = frames[-1][0], int(frames[-1][1])

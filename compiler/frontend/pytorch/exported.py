@@ -193,9 +193,8 @@ def _nesting(exported: ExportedProgram, arguments: list[Any], results: list[Any]
     if layout.num_leaves != len(results):  # A joint graph also returns gradients.
         layout = pytree.tree_structure(tuple(results))
     returned = _tree(layout, iter(results))
-    is_flat = returned is None or (
-        len(results) > 1 and returned == {"tuple": [None] * len(results)}
-    )
+    is_flat_tuple = len(results) > 1 and returned == {"tuple": [None] * len(results)}
+    is_flat = returned is None or is_flat_tuple
     if is_flat and not any(trees) and not keywords.num_children:
         return None
     signature = exported.module_call_graph[0].signature
@@ -221,8 +220,7 @@ def _tree(spec: pytree.TreeSpec, leaves: Iterator[Any]) -> nesting.Tree:
         tree |= {"keys": list(fields)} if len(fields) == len(children) else {}
     if spec.type is not dict:
         with suppress(NotImplementedError, TypeError):  # The class has no registered name.
-            one_level = pytree.TreeSpec(
-                spec.type, spec.context, [pytree.treespec_leaf()] * len(children)
-            )
+            holes: list[pytree.TreeSpec] = [pytree.treespec_leaf()] * len(children)
+            one_level = pytree.TreeSpec(spec.type, spec.context, holes)
             tree["class"] = pytree.treespec_dumps(one_level)
     return tree

@@ -99,9 +99,8 @@ def _guards(exported: ExportedProgram, arguments: Sequence[Node]) -> dict[str, b
                 offset, rest = size.node.expr.as_coeff_Add()
                 scale, symbol = rest.as_coeff_Mul()
                 is_bare = size.node.expr is symbol
-                places.setdefault(
-                    symbol, place if is_bare else f"(({place} - {offset}) // {scale})"
-                )
+                solved = place if is_bare else f"(({place} - {offset}) // {scale})"
+                places.setdefault(symbol, solved)
         if isinstance(value, torch.SymInt):
             low, high = bounds(value.node.expr, exported.range_constraints)
             limits = {">=": low, "<=": high}.items()

@@ -370,6 +370,5 @@ def plain(argument: Any) -> Any:
         return Device(argument)
     if isinstance(argument, torch.layout | torch.memory_format):
         return next(members.index(argument) for members in _ENUMERATIONS if argument in members)
-    return (
-        float(argument) if isinstance(argument, int) and abs(argument + 0.5) > 2**63 else argument
-    )
+    is_past_int64 = isinstance(argument, int) and abs(argument + 0.5) > 2**63
+    return float(argument) if is_past_int64 else argument

@@ -79,9 +79,8 @@ def slice(x: Variable, dim: int, start: Size, size: Size, step: int) -> Variable
 
 def padded_array(x: Array, lows: Ints, highs: Ints, value: Any) -> Array:
     shape = [sum(parts) for parts in zip(x.shape, lows, highs, strict=True)]
-    result = np.full(
-        shape, value if x.dtype == object else scalar_array(value, array_dtype(x)), x.dtype
-    )
+    filler = value if x.dtype == object else scalar_array(value, array_dtype(x))
+    result = np.full(shape, filler, x.dtype)
     source, target = [], []
     for size, low, padded in zip(x.shape, lows, shape, strict=True):
         first = max(-low, 0)
@@ -113,10 +112,8 @@ def pad(x: Variable, lows: Shape, highs: Shape, value: Variable | KnownElement) 
 def concatenate(xs: tuple[Variable, ...], dim: int) -> Variable:
     shape, checks = list(shape_of(xs[0])), []
     for other in map(shape_of, xs[1:]):
-        message = (
-            f"shapes {format_sizes(shape_of(xs[0]))} and {format_sizes(other)} "
-            f"may differ only in dim {dim}"
-        )
+        pair = f"{format_sizes(shape_of(xs[0]))} and {format_sizes(other)}"
+        message = f"shapes {pair} may differ only in dim {dim}"
         require(len(other) == len(shape), message)
         for position, size in enumerate(other):
             if position == dim:

@@ -93,11 +93,8 @@ def _elementwise_value(function: str, *operands: Array | float) -> Array:
 
 
 def _elementwise_ops(function: str, *_: object) -> list[str | None]:
-    return [
-        _ON_TENSORS[function][0],
-        *_ON_NUMBER.get(function, ())[:1],
-        _ALSO_SPELLED.get(function),
-    ]
+    on_number = _ON_NUMBER.get(function, ())[:1]
+    return [_ON_TENSORS[function][0], *on_number, _ALSO_SPELLED.get(function)]
 
 
 def is_tensor(operand: object) -> TypeGuard[Variable]:

@@ -154,22 +154,17 @@ def _spell_convolution(x: Variable, weight: Variable, *parameters: Any) -> Torch
 def convolution(
     x: Variable, weight: Variable, stride: Ints, padding: Ints, dilation: Ints, groups: int
 ) -> Variable:
-    require(
-        3 <= len(shape_of(x)) == len(shape_of(weight)) <= 5,
-        f"an input of shape {format_sizes(shape_of(x))} does not suit "
-        f"a weight of shape {format_sizes(shape_of(weight))}",
-    )
+    given, wanted = (format_sizes(shape_of(each)) for each in (x, weight))
+    message = f"an input of shape {given} does not suit a weight of shape {wanted}"
+    require(3 <= len(shape_of(x)) == len(shape_of(weight)) <= 5, message)
     require(groups >= 1, f"groups must be positive, got {groups}")
     batch, channels, *spatial = shape_of(x)
     filters, depth, *window = shape_of(weight)
     positions, checks = _window_positions(spatial, window, stride, padding, dilation)
-    checks += checks_for(
-        sizes.equal(channels, depth * groups),
-        f"the weight expects {depth * groups} input channels, but the input has {channels}",
-    )
-    checks += checks_for(
-        sizes.equal(filters % groups, 0), f"{filters} filters do not divide into {groups} groups"
-    )
+    message = f"the weight expects {depth * groups} input channels, but the input has {channels}"
+    checks += checks_for(sizes.equal(channels, depth * groups), message)
+    message = f"{filters} filters do not divide into {groups} groups"
+    checks += checks_for(sizes.equal(filters % groups, 0), message)
     shape = (batch, filters, *positions)
     if 0 in shape_of(x):
         return zeros(shape, dtype_of(x), checks)
@@ -222,13 +217,11 @@ def _window_positions(
     require(min(dilation) > 0, f"dilations must be positive, got {list(dilation)}")
     require(min(padding) >= 0, f"padding must not be negative, got {list(padding)}")
     positions, checks = [], []
-    for size, taps, step, margin, gap in zip(
-        spatial, window, stride, padding, dilation, strict=True
-    ):
+    dims = zip(spatial, window, stride, padding, dilation, strict=True)
+    for size, taps, step, margin, gap in dims:
         reach, padded = gap * (taps - 1) + 1, size + 2 * margin
         checks += checks_for(taps >= 1, f"a window of size {taps} is empty")
-        checks += checks_for(
-            padded >= reach, f"a window of size {reach} does not fit a padded input of {padded}"
-        )
+        message = f"a window of size {reach} does not fit a padded input of {padded}"
+        checks += checks_for(padded >= reach, message)
         positions.append((padded - reach) // step + 1)
     return positions, checks

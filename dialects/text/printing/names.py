@@ -48,9 +48,8 @@ class ValueNames:
                     self.values[argument] = f"%{counters.value}"
                     counters.value += 1
                 else:
-                    self.values[argument] = self._claim(
-                        f"arg{counters.argument}", counters, claimed
-                    )
+                    wanted = f"arg{counters.argument}"
+                    self.values[argument] = self._claim(wanted, counters, claimed)
                     counters.argument += 1
             for op in block.ops:
                 self._name_results(op, counters, claimed)

@@ -87,11 +87,10 @@ def _spell(flat: NDArray[Any], dtype: DType) -> list[str]:
         return [str(value).lower() for value in flat.tolist()]
     precision, scalar = SIGNIFICANT_BITS.get(dtype) or _narrow_precision(dtype), dtype.numpy.type
     with np.errstate(all="ignore"):
+        numbers, patterns = flat.astype(float).tolist(), flat.view(f"u{dtype.itemsize}").tolist()
         return [
             spell_float(value, precision, lambda x: float(scalar(x))) or f"0x{bits:X}"
-            for value, bits in zip(
-                flat.astype(float).tolist(), flat.view(f"u{dtype.itemsize}").tolist(), strict=True
-            )
+            for value, bits in zip(numbers, patterns, strict=True)
         ]
 
 
@@ -111,18 +110,16 @@ def _read(tokens: list[str], dtype: DType, signless: bool = False) -> NDArray[An
         return _read(halves, part).view(dtype.numpy)
     storage = f"u{dtype.itemsize}"
     if not dtype.is_floating_point:
-        return np.array([_integer_bits(t, dtype, signless) for t in tokens], storage).view(
-            dtype.numpy
-        )
+        bits = [_integer_bits(token, dtype, signless) for token in tokens]
+        return np.array(bits, storage).view(dtype.numpy)
     patterns = {i: token for i, token in enumerate(tokens) if not _FLOAT.fullmatch(token)}
     with np.errstate(all="ignore"):
         values = [0.0 if i in patterns else float(token) for i, token in enumerate(tokens)]
         array = np.array(values, float).astype(dtype.numpy)
     for i, token in patterns.items():
         if not re.fullmatch("0x[0-9a-fA-F]+", token) or int(token, 16) >> dtype.bits:
-            raise ValueError(
-                f"expected a number or the bits of an {dtype} in hex, got {token[:40]}"
-            )
+            expected = f"a number or the bits of an {dtype} in hex"
+            raise ValueError(f"expected {expected}, got {token[:40]}")
         array.view(storage)[i] = int(token, 16)
     return array
 

@@ -56,11 +56,9 @@ class Boundaries:
             return BufferType.of((), DType.int64)
         elif isinstance(fact, float) or fact is RUN_TIME_FLOAT:
             return BufferType.of((), DType.float64)
-        raise error_at(
-            self.graph.place.op,
-            f"cannot pass a value of type {value.type} at run time",
-            "only ints, floats, bools and tensors of a known rank and a real dtype can be passed",
-        )
+        message = f"cannot pass a value of type {value.type} at run time"
+        note = "only ints, floats, bools and tensors of a known rank and a real dtype can be passed"
+        raise error_at(self.graph.place.op, message, note)
 
     def nothing(self, receiver: SSAValue) -> Node:
         """A stand-in that `receiver` can take, from a path on which nobody will read it."""
@@ -114,9 +112,8 @@ class Boundaries:
         if symbol and is_new:
             self._bound.add(symbol)
         else:
-            self.graph.check(
-                sizes.equal(named(name).size, plain(size)), f"expected the value {size}"
-            )
+            agrees = sizes.equal(named(name).size, plain(size))
+            self.graph.check(agrees, f"expected the value {size}")
 
     def note_bound(self, size: Size) -> None:
         """An op has given a value to the symbols of this size."""
@@ -139,10 +136,8 @@ class Boundaries:
     def _check_bounds(self, symbol: Symbol) -> None:
         value: Size = named(symbol.name).size
         if not math.isinf(symbol.low):
-            self.graph.check(
-                value >= int(symbol.low), f"{value} must be at least {int(symbol.low)}"
-            )
+            low = int(symbol.low)
+            self.graph.check(value >= low, f"{value} must be at least {low}")
         if not math.isinf(symbol.high):
-            self.graph.check(
-                value <= int(symbol.high), f"{value} must be at most {int(symbol.high)}"
-            )
+            high = int(symbol.high)
+            self.graph.check(value <= high, f"{value} must be at most {high}")

@@ -60,9 +60,8 @@ class TorchToKernelsPass(ModulePass):
             if isinstance(function, func.FuncOp) and function.body.blocks:
                 uses_torch = any(inner.dialect_name() == "torch" for inner in function.walk())
                 if uses_torch or (host.is_public(function) and function not in lowered):
-                    _GraphBuilder(function, Analysis(function, plugin_of(ctx).operators)).run(
-                        self.fuse
-                    )
+                    analysis = Analysis(function, plugin_of(ctx).operators)
+                    _GraphBuilder(function, analysis).run(self.fuse)
 
 
 class _GraphBuilder:
@@ -115,9 +114,8 @@ class _GraphBuilder:
     def _step(self, step: Step, *arguments: Any) -> Any:
         for each in step.checks:
             self.graph.check(each.condition, each.message)
-        is_merged = (
-            isinstance(step.result.fact, TensorFact) and step.primitive.nature is not Nature.RANDOM
-        )
+        is_random = step.primitive.nature is Nature.RANDOM
+        is_merged = isinstance(step.result.fact, TensorFact) and not is_random
         key = (self.graph.place.block, step.primitive, exact_key(arguments)) if is_merged else step
         if not is_merged or key not in self.steps:
             self.steps[key] = cast(Any, step.primitive.kernel)(self, step, *plain(arguments))
@@ -125,10 +123,9 @@ class _GraphBuilder:
 
     def elementwise(self, step: Step, function: str, *operands: Any) -> Node:
         held = step.arguments[1:]
+        dtype = primitives.operand_dtype(held)
         nodes = (
-            x
-            if primitives.is_tensor(variable)
-            else pointwise.number(self.graph, x, primitives.operand_dtype(held))
+            x if primitives.is_tensor(variable) else pointwise.number(self.graph, x, dtype)
             for x, variable in zip(operands, held, strict=True)
         )
         shape = plain(primitives.shape_of(step.result))
@@ -163,9 +160,8 @@ class _GraphBuilder:
         types, made = [boundaries.type_of(result) for result in results], list[SSAValue]()
 
         def emit(place: Place) -> None:
-            branch = loop.IfOp.of(
-                truth_value(place, condition), Region(blocks[0]), Region(blocks[1]), types
-            )
+            then, otherwise = map(Region, blocks)
+            branch = loop.IfOp.of(truth_value(place, condition), then, otherwise, types)
             made.extend(place.add(branch).results)
 
         self.graph.effect(emit)
@@ -220,9 +216,8 @@ class _GraphBuilder:
 
         def emit(place: Place) -> None:
             values = [truth_value(place, starts), *(node.value for node in first)]
-            repeat = loop.ForOp.of(
-                index, trips, loop.While(), Region(body), values, [_FLAG, *types]
-            )
+            kinds = [_FLAG, *types]
+            repeat = loop.ForOp.of(index, trips, loop.While(), Region(body), values, kinds)
             made.extend(place.add(repeat).results[1:])
 
         self.graph.effect(emit, *first)
@@ -241,9 +236,8 @@ class _GraphBuilder:
         results: list[Node | SSAValue] = []
         updates: dict[SSAValue, Node] = {}
         kept = []
-        for value, marks in zip(
-            op.operands, functions.result_attributes(self.function), strict=True
-        ):
+        marked = functions.result_attributes(self.function)
+        for value, marks in zip(op.operands, marked, strict=True):
             marks.pop(FRESH, None)
             updated, aliased = host.integer(marks, UPDATE), host.integer(marks, ALIAS)
             if updated is not None:

@@ -70,9 +70,7 @@ def scatter(
 ) -> Node:
     """An update of the buffer behind `x`, in whatever layout that has."""
     views = list(x.views())
-    is_rearranged = all(
-        edge.access in (ReadPattern.RESHAPED, ReadPattern.PERMUTED) for edge in views
-    )
+    is_rearranged = {edge.access for edge in views} <= {ReadPattern.RESHAPED, ReadPattern.PERMUTED}
     if not is_rearranged or (views[-1].node if views else x).role is Role.FREE:
         x = graph.copy(x)
     lookup = _Lookup(graph, x, indices, values.shape, wrap)
@@ -113,9 +111,8 @@ class _Lookup:
         self.indices = [pointwise.broadcast(graph, index, shape[: self.rank]) for index in indices]
         self.edges = [Edge(index, ReadPattern.REPEATED) for index in self.indices]
         # An index out of range is replaced by zero, which must itself be in range.
-        is_safe = sizes.any_of(
-            sizes.product(x.shape[: len(indices)]) >= 1, sizes.product(shape) <= 0
-        )
+        has_rows = sizes.product(x.shape[: len(indices)]) >= 1
+        is_safe = sizes.any_of(has_rows, sizes.product(shape) <= 0)
         graph.check(is_safe, "an indexed dim is empty")
 
     def element(self, read: Reader, index: Indices) -> tuple[Expression, list[Expression]]:
@@ -142,9 +139,8 @@ def _with_values(node: Expression, values: Mapping[Symbol, Expression]) -> Expre
         return _as_value(node.size, values)
     if not isinstance(node, Element) or node.symbols.isdisjoint(values):
         return node
-    start = element(
-        node.tensor, (sizes.substitute(i, dict.fromkeys(values, 0)) for i in node.indices)
-    )
+    zeros = dict.fromkeys(values, 0)
+    start = element(node.tensor, (sizes.substitute(i, zeros) for i in node.indices))
     return element(node.tensor, start.indices, _as_value(node.offset - start.offset, values))
 
 
@@ -176,17 +172,15 @@ def concatenate(graph: Graph, shape: Shape, xs: Sequence[Node], dim: int) -> Nod
         buffer = None
         for piece, start in zip(pieces, starts, strict=False):
             at = with_size(piece.index, dim, start + piece.index[dim])
-            buffer = piece.read.emit(
-                piece.stored_at(element(result, (at[d] for d in order))), buffer
-            )
+            target = element(result, (at[d] for d in order))
+            buffer = piece.read.emit(piece.stored_at(target), buffer)
         assert buffer is not None
         node.lives_in(buffer, lambda index: tuple(index[d] for d in order))
 
     role = Role.MAP if len(xs) <= _MOST_PIECES_INLINED else Role.STORED
     edges = [Edge(x, ReadPattern.GUARDED) for x in xs]
-    return graph.add(
-        role, shape, xs[0].dtype, edges, define, store=store, has_a_stage_per_operand=True
-    )
+    dtype = xs[0].dtype
+    return graph.add(role, shape, dtype, edges, define, store=store, has_a_stage_per_operand=True)
 
 
 @dataclass(frozen=True)
@@ -235,15 +229,13 @@ def scan(graph: Graph, shape: Shape, combiner: str, x: Node, dim: int) -> Node:
         axes, at = read.axes(shape)
         result = Slot("result", memory.BufferType.of(shape, wide.dtype))
         identity = ex.constant(scalars.identity(combiner, wide.dtype), wide.dtype)
-        before = ex.choose(
-            [at[dim] - 1], element(result, with_size(at, dim, at[dim] - 1)), identity
-        )
+        previous = element(result, with_size(at, dim, at[dim] - 1))
+        before = ex.choose([at[dim] - 1], previous, identity)
         running = Store(element(result, at), apply(combiner, before, read(wide, at)))
         node.lives_in(read.emit(Stage(axes, (running,), ordered=sizes.symbols(at[dim]))))
 
-    totals = graph.add(
-        Role.STORED, shape, wide.dtype, [Edge(wide, ReadPattern.IN_A_LOOP)], store=store
-    )
+    edges = [Edge(wide, ReadPattern.IN_A_LOOP)]
+    totals = graph.add(Role.STORED, shape, wide.dtype, edges, store=store)
     return pointwise.convert(graph, totals, x.dtype)
 
 
@@ -251,14 +243,12 @@ def scan(graph: Graph, shape: Shape, combiner: str, x: Node, dim: int) -> Node:
 def argsort(graph: Graph, shape: Shape, x: Node, dim: int, descending: bool) -> Node:
     swapped = list(range(len(shape)))
     swapped[dim], swapped[-1] = swapped[-1], swapped[dim]
-    keys = pointwise.permute(
-        graph, pointwise.convert(graph, x, computation_dtype(x.dtype)), tuple(swapped)
-    )
+    wide = pointwise.convert(graph, x, computation_dtype(x.dtype))
+    keys = pointwise.permute(graph, wide, tuple(swapped))
     rows = (sizes.product(keys.shape[:-1]), keys.shape[-1])
     operands = [pointwise.reshape(graph, keys, rows), descending]
-    (positions,) = add_call(
-        graph, "argsort", operands, [memory.BufferType.of(rows, DType.int64)], "by_rows"
-    )
+    result = memory.BufferType.of(rows, DType.int64)
+    (positions,) = add_call(graph, "argsort", operands, [result], "by_rows")
     return pointwise.permute(graph, pointwise.reshape(graph, positions, keys.shape), tuple(swapped))
 
 
@@ -275,6 +265,5 @@ def bitcast(graph: Graph, shape: Shape, x: Node, dtype: DType) -> Node:
     def store(node: Node) -> None:
         node.lives_in(node.place.make(memory.ViewOp.of(source.value, shape, dtype)))
 
-    return graph.add(
-        Role.STORED, shape, dtype, [Edge(source, ReadPattern.FROM_MEMORY)], store=store
-    )
+    edges = [Edge(source, ReadPattern.FROM_MEMORY)]
+    return graph.add(Role.STORED, shape, dtype, edges, store=store)

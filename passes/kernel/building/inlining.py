@@ -38,9 +38,8 @@ def nodes_to_store(nodes: Sequence[Node], fuse: bool) -> list[Node]:
         own = uses.pop(node, set())
         if not own and node.role is not Role.EFFECT:
             continue
-        may_inline = node.role is Role.FREE or (
-            fuse and _may_inline(node, own, costs[node], reducing)
-        )
+        is_free = node.role is Role.FREE
+        may_inline = is_free or (fuse and _may_inline(node, own, costs[node], reducing))
         is_stored = not may_inline or depths[node] > _DEEPEST
         if is_stored:
             stored.append(node)
@@ -87,11 +86,8 @@ def _inlined_costs(nodes: Sequence[Node]) -> dict[Node, float]:
         elif node.role in (Role.STORED, Role.EFFECT):
             costs[node] = 1
         else:
-            costs[node] = node.cost * (node.role is Role.MAP) + sum(
-                costs[operand]
-                if costs[operand] <= _CHEAP
-                or access not in (ReadPattern.REPEATED, ReadPattern.FROM_MEMORY)
-                else 1
-                for operand, access in node.edges
-            )
+            costs[node] = node.cost * (node.role is Role.MAP)
+            for operand, access in node.edges:
+                is_reread = access in (ReadPattern.REPEATED, ReadPattern.FROM_MEMORY)
+                costs[node] += 1 if is_reread and costs[operand] > _CHEAP else costs[operand]
     return costs

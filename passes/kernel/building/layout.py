@@ -58,9 +58,8 @@ def _store_as_one_stage(node: Node) -> None:
     if node.is_row_major and _is_viewed(node, value, ex.flat_offset(index, node.shape)):
         return
     stage, parts = arranged(axes, read.reduced, value)
-    order = (
-        tuple(part for axis in axes for part in parts[axis]) if node.is_row_major else stage.axes
-    )
+    row_major = tuple(part for axis in axes for part in parts[axis])
+    order = row_major if node.is_row_major else stage.axes
     buffer = read.emit(Stage.defining(order, stage.stores[0].value, stage.reduced))
 
     def position(at: Indices) -> Indices:

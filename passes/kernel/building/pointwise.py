@@ -77,9 +77,8 @@ def literal(graph: Graph, array: Array) -> Node:
     dtype = DType[array.dtype.name]
     if array.size <= 1 or not any(array.strides):
         first = np.asarray(array.flat[0] if array.size else 0)
-        return full(
-            graph, array.shape, float(first) if dtype.is_floating_point else int(first), dtype
-        )
+        value = float(first) if dtype.is_floating_point else int(first)
+        return full(graph, array.shape, value, dtype)
 
     def store(node: Node) -> None:
         node.lives_in(node.place.make(memory.ConstantOp.of(array)))
@@ -113,9 +112,8 @@ def uniform(graph: Graph, shape: Shape, dtype: DType) -> Node:
             bits = apply("mul", mixed, ex.index_value(multiplier))
         count = SIGNIFICANT_BITS[dtype]
         wide = DType.float64 if dtype is DType.float64 else DType.float32
-        fraction = apply(
-            "mul", ex.convert(high_bits(bits, count), wide), ex.constant(2.0**-count, wide)
-        )
+        whole = ex.convert(high_bits(bits, count), wide)
+        fraction = apply("mul", whole, ex.constant(2.0**-count, wide))
         return ex.convert(fraction, dtype)
 
     graph.effect(draw)
@@ -148,13 +146,8 @@ def convert(graph: Graph, x: Node, dtype: DType) -> Node:
         return x
     # A narrow float is best kept narrow in memory, and widened by whoever reads it.
     widens = x.dtype.is_floating_point and x.dtype.bits == 16 and dtype is DType.float32
-    return graph.add(
-        Role.FREE if widens else Role.MAP,
-        x.shape,
-        dtype,
-        [Edge(x, ReadPattern.SAME)],
-        lambda read, index: ex.convert(read(x, index), dtype),
-    )
+    role, edges = Role.FREE if widens else Role.MAP, [Edge(x, ReadPattern.SAME)]
+    return graph.add(role, x.shape, dtype, edges, lambda read, i: ex.convert(read(x, i), dtype))
 
 
 def _view(
@@ -218,25 +211,19 @@ def broadcast(graph: Graph, x: Node, shape: Shape) -> Node:
         1 if size == target else sizes.minimum(size - 1, 1)
         for size, target in zip(x.shape, shape[added:], strict=True)
     ]
-    return _view(
-        graph,
-        x,
-        shape,
-        ReadPattern.REPEATED,
-        lambda index: (i * step for i, step in zip(index[added:], steps, strict=True)),
-    )
+
+    def source(index: Indices) -> Iterable[Size]:
+        return (i * step for i, step in zip(index[added:], steps, strict=True))
+
+    return _view(graph, x, shape, ReadPattern.REPEATED, source)
 
 
 @kernel_of(primitives.slice)
 def slice_(graph: Graph, x: Node, dim: int, start: Size, size: Size, step: int) -> Node:
-    return _view(
-        graph,
-        x,
-        with_size(x.shape, dim, size),
-        ReadPattern.SLICED,
-        lambda index: with_size(index, dim, start + index[dim] * step),
-        uses=[start],
-    )
+    def source(index: Indices) -> Iterable[Size]:
+        return with_size(index, dim, start + index[dim] * step)
+
+    return _view(graph, x, with_size(x.shape, dim, size), ReadPattern.SLICED, source, uses=[start])
 
 
 @kernel_of(primitives.flip)

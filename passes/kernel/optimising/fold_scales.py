@@ -46,9 +46,8 @@ def _fold(op: ComputeOp, stage: Stage, data: Expression, weights: ex.Element) ->
         scale = ex.apply("mul", scale, operand) if step.function == "mul" else scale
         shift = ex.apply(step.function, shift, operand)
     axes = tuple(axis for axis in stage.axes if axis in shift.symbols)
-    folded: Expression = ex.Reduce(
-        data.dtype, "add", ex.apply("mul", data, ex.apply("mul", weights, scale))
-    )
+    scaled = ex.apply("mul", weights, scale)
+    folded: Expression = ex.Reduce(data.dtype, "add", ex.apply("mul", data, scaled))
     if any(step.function != "mul" for step, _ in steps):
         folded = ex.apply("add", folded, precompute(op, axes, shift, "shift"))
     replace_stage(op, stage.replacing(steps[-1][0], folded))

@@ -72,12 +72,8 @@ class _Group:
 
     def fuse(self) -> None:
         *_, last = ops = list(self.stages)
-        outputs = [
-            result
-            for op in ops
-            for result in op.results
-            if any(use.operation not in self.stages for use in result.uses)
-        ]
+        made = (result for op in ops for result in op.results)
+        outputs = [x for x in made if any(use.operation not in self.stages for use in x.uses)]
         # Fusing an earlier group may have replaced operands since `self.stages` was read.
         stages = [op.body.stages[0].with_tensors(op.values) for op in ops]
         fused = ComputeOp.of(stages, outputs, shared=self.shared)

@@ -31,9 +31,8 @@ class SplitReductionsPass(ModulePass):
             is_short = at_most(volume(stage.reduced), _SHORTEST)
             is_one_row = at_most(volume(stage.axes), 1)
             is_static = isinstance(volume(stage.reduced), int)
-            if not is_short and (
-                is_one_row or (is_static and at_most(volume(stage.axes), _MOST_RESULTS))
-            ):
+            has_few = is_one_row or (is_static and at_most(volume(stage.axes), _MOST_RESULTS))
+            if has_few and not is_short:
                 _split(kernel, stage)
 
 

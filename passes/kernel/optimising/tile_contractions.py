@@ -119,11 +119,8 @@ def _packed(op: ComputeOp, product: Contraction, width: int) -> Expression:
     panel = index_below("panel", sizes.ceildiv(extent(column), width))
     lane = index_below("lane", width)
     position = panel.size * width + lane.size
-    value = ex.choose(
-        [extent(column) - 1 - position],
-        ex.substitute(stored, {column: position}),
-        ex.constant(0, stored.dtype),
-    )
+    inside, zero = [extent(column) - 1 - position], ex.constant(0, stored.dtype)
+    value = ex.choose(inside, ex.substitute(stored, {column: position}), zero)
     load = precompute(op, (*product.batch, panel, *product.stage.reduced, lane), value, "packing")
     place = ex.unflatten(column.size, [extent(panel), width])
     packed = ex.substitute(load, dict(zip((panel, lane), place, strict=True)))

@@ -122,17 +122,14 @@ class _Convolution:
 
         table = memory.ConstantOp.of(np.kron(spread, spread).astype(np.float32).reshape(-1, 3, 3))
         insert(table, op)
-        weighted = ex.apply(
-            "mul", ex.element(table.result, indices_of((point, *self.taps))), self.product.right
-        )
+        factor = ex.element(table.result, indices_of((point, *self.taps)))
+        weighted = ex.apply("mul", factor, self.product.right)
         filters = ex.Reduce(DType.float32, "add", weighted)
-        weights = editing.precompute(
-            op, (point, column, *self.channels), filters, "Winograd", self.taps
-        )
+        axes = (point, column, *self.channels)
+        weights = editing.precompute(op, axes, filters, "Winograd", self.taps)
 
-        inputs = editing.insert_stage(
-            op, self._input_transform(self._image(op), size, mix), "Winograd input"
-        )
+        mixing = self._input_transform(self._image(op), size, mix)
+        inputs = editing.insert_stage(op, mixing, "Winograd input")
         transformed = ex.element(inputs, indices_of((*outer, point, *self.channels)))
         total = ex.Reduce(DType.float32, "add", ex.apply("mul", transformed, weights))
         products = editing.precompute(op, (*outer, point, column), total, "Winograd", self.channels)

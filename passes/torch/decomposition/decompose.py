@@ -67,9 +67,8 @@ def is_primitive(op: Operation, trace: Trace) -> bool:
     if not any(isinstance(v.fact, TensorFact) for v in variables_in(trace.results)):
         return bool(op.results or trace.steps)
     steps = [step for step in trace.steps if step.primitive is not check]
-    return 0 < len(steps) <= len(op.results) and all(
-        step.primitive.is_spelled(name, step.arguments) for step in steps
-    )
+    spelled = (step.primitive.is_spelled(name, step.arguments) for step in steps)
+    return 0 < len(steps) <= len(op.results) and all(spelled)
 
 
 @dataclass

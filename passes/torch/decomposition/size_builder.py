@@ -67,9 +67,8 @@ class SizeBuilder(Builder):
     def _as_int(self, value: SSAValue) -> SSAValue:
         if value.type == INT:
             return value
-        return self.emit(
-            "aten.Int.bool" if value.type == BOOL else "aten.Int.Scalar", value, to=INT
-        )
+        name = "aten.Int.bool" if value.type == BOOL else "aten.Int.Scalar"
+        return self.emit(name, value, to=INT)
 
     def _make(self, operand: Any) -> SSAValue:
         if isinstance(operand, Condition):

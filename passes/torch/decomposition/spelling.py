@@ -24,13 +24,10 @@ def write_step(builder: SizeBuilder, step: Step, *arguments: Any) -> Any:
     if step.primitive is tracing.check:
         # The checks of the other steps are made again when their ops are traced.
         for each in step.checks:
-            condition, message = (
-                builder.value(each.condition),
-                {"message": StringAttr(each.message)},
-            )
-            builder.insert(
-                build("runtime.assert", [condition], (), builder.location, properties=message)
-            )
+            condition = builder.value(each.condition)
+            message = {"message": StringAttr(each.message)}
+            op = build("runtime.assert", [condition], (), builder.location, properties=message)
+            builder.insert(op)
         return None
     values: dict[Variable, Any] = {}
     tracing.bind(step.arguments, arguments, values)
@@ -78,14 +75,11 @@ def _write_body(
     with builder.nested():
         for argument, fact in zip(block.args, tracing.fact_of(body.operands), strict=True):
             builder.remember(argument, fact)
-        end.operands = [
-            loop.operands[1],
-            *map(builder.value, write(*block.args), loop.result_types),
-        ]
+        following = map(builder.value, write(*block.args), loop.result_types)
+        end.operands = [loop.operands[1], *following]
     builder.move_to(origin, loop)
 
 
 def _type(fact: Fact) -> Attribute:
-    return (
-        type_of(fact) if isinstance(fact, TensorFact) else INT if isinstance(fact, Expr) else FLOAT
-    )
+    scalar = INT if isinstance(fact, Expr) else FLOAT
+    return type_of(fact) if isinstance(fact, TensorFact) else scalar

@@ -55,9 +55,8 @@ def is_unresolved(op: Operation) -> bool:
 
 def _resolve(function: FuncOp, op: Operation, strides: Strides) -> None:
     offset = named_operands(op).get("storage_offset")
-    is_absolute = op_name(op) == "aten.sym_storage_offset" or (
-        offset is not None and constant_value(offset) is not None
-    )
+    has_offset = offset is not None and constant_value(offset) is not None
+    is_absolute = has_offset or op_name(op) == "aten.sym_storage_offset"
     needed = Regularity.WHOLE if is_absolute else Regularity.CONTIGUOUS
     require_contiguous_sources(function, op.operands[0], 0 if is_absolute else None)
     op.attributes[ROW_MAJOR] = UnitAttr()

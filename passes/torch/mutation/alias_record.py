@@ -38,12 +38,10 @@ class RecordAliasesPass(ModulePass):
             by_value = _hidden_or_updated(function)
             for value, attributes in zip(return_of(function).operands, results, strict=True):
                 origin = same_tensor_origin(value)
-                if (
-                    isinstance(origin, BlockArgument)
-                    and isinstance(origin.type, TensorType)
-                    and origin.index not in by_value
-                    and attributes.keys().isdisjoint((ALIAS, FRESH, UPDATE))
-                ):
+                if not isinstance(origin, BlockArgument) or not isinstance(origin.type, TensorType):
+                    continue
+                is_unmarked = attributes.keys().isdisjoint((ALIAS, FRESH, UPDATE))
+                if is_unmarked and origin.index not in by_value:
                     index = IntegerAttr(origin.index, i64)
                     attributes |= {FRESH: UnitAttr()} if self.folded else {ALIAS: index}
             update_signature(function, results=results)

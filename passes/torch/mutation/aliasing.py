@@ -106,9 +106,8 @@ def known_type(tensor: SSAValue) -> types.TensorType:
         assert isinstance(earlier, types.TensorType)
         shape = earlier.shape if kind.shape is None else kind.shape
         if kind.shape and earlier.shape and len(kind.shape) == len(earlier.shape):
-            shape = tuple(
-                b if a is None else a for a, b in zip(kind.shape, earlier.shape, strict=True)
-            )
+            pairs = zip(kind.shape, earlier.shape, strict=True)
+            shape = tuple(b if a is None else a for a, b in pairs)
         kind = type(kind)(shape, kind.dtype or earlier.dtype)
     return kind
 

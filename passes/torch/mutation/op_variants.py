@@ -93,9 +93,8 @@ def functional_form(name: str) -> Schema | None:
     if name in _IRREGULAR:
         return find_schema(_IRREGULAR[name])
     family = ".".join(name.split(".")[:2])
-    stem = (
-        re.sub(r"\.__i(\w+__)$", r".__\1", family) if "__" in family else family.removesuffix("_")
-    )
+    is_dunder = "__" in family
+    stem = re.sub(r"\.__i(\w+__)$", r".__\1", family) if is_dunder else family.removesuffix("_")
     wanted = [argument.type for argument in schema.arguments if not argument.is_out]
     for candidate in map(find_schema, (*overloads(stem), *overloads(f"{stem}_functional"))):
         if (
@@ -206,19 +205,15 @@ def _rebind(op: Operation, view: Schema) -> None:
 
 def _renames_nothing(op: Operation) -> bool:
     """Whether the op's results are not the very Python objects that it was given."""
-    return op_name(op) in SURE_VIEWS - SAME_TENSOR or op_name(op).startswith(
-        ("copy.", "overwrite.")
-    )
+    name = op_name(op)
+    return name in SURE_VIEWS - SAME_TENSOR or name.startswith(("copy.", "overwrite."))
 
 
 def _reduce_training_norm(op: Operation) -> None:
     """Wait until folding has shown that it trains, and which tensors hold its statistics."""
     statistics = [_without_derefine(op.operands[index]) for index in written_statistics(op)]
-    if (
-        op_name(op) == "aten.instance_norm"
-        or constant_value(op.operands[5]) is not True
-        or [type(tensor.type) for tensor in statistics] != [types.NonValueTensorType] * 2
-    ):
+    trains = op_name(op) != "aten.instance_norm" and constant_value(op.operands[5]) is True
+    if not trains or [type(tensor.type) for tensor in statistics] != [types.NonValueTensorType] * 2:
         return
     builder = Builder(op)
     inputs = [_read(builder, v) for v in (*op.operands[:3], *statistics, *op.operands[5:8])]
@@ -264,9 +259,8 @@ def _read(builder: Builder, value: SSAValue) -> SSAValue:
         if not any(holds_mutable_tensor(element.type) for element in elements):
             return builder.emit("prim.ListConstruct", *elements, to=value_type(value.type))
     source = _without_derefine(value)
-    if isinstance(value.type, types.OptionalType) and isinstance(
-        source.type, types.NonValueTensorType
-    ):
+    is_optional = isinstance(value.type, types.OptionalType)
+    if is_optional and isinstance(source.type, types.NonValueTensorType):
         contents = read_tensor(builder, source)
         return builder.value(contents, types.OptionalType(contents.type))
     return value

@@ -136,11 +136,8 @@ class StorageAnalysis:
                 self.storage[result], self.parents[result] = self.storage[operands[0]], operands[0]
             return
         made = [self._allocate(result) for result in results]
-        written = (
-            [v for a, v in zip(schema.arguments, op.operands, strict=False) if a.is_written]
-            if schema
-            else []
-        )
+        declared = schema.arguments if schema else ()
+        written = [v for a, v in zip(declared, op.operands, strict=False) if a.is_written]
         if written_statistics(op) or any(isinstance(value.type, TensorType) for value in written):
             for operand in operands:
                 self.storage[operand].writes.append((self._time, op))
@@ -168,11 +165,8 @@ class StorageAnalysis:
         if name in RESHAPES:
             return self._strides.sharing(op)
         if name == "aten.as_strided" and ROW_MAJOR not in op.attributes:
-            return (
-                Sharing.ALWAYS
-                if self._strides.of(op.operands[0]) is Regularity.WHOLE
-                else Sharing.MAYBE
-            )
+            is_whole = self._strides.of(op.operands[0]) is Regularity.WHOLE
+            return Sharing.ALWAYS if is_whole else Sharing.MAYBE
         return Sharing.ALWAYS if name in SURE_VIEWS else Sharing.MAYBE
 
     def _visit_control(self, op: Operation) -> None:

@@ -102,9 +102,8 @@ class Strides:
             return min(least, _AT_MOST.get(view.restrides, least))
         if _is_always_contiguous(op):
             return Regularity.WHOLE
-        is_other_view = (
-            schema and schema.is_view and schema.results[0].base == "Tensor" and not view
-        )
+        gives_view = schema and schema.is_view and schema.results[0].base == "Tensor"
+        is_other_view = gives_view and not view
         if is_other_view or any(part in name for part in _MAYBE_STRIDED):
             return Regularity.UNKNOWN
         is_new = least is Regularity.ORDERED and has_value_semantics(op) and "_scatter" not in name

@@ -161,9 +161,8 @@ class _Conversion:
             if op_name(op) == "prim.Loop":
                 op.operands = [*op.operands, *map(self._contents_of_root, roots)]
                 for root in roots:
-                    self._contents[root] = region.block.insert_arg(
-                        root.type, len(region.block.args)
-                    )
+                    body = region.block
+                    self._contents[root] = body.insert_arg(root.type, len(body.args))
             self._convert_block(region.block)
             end = terminator(op, index)
             end.operands = [*end.operands, *map(self._contents_of_root, roots)]

@@ -113,9 +113,8 @@ def _scatter_by_position(
         new = _reinterpreted(builder, new, base, kind)
     positions = positions_in(builder, base, views)
     where = builder.value([positions], ListType(OptionalType(ValueTensorType())))
-    flat = builder.emit(
-        "aten.view", base, [-1], to=ValueTensorType((None,), known_type(base).dtype)
-    )
+    vector = ValueTensorType((None,), known_type(base).dtype)
+    flat = builder.emit("aten.view", base, [-1], to=vector)
     flat = builder.emit("aten.index_put", flat, where, new, False, to=flat.type)
     return _shaped_like(builder, flat, base, base.type)
 

@@ -70,9 +70,8 @@ class Analysis:
         self._function = function
         self._operators = operators
         self._symbols = tracing.Symbols()
-        self._assumptions = tracing.Assumptions(
-            default_float_at(function), STRICT_SHAPES in function.attributes
-        )
+        is_strict = STRICT_SHAPES in function.attributes
+        self._assumptions = tracing.Assumptions(default_float_at(function), is_strict)
         self._invariants: dict[Operation, list[Fact]] = {}
         self._failed_branches: dict[Block, Contradiction] = {}
         self._enter(function.body.block)
@@ -253,9 +252,8 @@ class Analysis:
     def _assume(self, op: Operation, value: SSAValue, fact: Fact) -> None:
         is_changing = isinstance(fact, tuple) and self._changes_lists
         try:
-            self.facts[value], _ = reconciled(
-                UNKNOWN if is_changing else fact, value.type, self._symbols
-            )
+            lasting = UNKNOWN if is_changing else fact
+            self.facts[value], _ = reconciled(lasting, value.type, self._symbols)
         except Rejected as error:
             raise self._contradiction(op, error) from error
 
@@ -272,11 +270,8 @@ class Analysis:
 
 def _says_no_more(kind: Any, fact: Fact) -> bool:
     if type(fact) is TensorFact:
-        return (
-            isinstance(kind, types.TensorType)
-            and kind.shape == fact.shape
-            and kind.dtype is fact.dtype
-        )
+        is_tensor = isinstance(kind, types.TensorType)
+        return is_tensor and kind.shape == fact.shape and kind.dtype is fact.dtype
     return type(fact) is tuple and type(kind) is types.ListType
 
 
@@ -309,8 +304,6 @@ def _with_result(trace: Trace, index: int, fact: Fact, checks: list[Check]) -> T
         held = fact
     elif isinstance(fact, TensorFact) and (held.source is None or held.source in steps):
         source, held = held, Variable(fact)
-        steps += (
-            Step(tracing.check, (), Variable(None), tuple(checks)),
-            Step(primitives.reshape, (source, fact.shape), held),
-        )
+        checking = Step(tracing.check, (), Variable(None), tuple(checks))
+        steps += (checking, Step(primitives.reshape, (source, fact.shape), held))
     return Trace(trace.operands, steps, (*trace.results[:index], held, *trace.results[index + 1 :]))

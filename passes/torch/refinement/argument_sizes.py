@@ -95,9 +95,8 @@ def _resize_arguments(
         resized = type(kind)(tuple(shape), kind.dtype, kind.encoding)
         if TYPE_BOUND in attributes[index]:
             attributes[index][TYPE_BOUND] = resized
-        retype(
-            argument, _without_sizes(argument.type) if TYPE_BOUND in attributes[index] else resized
-        )
+        is_bound = TYPE_BOUND in attributes[index]
+        retype(argument, _without_sizes(argument.type) if is_bound else resized)
         _rebind(argument, dim % len(shape), size)
     functions.update_signature(function, attributes)
     return former

@@ -84,9 +84,8 @@ def _unsupported_option(op: Operation) -> str | None:
 
 @cache
 def _option_positions(name: str) -> list[tuple[int, str]]:
-    kinds = (
-        [argument.base for argument in schema.arguments] if (schema := find_schema(name)) else []
-    )
+    schema = find_schema(name)
+    kinds = [argument.base for argument in schema.arguments] if schema else []
     return [pair for pair in enumerate(kinds) if pair[1] in ("Layout", "Generator")]
 
 
@@ -109,8 +108,5 @@ def _python_value(op: Operation, key: str, attribute: Attribute) -> Any:
             return attribute.array
     if dtype := dtype_of(attribute):
         return dtype
-    raise error_at(
-        op,
-        f"the attribute `{key}` cannot be passed to the op's definition",
-        "a number, bool, string, element type or dense tensor can, and so can an array of them",
-    )
+    note = "a number, bool, string, element type or dense tensor can, and so can an array of them"
+    raise error_at(op, f"the attribute `{key}` cannot be passed to the op's definition", note)

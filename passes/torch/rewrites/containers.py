@@ -67,9 +67,8 @@ def look_up(op: Operation, rewriter: Rewriter) -> Sequence[ValueLike] | None:
         return None
     count, is_read = len(made.operands) // 2, "getitem" in op_name(op)
     wanted = op.operands[1]
-    for key, value in reversed(
-        list(zip(made.operands[:count], made.operands[count:], strict=True))
-    ):
+    entries = list(zip(made.operands[:count], made.operands[count:], strict=True))
+    for key, value in reversed(entries):
         known = constant_value(key), constant_value(wanted)
         if key is wanted or (NOT_CONSTANT not in known and known[0] == known[1]):
             return [value if is_read else True]

@@ -63,9 +63,8 @@ def _is_promising(op: Operation) -> bool:
 
 
 def _may_hold_tensors(kind: Attribute) -> bool:
-    return isinstance(kind, types.TensorType) or (
-        isinstance(kind, types.ListType) and kind.element != types.INT
-    )
+    is_other_list = isinstance(kind, types.ListType) and kind.element != types.INT
+    return is_other_list or isinstance(kind, types.TensorType)
 
 
 def _elements(value: SSAValue) -> Any:

@@ -47,9 +47,8 @@ def _needs_adjusting(function: FuncOp) -> bool:
 
 def _adjust_function(function: FuncOp) -> None:
     block, kept = function.body.block, []
-    for argument, attributes in zip(
-        block.args, functions.argument_attributes(function), strict=True
-    ):
+    marks = functions.argument_attributes(function)
+    for argument, attributes in zip(block.args, marks, strict=True):
         builder = Builder(cast(Operation, block.first_op), function)
         declared, bound = argument.type, attributes.pop(TYPE_BOUND, argument.type)
         if declared == NONE:

@@ -105,9 +105,8 @@ class _Globalizer:
                 "typeBound": declared[name].properties["type"],
                 **(_PRIVATE if "isPrivate" in declared[name].properties else {}),
             }
-            instance.slots[name] = build(
-                "global_slot", (), (), slot.location, properties=properties
-            )
+            made = build("global_slot", (), (), slot.location, properties=properties)
+            instance.slots[name] = made
             self._initial_values[instance.slots[name]] = value
         return children
 
@@ -154,9 +153,8 @@ class _Globalizer:
             elif op_name(op) in ("prim.GetAttr", "prim.SetAttr") and len(given) == 1:
                 _access_slot(op, given[0], others)
             else:
-                raise error_at(
-                    op, "a module can only be called, passed to a call, or have its attributes used"
-                )
+                uses = "called, passed to a call, or have its attributes used"
+                raise error_at(op, f"a module can only be {uses}")
         for fetch in reversed(fetches):
             erase(fetch)
         arguments = zip(function.args, argument_attributes(function), strict=True)
@@ -173,9 +171,8 @@ class _Globalizer:
                 insert(op, InsertPoint.at_end(body))
         names = ArrayAttr([SymbolRefAttr(symbol_name(slot) or "") for slot in self._initial_values])
         values, place = list(self._initial_values.values()), root.location
-        body.add_op(
-            build("initialize.global_slots", values, (), place, properties={"slotSymNames": names})
-        )
+        properties = {"slotSymNames": names}
+        body.add_op(build("initialize.global_slots", values, (), place, properties=properties))
         initializer = build("global_slot.module_initializer", (), (), place, regions=[Region(body)])
         for op in reversed((initializer, *self._initial_values)):
             insert(op, InsertPoint.at_start(self._block), root)

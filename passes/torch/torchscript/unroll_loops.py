@@ -50,10 +50,8 @@ def _outermost_loops(op: Operation) -> list[Operation]:
 
 def _trip_count(loop: Operation) -> int:
     """The loop's trip count if it is a constant, and otherwise zero."""
-    trips, conditions = (
-        constant_value(loop.operands[0]),
-        (loop.operands[1], terminator(loop).operands[0]),
-    )
+    trips = constant_value(loop.operands[0])
+    conditions = loop.operands[1], terminator(loop).operands[0]
     is_counted = all(constant_value(condition) is True for condition in conditions)
     return trips if is_counted and isinstance(trips, int) else 0
 

@@ -120,9 +120,8 @@ def _read(pointer: Value) -> Value:
 
 def _update(operation: str, pointer: Value, operand: Value | int) -> Value:
     builder = pointer.builder
-    return builder.here(
-        f"atomicrmw {operation} {pointer}, {builder.integer(operand)} seq_cst", "i64"
-    )
+    instruction = f"atomicrmw {operation} {pointer}, {builder.integer(operand)} seq_cst"
+    return builder.here(instruction, "i64")
 
 
 def _fields(share: Value) -> tuple[Value, Value, Value]:
@@ -224,9 +223,8 @@ def _serve(seat: Value) -> None:
     def sleep() -> None:
         _system(builder, "pthread_mutex_lock", mutex)
         _update("xchg", sleeping, 1)
-        builder.branch(
-            _is_empty(seat), lambda: _system(builder, "pthread_cond_wait", condition, mutex)
-        )
+        is_idle = _is_empty(seat)
+        builder.branch(is_idle, lambda: _system(builder, "pthread_cond_wait", condition, mutex))
         _update("xchg", sleeping, 0)
         _system(builder, "pthread_mutex_unlock", mutex)
 
@@ -293,9 +291,8 @@ def _launch(frame: Value, task: Value, context: Value, count: Value, workers: Va
 
     builder.branch(_update("xchg", _at(pool, _BUSY), 1).compare("ne", 0), run_alone)
     unstarted = builder.load(_at(pool, _THREADS), "i64") + 1
-    builder.branch(
-        unstarted.compare("ult", workers), lambda: _each(unstarted, workers, start_thread)
-    )
+    is_short = unstarted.compare("ult", workers)
+    builder.branch(is_short, lambda: _each(unstarted, workers, start_thread))
     grain = (count - 1).binary("udiv", workers * _CHUNKS_PER_SEAT) + 1
     chunks = (count - 1).binary("udiv", grain) + 1
     for field, value in ((_TASK, task), (_CONTEXT, context), (_COUNT, count), (_GRAIN, grain)):

@@ -20,9 +20,8 @@ def pool_address(workers: int) -> int:
 
 @cache
 def _create_pool() -> int:
-    library, launch = load_object(
-        machine.object_code(launcher.launcher_source(machine.host())), launcher.LAUNCH
-    )
+    code = machine.object_code(launcher.launcher_source(machine.host()))
+    library, launch = load_object(code, launcher.LAUNCH)
     # The threads outlive the interpreter, so neither their code nor their memory is ever freed.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
     pool = int(-(-libc().calloc(launcher.POOL_BYTES + _LINE, 1) // _LINE) * _LINE)

@@ -202,6 +202,5 @@ class FrameRunner(Runner):
         if (error := workspace.words[_ERROR]) == INTERRUPTED:
             raise_interruption()
         if error:
-            raise self.error(
-                self.failures[error - 1], workspace.words[FrameSlot.VALUE], workspace.layout
-            )
+            failure = self.failures[error - 1]
+            raise self.error(failure, workspace.words[FrameSlot.VALUE], workspace.layout)

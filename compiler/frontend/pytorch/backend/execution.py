@@ -95,9 +95,8 @@ class CompiledPart:
         except _FAILURES as error:
             failure = error.with_traceback(None)
         else:
-            for node, restore, result in zip(
-                self._part.outputs, self._restorers, results, strict=True
-            ):
+            outputs = self._part.outputs
+            for node, restore, result in zip(outputs, self._restorers, results, strict=True):
                 values[node] = restore(result)
             return
         self._ask_eager(values, failure)
