@@ -20,6 +20,7 @@ import torchsmelt
 from torchsmelt.backend.selection import check_backend
 from torchsmelt.frontend.pytorch.backend.execution import GraphRunner, Settings, cause_of
 from torchsmelt.frontend.pytorch.backend.norms import MIXED_PRECISION_NORMS
+from torchsmelt.frontend.pytorch.backend.resizing import keep_resizing_whole
 from torchsmelt.frontend.pytorch.backend.writes import prepare_writes
 from torchsmelt.options import Options
 from torchsmelt.runtime.processors import thread_count
@@ -60,6 +61,7 @@ def backend(
         if reason := prepare_writes(module):
             report(reason)
             return module.forward
+        keep_resizing_whole(module)
         return compiler(module, examples)
     except (EagerFallbackWarning, RestartAnalysis, SkipFrame):
         raise  # The user has made the warning an error, or Dynamo wants to trace again.

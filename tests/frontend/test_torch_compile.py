@@ -348,3 +348,28 @@ def test_each_pass_follows_set_num_threads(monkeypatch):
     finally:
         torch.set_num_threads(before)
     assert counts == [3, 1, 2]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("mode", "shape"),
+    [
+        ("nearest", (1, 2, 6, 7)),
+        ("nearest-exact", (1, 2, 6, 7)),
+        ("linear", (1, 2, 6)),
+        ("bilinear", (1, 2, 6, 7)),
+        ("bicubic", (1, 2, 6, 7)),
+        ("trilinear", (1, 2, 4, 9, 3)),
+    ],
+)
+def test_resizing_has_eagers_special_cases_and_gradients(mode, shape, dynamic):
+    def resize(x):
+        factors = (1.15, 2.1, 1.1)[: x.ndim - 2]
+        return F.interpolate(x, scale_factor=factors, mode=mode)
+
+    outcomes = []
+    for function in (smelted(resize, dynamic=dynamic), resize):
+        x = torch.randn(shape, generator=torch.Generator().manual_seed(0), requires_grad=True)
+        y = function(x)
+        outcomes.append((y, *torch.autograd.grad(y.square().sum(), x)))
+    torch.testing.assert_close(*outcomes, rtol=1e-4, atol=1e-4)
