@@ -32,7 +32,7 @@ IREE_FLAGS = [
     "--iree-opt-level=O2",
 ]
 EXIT_CODES = {"right": 0, "refused": 10, "wrong": 11}
-MOST_SECONDS = 300
+MOST_SECONDS = 120
 
 
 class SampleCall(torch.nn.Module):

@@ -24,10 +24,13 @@ from torchsmelt.passes.linalg.tensors import TensorEmitter, TensorValue, linalg_
 
 
 def signless_literal(literal: TensorLiteral) -> TensorLiteral:
-    if literal.dtype is DType.uint8:
-        array = None if literal.array is None else literal.array.view(np.int8)
-        literal = replace(literal, dtype=DType.int8, array=array)
+    literal = _as_bytes(literal) if literal.dtype is DType.uint8 else literal
     return replace(literal, is_signless=True) if literal.dtype.is_integer else literal
+
+
+def _as_bytes(literal: TensorLiteral) -> TensorLiteral:
+    array = None if literal.array is None else literal.array.view(np.int8)
+    return replace(literal, dtype=DType.int8, array=array)
 
 
 def constant(out: TensorEmitter, literal: TensorLiteral) -> TensorValue:
@@ -36,6 +39,8 @@ def constant(out: TensorEmitter, literal: TensorLiteral) -> TensorValue:
         return out.empty(shape, dtype)
     if literal.key is None and literal.array is not None and literal.is_splat:
         return out.filled(shape, literal.array.flat[0].item(), dtype)
+    if literal.key is not None and dtype is DType.bool:  # IREE crashes on a resource of i1.
+        return out.mapped(shape, dtype, lambda x: x.differs(0), constant(out, _as_bytes(literal)))
     return out.tensor("arith.constant", (), shape, dtype, value=signless_literal(literal))
 
 

@@ -140,6 +140,11 @@ def test_integers_keep_their_sign_and_bits():
         run(x, y * 0, inputs[2])
 
 
+def test_weights_may_be_bools_or_bytes():
+    mask, levels = torch.rand(5, 9) > 0.5, torch.arange(200, 245).byte().reshape(5, 9)
+    check(lambda x: (x.masked_fill(mask, 2), x.abs().byte().maximum(levels)), torch.randn(5, 9))
+
+
 def test_a_recurrent_layer_is_a_loop():
     model, x = torch.nn.GRU(3, 4), torch.randn(40, 5, 3)
     run = lowered(model, torch.randn(40, 2, 3), dynamic=({1: ANY},))
