@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from xdsl.dialects import arith
@@ -56,6 +57,7 @@ _ARITHMETIC: dict[str, tuple[Any, Any, Any]] = {
 
 _GENERIC_KEYS = ("indexing_maps", "iterator_types", "doc", "library_call")
 _WINDOW_KEYS = ("strides", "dilations")
+_UNSEGMENTED = ("linalg.transpose", "linalg.broadcast", "linalg.map", "linalg.reduce")
 
 
 def element_type(kind: Attribute) -> Attribute:
@@ -63,7 +65,9 @@ def element_type(kind: Attribute) -> Attribute:
 
 
 def _input_count(op: Operation) -> int:
-    return values_of(op.properties[SEGMENTS])[0] if SEGMENTS in op.properties else 1
+    if op.name in _UNSEGMENTED:
+        return len(op.operands) // 2 if op.name == "linalg.reduce" else len(op.operands) - 1
+    return values_of(op.properties[SEGMENTS])[0]
 
 
 def _parse_operands(parser: Parser, parts: Parts) -> None:
@@ -180,15 +184,63 @@ def _add_body(name: str, parts: Parts) -> None:
     parts.regions.append(Region(block))
 
 
-def _complete_rearrangement(name: str, parts: Parts) -> None:
+def _complete_unsegmented(name: str, parts: Parts) -> None:
     parts.properties.pop(SEGMENTS, None)
-    _add_body(name, parts)
-    parts.result_types = [x.type for x in parts.values[1:] if isinstance(x.type, TensorType)]
+    if not parts.regions:
+        _add_body(name, parts)
+    count = len(parts.operands) // 2 if name == "linalg.reduce" else -1
+    parts.result_types = [x.type for x in parts.values[count:] if isinstance(x.type, TensorType)]
+
+
+def _with_payload(key: str | None) -> Field:
+    """All the text of `map`, or with a `key` of `reduce`. A body of one op may be just its name."""
+
+    def operands_of(block: Block) -> tuple[SSAValue, ...]:
+        return tuple(block.args[::-1] if key else block.args[:-1])
+
+    def parse(parser: Parser, parts: Parts) -> None:
+        payload = None
+        if parser.parse_optional_characters("{"):
+            payload = parser.ctx.get_op(parser.parse_identifier())
+            parser.parse_characters("}")
+        _parse_operands(parser, parts)
+        if key:
+            parser.parse_keyword(key)
+            parser.parse_characters("=")
+            dims = parser.parse_list(parser.Delimiter.SQUARE, parser.parse_integer)
+            parts.properties[key] = integers(dims)
+        parts.attributes.update(parser.parse_optional_attr_dict())
+        if payload is None:
+            arguments = parser.parse_list(parser.Delimiter.PAREN, parser.parse_argument)
+            return parts.regions.append(parser.parse_region(arguments))
+        block = Block(arg_types=[element_type(value.type) for value in parts.values])
+        op = payload.create(operands=operands_of(block), result_types=block.arg_types[-1:])
+        block.add_ops([op, _YIELD.create(operands=op.results)])
+        parts.regions.append(Region(block))
+
+    def show(printer: Printer, op: Operation) -> None:
+        block = op.regions[0].block
+        first = next(iter(block.ops))
+        bare = type(first).create(result_types=first.result_types)
+        is_short = [tuple(each.operands) for each in block.ops] == [
+            operands_of(block),
+            tuple(first.results),
+        ] and (first.properties, first.attributes, first.regions) == (bare.properties, {}, ())
+        printer.print_string(f" {{ {first.name} }}" * is_short)
+        _print_operands(printer, op)
+        printer.print_string(f" {key} = {list(values_of(op.properties[key]))}" if key else "")
+        printer.print_op_attributes(op.attributes)
+        if not is_short:
+            with printer.delimited(" (", ") "):
+                printer.print_list(block.args, printer.print_block_argument)
+            printer.print_region(op.regions[0], print_entry_block_args=False)
+
+    return Field(parse, lambda rest: [rest.op], show)
 
 
 def verify_destinations(op: Operation) -> None:
     """An op gives a new version of each tensor among its outputs."""
-    if SEGMENTS in op.properties or op.name not in ("linalg.transpose", "linalg.broadcast"):
+    if op.name not in _UNSEGMENTED:
         counts = values_of(op.properties.get(SEGMENTS))
         fits = len(counts) == 2 and min(counts) >= 0 and sum(counts) == len(op.operands)
         require(fits, f"'{SEGMENTS}' does not fit its operands")
@@ -227,9 +279,19 @@ def _structured(text: str, complete: Any = _add_body, rule: Any = _verify_body) 
     )
 
 
+def _verify_reduce(op: Operation) -> None:
+    values_of(op.properties.get("dimensions"))
+    _verify_body(op)
+
+
+def _mapping(key: str | None, rule: Any = _verify_body) -> OpForm:
+    form = _structured("{everything}", _complete_unsegmented, rule)
+    return replace(form, fields={"everything": _with_payload(key)})
+
+
 def _rearrangement(key: str) -> OpForm:
     text = f"{{ins_and_outs}} {key} = {{{key}=integers}}{{attributes}}"
-    return _structured(text, _complete_rearrangement)
+    return _structured(text, _complete_unsegmented)
 
 
 _FORMS = {
@@ -238,6 +300,8 @@ _FORMS = {
     "generic": _structured(
         "{traits}{ins_and_outs}{attrs} {region}{ -> returned}", None, _verify_generic
     ),
+    "map": _mapping(None),
+    "reduce": _mapping("dimensions", _verify_reduce),
     "transpose": _rearrangement("permutation"),
     "broadcast": _rearrangement("dimensions"),
     **dict.fromkeys(

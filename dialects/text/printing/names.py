@@ -5,12 +5,31 @@ import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import IntegerAttr, SymbolRefAttr, i1
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from torchsmelt.dialects.torch import Device, TorchOp, constant_value
 from torchsmelt.dialects.torch.literals.floats import short_spelling
 
 _UNFIT = re.compile(rb"[^A-Za-z0-9$._-]")
+_RESULT_NAMES = {
+    "func.constant": "f",
+    "linalg.broadcast": "broadcasted",
+    "linalg.map": "mapped",
+    "linalg.transpose": "transposed",
+    "tensor.collapse_shape": "collapsed",
+    "tensor.expand_shape": "expanded",
+    "tensor.extract": "extracted",
+    "tensor.extract_slice": "extracted_slice",
+    "tensor.generate": "generated",
+    "tensor.insert": "inserted",
+    "tensor.insert_slice": "inserted_slice",
+    "tensor.pad": "padded",
+    **{
+        f"tensor.{name}": name
+        for name in ("cast", "concat", "dim", "from_elements", "rank", "reshape", "splat")
+    },
+}
 
 
 @dataclass
@@ -41,12 +60,15 @@ class ValueNames:
         counters = outer if self._generic else replace(outer)
         claimed: list[str] = []
         inner: list[Region] = []
+        suggested = [] if self._generic else _argument_names(region)
         for position, block in enumerate(region.blocks):
             self.blocks[block] = f"bb{position}"
             for argument in block.args:
                 if position:
                     self.values[argument] = f"%{counters.value}"
                     counters.value += 1
+                elif suggested:
+                    self.values[argument] = self._claim(suggested.pop(0), counters, claimed)
                 else:
                     wanted = f"arg{counters.argument}"
                     self.values[argument] = self._claim(wanted, counters, claimed)
@@ -84,7 +106,12 @@ class ValueNames:
 
 def _suggestions(op: Operation) -> tuple[str, ...]:
     if not isinstance(op, TorchOp):
-        return ("f",) if op.name == "func.constant" else ()
+        if op.name == "arith.constant":
+            return (_constant_name(op.properties.get("value")),)
+        symbol = op.properties.get("global") if op.name == "ml_program.global_load" else None
+        if isinstance(symbol, SymbolRefAttr):
+            return (_identifier(symbol.root_reference.data or "_"),)
+        return (_RESULT_NAMES[op.name],) if op.name in _RESULT_NAMES else ()
     if op.short_name.startswith("constant.") and op.short_name != "constant.number":
         value = constant_value(op.results[0])
         if isinstance(value, Device):
@@ -97,6 +124,22 @@ def _suggestions(op: Operation) -> tuple[str, ...]:
     if len(results := op.signature.results) > 1:
         return tuple(result.name or f"result{i}" for i, result in enumerate(results))
     return ()
+
+
+def _constant_name(value: Attribute | None) -> str:
+    if not isinstance(value, IntegerAttr):
+        return "cst"
+    if value.type == i1:
+        return "true" if value.value.data else "false"
+    return f"c{value.value.data}_{value.type}".removesuffix("_index")
+
+
+def _argument_names(region: Region) -> list[str]:
+    """Of the entry block's arguments, if its op has names for them."""
+    op = region.parent
+    if op is None or op.name != "linalg.generic" or not op.results:
+        return []
+    return ["in"] * (len(op.operands) - len(op.results)) + ["out"] * len(op.results)
 
 
 @lru_cache(maxsize=1024)

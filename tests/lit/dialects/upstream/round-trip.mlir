@@ -44,6 +44,20 @@ func.func @structured_ops(%x: tensor<2x2xi8>, %zero: i32, %y: tensor<2x2xi32>, %
   return
 }
 
+// CHECK-LABEL: func.func @a_body_of_one_op_is_its_name
+// CHECK-NEXT:    %mapped = linalg.map { arith.divf } ins(%arg0, %arg0 : tensor<2xf32>, tensor<2xf32>) outs(%arg0 : tensor<2xf32>)
+// CHECK-NEXT:    linalg.reduce { arith.addf } ins(%arg0 : tensor<2xf32>) outs(%arg1 : tensor<f32>) dimensions = [0]
+// CHECK-NEXT:    linalg.reduce ins(%arg0 : tensor<2xf32>) outs(%arg1 : tensor<f32>) dimensions = [0] (%[[X:.*]]: f32, %{{.*}}: f32) {
+// CHECK-NEXT:      linalg.yield %[[X]]
+func.func @a_body_of_one_op_is_its_name(%x: tensor<2xf32>, %y: tensor<f32>) {
+  %ratios = linalg.map { arith.divf } ins(%x, %x : tensor<2xf32>, tensor<2xf32>) outs(%x : tensor<2xf32>)
+  %sum = linalg.reduce { arith.addf } ins(%x : tensor<2xf32>) outs(%y : tensor<f32>) dimensions = [0]
+  %last = linalg.reduce ins(%x : tensor<2xf32>) outs(%y : tensor<f32>) dimensions = [0] (%in: f32, %so_far: f32) {
+    linalg.yield %in : f32
+  }
+  return
+}
+
 // CHECK-LABEL: func.func @constants
 // CHECK-NEXT:    arith.constant dense<0xFF800000> : tensor<2xf32>
 // CHECK-NEXT:    arith.constant dense_resource<count> : tensor<1xi32>
