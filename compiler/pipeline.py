@@ -96,9 +96,8 @@ class Lowering:
 
 def _keep_one_public(module: ModuleOp, name: str | None) -> FuncOp:
     """The function of this name, or else the only public one. The others become private."""
-    functions = {
-        op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp) and op.body.blocks
-    }
+    defined = (op for op in module.ops if isinstance(op, FuncOp) and op.body.blocks)
+    functions = {op.sym_name.data: op for op in defined}
     public = [key for key, function in functions.items() if is_public(function)]
     notes = [f"its public functions are {', '.join(public[:20])}"] if public else []
     if name is None and len(public) != 1:

@@ -1,4 +1,4 @@
-"""A compiled function, as its caller sees it."""
+"""`Program`: the callable object that `compile` and `load` return."""
 
 from __future__ import annotations
 

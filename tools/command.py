@@ -1,4 +1,4 @@
-"""How every command ends: refusals, bugs, Ctrl-C and closed pipes."""
+"""Error handling and exit statuses for every command: refusals, bugs, Ctrl-C and closed pipes."""
 
 import atexit
 import gc

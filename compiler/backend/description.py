@@ -9,12 +9,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from torchsmelt.dialects.core import convention
 from torchsmelt.dialects.core.arrays import Array
-from torchsmelt.dialects.core.sizes import (
-    as_symbol,
-    stride,
-    symbols,
-    total,
-)
+from torchsmelt.dialects.core.sizes import as_symbol, stride, symbols, total
 from torchsmelt.dialects.diagnostics import Diagnostic, error_at
 from torchsmelt.dialects.loop import BoundedOp, CheckOp, InvokingOp, LoopCallOp
 from torchsmelt.dialects.memory import BufferType, SharingOp, buffer_type, literal_array

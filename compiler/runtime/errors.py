@@ -1,4 +1,4 @@
-"""How a call can fail."""
+"""The exceptions that calling a program can raise."""
 
 
 class ArgumentError(TypeError, ValueError):

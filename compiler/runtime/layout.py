@@ -1,4 +1,4 @@
-"""Everything that follows from the shapes of a call's arguments, worked out once for each."""
+"""Shape checks, result shapes and the arena layout for one set of argument shapes."""
 
 import math
 import re

@@ -1,6 +1,5 @@
 """numba's internals, for loading object code and for reaching machine code from `@njit`."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -15,17 +14,17 @@ from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic, models, register_model, typeof_impl
 
 from torchsmelt.dialects.core.arrays import Array, address_of
+from torchsmelt.dialects.core.forks import at_fork
 
 compiler_lock = global_compiler_lock
 """Held by whoever uses LLVM."""
 
-if hasattr(os, "register_at_fork"):
-    # A child would wait for ever on a lock that another of its parent's threads held.
-    os.register_at_fork(
-        before=compiler_lock.acquire,
-        after_in_parent=compiler_lock.release,
-        after_in_child=compiler_lock.release,
-    )
+# A child would wait for ever on a lock that another of its parent's threads held.
+at_fork(
+    before=compiler_lock.acquire,
+    after_in_parent=compiler_lock.release,
+    after_in_child=compiler_lock.release,
+)
 
 
 def is_jit_disabled() -> bool:

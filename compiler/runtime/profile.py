@@ -1,4 +1,4 @@
-"""Where a call spends its time."""
+"""The kernel profile: time, FLOP rate and bandwidth of each kernel in a call."""
 
 from __future__ import annotations
 
@@ -50,9 +50,8 @@ class Profile:
             work = [(evaluate(size, layout.values) or 0) * count for size in launch[2:]]
             share = np.array([count, nanoseconds / 1e9, *work], float) / calls
             totals[launch[:2]] = totals.get(launch[:2], 0) + share
-        kernels = [
-            KernelProfile(*key, *total.tolist()) for key, total in totals.items() if total[0]
-        ]
+        launched = {key: total for key, total in totals.items() if total[0]}
+        kernels = [KernelProfile(*key, *total.tolist()) for key, total in launched.items()]
         return cls(sorted(kernels, key=lambda kernel: -kernel.seconds), seconds / calls)
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""What a planned function takes and gives, as plain data that outlives the IR."""
+"""`Signature`: a compiled function's parameters, state, results and size checks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What one instance of a program remembers between calls."""
+"""A program's mutable state and random generator, which persist between calls."""
 
 import os
 import threading

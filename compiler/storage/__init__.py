@@ -1,1 +1,1 @@
-"""What outlives a process: the cache, saved programs and the sources that they are made from."""
+"""On-disk storage: the compile cache, saved programs and their sources."""

@@ -1,4 +1,4 @@
-"""Uninitialised arrays that kernels can read at full speed."""
+"""Allocating numpy arrays that are aligned to cache lines, and use huge pages if large."""
 
 import contextlib
 import ctypes
@@ -25,7 +25,8 @@ def aligned_empty(shape: Sequence[int], dtype: npt.DTypeLike) -> Array:
     if nbytes >= HUGE_PAGE // 2 and hasattr(mmap, "MADV_HUGEPAGE"):
         block = _on_huge_pages(nbytes)
     else:
-        block = _from_boundary(np.empty(nbytes + CACHE_LINE, np.uint8), CACHE_LINE)
+        block = np.empty(nbytes + CACHE_LINE, np.uint8)
+        block = block[-address_of(block) % CACHE_LINE :]
     return block[:nbytes].view(dtype).reshape(shape)
 
 
@@ -72,7 +73,3 @@ def _on_huge_pages(nbytes: int) -> Array:
     with contextlib.suppress(OSError):  # The kernel may be built without huge pages.
         pages.madvise(mmap.MADV_HUGEPAGE, start, huge_bytes)
     return block[start:]
-
-
-def _from_boundary(block: Array, alignment: int) -> Array:
-    return block[-address_of(block) % alignment :]

@@ -56,31 +56,12 @@ def _pow(base: Array, exponent: Array) -> Any:
     return np.where((exponent < 0) & (np.abs(base) != 1), np.zeros_like(power), power)
 
 
+_CIRCULAR = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+_EXPONENTIAL = ("sqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p")
 _UNARY_FLOAT: dict[str, Callable[..., Any]] = {
-    "floor": np.floor,
-    "ceil": np.ceil,
-    "trunc": np.trunc,
+    **{name: getattr(np, name) for name in ("floor", "ceil", "trunc", *_EXPONENTIAL, *_CIRCULAR)},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in _CIRCULAR},
     "round": np.rint,
-    "sqrt": np.sqrt,
-    "exp": np.exp,
-    "exp2": np.exp2,
-    "expm1": np.expm1,
-    "log": np.log,
-    "log2": np.log2,
-    "log10": np.log10,
-    "log1p": np.log1p,
-    "sin": np.sin,
-    "cos": np.cos,
-    "tan": np.tan,
-    "asin": np.arcsin,
-    "acos": np.arccos,
-    "atan": np.arctan,
-    "sinh": np.sinh,
-    "cosh": np.cosh,
-    "tanh": np.tanh,
-    "asinh": np.arcsinh,
-    "acosh": np.arccosh,
-    "atanh": np.arctanh,
     "erf": _from_math(math.erf),
     "erfc": _from_math(math.erfc),
     "lgamma": _from_math(_lgamma),

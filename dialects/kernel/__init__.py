@@ -1,1 +1,1 @@
-"""Tensors as functions of their index."""
+"""The kernel dialect: each tensor is defined by a formula for its element at an index."""

@@ -1,4 +1,4 @@
-"""The value of one element, as an expression of its index.
+"""Expression trees for the element of a tensor at an index.
 
 Expressions are immutable and interned: equal ones are one object, so a common subexpression is
 shared without a pass to find it.

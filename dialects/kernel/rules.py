@@ -1,4 +1,4 @@
-"""What a kernel's body must satisfy, whether it was parsed or made by a pass."""
+"""The verifier of a kernel's body, whether it was parsed or made by a pass."""
 
 from collections.abc import Container
 

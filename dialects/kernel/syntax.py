@@ -1,4 +1,4 @@
-"""The text of a kernel's body.
+"""The parser and printer of a kernel's body, which reads like this:
 
 in0: f32[8, 4], in1: f32[4, 16], out0: f32[8, 16]
 for i0 < 8, i1 < 16 over k0 < 4 {

@@ -7,18 +7,11 @@ A list of sizes after `if` is a guard: it holds when none of them is negative.
 
 from xdsl.ir import Dialect
 
-from torchsmelt.dialects.loop.access import AccessOp, Address, LoadOp, PrefetchOp, StoreOp
-from torchsmelt.dialects.loop.calls import InvokingOp, LaunchOp, LoopCallOp
-from torchsmelt.dialects.loop.control import AssertOp, CheckOp, ForOp, IfOp, YieldOp
-from torchsmelt.dialects.loop.marks import Mark, MarkAttr, Parallel, Serial, Unrolled, Vector, While
-from torchsmelt.dialects.loop.values import (
-    ApplyOp,
-    BoundedOp,
-    DrawOp,
-    IndexOp,
-    LetOp,
-    ScalarConstantOp,
-)
+from .access import AccessOp, Address, LoadOp, PrefetchOp, StoreOp
+from .calls import InvokingOp, LaunchOp, LoopCallOp
+from .control import AssertOp, CheckOp, ForOp, IfOp, YieldOp
+from .marks import Mark, MarkAttr, Parallel, Serial, Unrolled, Vector, While
+from .values import ApplyOp, BoundedOp, DrawOp, IndexOp, LetOp, ScalarConstantOp
 
 Loop = Dialect(
     "loop",

@@ -1,4 +1,4 @@
-"""How the iterations of a loop run."""
+"""Loop marks: serial, while, parallel, vector or unrolled."""
 
 from dataclasses import dataclass
 
@@ -10,20 +10,19 @@ from xdsl.printer import Printer
 from torchsmelt.dialects.core.scalars import COMBINERS
 
 
+class _PlainMark:
+    def __str__(self) -> str:
+        return type(self).__name__.lower()
+
+
 @dataclass(frozen=True)
-class Serial:
+class Serial(_PlainMark):
     """Iterations run in order."""
 
-    def __str__(self) -> str:
-        return "serial"
-
 
 @dataclass(frozen=True)
-class While:
+class While(_PlainMark):
     """Iterations run in order, for as long as the first carried value is true."""
-
-    def __str__(self) -> str:
-        return "while"
 
 
 @dataclass(frozen=True)
@@ -55,11 +54,8 @@ class Vector:
 
 
 @dataclass(frozen=True)
-class Unrolled:
+class Unrolled(_PlainMark):
     """A constant number of independent iterations side by side: loops inside run once for all."""
-
-    def __str__(self) -> str:
-        return "unrolled"
 
 
 Mark = Serial | While | Parallel | Vector | Unrolled

@@ -62,9 +62,8 @@ def place(blocks: Sequence[ArenaBlock], tolerance: float = 0.01) -> list[ArenaBl
     for attempt in range(attempts):
         order = orders[attempt % len(orders)]
         offsets = _first_fit([block.offset for block in blocks], rooms, neighbours, order)
-        placed = [
-            ArenaBlock(*block[:3], offset) for block, offset in zip(blocks, offsets, strict=True)
-        ]
+        pairs = zip(blocks, offsets, strict=True)
+        placed = [ArenaBlock(*block[:3], offset) for block, offset in pairs]
         if best is None or arena_bytes(placed) < arena_bytes(best):
             best = placed
         if arena_bytes(best) <= good_enough:
@@ -79,10 +78,8 @@ def _stacked(blocks: Sequence[ArenaBlock]) -> list[ArenaBlock]:
     """With thousands of blocks live at once, reuse would cost much time and gain little."""
     top = arena_bytes([block for block in blocks if block.offset is not None])
     rooms = (block.room if block.offset is None else 0 for block in blocks)
-    return [
-        block._replace(offset=offset) if block.offset is None else block
-        for block, offset in zip(blocks, accumulate(rooms, initial=top), strict=False)
-    ]
+    pairs = zip(blocks, accumulate(rooms, initial=top), strict=False)
+    return [block._replace(offset=at) if block.offset is None else block for block, at in pairs]
 
 
 def _live_together(blocks: Sequence[ArenaBlock]) -> list[list[int]] | None:

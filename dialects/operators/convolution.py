@@ -43,10 +43,8 @@ def _for_each_dim(weight: Tensor, *parameters: PerDim) -> list[PerDim]:
     require(3 <= weight.ndim <= 5, f"expected a weight of rank 3, 4 or 5, got {weight.ndim}")
     require(min(parameters[0], default=1) > 0, f"strides must be positive, got {parameters[0]}")
     names = ("stride", "padding", "dilation")
-    return [
-        semantics.per_dim(p, weight.ndim - 2, name)
-        for p, name in zip(parameters, names, strict=True)
-    ]
+    named = zip(parameters, names, strict=True)
+    return [semantics.per_dim(values, weight.ndim - 2, name) for values, name in named]
 
 
 def _transposed(

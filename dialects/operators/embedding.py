@@ -61,11 +61,7 @@ def one_hot(x: Tensor, classes: Size) -> Tensor:
     return (checked.unsqueeze(-1) == iota(classes)).to(DType.int64)
 
 
-@composite(
-    "aten._embedding_bag",
-    "aten._embedding_bag_forward_only",
-    "aten.embedding_bag",
-)
+@composite("aten._embedding_bag", "aten._embedding_bag_forward_only", "aten.embedding_bag")
 def embedding_bag(
     weight: Tensor,
     indices: Tensor,

@@ -72,9 +72,8 @@ def _taps(
         ]
     at, slope = _brought_inside(at, size, padding, align_corners)
     if mode == _NEAREST:
-        return [
-            _Tap(at.round(), semantics.as_tensor(1, at.dtype), semantics.as_tensor(0, at.dtype))
-        ]
+        nearest = at.round()
+        return [_Tap(nearest, semantics.as_tensor(1, at.dtype), semantics.as_tensor(0, at.dtype))]
     below, slope = at.floor(), slope * scale
     return [_Tap(below, below + 1 - at, -slope), _Tap(below + 1, at - below, slope)]
 
@@ -94,9 +93,8 @@ def _neighbours(
     for taps in itertools.product(*per_dim):
         pairs = zip(taps, x.shape[2:], strict=True)
         inside = [(tap.position >= 0) & (tap.position < size) for tap, size in pairs]
-        indices = [
-            where(ok, t.position, 0).to(DType.int64) for ok, t in zip(inside, taps, strict=True)
-        ]
+        tested = zip(inside, taps, strict=True)
+        indices = [where(ok, tap.position, 0).to(DType.int64) for ok, tap in tested]
         batch = semantics.iota(grid.shape[0], 0, grid.ndim - 1)
         yield [batch, *indices], reduce(operator.and_, inside).unsqueeze(-1), taps
 

@@ -27,9 +27,8 @@ def coordinates(x: Tensor, dim: int, index: Tensor) -> list[Tensor]:
     """An index for every dim of `x`: `index` at `dim`, and each element's own place elsewhere."""
     require(index.ndim == x.ndim, f"expected an index of rank {x.ndim}, got rank {index.ndim}")
     dim = semantics.normalize_dim(dim, x.ndim)
-    return [
-        index if d == dim else semantics.iota(n, d, index.ndim) for d, n in enumerate(index.shape)
-    ]
+    rank = index.ndim
+    return [index if d == dim else semantics.iota(n, d, rank) for d, n in enumerate(index.shape)]
 
 
 def is_mask(index: Tensor) -> bool:

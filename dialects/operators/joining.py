@@ -140,10 +140,8 @@ def repeat_each(
 def meshgrid(axes: list[Tensor], indexing: str = "ij") -> list[Tensor]:
     require(indexing in ("ij", "xy"), f'expected "ij" or "xy", got "{indexing}"')
     shape = [x.numel() for x in axes]
-    grids = [
-        x.reshape((shape[dim], *[1] * (len(axes) - dim - 1))).expand(shape)
-        for dim, x in enumerate(axes)
-    ]
+    columns = (x.reshape((x.numel(), *[1] * (len(axes) - dim - 1))) for dim, x in enumerate(axes))
+    grids = [column.expand(shape) for column in columns]
     return [x.transpose(0, 1) for x in grids] if indexing == "xy" and len(axes) > 1 else grids
 
 

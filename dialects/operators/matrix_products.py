@@ -86,9 +86,8 @@ def addbmm(x: Tensor, a: Tensor, b: Tensor, beta: Number = 1, alpha: Number = 1)
     missing = [sizes.maximum(1 - count, 0), 0, 0]
     a, b = (stack.pad([0, 0, 0], missing) for stack in (a, b))
     rest = sizes.maximum(count - 1, 0)
-    return semantics.loop(
-        rest, lambda index, total: add_one(index + 1, total), *add_one(0, x, beta)
-    )[0]
+    first = add_one(0, x, beta)
+    return semantics.loop(rest, lambda index, total: add_one(index + 1, total), *first)[0]
 
 
 @composite("aten.outer", "aten.ger")
@@ -183,9 +182,8 @@ def einsum(equation: str, tensors: list[Tensor], *_: object) -> Tensor:
         require(all(map(str.isalpha, before + after)), f'"{equation}" is not a valid equation')
         return [*before, *(range(-hidden, 0) if star else ()), *after]
 
-    hidden = [
-        x.ndim - len(term) + 1 if "*" in term else 0 for x, term in zip(tensors, terms, strict=True)
-    ]
+    written = zip(tensors, terms, strict=True)
+    hidden = [x.ndim - len(term) + 1 if "*" in term else 0 for x, term in written]
     if not arrow:
         unrepeated = (c for c, n in Counter(inputs).items() if n == 1 and c.isalpha())
         output = "*" + "".join(sorted(unrepeated))

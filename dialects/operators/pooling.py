@@ -87,10 +87,8 @@ def _windows(
 ) -> list[Windows]:
     _require_rank(x, rank)
     named = {"kernel_size": window, "stride": stride or window, "padding": padding}
-    columns = [
-        semantics.per_dim(values, rank, name)
-        for name, values in (named | {"dilation": dilation}).items()
-    ]
+    named["dilation"] = dilation
+    columns = [semantics.per_dim(values, rank, name) for name, values in named.items()]
     rows = zip(x.shape[-rank:], *columns, strict=True)
     found = [Windows(size, taps, step, pad, gap, ceil_mode) for size, taps, step, pad, gap in rows]
     for each in found:

@@ -59,9 +59,8 @@ def topk(x: Tensor, k: Size, dim: int, largest: bool, *_: object) -> Pair:
 def _ranked(x: Tensor, rank: Operand, dim: int, keepdim: bool) -> Pair:
     """The element that sorting along `dim` puts at the place `rank`, and its index."""
     require(x.size(dim) >= 1, f"dim {dim} is empty")
-    shape = [
-        1 if d == semantics.normalize_dim(dim, x.ndim) else size for d, size in enumerate(x.shape)
-    ]
+    along = semantics.normalize_dim(dim, x.ndim)
+    shape = [1 if d == along else size for d, size in enumerate(x.shape)]
     index = gather(x.argsort(dim), dim, semantics.as_tensor(rank).expand(shape))
     value = gather(x, dim, index)
     return (value, index) if keepdim else (value.squeeze(dim), index.squeeze(dim))

@@ -178,9 +178,8 @@ class Method:
     def backward(
         self, grad: Tensor, counts: list[Size], shape: list[Size], *options: float | None
     ) -> Tensor:
-        maps = [
-            self.taps(axis) for axis in self.axes(self.backward_rule, grad, shape, counts, options)
-        ]
+        axes = self.axes(self.backward_rule, grad, shape, counts, options)
+        maps = [self.taps(axis) for axis in axes]
         return resample_backward(grad, maps, shape)
 
     def by_size_or_factor(

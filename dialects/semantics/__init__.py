@@ -2,28 +2,13 @@
 
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size, Truth
-from torchsmelt.dialects.semantics.definitions import composite
-from torchsmelt.dialects.semantics.functions import (
-    concatenate,
-    convolve,
-    full,
-    iota,
-    literal,
-    loop,
-    pool,
-    uniform,
-)
-from torchsmelt.dialects.semantics.kernels import unknown_size
-from torchsmelt.dialects.semantics.promotion import DEFAULT_FLOAT
-from torchsmelt.dialects.semantics.scalar import (
-    Number,
-    Scalar,
-    as_size,
-    as_truth,
-    is_constant,
-    number,
-)
-from torchsmelt.dialects.semantics.shapes import (
+
+from .definitions import composite
+from .functions import concatenate, convolve, full, iota, literal, loop, pool, uniform
+from .kernels import unknown_size
+from .promotion import DEFAULT_FLOAT
+from .scalar import Number, Scalar, as_size, as_truth, is_constant, number
+from .shapes import (
     broadcast_shapes,
     from_front,
     list_length,
@@ -33,7 +18,7 @@ from torchsmelt.dialects.semantics.shapes import (
     same_size,
     with_size,
 )
-from torchsmelt.dialects.semantics.tensor import (
+from .tensor import (
     Operand,
     Tensor,
     as_tensor,
@@ -43,7 +28,7 @@ from torchsmelt.dialects.semantics.tensor import (
     result_type,
     where,
 )
-from torchsmelt.dialects.semantics.tracing import default_float, guess, require, unsupported
+from .tracing import default_float, guess, require, unsupported
 
 __all__ = [
     "DEFAULT_FLOAT",

@@ -100,9 +100,8 @@ def call(definition: Definition, operands: Sequence[Any], result_count: int) -> 
     except Exception as error:
         require_fit(definition, positional, keywords)
         frames = traceback.extract_tb(error.__traceback__)
-        own = [
-            frame for frame in frames if frame.filename == globals_of(definition).get("__file__")
-        ]
+        file = globals_of(definition).get("__file__")
+        own = [frame for frame in frames if frame.filename == file]
         frame = (own or frames)[-1]
         place, cause = f"{frame.filename}:{frame.lineno}", f"{type(error).__name__}: {error}"
         raise DefinitionError(f"its definition has a bug at {place}: {cause}") from error

@@ -82,10 +82,8 @@ def _parse_function(parser: Parser) -> Operation:
     if len(arguments) not in (0, len(inputs)):
         parser.raise_error("either all arguments have names, or none")
     body = parser.parse_optional_region(arguments)
-    properties: dict[str, Attribute] = {
-        "sym_name": name,
-        "function_type": FunctionType.from_lists([t for t, _ in inputs], [t for t, _ in outputs]),
-    }
+    signature = FunctionType.from_lists([t for t, _ in inputs], [t for t, _ in outputs])
+    properties: dict[str, Attribute] = {"sym_name": name, "function_type": signature}
     if visibility:
         properties["sym_visibility"] = visibility
     for key, entries in (("arg_attrs", inputs), ("res_attrs", outputs)):

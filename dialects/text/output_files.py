@@ -1,4 +1,4 @@
-"""Output files that appear whole or not at all."""
+"""Atomic file output: write a draft, and rename it once it is complete."""
 
 import os
 import platform

@@ -1,9 +1,8 @@
 """The torch dialect, as torch-mlir defines it."""
 
-from torchsmelt.dialects.torch.constants import (
+from .constants import (
     NOT_CONSTANT,
     Device,
-    NotConstant,
     PythonConstant,
     bind_symbolic_shape,
     constant,
@@ -13,15 +12,7 @@ from torchsmelt.dialects.torch.constants import (
     literal_of,
     symbolic_int,
 )
-from torchsmelt.dialects.torch.literals import TensorLiteral
-from torchsmelt.dialects.torch.ops import (
-    TorchOp,
-    build,
-    has_effects,
-    is_mutable,
-    op_name,
-    operator_mismatch,
-    schema_of,
-)
-from torchsmelt.dialects.torch.schemas import Argument, Schema, find_schema, overloads, schema_names
-from torchsmelt.dialects.torch.shape_maps import ShapeMap
+from .literals import TensorLiteral
+from .ops import TorchOp, build, has_effects, is_mutable, op_name, operator_mismatch, schema_of
+from .schemas import Schema, find_schema, overloads, schema_names
+from .shape_maps import ShapeMap

@@ -9,20 +9,18 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import Self, TypeAlias
 
 from xdsl.ir import BuiltinAttribute
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineExpr, AffineMap
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
 
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.caching import lazy
 from torchsmelt.dialects.core.limits import MAX_NESTING
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.torch.types import PlainAttribute
-
-if TYPE_CHECKING:
-    from xdsl.parser import AttrParser
-    from xdsl.printer import Printer
 
 Formula: TypeAlias = "int | str | tuple[str, Formula, Formula]"
 """A constant, a symbol such as "s0", or an operator and its operands."""

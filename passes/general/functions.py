@@ -3,14 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import cast
 
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    DictionaryAttr,
-    FunctionType,
-    ModuleOp,
-    StringAttr,
-    SymbolRefAttr,
-)
+from xdsl.dialects import builtin
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Operation
 
@@ -21,18 +14,18 @@ Attributes = dict[str, Attribute]
 _FUNCTION_USERS = ("func.call", "func.constant", "torch.method")
 
 
-def functions_in(module: ModuleOp) -> list[FuncOp]:
+def functions_in(module: builtin.ModuleOp) -> list[FuncOp]:
     """The functions whose body is one block that returns."""
     found: list[FuncOp] = []
     for op in module.ops:
-        if isinstance(op, ModuleOp):
+        if isinstance(op, builtin.ModuleOp):
             found += functions_in(op)
         elif isinstance(op, FuncOp) and len(op.body.blocks) == 1 and op.get_return_op():
             found.append(op)
     return found
 
 
-def entry_points(module: ModuleOp) -> list[FuncOp]:
+def entry_points(module: builtin.ModuleOp) -> list[FuncOp]:
     """The functions that are called only from outside, so that their signatures may change."""
     public = [function for function in functions_in(module) if not is_private(function)]
     users = [op for op in ops_in(module) if op.name in _FUNCTION_USERS]
@@ -41,23 +34,23 @@ def entry_points(module: ModuleOp) -> list[FuncOp]:
 
 
 def is_private(op: Operation) -> bool:
-    return op.get_attr_or_prop("sym_visibility") == StringAttr("private")
+    return op.get_attr_or_prop("sym_visibility") == builtin.StringAttr("private")
 
 
 def symbol_name(op: Operation) -> str | None:
     name = op.get_attr_or_prop("sym_name")
-    return name.data if isinstance(name, StringAttr) else None
+    return name.data if isinstance(name, builtin.StringAttr) else None
 
 
 def symbols_named_by(op: Operation) -> Iterator[str]:
     pending = [*op.properties.values(), *op.attributes.values()]
     while pending:
         attribute = pending.pop()
-        if type(attribute) is SymbolRefAttr:
+        if type(attribute) is builtin.SymbolRefAttr:
             yield attribute.root_reference.data
-        elif type(attribute) is ArrayAttr:
+        elif type(attribute) is builtin.ArrayAttr:
             pending += attribute.data
-        elif type(attribute) is DictionaryAttr:
+        elif type(attribute) is builtin.DictionaryAttr:
             pending += attribute.data.values()
 
 
@@ -80,14 +73,18 @@ def update_signature(
 ) -> None:
     """Make the function's type follow its body, and set the attributes that are given."""
     inputs, outputs = function.body.block.arg_types, return_of(function).operand_types
-    function.function_type = FunctionType.from_lists(inputs, outputs)
+    function.function_type = builtin.FunctionType.from_lists(inputs, outputs)
     for name, attributes in (("arg_attrs", arguments), ("res_attrs", results)):
         if attributes and any(attributes):
-            function.properties[name] = ArrayAttr([DictionaryAttr(each) for each in attributes])
+            function.properties[name] = builtin.ArrayAttr(
+                [builtin.DictionaryAttr(each) for each in attributes]
+            )
         elif attributes is not None:
             function.properties.pop(name, None)
 
 
-def _unpacked(attributes: ArrayAttr[DictionaryAttr] | None, count: int) -> list[Attributes]:
+def _unpacked(
+    attributes: builtin.ArrayAttr[builtin.DictionaryAttr] | None, count: int
+) -> list[Attributes]:
     given = [dict(each.data) for each in attributes or ()][:count]
     return given + [{} for _ in range(count - len(given))]

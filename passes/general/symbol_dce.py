@@ -19,9 +19,8 @@ class SymbolDcePass(ModulePass):
     name = "symbol-dce"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        private = {
-            name: each for each in op.ops if is_private(each) and (name := symbol_name(each))
-        }
+        named = ((symbol_name(each), each) for each in op.ops if is_private(each))
+        private = {name: each for name, each in named if name}
         if private:
             _erase_unreached(private, [each for each in op.ops if not is_private(each)])
 

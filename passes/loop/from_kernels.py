@@ -122,12 +122,8 @@ def _respell_as_call(op: ArgsortOp) -> None:
     replace(op, insert(memory.ViewOp.of(insert(call, op)[0], type.shape), op))
 
 
-def _allocate(op: Operation, type: BufferType) -> SSAValue:
-    return insert(memory.AllocOp.of(type), op)[0]
-
-
 def _allocate_results(op: Operation) -> list[SSAValue]:
-    buffers = [_allocate(op, buffer_type(result)) for result in op.results]
+    buffers = [insert(memory.AllocOp.of(buffer_type(result)), op)[0] for result in op.results]
     for result, buffer in zip(op.results, buffers, strict=True):
         result.replace_all_uses_with(buffer)
     return buffers
@@ -147,7 +143,7 @@ def _launch(
     outputs: Sequence[SSAValue],
 ) -> loop.LaunchOp:
     """Put a launch in the place of `op`."""
-    scratch = [_allocate(op, type) for type in function.scratch]
+    scratch = [insert(memory.AllocOp.of(type), op)[0] for type in function.scratch]
     launch = loop.LaunchOp.of(function.name, inputs, [*outputs, *scratch])
     launch.attributes.update(op.attributes)
     insert(launch, op)

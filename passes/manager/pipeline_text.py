@@ -5,7 +5,7 @@ import difflib
 import re
 import types
 import typing
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -215,18 +215,14 @@ def _convert(text: str, annotation: Any, plugin: Plugin) -> object:
         return _choose(text, {option_text(choice): choice for choice in annotation})
     if annotation is bool:
         return _choose(text.lower(), _TRUTHS)
-    return _construct(text, annotation)
+    try:
+        return annotation(text)
+    except (TypeError, ValueError):
+        kind = getattr(annotation, "__name__", annotation)
+        raise PipelineError(f"expected a value of type {kind}, got '{text}'") from None
 
 
 def _choose(text: str, choices: dict[str, Any]) -> object:
     if text not in choices:
         raise PipelineError(f"expected one of {', '.join(filter(None, choices))}, got '{text}'")
     return choices[text]
-
-
-def _construct(text: str, constructor: Callable[[str], object]) -> object:
-    try:
-        return constructor(text)
-    except (TypeError, ValueError):
-        kind = getattr(constructor, "__name__", constructor)
-        raise PipelineError(f"expected a value of type {kind}, got '{text}'") from None

@@ -1,4 +1,4 @@
-"""Which bytes a buffer stands for, and when a block reads, writes or hands them on."""
+"""Access analysis: the byte range of each view, and the reads, writes and moves in a block."""
 
 from __future__ import annotations
 

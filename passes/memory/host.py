@@ -65,9 +65,8 @@ class Requirements:
     def __init__(self, function: FuncOp) -> None:
         self._function = function
         self._known = argument_symbols(function)
-        self._checked: set[Size] = {
-            size for check in leading_checks(function) for size in check.margins.data
-        }
+        checks = leading_checks(function)
+        self._checked: set[Size] = {size for check in checks for size in check.margins.data}
 
     def require(self, op: Operation, truth: Truth, complaint: str) -> None:
         if truth is False:

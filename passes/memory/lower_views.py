@@ -1,4 +1,4 @@
-"""Views in their final form: complete, and one step from their storage."""
+"""Lowering of views: fill in each shape and dtype, and collapse chains of views."""
 
 from dataclasses import dataclass
 
@@ -8,16 +8,8 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
+from torchsmelt.dialects import memory
 from torchsmelt.dialects.core.sizes import Size
-from torchsmelt.dialects.memory import (
-    AllocOp,
-    BufferType,
-    ConstantOp,
-    EnsureZeroOffsetOp,
-    SharingOp,
-    ViewOp,
-    buffer_type,
-)
 from torchsmelt.passes.general.builder import erase, insert, replace
 from torchsmelt.passes.memory.host import host_functions
 
@@ -39,27 +31,32 @@ class LowerViewsPass(ModulePass):
 
 def lower_views(function: FuncOp) -> None:
     for op in list(function.walk()):
-        if isinstance(op, SharingOp):
+        if isinstance(op, memory.SharingOp):
             _lower(op)
     for op in reversed(list(function.walk())):
-        if isinstance(op, SharingOp | AllocOp | ConstantOp) and op.result.first_use is None:
+        if (
+            isinstance(op, memory.SharingOp | memory.AllocOp | memory.ConstantOp)
+            and op.result.first_use is None
+        ):
             erase(op)
 
 
-def view_as(source: SSAValue, type: BufferType, offset: Size = 0) -> ViewOp:
-    return ViewOp.of(source, type.shape, type.dtype, None if offset == 0 else offset)
+def view_as(source: SSAValue, type: memory.BufferType, offset: Size = 0) -> memory.ViewOp:
+    return memory.ViewOp.of(source, type.shape, type.dtype, None if offset == 0 else offset)
 
 
-def _lower(op: SharingOp) -> None:
-    source, offset, type = op.source, op.byte_offset, buffer_type(op.result)
-    if isinstance(inner := source.owner, ViewOp):
+def _lower(op: memory.SharingOp) -> None:
+    source, offset, type = op.source, op.byte_offset, memory.buffer_type(op.result)
+    if isinstance(inner := source.owner, memory.ViewOp):
         source, offset = inner.source, offset + inner.byte_offset
-    if isinstance(op, EnsureZeroOffsetOp) and offset == 0:
+    if isinstance(op, memory.EnsureZeroOffsetOp) and offset == 0:
         replace(op, [op.source])
-    elif offset == 0 and type == buffer_type(source):
+    elif offset == 0 and type == memory.buffer_type(source):
         replace(op, [source])
     else:
-        is_view = isinstance(op, ViewOp)
-        lowered = view_as(source, type, offset) if is_view else EnsureZeroOffsetOp.of(op.source)
+        is_view = isinstance(op, memory.ViewOp)
+        lowered = (
+            view_as(source, type, offset) if is_view else memory.EnsureZeroOffsetOp.of(op.source)
+        )
         lowered.attributes.update(op.attributes)
         replace(op, insert(lowered, op))

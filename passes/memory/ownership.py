@@ -1,4 +1,4 @@
-"""The rule that each buffer has one owner, and the copies that keep it."""
+"""Buffer ownership: insert copies so that each buffer has exactly one owner."""
 
 from dataclasses import dataclass
 

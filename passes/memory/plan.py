@@ -1,4 +1,4 @@
-"""The plan: which buffers the caller supplies, and where they lie in the arena."""
+"""Memory planning: turn allocations into caller-supplied buffers and views of one arena."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

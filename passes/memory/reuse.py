@@ -1,4 +1,4 @@
-"""Buffers that share storage, because their lives only touch."""
+"""In-place reuse: let a kernel write its result over an input that dies there."""
 
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
@@ -162,9 +162,8 @@ class _Reuse(Accesses):
 
     def _between(self, root: SSAValue, first: int, last: int) -> list[Access]:
         uses = self.to[root]
-        return uses[
-            bisect_left(uses, first, key=_POSITION) : bisect_right(uses, last, key=_POSITION)
-        ]
+        start = bisect_left(uses, first, key=_POSITION)
+        return uses[start : bisect_right(uses, last, key=_POSITION)]
 
     def _defined_at(self, root: SSAValue) -> int:
         return self.positions.get(root.owner, -1) if isinstance(root.owner, Operation) else -1

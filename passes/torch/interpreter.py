@@ -12,10 +12,10 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from torchsmelt.dialects import torch
 from torchsmelt.dialects.core import convention, scalars, sizes
-from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, diagnostic_at
 from torchsmelt.dialects.semantics.definitions import NO_OPERATORS, Definition, find_definition
 from torchsmelt.dialects.semantics.evaluation import evaluate
+from torchsmelt.dialects.semantics.primitives import array_dtype
 from torchsmelt.dialects.semantics.tracing import Rejected, Unsupported
 from torchsmelt.dialects.torch import Schema, ShapeMap, TensorLiteral, op_name
 from torchsmelt.dialects.torch.types import BOOL, FLOAT, INT, ListType, TensorType
@@ -224,13 +224,13 @@ class _Interpreter:
         given = [x for x, a in zip(operands, schema.arguments, strict=True) if not a.is_out]
         for extra in functional.arguments[len(given) :]:
             follows_target = extra.name == "dtype" and targets[0] is not None
-            given.append(_dtype_of(targets[0]).code if follows_target else extra.default)
+            given.append(array_dtype(targets[0]).code if follows_target else extra.default)
         results = copied(self._evaluate(op, find_definition(functional.name), given, len(targets)))
         for target, result in zip(targets, results, strict=True):
             if target is not None:
                 if functional.is_view or target.shape != result.shape:
                     raise Unsupported("it changes the shape of a tensor in place")
-                target[...] = scalars.convert(result, _dtype_of(target))
+                target[...] = scalars.convert(result, array_dtype(target))
         pairs = zip(targets, results, strict=True)
         return [result if target is None else target for target, result in pairs][: len(op.results)]
 
@@ -250,18 +250,14 @@ class _Interpreter:
         return evaluate(definition, operands, count, self._random, default_float_at(op))
 
 
-def _dtype_of(array: Any) -> DType:
-    return DType[array.dtype.name]
-
-
 def _as_declared(value: Any, kind: Attribute) -> Any:
     """Hold a result to its type, so that a pass that infers a wrong one is found out."""
     if isinstance(kind, TensorType) and isinstance(value, np.ndarray):
         shape = value.shape if kind.shape is None else kind.shape
         pairs = zip(shape, value.shape, strict=True)
         fits = len(shape) == value.ndim and all(wanted in (None, size) for wanted, size in pairs)
-        if not fits or kind.dtype not in (None, _dtype_of(value)):
-            found = f"{_dtype_of(value)} with shape {list(value.shape)}"
+        if not fits or kind.dtype not in (None, array_dtype(value)):
+            found = f"{array_dtype(value)} with shape {list(value.shape)}"
             raise Rejected(f"the result is a tensor of {found}, but its type is {kind}")
     if isinstance(kind, ListType) and isinstance(value, tuple):
         return list(value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import click
@@ -49,7 +50,7 @@ class PassCommand(Command):
                     # An optional value needs "=", or it would swallow the file name.
                     spelled.append(f"{flag}={option.flag_value}")
                 else:
-                    spelled += [flag, *_next_if_any(arguments)]
+                    spelled += [flag, *islice(arguments, 1)]
         return super().parse_args(ctx, spelled)
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -96,7 +97,3 @@ def _switch(option: click.Option, flag: str, value: str) -> list[str]:
     if value.lower() not in _TRUTHS:
         raise click.UsageError(f"{flag} takes true or false, got '{value}'")
     return [flag] if _TRUTHS[value.lower()] else option.secondary_opts[:1]
-
-
-def _next_if_any(arguments: Iterable[str]) -> list[str]:
-    return next(([argument] for argument in arguments), [])

@@ -1,4 +1,4 @@
-"""What smelt-run does with its flags."""
+"""smelt-run: one run, from compiling the file to printing or saving the results."""
 
 import statistics
 import time

@@ -1,4 +1,4 @@
-"""LLVM IR as plain text, with the sharing and hoisting for which we would otherwise run passes.
+"""A builder of LLVM IR text that merges common subexpressions and hoists loop invariants.
 
 Scopes nest as branches and loops do. An instruction without side effects goes to the outermost
 scope in which its operands exist, and is written there once.
@@ -314,10 +314,8 @@ class LlvmBuilder:
         for block, _ in arms:
             block.terminator = block.terminator or f"br label %{join.label}"
         (left, lefts), (right, rights) = arms
-        return [
-            self.here(_phi(x, left, y, right), x.element, x.lanes)
-            for x, y in zip(lefts, rights, strict=True)
-        ]
+        pairs = zip(lefts, rights, strict=True)
+        return [self.here(_phi(x, left, y, right), x.element, x.lanes) for x, y in pairs]
 
     def repeat(
         self,

@@ -1,4 +1,4 @@
-"""Which of the vector and unrolled indices around it each value and op depends on."""
+"""Uniformity analysis: which vector and unrolled indices each value depends on."""
 
 from xdsl.ir import Block, Operation, SSAValue
 

@@ -1,4 +1,4 @@
-"""Loops and scalar code in LLVM, with the iterations of marked loops side by side.
+"""The vectoriser: writes loops and scalar ops as LLVM, with vector loops as SIMD code.
 
 Each open vector or unrolled loop is an axis. A value has a copy for each position along the axes
 that it depends on, and a loop inside them is written once and carries all the copies.

@@ -20,22 +20,8 @@ class Spelling(NamedTuple):
 
 SAME = "the operand itself"
 
-ELEMENTARY_FUNCTIONS = {
-    name: getattr(torch, f"_sym_{name}")
-    for name in (
-        "sqrt",
-        "log2",
-        "sin",
-        "cos",
-        "tan",
-        "sinh",
-        "cosh",
-        "tanh",
-        "asin",
-        "acos",
-        "atan",
-    )
-}
+_ELEMENTARY = ("sqrt", "log2", "sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan")
+ELEMENTARY_FUNCTIONS = {name: getattr(torch, f"_sym_{name}") for name in _ELEMENTARY}
 
 NUMBER_OPS: dict[Any, Spelling] = {
     **{

@@ -1,4 +1,4 @@
-"""Which op of the dialect an FX node calls, and from where in the Python source."""
+"""The torch op name and the source location of an FX node."""
 
 import linecache
 import re

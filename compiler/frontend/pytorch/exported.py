@@ -100,9 +100,8 @@ def _imported(exported: ExportedProgram, graph: Graph, keep_undefined: bool) -> 
     for index, (node, contents) in enumerate(updates.items(), len(visible)):
         argument = IntegerAttr(position[node], i64)
         result_attributes[index] = {UPDATE: argument}
-        aliases = [
-            n for n, result in enumerate(visible) if same_tensor(result) is same_tensor(contents)
-        ]
+        updated = same_tensor(contents)
+        aliases = [n for n, result in enumerate(visible) if same_tensor(result) is updated]
         result_attributes |= {n: {ALIAS: argument} for n in aliases if node not in state}
     description = _nesting(exported, [fixed.get(node, node) for node in arguments], returned)
     attributes = {convention.NESTING: StringAttr(description)} if description else {}
@@ -115,9 +114,8 @@ def _imported(exported: ExportedProgram, graph: Graph, keep_undefined: bool) -> 
 
 def _read_after_a_write(graph: Graph, arguments: list[Node], signature: Any) -> list[Node]:
     """The arguments that would see a write to another, if the two overlapped."""
-    writes = [
-        w for w in mutation.overwrites(graph) if mutation.root_of(w.all_input_nodes[0]) in arguments
-    ]
+    every = mutation.overwrites(graph)
+    writes = [w for w in every if mutation.root_of(w.all_input_nodes[0]) in arguments]
     tensors = [node for node in arguments if graphs.example_tensors(node)]
     if signature.user_inputs_to_mutate:  # A functional graph no longer tells when it wrote.
         return tensors

@@ -1,4 +1,4 @@
-"""What in an FX graph depends on strides, which the examples have and compiled tensors do not."""
+"""Handling the FX nodes whose result depends on strides, such as `as_strided`."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -8,15 +8,7 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, Node
-from xdsl.dialects.builtin import (
-    UNKNOWN_LOC,
-    ArrayAttr,
-    DictionaryAttr,
-    LocationAttr,
-    ModuleOp,
-    StringAttr,
-    UnitAttr,
-)
+from xdsl.dialects import builtin
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
@@ -74,7 +66,7 @@ def translate(
     argument_attributes: AttributesByPosition = _NOTHING,
     result_attributes: AttributesByPosition = _NOTHING,
     function_attributes: Mapping[str, Attribute] = _NOTHING,
-) -> ModuleOp:
+) -> builtin.ModuleOp:
     """A module whose function `main` is `graph`. `ranges` has the bounds of its symbols.
 
     PyTorch's default dtype must be the one under which the graph was traced.
@@ -95,8 +87,8 @@ def translate(
     function.attributes.update(function_attributes)
     if (default := dtype_of(torch.get_default_dtype())) and default is not DType.float32:
         function.attributes[DEFAULT_DTYPE] = scalar_type(default)
-    function.attributes["torch.assume_strict_symbolic_shapes"] = UnitAttr()
-    return ModuleOp([function])
+    function.attributes["torch.assume_strict_symbolic_shapes"] = builtin.UnitAttr()
+    return builtin.ModuleOp([function])
 
 
 def is_structural(node: Node) -> bool:
@@ -108,9 +100,13 @@ def weight(tensor: torch.Tensor, name: str) -> TensorLiteral:
     return TensorLiteral.of(array_of(tensor), name if tensor.numel() > _INLINE_ELEMENTS else None)
 
 
-def _by_position(attributes: AttributesByPosition, count: int) -> ArrayAttr[DictionaryAttr] | None:
-    entries = (DictionaryAttr(dict(attributes.get(position, {}))) for position in range(count))
-    return ArrayAttr(entries) if attributes else None
+def _by_position(
+    attributes: AttributesByPosition, count: int
+) -> builtin.ArrayAttr[builtin.DictionaryAttr] | None:
+    entries = (
+        builtin.DictionaryAttr(dict(attributes.get(position, {}))) for position in range(count)
+    )
+    return builtin.ArrayAttr(entries) if attributes else None
 
 
 def _has_untrusted_extras(node: Node) -> bool:
@@ -134,7 +130,7 @@ class _BlockWriter:
         self.block = block
         self.constants = constants
         self.values: dict[Node, Any] = {}
-        self.location: LocationAttr = UNKNOWN_LOC
+        self.location: builtin.LocationAttr = builtin.UNKNOWN_LOC
 
     def run(self, graph: Graph, arguments: Sequence[SSAValue]) -> list[SSAValue]:
         for node, argument in zip(graphs.placeholders(graph), arguments, strict=True):
@@ -175,7 +171,7 @@ class _BlockWriter:
     ) -> Sequence[SSAValue]:
         op = build(name, operands, kinds, self.location, **parts)
         if name in READING_STRIDES:
-            op.attributes[ROW_MAJOR] = UnitAttr()
+            op.attributes[ROW_MAJOR] = builtin.UnitAttr()
         return self.add(op)
 
     def value(self, argument: Any) -> SSAValue:
@@ -305,7 +301,7 @@ class _BlockWriter:
         self.emit("overwrite.tensor.contents", [contents, self.value(tensor)], [])
 
     def assertion(self, node: Node, holds: Any, message: str = "an assertion failed") -> None:
-        properties = {"message": StringAttr(message)}
+        properties = {"message": builtin.StringAttr(message)}
         self.emit("runtime.assert", [self.truth(self.value(holds))], [], properties=properties)
 
     def total(self, node: Node, *terms: Any) -> SSAValue:

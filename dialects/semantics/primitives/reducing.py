@@ -128,10 +128,8 @@ def _convolution_value(
 ) -> Array:
     x = padded_array(x, (0, 0, *padding), (0, 0, *padding), 0)
     batch, filters, depth, window = len(x), *weight.shape[:2], weight.shape[2:]
-    positions = [
-        (size - gap * (taps - 1) - 1) // step + 1
-        for size, taps, step, gap in zip(x.shape[2:], window, stride, dilation, strict=True)
-    ]
+    dims = zip(x.shape[2:], window, stride, dilation, strict=True)
+    positions = [(size - gap * (taps - 1) - 1) // step + 1 for size, taps, step, gap in dims]
     count = int(np.prod(positions))
     result = np.zeros((batch, groups, filters // groups, count), x.dtype)
     by_tap = weight.reshape(filters, depth, -1)

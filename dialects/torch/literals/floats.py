@@ -41,9 +41,8 @@ def short_spelling(value: float) -> str:
 def widen_nan(bits: int, width: int, precision: int) -> float:
     """The double that holds a narrower NaN's sign and payload. A conversion would change them."""
     payload = bits % (1 << precision - 1) << 53 - precision
-    value: float = struct.unpack(
-        ">d", (bits >> width - 1 << 63 | 0x7FF << 52 | payload).to_bytes(8)
-    )[0]
+    wide = bits >> width - 1 << 63 | 0x7FF << 52 | payload
+    value: float = struct.unpack(">d", wide.to_bytes(8))[0]
     return value
 
 

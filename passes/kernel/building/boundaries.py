@@ -1,4 +1,4 @@
-"""Values that cross the edge of a function, a branch or a loop: each travels as one buffer."""
+"""Passing values into and out of functions, branches and loops, each as one buffer."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -233,9 +233,8 @@ class Reader:
 
     def padded(self, node: Node, index: Sequence[Size], outside: Expression) -> Expression:
         """The element at an index that may lie outside the node."""
-        margins = [
-            ex.undecided((i, size - 1 - i)) for i, size in zip(index, node.shape, strict=True)
-        ]
+        dims = zip(index, node.shape, strict=True)
+        margins = [ex.undecided((i, size - 1 - i)) for i, size in dims]
         guard = [size for pair in margins for size in pair]
         if any(sizes.nonnegative(size) is False for size in guard):
             return outside

@@ -1,4 +1,4 @@
-"""Deciding which nodes of a graph are stored, and which are computed where they are read.
+"""Fusion: deciding which nodes are stored, and which are computed inside their readers.
 
 A node is inlined if that repeats no work, or next to none. So a chain of elementwise ops becomes
 one stage, also across reshapes, and becomes the epilogue of the reduction that starts it.

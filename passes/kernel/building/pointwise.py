@@ -207,10 +207,8 @@ def broadcast(graph: Graph, x: Node, shape: Shape) -> Node:
     if sizes.product(x.shape) == sizes.product(shape) and x.shape == shape[added:]:
         return reshape(graph, x, shape)
     # A size that is known only at run time steps by zero if it turns out to be one.
-    steps = [
-        1 if size == target else sizes.minimum(size - 1, 1)
-        for size, target in zip(x.shape, shape[added:], strict=True)
-    ]
+    dims = zip(x.shape, shape[added:], strict=True)
+    steps = [1 if size == target else sizes.minimum(size - 1, 1) for size, target in dims]
 
     def source(index: Indices) -> Iterable[Size]:
         return (i * step for i, step in zip(index[added:], steps, strict=True))

@@ -1,4 +1,4 @@
-"""Where a program would notice rounding errors that eager PyTorch does not make."""
+"""An analysis of which reductions must be exact, so that Winograd leaves them alone."""
 
 from collections import defaultdict
 from collections.abc import Mapping

@@ -144,9 +144,8 @@ def _unguarded(op: ComputeOp, left: Expression) -> Expression:
         starts.append(span[0])
         axes.append(index_below(f"p{dim}", span[1] - span[0]))
         shift = axes[-1].size + span[0] - index
-        inside += [
-            m + shift if _is_fixed(m - index) else m - shift for m in load.guard if m in edges
-        ]
+        own = (margin for margin in load.guard if margin in edges)
+        inside += [m + shift if _is_fixed(m - index) else m - shift for m in own]
     if remaining:
         return left
     source = [index + start for index, start in zip(indices_of(axes), starts, strict=True)]

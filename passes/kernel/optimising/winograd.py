@@ -134,10 +134,8 @@ class _Convolution:
         total = ex.Reduce(DType.float32, "add", ex.apply("mul", transformed, weights))
         products = editing.precompute(op, (*outer, point, column), total, "Winograd", self.channels)
 
-        grid = [
-            [ex.substitute(products, {point: y * len(mix) + x}) for x in range(len(mix))]
-            for y in range(len(mix))
-        ]
+        width = range(len(mix))
+        grid = [[ex.substitute(products, {point: y * len(mix) + x}) for x in width] for y in width]
         editing.replace_stage(op, self._output_transform(size, _transform(gather, grid)))
 
     def _image(self, op: ComputeOp) -> Expression:

@@ -1,4 +1,4 @@
-"""The record of which results are arguments."""
+"""The `torch-record-aliases` pass: mark the results that alias an argument."""
 
 from dataclasses import dataclass
 
@@ -11,13 +11,7 @@ from xdsl.passes import ModulePass
 from torchsmelt.dialects.core.convention import ALIAS, FRESH, STATE, UPDATE
 from torchsmelt.dialects.torch.types import TensorType
 from torchsmelt.dialects.torch.views import same_tensor_origin
-from torchsmelt.passes.general.functions import (
-    argument_attributes,
-    entry_points,
-    result_attributes,
-    return_of,
-    update_signature,
-)
+from torchsmelt.passes.general import functions
 
 
 @dataclass(frozen=True)
@@ -33,10 +27,12 @@ class RecordAliasesPass(ModulePass):
     """Folding has run, so mark any new such result `smelt.fresh`, which no later record undoes."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in entry_points(op):
-            results = result_attributes(function)
+        for function in functions.entry_points(op):
+            results = functions.result_attributes(function)
             by_value = _hidden_or_updated(function)
-            for value, attributes in zip(return_of(function).operands, results, strict=True):
+            for value, attributes in zip(
+                functions.return_of(function).operands, results, strict=True
+            ):
                 origin = same_tensor_origin(value)
                 if not isinstance(origin, BlockArgument) or not isinstance(origin.type, TensorType):
                     continue
@@ -44,13 +40,12 @@ class RecordAliasesPass(ModulePass):
                 if is_unmarked and origin.index not in by_value:
                     index = IntegerAttr(origin.index, i64)
                     attributes |= {FRESH: UnitAttr()} if self.folded else {ALIAS: index}
-            update_signature(function, results=results)
+            functions.update_signature(function, results=results)
 
 
 def _hidden_or_updated(function: FuncOp) -> set[int]:
     """The arguments whose memory the caller either never sees, or sees with other contents."""
-    updates = [attributes.get(UPDATE) for attributes in result_attributes(function)]
-    hidden = {
-        i for i, attributes in enumerate(argument_attributes(function)) if STATE in attributes
-    }
+    updates = [attributes.get(UPDATE) for attributes in functions.result_attributes(function)]
+    arguments = enumerate(functions.argument_attributes(function))
+    hidden = {i for i, attributes in arguments if STATE in attributes}
     return hidden | {index.value.data for index in updates if isinstance(index, IntegerAttr)}

@@ -27,7 +27,7 @@ def as_eager_gives(name: str, operands: Sequence[Any], evaluate: Evaluate, copie
     if name in views.SURE_VIEWS | views.RESHAPES and (
         source.flags.c_contiguous or views.VIEWS[name].shares is not views.Shares.IF_CONTIGUOUS
     ):
-        offsets = evaluate([_byte_offsets(source), *operands[1:]])
+        offsets = evaluate([_offsets(source.shape, source.strides), *operands[1:]])
         if isinstance(result, tuple):
             return tuple(_view(source, *pair) for pair in zip(offsets, result, strict=True))
         return _view(source, offsets, result)
@@ -40,11 +40,7 @@ def copied(value: Any) -> Any:
     return value.copy() if isinstance(value, np.ndarray) else value
 
 
-def _byte_offsets(array: Array) -> Array:
-    return _affine(array.shape, array.strides)
-
-
-def _affine(shape: Sequence[int], strides: Sequence[int]) -> Array:
+def _offsets(shape: Sequence[int], strides: Sequence[int]) -> Array:
     offsets = np.zeros((), np.int64)
     for size, stride in zip(shape, strides, strict=True):
         offsets = offsets[..., None] + np.arange(size) * stride
@@ -59,7 +55,7 @@ def _view(source: Array, offsets: Array, values: Array) -> Array:
             int(offsets.take(1, dim).flat[0]) - first if size > 1 else 0
             for dim, size in enumerate(offsets.shape)
         ]
-        if np.array_equal(offsets, _affine(offsets.shape, strides) + first):
+        if np.array_equal(offsets, _offsets(offsets.shape, strides) + first):
             start = as_strided(source.view(f"u{source.itemsize}"), (2,), (first,))[1:]
             return as_strided(start, offsets.shape, strides).view(source.dtype)
     return values.copy()

@@ -255,7 +255,7 @@ def _read(builder: Builder, value: SSAValue) -> SSAValue:
     if isinstance(value.type, types.NonValueTensorType):
         return read_tensor(builder, value)
     if (made := producer(value, "prim.ListConstruct")) and is_frozen(value):
-        elements = [_read_element(builder, element) for element in made.operands]
+        elements = [_read(builder, _without_derefine(element)) for element in made.operands]
         if not any(holds_mutable_tensor(element.type) for element in elements):
             return builder.emit("prim.ListConstruct", *elements, to=value_type(value.type))
     source = _without_derefine(value)
@@ -264,7 +264,3 @@ def _read(builder: Builder, value: SSAValue) -> SSAValue:
         contents = read_tensor(builder, source)
         return builder.value(contents, types.OptionalType(contents.type))
     return value
-
-
-def _read_element(builder: Builder, element: SSAValue) -> SSAValue:
-    return _read(builder, _without_derefine(element))

@@ -235,10 +235,8 @@ class Analysis:
             for argument, fact in zip(body.args[1:], invariant, strict=True):
                 self._assume(op, argument, fact)
             self._visit_block(body)
-            weaker = [
-                reduce(generalized, self._initialized([value]), fact)
-                for fact, value in zip(invariant, end.operands[1:], strict=True)
-            ]
+            pairs = zip(invariant, end.operands[1:], strict=True)
+            weaker = [reduce(generalized, self._initialized([x]), fact) for fact, x in pairs]
             if exact_key(tuple(weaker)) == exact_key(tuple(invariant)):
                 break
             invariant = weaker

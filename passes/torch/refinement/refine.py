@@ -18,15 +18,7 @@ from torchsmelt.dialects.torch import (
     op_name,
     schema_of,
     symbolic_int,
-)
-from torchsmelt.dialects.torch.types import (
-    BOOL,
-    FLOAT,
-    INT,
-    NUMBER,
-    TensorType,
-    ValueTensorType,
-    is_subtype,
+    types,
 )
 from torchsmelt.passes.general.builder import Builder, erase, producer, retype, terminator
 from torchsmelt.passes.general.functions import functions_in
@@ -39,8 +31,12 @@ _TAKE_SUBTYPES = {
     *(_CAST, "derefine", "bind_symbolic_shape", "prim.ListConstruct", "prim.TupleConstruct"),
     *("smelt.pool", "smelt.scan", "smelt.scatter"),
 }
-_SCALARS = (INT, FLOAT, BOOL, NUMBER)
-_PLACEHOLDERS: dict[Attribute, bool | int | float] = {INT: 0, FLOAT: 0.0, BOOL: False}
+_SCALARS = (types.INT, types.FLOAT, types.BOOL, types.NUMBER)
+_PLACEHOLDERS: dict[Attribute, bool | int | float] = {
+    types.INT: 0,
+    types.FLOAT: 0.0,
+    types.BOOL: False,
+}
 
 
 @dataclass(frozen=True)
@@ -88,7 +84,7 @@ class _Refiner:
                     if kind := self._better_type(result):
                         self._retype(result, kind, op.next_op, op)
                         if op.name in ("torch.copy.to_tensor", "torch.copy.to_vtensor"):
-                            other = cast(TensorType, op.operands[0].type)
+                            other = cast(types.TensorType, op.operands[0].type)
                             _feed(op, 0, type(other)(kind.shape, kind.dtype, other.encoding))
 
     def _make_constants(self, op: Operation) -> None:
@@ -100,9 +96,9 @@ class _Refiner:
                 result.replace_all_uses_with(constant)
                 facts[constant] = fact
 
-    def _better_type(self, value: SSAValue) -> TensorType | None:
+    def _better_type(self, value: SSAValue) -> types.TensorType | None:
         fact, old = self.analysis.facts[value], value.type
-        if not isinstance(old, TensorType) or type(fact) is not TensorFact:
+        if not isinstance(old, types.TensorType) or type(fact) is not TensorFact:
             return None
         if old.shape == fact.shape and old.dtype is fact.dtype:
             return None
@@ -128,7 +124,7 @@ class _Refiner:
     def _bypass(self, cast_op: Operation) -> bool:
         """Let the users of a cast that only forgets see its operand, where they can."""
         source, result = cast_op.operands[0], cast_op.results[0]
-        if not is_subtype(source.type, result.type):
+        if not types.is_subtype(source.type, result.type):
             return False
         for use in list(result.uses):
             if source.type == result.type or self._accepts_better(use.operation):
@@ -167,7 +163,7 @@ def _feed(user: Operation, index: int, kind: Attribute) -> None:
         user.operands[index] = _placeholder(builder, kind) or builder.value(value, kind)
     elif value.type != kind:
         widening = producer(value, _CAST)
-        if widening and is_subtype(widening.operands[0].type, kind):
+        if widening and types.is_subtype(widening.operands[0].type, kind):
             value = widening.operands[0]
         user.operands[index] = builder.value(value, kind)
         if widening and widening.results[0].first_use is None:
@@ -176,9 +172,9 @@ def _feed(user: Operation, index: int, kind: Attribute) -> None:
 
 def _placeholder(builder: Builder, kind: Attribute) -> SSAValue | None:
     """Any value of this type, to stand for one that is never read."""
-    if isinstance(kind, ValueTensorType) and kind.shape is not None and kind.dtype:
+    if isinstance(kind, types.ValueTensorType) and kind.shape is not None and kind.dtype:
         shape = [size or 0 for size in kind.shape]
-        zeros = ValueTensorType(tuple(shape), kind.dtype)
+        zeros = types.ValueTensorType(tuple(shape), kind.dtype)
         options = (kind.dtype.code, None, None, None)
         return builder.value(builder.emit("aten.zeros", shape, *options, to=zeros), kind)
     return builder.value(_PLACEHOLDERS[kind]) if kind in _PLACEHOLDERS else None
@@ -201,7 +197,7 @@ def _bind_shapes(function: FuncOp, analysis: Analysis) -> None:
         else:
             top.insert(declaration)
     for value, fact in analysis.facts.items():
-        if not isinstance(value.type, ValueTensorType) or not isinstance(fact, TensorFact):
+        if not isinstance(value.type, types.ValueTensorType) or not isinstance(fact, TensorFact):
             continue
         symbols = sorted(sizes.symbols(*fact.shape or ()), key=lambda symbol: symbol.name)
         if symbols and (shape_map := ShapeMap.of(fact.shape or (), symbols)):

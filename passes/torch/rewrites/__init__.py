@@ -4,14 +4,8 @@ from functools import cache
 
 from torchsmelt.dialects.torch import find_schema
 from torchsmelt.passes.general.rewriter import Rewrite
-from torchsmelt.passes.torch.rewrites import (
-    casts,
-    containers,
-    control_flow,
-    identities,
-    mutations,
-    spellings,
-)
+
+from . import casts, containers, control_flow, identities, mutations, spellings
 
 _MODULES = (casts, containers, control_flow, identities, spellings)
 

@@ -36,10 +36,8 @@ def evaluate_op(op: Operation, rewriter: Rewriter) -> Sequence[ValueLike] | None
         return None
     try:
         results = trace.replay(list(map(_elements, op.operands)), _apply)
-        replacements = [
-            _replacement(op, facts, result, old.type)
-            for result, old in zip(results, op.results, strict=True)
-        ]
+        pairs = zip(results, op.results, strict=True)
+        replacements = [_replacement(op, facts, result, old.type) for result, old in pairs]
     except _NotFolded:
         return None
     return replacements if facts.is_sound else None

@@ -1,4 +1,4 @@
-"""From Python's way of passing values to a compiled function's."""
+"""Adjusting signatures: apply type bounds, unpack tuples and drop None."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -122,9 +122,8 @@ def _sinusoid(name: str, phase: float, x: Value) -> Value:
         pinned = builder.here(f"freeze {x}", x.element, x.lanes)
         return [is_huge.select(call_libm(name, pinned), near)]
 
-    return builder.branch(
-        is_huge.across("or").intrinsic("expect", 0), with_library, lambda: [near]
-    )[0]
+    is_rare = is_huge.across("or").intrinsic("expect", 0)
+    return builder.branch(is_rare, with_library, lambda: [near])[0]
 
 
 SINGLE_PRECISION: dict[str, Callable[..., Value]] = {

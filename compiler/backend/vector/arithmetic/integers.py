@@ -1,4 +1,4 @@
-"""The integer functions that LLVM leaves undefined on some operands, defined on all."""
+"""Integer division, shifts and powers, with a defined result where LLVM has none."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Where generated code looks for Ctrl-C: in a loop, once for each so much of its work.
+"""Polling for Ctrl-C: generated loops check for a signal after a fixed amount of work.
 
 Work is counted in scalar operations. A loop that is known to do little has no poll, and one that
 turns out to do little never reaches its own, so an enclosing loop polls for it.

@@ -1,4 +1,4 @@
-"""The few routines, in LLVM IR, on which generated code calls."""
+"""Run-time support routines that generated code calls, written in LLVM IR."""
 
 import time
 

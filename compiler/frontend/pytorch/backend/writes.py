@@ -22,7 +22,8 @@ _DROPOUTS = (
 
 def prepare_writes(module: GraphModule) -> str | None:
     """Remove the dropouts that do nothing. Tell why the graph must run in eager, if it must."""
-    storages = {node: _example(node).untyped_storage()._cdata for node in _tensors(module)}
+    tensors = filter(_is_tensor, module.graph.nodes)
+    storages = {node: _example(node).untyped_storage()._cdata for node in tensors}
     for node in [node for node in storages if _is_idle_dropout(node)]:
         operand, copy = node.all_input_nodes[0], storages[node]
         storages = {n: storages[operand] if s == copy else s for n, s in storages.items()}
@@ -37,9 +38,8 @@ def prepare_writes(module: GraphModule) -> str | None:
         if name.startswith("as_strided"):
             storage = storages.get(node.all_input_nodes[0])
             targets = [_example(t) for t in written if storages[t] == storage]
-            inputs = [
-                _example(n) for n in storages if n.op == "placeholder" and storages[n] == storage
-            ]
+            given = (n for n in storages if n.op == "placeholder")
+            inputs = [_example(n) for n in given if storages[n] == storage]
             if targets and not all(map(is_row_major, targets + inputs)):
                 return "AOTAutograd does not keep the strides of a written tensor for as_strided"
     return None
@@ -52,10 +52,6 @@ def _example(node: Node) -> Any:
 def _is_tensor(node: Node) -> bool:
     value = _example(node)
     return isinstance(value, torch._subclasses.FakeTensor) and value.layout == torch.strided
-
-
-def _tensors(module: GraphModule) -> list[Node]:
-    return [node for node in module.graph.nodes if _is_tensor(node)]
 
 
 def _is_idle_dropout(node: Node) -> bool:
@@ -71,9 +67,8 @@ def _written(node: Node) -> list[Node]:
     operands = list(filter(_is_tensor, node.all_input_nodes))
     if node.target is operator.setitem:
         return operands[:1]
-    return [
-        each for each in operands if _example(each) is _example(node) and _example(each)._version
-    ]
+    result = _example(node)
+    return [each for each in operands if _example(each) is result and result._version]
 
 
 def _is_view_of(node: Node, base: Node, storages: dict[Node, int]) -> bool:
