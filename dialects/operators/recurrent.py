@@ -17,6 +17,7 @@ from torchsmelt.dialects.semantics import (
     loop,
     require,
     same_size,
+    where,
 )
 from torchsmelt.dialects.semantics.definitions import Definition
 
@@ -27,24 +28,26 @@ Cell = Callable[[Tensor, Tensor, RecurrentState], RecurrentState]
 """From the projected input, the projected hidden state and the state to the next state."""
 
 
-def _projected(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def projected(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A linear layer, whose weight has a row for each result."""
     product = (x.flatten(0, -2) @ weight.transpose(0, 1)).unflatten(0, x.shape[:-1])
     return product if bias is None else product + bias
 
 
-def _gates(x: Tensor, count: int) -> list[Tensor]:
+def gates(x: Tensor, count: int) -> list[Tensor]:
+    """The last dim in `count` equal parts."""
     width = x.shape[-1] // count
     return [x.narrow(-1, gate * width, width) for gate in range(count)]
 
 
 def _lstm(given: Tensor, recalled: Tensor, state: RecurrentState) -> RecurrentState:
-    admit, forget, candidate, emit = _gates(given + recalled, 4)
+    admit, forget, candidate, emit = gates(given + recalled, 4)
     cell = sigmoid(forget) * state[1] + sigmoid(admit) * candidate.tanh()
     return sigmoid(emit) * cell.tanh(), cell
 
 
 def _gru(given: Tensor, recalled: Tensor, state: RecurrentState) -> RecurrentState:
-    new, old = _gates(given, 3), _gates(recalled, 3)
+    new, old = gates(given, 3), gates(recalled, 3)
     reset, keep = sigmoid(new[0] + old[0]), sigmoid(new[1] + old[1])
     candidate = (new[2] + reset * old[2]).tanh()
     return (candidate + keep * (state[0] - candidate),)
@@ -73,9 +76,41 @@ def _one_step(
     hidden_bias: Tensor | None,
 ) -> Any:
     state = _as_state(hidden)
-    recalled = _projected(state[0], hidden_weight, hidden_bias)
-    state = cell(_projected(x, input_weight, input_bias), recalled, state)
+    recalled = projected(state[0], hidden_weight, hidden_bias)
+    state = cell(projected(x, input_weight, input_bias), recalled, state)
     return state[0] if isinstance(hidden, Tensor) else state
+
+
+def along_sequence(
+    step: Callable[[Tensor, RecurrentState], RecurrentState],
+    given: Tensor,
+    state: RecurrentState,
+    backwards: bool = False,
+    lengths: Tensor | None = None,
+) -> tuple[Tensor, RecurrentState]:
+    """Each hidden state and the last state, where `state = step(given[time], state)`.
+
+    `given` is [time, batch, features]. Past its entry in `lengths`, a sequence keeps its state
+    and gives zeros.
+    """
+    length, batch, _ = given.shape
+    for part in state:
+        same_size(part.shape[0], batch, f"expected a state for a batch of {batch}")
+    state = [part.reshape((batch, part.shape[1])) for part in state]
+
+    def advance(turn: Size, outputs: Tensor, *state: Tensor) -> RecurrentState:
+        time = length - 1 - turn if backwards else turn
+        stepped = step(given.narrow(0, time, 1).squeeze(0), state)
+        new = [part.rounded().reshape(old.shape) for part, old in zip(stepped, state, strict=True)]
+        output = new[0]
+        if lengths is not None:
+            is_running = lengths.reshape((batch, 1)) > time
+            new = [where(is_running, part, old) for part, old in zip(new, state, strict=True)]
+            output = where(is_running, output, 0)
+        return outputs.scatter([as_tensor(time)], output, wrap=False), *new
+
+    outputs, *last = loop(length, advance, full((length, *state[0].shape), 0, given.dtype), *state)
+    return outputs, last
 
 
 def _one_direction(
@@ -87,23 +122,15 @@ def _one_direction(
     backwards: bool,
 ) -> tuple[Tensor, RecurrentState]:
     """`weights` are those for the input and the state, then any biases, then any projection."""
-    length, batch, _ = x.shape
-    require(length >= 1, "the sequence is empty")
-    for part in state:
-        same_size(part.shape[0], batch, f"expected a state for a batch of {batch}")
-    state = [part.reshape((batch, part.shape[1])) for part in state]
-    given = _projected(x, weights[0], weights[2] if has_biases else None)
+    require(x.shape[0] >= 1, "the sequence is empty")
 
-    def advance(turn: Size, outputs: Tensor, *state: Tensor) -> RecurrentState:
-        time = length - 1 - turn if backwards else turn
-        recalled = _projected(state[0], weights[1], weights[3] if has_biases else None)
-        hidden, *rest = cell(given.narrow(0, time, 1).squeeze(0), recalled, state)
-        hidden = _projected(hidden, weights[-1]) if len(weights) % 2 else hidden
-        hidden = hidden.rounded().reshape(state[0].shape)
-        return outputs.scatter([as_tensor(time)], hidden, wrap=False), hidden, *rest
+    def step(given: Tensor, state: RecurrentState) -> RecurrentState:
+        recalled = projected(state[0], weights[1], weights[3] if has_biases else None)
+        hidden, *rest = cell(given, recalled, state)
+        return projected(hidden, weights[-1]) if len(weights) % 2 else hidden, *rest
 
-    outputs, *last = loop(length, advance, full((length, *state[0].shape), 0, x.dtype), *state)
-    return outputs, last
+    given = projected(x, weights[0], weights[2] if has_biases else None)
+    return along_sequence(step, given, state, backwards)
 
 
 def _layers(
