@@ -91,7 +91,7 @@ class Lowering:
         self.apply(module, MemoryPipeline(self.options.pre_alloc, donate))
 
     def apply(self, module: ModuleOp, *passes: str | ModulePass) -> None:
-        PassManager(passes, plugins=self.plugins, hooks=self.hooks).run(module)
+        PassManager(passes, plugins=self.plugins, hooks=self.hooks).run(module, verify=False)
 
 
 def _keep_one_public(module: ModuleOp, name: str | None) -> FuncOp:

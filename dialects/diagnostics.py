@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import linecache
 import re
+import sys
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,6 +14,7 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Operation
 
 _EXCERPT_WIDTH = 160
+_LIBRARIES = {"torchsmelt", "xdsl", "numpy", "torch", *sys.stdlib_module_names}
 _WORD = re.compile(r"[%@!#^\"]?[\w$.]+\"?")
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -80,6 +83,25 @@ def diagnostic_at(op: Operation, message: str, *notes: str | Diagnostic) -> Diag
 
 def error_at(op: Operation, message: str, *notes: str | Diagnostic) -> CompileError:
     return CompileError(diagnostic_at(op, message, *notes))
+
+
+def users_frame(error: BaseException) -> traceback.FrameSummary | None:
+    """The innermost call that led to the error and is not in the compiler or its libraries."""
+    modules = (f.f_globals.get("__name__", "") for f, _ in traceback.walk_tb(error.__traceback__))
+    frames = zip(modules, traceback.extract_tb(error.__traceback__), strict=False)
+    own = [frame for module, frame in frames if module.partition(".")[0] not in _LIBRARIES]
+    return own[-1] if own else None
+
+
+def fault_place(error: BaseException) -> str:
+    """The file and line of a Python error: in a plug-in's code, if it came through any."""
+    frame = users_frame(error) or traceback.extract_tb(error.__traceback__)[-1]
+    return f"{frame.filename}:{frame.lineno}"
+
+
+def describe_fault(error: BaseException) -> str:
+    summary = f"{type(error).__name__}: {error} (at {fault_place(error)})"
+    return "\n".join([summary, *getattr(error, "__notes__", ())])
 
 
 def file_location(

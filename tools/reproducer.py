@@ -70,7 +70,8 @@ def _write(culprit: ModulePass, module: ModuleOp, path: Path | None, flags: Sequ
     except OSError as error:
         return f"could not write a reproducer: {error}"
     quoted, test = shlex.quote(str(path)), shlex.quote(f"smelt-opt {arguments}")
+    plugins = [flag for flag in flags if flag.startswith("--load-plugin")]
     return (
         f"wrote a reproducer; run it with: smelt-opt {quoted} {arguments}\n"
-        f"note: shrink it with: smelt-reduce {quoted} --test {test}"
+        f"note: shrink it with: smelt-reduce {shlex.join([str(path), *plugins])} --test {test}"
     )

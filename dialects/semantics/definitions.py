@@ -4,7 +4,6 @@ import importlib
 import inspect
 import pkgutil
 import re
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -14,9 +13,9 @@ from typing import Any, TypeAlias, TypeVar
 from torchsmelt.dialects import operators
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Expr, Undecided
-from torchsmelt.dialects.diagnostics import CompileError
+from torchsmelt.dialects.diagnostics import CompileError, fault_place
 from torchsmelt.dialects.semantics.facts import is_unwieldy
-from torchsmelt.dialects.semantics.parameters import arguments_for, globals_of, require_fit
+from torchsmelt.dialects.semantics.parameters import arguments_for, require_fit
 from torchsmelt.dialects.semantics.promotion import as_element
 from torchsmelt.dialects.semantics.scalar import Scalar, computed_at_run_time
 from torchsmelt.dialects.semantics.tensor import Tensor
@@ -99,11 +98,7 @@ def call(definition: Definition, operands: Sequence[Any], result_count: int) -> 
         raise
     except Exception as error:
         require_fit(definition, positional, keywords)
-        frames = traceback.extract_tb(error.__traceback__)
-        file = globals_of(definition).get("__file__")
-        own = [frame for frame in frames if frame.filename == file]
-        frame = (own or frames)[-1]
-        place, cause = f"{frame.filename}:{frame.lineno}", f"{type(error).__name__}: {error}"
+        place, cause = fault_place(error), f"{type(error).__name__}: {error}"
         raise DefinitionError(f"its definition has a bug at {place}: {cause}") from error
     results = returned if isinstance(returned, tuple) else (returned,)
     if returned is None and not result_count:

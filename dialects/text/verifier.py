@@ -23,6 +23,14 @@ def verify(root: Operation) -> None:
     _ModuleVerifier().verify(root)
 
 
+def verify_alone(op: Operation) -> None:
+    """As `verify`, for an op inside a function, which may use any value from outside itself."""
+    verifier = _ModuleVerifier()
+    used = (value for each in op.walk() for value in each.operands)
+    verifier._visible.update(value for value in used if not op.is_ancestor(value.owner))
+    verifier.verify(op)
+
+
 class _ModuleVerifier:
     def __init__(self) -> None:
         self._visible: set[SSAValue] = set()

@@ -1,6 +1,7 @@
 """Editing IR at any level (`insert`, `erase`, `replace`), and a `Builder` of torch ops."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias, cast
 
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
@@ -10,6 +11,7 @@ from xdsl.rewriter import InsertPoint
 from torchsmelt.dialects import torch
 from torchsmelt.dialects.diagnostics import derived_location
 from torchsmelt.dialects.torch import PythonConstant, TensorLiteral, op_name
+from torchsmelt.dialects.torch.names import misspelling
 from torchsmelt.dialects.torch.types import INT, ListType, TensorType, are_compatible, is_subtype
 
 ValueLike: TypeAlias = "SSAValue | PythonConstant | TensorLiteral | list[Any]"
@@ -78,7 +80,16 @@ def _cast_name(source: Attribute, target: Attribute) -> str | None:
 
 def producer(value: SSAValue, *names: str) -> Operation | None:
     """The op that gives `value`, if it has one of these names."""
-    return value.op if isinstance(value, OpResult) and op_name(value.op) in names else None
+    if isinstance(value, OpResult) and op_name(value.op) in names:
+        return value.op
+    _require_names(names)
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _require_names(names: Sequence[str]) -> None:
+    for complaint in filter(None, map(misspelling, names)):
+        raise ValueError(complaint)
 
 
 def terminator(op: Operation, region: int = 0) -> Operation:

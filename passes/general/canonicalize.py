@@ -32,11 +32,15 @@ class CanonicalizePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         plugin = plugin_of(ctx)
 
-        def rewrites(name: str) -> Sequence[Rewrite]:
-            built_in = () if name in plugin.operators else rewrites_for(name, self.fold_mutations)
-            return (*plugin.rewrites.get(name, ()), *built_in)
+        def built_in(name: str) -> Sequence[Rewrite]:
+            return () if name in plugin.operators else rewrites_for(name, self.fold_mutations)
 
-        Rewriter(op, rewrites, plugin.operators).run()
+        if plugin.rewrites:
+            from torchsmelt.passes.general.checked_rewriter import CheckedRewriter
+
+            CheckedRewriter(ctx, op, plugin.rewrites, built_in).run()
+        else:
+            Rewriter(op, built_in, plugin.operators).run()
         if any(map(_has_stock_patterns, {type(each) for each in ops_in(op)})):
             from xdsl.transforms import canonicalize
 

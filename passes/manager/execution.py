@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException, PassFailedException
 
-from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
+from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, describe_fault
 from torchsmelt.dialects.text import verify
 from torchsmelt.passes.manager.errors import InternalError
 from torchsmelt.passes.manager.module_hash import ModuleHasher
@@ -165,7 +165,7 @@ class Execution:
         except MemoryError as error:
             raise CompileError(Diagnostic(f"{name}: out of memory", module.location)) from error
         except Exception as error:
-            raise InternalError(f"{name} crashed: {type(error).__name__}: {error}") from error
+            raise InternalError(f"{name} crashed: {describe_fault(error)}") from error
         if self.verify_each:
             verify_after(name, module)
 

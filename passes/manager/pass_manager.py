@@ -7,7 +7,7 @@ from typing import Self
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from torchsmelt.passes.manager.execution import Execution, Hooks, Statistics
+from torchsmelt.passes.manager.execution import Execution, Hooks, Statistics, verify_after
 from torchsmelt.passes.manager.pipeline_text import parse_pipeline, pass_text
 from torchsmelt.passes.manager.plugin import Plugin, PluginContext
 
@@ -17,7 +17,7 @@ class PassManager:
 
     Args:
         pipeline: MLIR's pipeline text, or a sequence of such texts and of xDSL pass objects.
-        plugins: Passes, rewrites and ops to add to the built-in ones.
+        plugins: Dialects, passes, rewrites and ops to add to the built-in ones.
         hooks: Observers to call around each pass and after each fixpoint round.
         verify_each: Verify the module after every pass.
         track_changes: Hash the module after every pass, so that the statistics say which
@@ -65,8 +65,8 @@ class PassManager:
             text, plugins=plugins, hooks=hooks, verify_each=verify_each, track_changes=track_changes
         )
 
-    def run(self, module: ModuleOp) -> Statistics:
-        """Transform the module in place.
+    def run(self, module: ModuleOp, *, verify: bool = True) -> Statistics:
+        """Transform the module in place and, unless `verify` is off, verify the result.
 
         Raises:
             CompileError: A pass refused the program. `FixpointError` is one kind.
@@ -78,6 +78,8 @@ class PassManager:
         )
         start = time.perf_counter()
         execution.run(self.passes, module)
+        if verify and self.passes and not self._verify_each:
+            verify_after(self.passes[0].name if len(self.passes) == 1 else "the pipeline", module)
         execution.record.seconds = time.perf_counter() - start
         return execution.record
 

@@ -13,6 +13,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from torchsmelt.dialects.text.extensions import installed_passes
 from torchsmelt.passes.manager.errors import PipelineError
 from torchsmelt.passes.manager.execution import Execution, Pipeline
 from torchsmelt.passes.manager.plugin import Plugin
@@ -73,15 +74,15 @@ def build_pass(name: str, options: str, plugin: Plugin) -> ModulePass:
 
 
 def find_pass(name: str, plugin: Plugin) -> type[ModulePass] | None:
-    """Look among the plug-in's passes, then ours, then xDSL's."""
+    """Look among the plug-in's passes, then ours, then xDSL's, then those that are installed."""
     if name in plugin.passes:
         return plugin.passes[name]
     if name in PASSES:
         return load_pass(name)
     from xdsl.transforms import get_all_passes
 
-    load_stock_pass = get_all_passes().get(name)
-    return load_stock_pass() if load_stock_pass else None
+    load = get_all_passes().get(name) or installed_passes().get(name)
+    return load() if load else None
 
 
 def require_pass(name: str, plugin: Plugin) -> type[ModulePass]:

@@ -1,17 +1,26 @@
-"""A user's own passes, rewrites and ops, and the context that carries them to each pass."""
+"""A user's dialects, passes, rewrites and ops, and the context that carries them to each pass."""
 
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
+from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 
-from torchsmelt.dialects.text.context import TorchContext, new_context
+from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
+from torchsmelt.dialects.text.context import TorchContext, is_built_in, new_context
+from torchsmelt.dialects.text.extensions import reading_dialects
+from torchsmelt.dialects.torch.names import misspelling
+from torchsmelt.passes.manager.loading import objects_in
+
+POINTS = ("input", "torch", "kernel", "loop")
+"""Where `compile` can run a plug-in's passes, in the order that it gets there."""
 
 _Decorated = TypeVar("_Decorated", bound=Callable[..., Any])
 PassClass = TypeVar("PassClass", bound=type[ModulePass])
@@ -33,6 +42,33 @@ class Plugin:
     kernels: dict[str, Callable[..., Any]] = field(default_factory=dict)
     """The `@njit` bodies of those operators that have one."""
 
+    dialects: dict[str, Dialect] = field(default_factory=dict)
+
+    placed: dict[str, list[str | ModulePass]] = field(default_factory=dict)
+    """The passes that `compile` runs at each of `POINTS`."""
+
+    @staticmethod
+    def load(name: str | os.PathLike[str]) -> Plugin:
+        """Join the plug-ins of a Python file, a package's folder, an entry point or a module."""
+        found = dict.fromkeys(x for x in objects_in(os.fspath(name)) if isinstance(x, Plugin))
+        if not found:
+            advice = "make one with `plugin = torchsmelt.Plugin()`, and add to it"
+            raise CompileError(Diagnostic(f"{name} defines no plug-in", notes=[advice]))
+        return Plugin.merged(*found)
+
+    def add_dialect(self, dialect: Dialect) -> Dialect:
+        """Let programs use the ops, types and attributes of an xDSL dialect."""
+        if is_built_in(dialect.name):
+            raise ValueError(f"torchsmelt has a dialect named {dialect.name} already")
+        self.dialects[dialect.name] = dialect
+        return dialect
+
+    def place(self, point: str, *passes: str | ModulePass) -> None:
+        """Have `compile` run these pipeline texts or pass objects at one of `POINTS`."""
+        if point not in POINTS:
+            raise ValueError(f"the point must be one of {', '.join(POINTS)}, got {point!r}")
+        self.placed.setdefault(point, []).extend(passes)
+
     def add_pass(self, pass_class: PassClass) -> PassClass:
         """Decorate a pass class to let pipelines name it."""
         self.passes[pass_class.name] = pass_class
@@ -40,9 +76,13 @@ class Plugin:
 
     def rewrite(self, op_name: str) -> Callable[[_Decorated], _Decorated]:
         """Decorate a function that gives the values to replace such an op with, or None."""
+        name = op_name.removeprefix("torch.")
+        dialect = self.dialects.get(name.partition(".")[0])
+        if name not in self.operators and (complaint := misspelling(name, dialect)):
+            raise ValueError(complaint)
 
         def add(function: _Decorated) -> _Decorated:
-            self.rewrites.setdefault(op_name.removeprefix("torch."), []).append(function)
+            self.rewrites.setdefault(name, []).append(function)
             return function
 
         return add
@@ -82,11 +122,16 @@ class Plugin:
         """Join plug-ins. Where two define one pass or op, the later wins."""
         joined = Plugin()
         for plugin in plugins:
+            if not isinstance(plugin, Plugin):
+                raise TypeError(f"expected a Plugin, got {plugin!r}; Plugin.load takes a name")
+            joined.dialects |= plugin.dialects
             joined.passes |= plugin.passes
             joined.operators |= plugin.operators
             joined.kernels |= plugin.kernels
             for op_name, rewrites in plugin.rewrites.items():
                 joined.rewrites.setdefault(op_name, []).extend(rewrites)
+            for point, passes in plugin.placed.items():
+                joined.place(point, *passes)
         return joined
 
 
@@ -98,7 +143,8 @@ class PluginContext(TorchContext):
 
     @classmethod
     def of(cls, plugin: Plugin) -> Self:
-        context = cls(**vars(new_context()), plugin=plugin)
+        with reading_dialects([plugin]):
+            context = cls(**vars(new_context()), plugin=plugin)
         # xDSL's own passes may ask for any of its dialects.
         for name, load_dialect in get_all_dialects().items():
             if name not in context.registered_dialect_names:

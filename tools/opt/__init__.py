@@ -8,6 +8,7 @@ import click
 
 from torchsmelt.dialects.core.caching import collector_paused
 from torchsmelt.tools.opt.llvm_flags import PIPELINE_FLAG, PassCommand
+from torchsmelt.tools.plugins import plugin_option
 
 _FILE = click.Path(path_type=Path, readable=False)
 _COUNT = click.IntRange(min=0)
@@ -35,15 +36,7 @@ Flags take one dash or two. Every pass is a flag too, and passes run in the orde
     metavar="TEXT",
     help="Passes to run, as in 'builtin.module(func.func(canonicalize,cse))'.",
 )
-@click.option(
-    "--load-plugin",
-    "plugin_files",
-    multiple=True,
-    is_eager=True,
-    type=_FILE,
-    metavar="FILE.py",
-    help="Add the passes, rewrites and ops of a Python file.",
-)
+@plugin_option
 @click.option(
     "--weights", type=_FILE, metavar="FILE", help="A .safetensors file with the input's weights."
 )

@@ -58,7 +58,7 @@ class PassCommand(Command):
         from torchsmelt.passes.manager.registry import PASSES, load_pass
         from torchsmelt.tools.plugins import load_plugins
 
-        plugin = load_plugins(ctx.params.get("plugin_files", ()))
+        plugin = load_plugins(ctx.params.get("plugin_names", ()))
         rows = []
         for described in map(describe, [*map(load_pass, PASSES), *plugin.passes.values()]):
             rows.append((f"--{described.name}", described.summary))

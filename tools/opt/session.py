@@ -41,7 +41,7 @@ class Session:
     source: str
     output: str
     pipelines: Sequence[str]
-    plugin_files: Sequence[Path]
+    plugin_names: Sequence[str]
     weights: Path | None
     split_marker: str | None
     verify_diagnostics: str | None
@@ -67,7 +67,7 @@ class Session:
     reproducer: Path | None
 
     def __post_init__(self) -> None:
-        self._plugin = load_plugins(self.plugin_files)
+        self._plugin = load_plugins(self.plugin_names)
         self._passes = build_passes(self.command, self.pipelines, self._plugin)
         self._progress = Progress("reading")
         self._print_options: dict[str, Any] = {
@@ -177,7 +177,7 @@ class Session:
             track_changes=self.dump_changes or self.trace_fixpoint or self.check_numerics,
         )
         with reproducing(partial(self._replay, part), self.reproducer, self._reading_flags()):
-            self._timings += manager.run(module).children
+            self._timings += manager.run(module, verify=False).children
             if self._passes and self.verify_each is None:
                 with self._phase("Verifier"):
                     verify_after("the pipeline", module)
@@ -190,7 +190,7 @@ class Session:
             stream.flush()
 
     def _reading_flags(self) -> list[str]:
-        flags = plugin_flags(self.plugin_files)
+        flags = plugin_flags(self.plugin_names)
         return flags + ["--allow-unregistered-dialect"] * self.allow_unregistered_dialect
 
     def _test_flags(self) -> list[str]:

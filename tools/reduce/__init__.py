@@ -2,12 +2,14 @@
 
 import re
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from torchsmelt.dialects.text.output_files import atomic_output
 from torchsmelt.tools.command import Command
+from torchsmelt.tools.plugins import load_plugins, plugin_option
 from torchsmelt.tools.progress import Progress
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -51,6 +53,7 @@ from its numbers. Ctrl-C stops early, and writes the smallest file so far.
     "candidates have a limit: ten times what FILE took, and at least a minute.",
 )
 @click.option("--weights", type=_FILE, help="A .safetensors file with FILE's weights.")
+@plugin_option
 @click.version_option(package_name="torchsmelt")
 def main(
     file: Path,
@@ -59,6 +62,7 @@ def main(
     match: str | None,
     timeout: float | None,
     weights: Path | None,
+    plugin_names: Sequence[str],
 ) -> None:
     from torchsmelt.dialects.text import parse_file, write_text
     from torchsmelt.tools.reduce.failures import FailingCommand
@@ -68,6 +72,7 @@ def main(
         pattern = None if match is None else re.compile(match)
     except re.error as error:
         raise click.BadParameter(str(error), param_hint="--match") from None
+    load_plugins(plugin_names)
     with tempfile.TemporaryDirectory() as folder, Progress(f"reading {file}") as progress:
         module = parse_file(file, allow_unregistered=True, weights=weights)
         progress.activity = "running the test"

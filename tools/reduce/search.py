@@ -37,7 +37,7 @@ class Reduction:
         while before is not self.module:
             before = self.module
             self._minimize("dropping functions", lambda module: list(module.ops), _erase_all)
-            self._attempt("inlining", PassManager("inline,symbol-dce").run)
+            self._attempt("inlining", partial(PassManager("inline,symbol-dce").run, verify=False))
             for number in range(len(functions_in(self.module))):
                 self._reduce_function(partial(_function, number))
 

@@ -12,6 +12,7 @@ from torchsmelt.backend.selection import BACKENDS
 from torchsmelt.dialects.core.limits import MAX_THREADS
 from torchsmelt.options import Options
 from torchsmelt.tools.command import Command
+from torchsmelt.tools.plugins import plugin_option
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _NUMBER = "[0-9]{1,18}"
@@ -88,13 +89,7 @@ Prints a summary of each result, and which results are arguments.
 )
 @click.option("--save", type=_FILE, help="Save the program. It then runs only if a flag needs it.")
 @click.option("--weights", type=_FILE, help="A .safetensors file of the resources that FILE omits.")
-@click.option(
-    "--load-plugin",
-    "plugin_files",
-    type=_FILE,
-    multiple=True,
-    help="Add the rewrites and ops of a Python file.",
-)
+@plugin_option
 @click.option(
     "--dimension",
     "dimensions",

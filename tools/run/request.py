@@ -42,7 +42,7 @@ class RunRequest:
     emit: str | None
     save: Path | None
     weights: Path | None
-    plugin_files: Sequence[Path]
+    plugin_names: Sequence[str]
     backend: str | None
     threads: int | None
     cache_dir: Path | None
@@ -62,7 +62,7 @@ class RunRequest:
     def _compile_and_run(self, hooks: Sequence[Hooks]) -> Profile | None:
         start = time.perf_counter()
         with Progress(f"reading {self.file}") as progress:
-            plugins = [load_plugins(self.plugin_files)] if self.plugin_files else []
+            plugins = [load_plugins(self.plugin_names)] if self.plugin_names else []
             # A report is about the passes, and none runs if the cache has the program.
             folder = False if self.no_cache or self.report else self.cache_dir
             job = CompileJob.read(
@@ -71,7 +71,7 @@ class RunRequest:
             output = None if str(self.output) == "-" else self.output
             compile_with = partial(job.emit, self.emit, output=output) if self.emit else job.build
             progress.activity = "compiling"
-            with reproducing(compile_with, flags=plugin_flags(self.plugin_files)):
+            with reproducing(compile_with, flags=plugin_flags(self.plugin_names)):
                 compiled = compile_with(progress, *hooks)
         if isinstance(compiled, str):
             write_text(self.output or "-", compiled)

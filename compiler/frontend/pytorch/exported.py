@@ -108,7 +108,7 @@ def _imported(exported: ExportedProgram, graph: Graph, keep_undefined: bool) -> 
     ranges = exported.range_constraints
     module = translate(graph, ranges, argument_attributes, result_attributes, attributes)
     if any(node.target is mutation.overwrite for node in graphs.all_nodes(graph)):
-        PassManager("torch-maximize-value-semantics").run(module)
+        PassManager("torch-maximize-value-semantics").run(module, verify=False)
     return module
 
 
