@@ -20,7 +20,7 @@ from torchsmelt.dialects.diagnostics import Diagnostic
 from torchsmelt.dialects.text import parse, parse_contents, verify
 from torchsmelt.dialects.text.file_kinds import Contents
 from torchsmelt.dialects.text.printing.printer import ModulePrinter, PrintOptions
-from torchsmelt.dialects.text.source import as_utf8, release_pages, reported_name
+from torchsmelt.dialects.text.source import release_pages, reported_name
 from torchsmelt.dialects.text.weights import read_weights
 from torchsmelt.dialects.torch.literals import TensorLiteral
 from torchsmelt.dialects.torch.literals.parsing import Blob, Blobs
@@ -86,7 +86,7 @@ class FileSource:
     contents: Contents
 
     def module(self) -> ModuleOp:
-        module = parse_contents(as_utf8(self.contents, self.name), self.name, Blobs())
+        module = parse_contents(self.contents, self.name)
         release_pages(self.contents, 0, len(self.contents))
         return module
 
@@ -146,10 +146,10 @@ def _file_source(path: str, weights: Path | None) -> Source:
     contents, name = copy_of_file(path), reported_name(path)
     if weights is None and isinstance(contents, mmap.mmap):
         return FileSource(name, contents)
-    text, blobs = as_utf8(contents, name), Blobs()
+    blobs = Blobs()
     if weights is not None:
         blobs = Blobs(read_weights(copy_of_file(weights), weights), weights_file=str(weights))
-    return ModuleSource(parse_contents(text, name, blobs))
+    return ModuleSource(parse_contents(contents, name, blobs))
 
 
 def _replace_arrays(module: ModuleOp, substitute: Callable[[Array], Array]) -> None:

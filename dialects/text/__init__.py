@@ -1,4 +1,4 @@
-"""Parsing, verifying and printing modules in torch-mlir's text format."""
+"""Parsing, verifying and printing modules as torch-mlir's text or as MLIR bytecode."""
 
 from pathlib import Path
 from typing import IO, Any
@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 
 from torchsmelt.dialects.core.caching import collector_paused
 from torchsmelt.dialects.text.context import new_context
-from torchsmelt.dialects.text.file_kinds import Contents
+from torchsmelt.dialects.text.file_kinds import Contents, FileKind, kind_of
 from torchsmelt.dialects.text.parsing.modules import ModuleParser
 from torchsmelt.dialects.text.printing.printer import ModulePrinter, PrintOptions
 from torchsmelt.dialects.text.source import as_utf8, map_file, read_text, reported_name, split_hex
@@ -24,6 +24,7 @@ __all__ = [
     "save_weights",
     "to_text",
     "verify",
+    "write_bytecode",
     "write_text",
 ]
 
@@ -41,15 +42,17 @@ def parse(
     `weights` holds the resources that the text leaves out, or names a .safetensors file of them.
     """
     contents = text.encode(errors="surrogateescape")
-    return parse_contents(contents, filename, _blobs(weights), allow_unregistered, first_line)
+    return _parse_utf8(contents, filename, _blobs(weights), allow_unregistered, first_line)
 
 
 def parse_file(
     path: str | Path, *, allow_unregistered: bool = False, weights: str | Path | None = None
 ) -> ModuleOp:
-    """As `parse`, without ever holding the text of the weights. "-" is standard input."""
-    name = reported_name(path)
-    return parse_contents(as_utf8(map_file(path), name), name, _blobs(weights), allow_unregistered)
+    """As `parse`, for a file of text or bytecode. "-" is standard input.
+
+    The text of the weights is never held. Those in bytecode are views of the mapped file.
+    """
+    return parse_contents(map_file(path), reported_name(path), weights, allow_unregistered)
 
 
 def to_text(
@@ -81,6 +84,14 @@ def write_text(module: Operation, stream: IO[bytes], **options: Any) -> None:
     )
 
 
+def write_bytecode(module: Operation, stream: IO[bytes], *, resources: bool = True) -> None:
+    """Write MLIR bytecode. Without `resources`, they keep their names but not their data."""
+    from torchsmelt.dialects.text.bytecode.writer import BytecodeWriter
+
+    with collector_paused():
+        stream.writelines(BytecodeWriter().file(module, resources))
+
+
 def save_weights(module: Operation, path: str | Path) -> None:
     """Write the module's resources to a .safetensors file, under the names that its text uses."""
     printer = ModulePrinter(module, PrintOptions(elide_elements=0))
@@ -88,7 +99,9 @@ def save_weights(module: Operation, path: str | Path) -> None:
     write_weights(printer.resources, path)
 
 
-def _blobs(weights: str | Path | dict[str, Blob] | None) -> Blobs:
+def _blobs(weights: str | Path | dict[str, Blob] | Blobs | None) -> Blobs:
+    if isinstance(weights, Blobs):
+        return weights
     if weights is None or isinstance(weights, dict):
         return Blobs(dict(weights or {}))
     return Blobs(read_weights(map_file(Path(weights)), weights), weights_file=str(weights))
@@ -96,12 +109,28 @@ def _blobs(weights: str | Path | dict[str, Blob] | None) -> Blobs:
 
 def parse_contents(
     contents: Contents,
+    name: str,
+    weights: str | Path | Blobs | None = None,
+    allow_unregistered: bool = False,
+) -> ModuleOp:
+    """As `parse_file`, for the bytes of the file."""
+    if kind_of(contents) is not FileKind.BYTECODE:
+        return _parse_utf8(as_utf8(contents, name), name, _blobs(weights), allow_unregistered)
+    from torchsmelt.dialects.text.bytecode.reader import read_bytecode
+
+    with collector_paused():
+        module = read_bytecode(new_context(allow_unregistered), contents, name, _blobs(weights))
+        verify(module)
+    return module
+
+
+def _parse_utf8(
+    contents: Contents,
     filename: str,
     blobs: Blobs,
     allow_unregistered: bool = False,
     first_line: int = 1,
 ) -> ModuleOp:
-    """As `parse`, for the bytes of UTF-8 text. `blobs` gains the data that they hold."""
     text, blobs.strings = split_hex(contents)
     parser = ModuleParser(new_context(allow_unregistered), text, blobs, filename, first_line)
     with collector_paused():

@@ -18,10 +18,7 @@ _EXPORT = "export the model with torch.export, and pass the saved archive to sme
 class FileKind(Enum):
     """A pattern for the bytes, and a description for a user who gave the file as MLIR text."""
 
-    BYTECODE = (
-        rb"ML\xefR",
-        "MLIR bytecode; turn it into text with `torch-mlir-opt FILE -o FILE.mlir`",
-    )
+    BYTECODE = rb"ML\xefR", "MLIR bytecode; give it to smelt-opt, smelt-run or parse_file"
     NPZ = _ZIP + rb".*\.npy", "an .npz archive of arrays; pass it to smelt-run as --input"
     EXPORT = (
         _ZIP + rb".*(archive_format|\.pt2|/models/|serialized_exported_program)",

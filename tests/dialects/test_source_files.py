@@ -72,7 +72,6 @@ def archive(name):
 @pytest.mark.parametrize(
     ("contents", "advice"),
     [
-        (b"ML\xefR\x0dMLIR", "MLIR bytecode; .*torch-mlir-opt"),
         (b"\x08\x0a\x12\x07pytorch", "an ONNX model.*torch.export"),
         (archive("model/data.pkl"), r"\.pt file.*smelt-import"),
         (pickle.dumps({}), r"\.pt file.*smelt-import"),
@@ -83,7 +82,7 @@ def archive(name):
         (gzip.compress(b"module {}", mtime=0), "gzip"),
         (b"\x7fELF\x02\x01\x01\x00\x00", "a binary file"),
     ],
-    ids=range(10),
+    ids=range(9),
 )
 def test_other_formats_are_named(tmp_path, contents, advice):
     (tmp_path / "model").write_bytes(contents)

@@ -1,4 +1,4 @@
-"""Feed mutated lit files, and ops with random operands, to the parser, printer and passes.
+"""Feed mutated lit files, damaged bytecode and ops with random operands, to the parser, printer and passes.
 
 Any outcome but a module that reads back, or a CompileError, is a finding. For a long run:
 
@@ -6,6 +6,7 @@ Any outcome but a module that reads back, or a CompileError, is a finding. For a
 """
 
 import argparse
+import io
 import random
 import re
 import resource
@@ -19,12 +20,12 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from mutations import mutated
+from mutations import damaged, mutated
 from random_calls import random_function
 from xdsl.dialects.builtin import UnknownLoc
 
 from torchsmelt.dialects.diagnostics import CompileError
-from torchsmelt.dialects.text import parse, to_text, verify
+from torchsmelt.dialects.text import parse, parse_contents, to_text, verify, write_bytecode
 from torchsmelt.passes.manager.pass_manager import PassManager
 from torchsmelt.passes.manager.registry import PASSES
 
@@ -39,7 +40,7 @@ WHOLE_PIPELINE = (
 
 
 class Case(NamedTuple):
-    text: str
+    text: str | bytes
     passes: tuple[str, ...]
 
 
@@ -72,7 +73,12 @@ def corpus():
 
 def read(text):
     with suppress(CompileError):
-        return parse(text)
+        return parse(text) if isinstance(text, str) else parse_contents(text, "<bytecode>")
+
+
+def bytecode(module):
+    write_bytecode(module, stream := io.BytesIO())
+    return stream.getvalue()
 
 
 def make_case(seed):
@@ -84,6 +90,8 @@ def make_case(seed):
         text = to_text(module, generic=True, debuginfo=generator.random() < 0.3)
     if "!torch." in text:
         passes = generator.choice([passes, WHOLE_PIPELINE])
+    if generator.random() < 0.2 and (module := read(text)):
+        return Case(damaged(generator, bytecode(module)), passes)
     return Case(mutated(generator, text), passes)
 
 
@@ -92,6 +100,9 @@ def require_round_trip(module):
     try:
         verify(module)
         assert to_text(parse(text)) == text, "the text changes when it is read back"
+        assert to_text(parse_contents(bytecode(module), ""), resources=False) == to_text(
+            module, resources=False
+        ), "the module changes in bytecode"
     except CompileError as error:
         raise AssertionError(f"invalid IR: {error.diagnostics[0].message}") from None
 

@@ -134,3 +134,14 @@ def mutated(generator, text):
     for mutation in generator.choices(list(MUTATIONS), list(MUTATIONS.values()), k=count):
         text = mutation(generator, text)
     return text
+
+
+def damaged(generator, data):
+    """Bytecode with some bytes changed, dropped or added, but still with its magic number."""
+    data = bytearray(data)
+    for _ in range(generator.choice([1, 1, 1, 2, 8])):
+        at = generator.randrange(4, len(data))
+        near = [data[at] ^ 1 << generator.randrange(8), (data[at] + 2) % 256, (data[at] - 2) % 256]
+        choices = [[byte] for byte in (*near, 0, 255)] * 2 + [[], [data[at]] * 2]
+        data[at : at + 1] = generator.choice(choices)
+    return bytes(data if generator.random() < 0.95 else data[: generator.randrange(4, len(data))])

@@ -73,6 +73,14 @@ class AttributeParser(Parser):
     parse_optional_punctuation = parse_optional_characters  # type: ignore[assignment]
     parse_punctuation = parse_characters  # type: ignore[assignment]
 
+    def read_whole(self, parse: Callable[[], T]) -> T:
+        """Parse something that is all of the text."""
+        self._resume_from(0)
+        parsed = parse()
+        if self.token.kind is not Kind.EOF:
+            self.raise_error(f"unexpected '{self.token.text[:40]}'")
+        return parsed
+
     def nested(self, parse: Callable[..., T], *arguments: Any) -> T:
         """Parse something one level further in."""
         self._reach(self._depth + 1)

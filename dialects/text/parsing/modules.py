@@ -4,7 +4,7 @@ import difflib
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import LocationAttr, ModuleOp, StringAttr
@@ -140,7 +140,7 @@ class ModuleParser(AttributeParser):
         position, is_generic = self.pos, self.token.kind is Kind.STRING_LIT
         location = self.location_at(position)
         name = self.expect(self.parse_optional_identifier_or_str_literal, "expected an op's name")
-        kind = self._op_class(name, position, is_generic)
+        kind = find_op_class(self.ctx, _SHORT_NAMES.get(name, name), location, is_generic)
         self._parser_state.dialect_stack.append(kind.dialect_name())
         if is_generic:
             op = self._parse_generic_operation(kind)
@@ -150,8 +150,7 @@ class ModuleParser(AttributeParser):
         if kind.name == "func.func" and not is_generic:
             self._require_all_defined()
         end, op.location = self.pos, self.parse_optional_location() or location
-        if isinstance(op, TorchOp) and op.schema and not op.schema.in_torch_mlir:
-            op = _as_operator(op)
+        op = in_torch_mlir_form(op)
         if names and (bound := sum(count for _, count in names)) != len(op.results):
             self.raise_error(f"{name} has {len(op.results)} results, but {bound} are named", start)
         first = 0
@@ -166,9 +165,11 @@ class ModuleParser(AttributeParser):
         attributes = self.parse_optional_attr_dict()
         self.parse_characters(":")
         position, signature = self.pos, self.parse_function_type()
-        # Older files have no properties, and write them among the attributes.
-        for name in _property_names(op_type) & attributes.keys() - properties.keys():
-            properties[name] = attributes.pop(name)
+        if attributes:  # Older files have no properties, and write them among the attributes.
+            from torchsmelt.dialects.text.bytecode.properties import property_names
+
+            for name in property_names(op_type) & attributes.keys() - properties.keys():
+                properties[name] = attributes.pop(name)
         return op_type.create(
             operands=self.resolve_operands(operands, signature.inputs.data, position),
             result_types=signature.outputs.data,
@@ -177,28 +178,6 @@ class ModuleParser(AttributeParser):
             successors=successors,
             regions=regions,
         )
-
-    def _op_class(self, name: str, position: int, is_generic: bool) -> type[Operation]:
-        name = _SHORT_NAMES.get(name, name)
-        dialect = name.partition(".")[0]
-        is_known_dialect = dialect in self.ctx.registered_dialect_names
-        kind = self.ctx.get_optional_op(name) if name else None
-        if kind and (kind.name == name or (is_generic and not is_known_dialect)):
-            return kind
-        candidates = [f"torch.{known}" for known in op_names()]
-        candidates += [*_SHORT_NAMES, *(known.name for known in self.ctx.loaded_ops)]
-        notes = [f"did you mean {match}?" for match in _closest(name, candidates)]
-        if dialect == "torch":
-            notes.append(f'an op without a schema is written torch.operator "{name}"(...)')
-        elif not is_known_dialect and "." in name:
-            notes.append(
-                f"the {dialect} dialect is not registered; "
-                "--allow-unregistered-dialect admits its ops in the generic form"
-            )
-        self._refuse(f"there is no op named {name}", position, notes)
-
-    def _refuse(self, message: str, position: int, notes: Sequence[str]) -> NoReturn:
-        raise CompileError(Diagnostic(message, self.location_at(position), notes))
 
     def parse_optional_region(self, arguments: Sequence[Parser.Argument] | None = None) -> Any:
         return self.nested(self._parse_region, arguments) if self.token.text == "{" else None
@@ -273,11 +252,39 @@ class ModuleParser(AttributeParser):
 
     def _require_all_defined(self) -> None:
         for name in self.forward_ssa_references:
-            self._refuse(f"%{name} is not defined", self._first_uses[name].start, ())
+            self.raise_error(f"%{name} is not defined", self._first_uses[name])
 
 
-def _as_operator(op: TorchOp) -> Operation:
-    """An op that torch-mlir has no name for, in the form that it can read."""
+def find_op_class(
+    context: Context, name: str, location: LocationAttr, is_generic: bool
+) -> type[Operation]:
+    """An op of an unknown dialect has only the generic form, if the context admits it at all."""
+    dialect = name.partition(".")[0]
+    is_known_dialect = dialect in context.registered_dialect_names
+    kind = context.get_optional_op(name) if name else None
+    if kind and (kind.name == name or (is_generic and not is_known_dialect)):
+        return kind
+    candidates = [f"torch.{known}" for known in op_names()]
+    candidates += [*_SHORT_NAMES, *(known.name for known in context.loaded_ops)]
+    notes = [f"did you mean {match}?" for match in _closest(name, candidates)]
+    if dialect == "torch":
+        notes.append(f'an op without a schema is written torch.operator "{name}"(...)')
+    elif not is_known_dialect and "." in name:
+        notes.append(
+            f"the {dialect} dialect is not registered; "
+            "--allow-unregistered-dialect admits its ops in the generic form"
+        )
+    raise CompileError(Diagnostic(f"there is no op named {name}", location, notes))
+
+
+def in_torch_mlir_form(op: Operation) -> Operation:
+    """The op, or a `torch.operator` in its place if torch-mlir has no name for it."""
+    if not isinstance(op, TorchOp) or not op.schema:
+        return op
+    if op.properties:  # An op with a schema has none, and its text shows only attributes.
+        op.attributes, op.properties = op.attributes | op.properties, {}
+    if op.schema.in_torch_mlir:
+        return op
     try:
         op.verify_()
     except VerifyException as error:
@@ -286,16 +293,6 @@ def _as_operator(op: TorchOp) -> Operation:
     operator.attributes = op.attributes
     op.drop_all_references()
     return operator
-
-
-def _property_names(kind: Any) -> set[str]:
-    if issubclass(kind, TorchOp):
-        return set(kind.structure.property_kinds if kind.structure else ())
-    return (
-        set(kind.get_irdl_definition().properties)
-        if hasattr(kind, "get_irdl_definition")
-        else set()
-    )
 
 
 def _closest(name: str, candidates: list[str]) -> list[str]:

@@ -69,6 +69,10 @@ class ModulePrinter(Printer):
         if self.options.resources and not self.options.local_scope:
             yield from self._resource_section()
 
+    def spell(self, attribute: Attribute) -> str:
+        self.print_attribute(attribute)
+        return self._take()
+
     def _take(self) -> str:
         text, self._pieces = "".join(self._pieces), []
         return text
@@ -213,7 +217,7 @@ class ModulePrinter(Printer):
     def _print_literal(self, literal: TensorLiteral) -> None:
         limit = self.options.elide_elements
         if literal.key is not None:
-            key = identifier_or_quoted(self._resource_key(literal, literal.key))
+            key = identifier_or_quoted(self.resource_key(literal, literal.key))
         elif literal.array is None or (
             limit is not None and literal.size > limit and not literal.is_splat
         ):
@@ -222,7 +226,7 @@ class ModulePrinter(Printer):
             return literal.print_builtin(self)
         self._pieces.append(f"dense_resource<{key}> : {literal.type_text}")
 
-    def _resource_key(self, literal: TensorLiteral, wanted: str) -> str:
+    def resource_key(self, literal: TensorLiteral, wanted: str) -> str:
         """The literal's own key, unless different data has taken it."""
         if literal.array is None:
             return wanted

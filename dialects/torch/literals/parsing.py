@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from xdsl.context import Context
 from xdsl.dialects.builtin import (
     BytesAttr,
     DenseIntOrFPElementsAttr,
@@ -15,7 +16,7 @@ from xdsl.dialects.builtin import (
     VectorType,
 )
 from xdsl.ir import Attribute
-from xdsl.parser import AttrParser
+from xdsl.parser import AttrParser, Parser
 
 from torchsmelt.dialects.core.dtypes import DTYPE_BY_SPELLING, DType
 from torchsmelt.dialects.core.limits import MAX_LITERAL_ELEMENTS, MAX_RANK
@@ -68,6 +69,19 @@ def from_xdsl(attribute: DenseIntOrFPElementsAttr) -> TensorLiteral | None:
     return TensorLiteral.of(view_bytes(attribute.data.data, shape, dtype, splat=False))
 
 
+def for_memref(attribute: Attribute) -> Attribute:
+    """xDSL's own form of a dense literal, which is all that its `memref.global` accepts."""
+    if not isinstance(attribute, TensorLiteral) or attribute.array is None or attribute.key:
+        return attribute
+    return _foreign(Parser(Context(), attribute.type_text).parse_type(), attribute.array)
+
+
+def _foreign(kind: Any, array: Any) -> Attribute:
+    if array.size > _MAX_FOREIGN_ELEMENTS:
+        raise ValueError(f"a {kind} may have {_MAX_FOREIGN_ELEMENTS} elements at most")
+    return DenseIntOrFPElementsAttr(kind, BytesAttr(array.tobytes()))
+
+
 def _parse_dense(parser: AttrParser, strings: Mapping[int, memoryview]) -> Attribute:
     found = _ELEMENTS.match(parser.lexer.input.content, parser.pos)
     if found is None:
@@ -83,9 +97,7 @@ def _parse_dense(parser: AttrParser, strings: Mapping[int, memoryview]) -> Attri
         array = view_bytes(data, shape, dtype, splat=True)
     if foreign is None:
         return replace(TensorLiteral.of(array), is_signless=_is_signless(spelling))
-    if array.size > _MAX_FOREIGN_ELEMENTS:
-        raise ValueError(f"a {foreign} may have {_MAX_FOREIGN_ELEMENTS} elements at most")
-    return DenseIntOrFPElementsAttr(foreign, BytesAttr(array.tobytes()))
+    return _foreign(foreign, array)
 
 
 def _parse_resource(parser: AttrParser, blobs: Blobs) -> Attribute:

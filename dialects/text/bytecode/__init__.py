@@ -1,0 +1,1 @@
+"""MLIR bytecode, in and out. Its format is at https://mlir.llvm.org/docs/BytecodeFormat/."""
