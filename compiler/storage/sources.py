@@ -23,7 +23,7 @@ from torchsmelt.dialects.text.printing.printer import ModulePrinter, PrintOption
 from torchsmelt.dialects.text.source import release_pages, reported_name
 from torchsmelt.dialects.text.weights import read_weights
 from torchsmelt.dialects.torch.literals import TensorLiteral
-from torchsmelt.dialects.torch.literals.parsing import Blob, Blobs
+from torchsmelt.dialects.torch.literals.parsing import Blob, Blobs, adopted
 from torchsmelt.passes.manager.module_hash import ModuleHasher, module_hash
 from torchsmelt.storage.private_copies import copies_of_arrays, copy_of_file
 
@@ -121,8 +121,9 @@ def source_of(
     if weights is not None:
         raise TypeError("weights= goes with the path of a file")
     if isinstance(given, ModuleOp):
-        verify(given)
-        return ModuleSource(given.clone(), borrows_weights=True)
+        _replace_attributes(module := given.clone(), adopted)
+        verify(module)
+        return ModuleSource(module, borrows_weights=True)
     export = sys.modules.get("torch.export")
     if export and isinstance(given, export.ExportedProgram):
         from torchsmelt.frontend.pytorch.exported import import_program
@@ -156,18 +157,25 @@ def _replace_arrays(module: ModuleOp, substitute: Callable[[Array], Array]) -> N
     """Make each literal anew, around the array that `substitute` gives for its own."""
     made: dict[int, tuple[TensorLiteral, TensorLiteral]] = {}
 
+    def remade(attribute: Attribute) -> Attribute:
+        if not isinstance(attribute, TensorLiteral) or attribute.array is None:
+            return attribute
+        if id(attribute) not in made:
+            new = replace(attribute, array=substitute(attribute.array))
+            made[id(attribute)] = attribute, new  # An id is unique only while it lives.
+        return made[id(attribute)][1]
+
+    _replace_attributes(module, remade)
+
+
+def _replace_attributes(module: ModuleOp, substitute: Callable[[Attribute], Attribute]) -> None:
     def replaced(attribute: Attribute) -> Attribute:
         match attribute:
-            case TensorLiteral() if attribute.array is not None:
-                if id(attribute) not in made:
-                    new = replace(attribute, array=substitute(attribute.array))
-                    made[id(attribute)] = attribute, new  # An id is unique only while it lives.
-                return made[id(attribute)][1]
             case ArrayAttr():
                 return ArrayAttr(map(replaced, attribute.data))
             case DictionaryAttr():
                 return DictionaryAttr({key: replaced(a) for key, a in attribute.data.items()})
-        return attribute
+        return substitute(attribute)
 
     for op in module.walk():
         for entries in (op.properties, op.attributes):

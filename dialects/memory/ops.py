@@ -21,6 +21,7 @@ from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory.types import BufferType
 from torchsmelt.dialects.syntax import FormattedOp, Parts, Syntax
 from torchsmelt.dialects.torch.literals import TensorLiteral
+from torchsmelt.dialects.torch.syntax import torch_syntax
 
 if TYPE_CHECKING:
     from torchsmelt.dialects.core.arrays import Array
@@ -80,14 +81,14 @@ class FreeOp(FormattedOp):
 
 
 @irdl_op_definition
-class ConstantOp(IRDLOperation):
+class ConstantOp(FormattedOp):
     """A read-only buffer that holds a literal."""
 
     name = "memory.constant"
     value = irdl.prop_def(TensorLiteral)
     result = irdl.result_def(BufferType)
     traits = irdl.traits_def(Pure())
-    assembly_format = "`(` $value `)` attr-dict `:` type($result)"
+    SYNTAX: ClassVar = torch_syntax("({value=literal}){attributes} : {results}")
 
     @classmethod
     def of(cls, value: Array | TensorLiteral) -> Self:

@@ -28,6 +28,7 @@ _LAZY_DIALECTS = {
     "ml_program": ("torchsmelt.dialects.upstream.companions", "ML_PROGRAM"),
     "tensor": ("torchsmelt.dialects.upstream.tensor", "TENSOR"),
     "tm_tensor": ("torchsmelt.dialects.upstream.companions", "TM_TENSOR"),
+    "torch_c": ("torchsmelt.dialects.upstream.torch_conversion", "TORCH_C"),
     "kernel": ("torchsmelt.dialects.kernel.ops", "Kernel"),
     "loop": ("torchsmelt.dialects.loop", "Loop"),
     "memory": ("torchsmelt.dialects.memory", "Memory"),

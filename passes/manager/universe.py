@@ -9,7 +9,7 @@ from xdsl.utils.arg_spec import ArgSpec
 
 from torchsmelt.passes.manager.registry import PASSES, load_pass
 
-_DIALECTS = ("torch", "kernel", "loop", "memory")
+_DIALECTS = ("torch", "torch_c", "tm_tensor", "kernel", "loop", "memory")
 
 
 def _load_dialect(name: str) -> Dialect:

@@ -5,7 +5,8 @@ import pytest
 
 from torchsmelt.dialects.core import limits
 from torchsmelt.dialects.diagnostics import CompileError
-from torchsmelt.dialects.text import parse, parser, to_text
+from torchsmelt.dialects.text import parse, to_text
+from torchsmelt.dialects.text.parsing import modules
 
 
 def nested_branches(depth):
@@ -69,7 +70,7 @@ def test_deep_nesting_within_the_limit_reads_back(generic):
 
 
 def test_too_many_ops(monkeypatch):
-    monkeypatch.setattr(parser, "MAX_OPS", 3)
+    monkeypatch.setattr(modules, "MAX_OPS", 3)
     with pytest.raises(CompileError, match=r"4:1: error: a module may have 3 ops at most"):
         parse("torch.constant.none\n" * 4)
 

@@ -1,4 +1,4 @@
-"""Feed mutated lit files, damaged bytecode and ops with random operands, to the parser, printer and passes.
+"""Feed mutated lit files, damaged bytecode and random calls to the parser, printer and passes.
 
 Any outcome but a module that reads back, or a CompileError, is a finding. For a long run:
 

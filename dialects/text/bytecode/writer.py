@@ -6,8 +6,8 @@ whereas the binary layouts of both change from one release to the next.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple, TypeVar
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import UNKNOWN_LOC, ModuleOp, NoneAttr, StringAttr, UnregisteredOp
@@ -31,6 +31,8 @@ from torchsmelt.dialects.text.bytecode.properties import property_names
 from torchsmelt.dialects.text.printing.printer import ModulePrinter, PrintOptions
 from torchsmelt.dialects.torch.literals import ELIDED, TensorLiteral
 
+K = TypeVar("K")
+
 _PRODUCER = b"torchsmelt\0"
 _MAX_ALIGNMENT = 16
 """MLIR refuses a wider one in a pipe or a small file, whose bytes it does not align further."""
@@ -48,17 +50,18 @@ class _Encoded(NamedTuple):
         return len(self.head) + (_byte_count(self.literal) if self.literal else 0)
 
 
-class _Indices(dict[Hashable, int]):
+class _Indices(dict[K, int]):
     """Numbers its keys in the order of their first use."""
 
-    def __missing__(self, key: Hashable) -> int:
+    def __missing__(self, key: K) -> int:
         return self.setdefault(key, len(self))
 
 
 class BytecodeWriter:
     def __init__(self) -> None:
-        self.strings, self.op_names, self.property_lists = _Indices(), _Indices(), _Indices()
-        self.attributes, self.types, self.resource_keys = _Indices(), _Indices(), _Indices()
+        self.strings, self.op_names = _Indices[str](), _Indices[str]()
+        self.attributes, self.types = _Indices[_Encoded](), _Indices[_Encoded]()
+        self.property_lists, self.resource_keys = _Indices[int](), _Indices[str]()
         self._printer = ModulePrinter(ModuleOp([]), PrintOptions(local_scope=True))
         self._attribute_indices: dict[int, tuple[Attribute, int]] = {}
         self._type_indices: dict[Attribute, int] = {}
@@ -68,13 +71,11 @@ class BytecodeWriter:
     def file(self, module: Operation, with_data: bool) -> Iterator[bytes | memoryview]:
         """The file in pieces. Unless `with_data`, resources have only their names."""
         ir = varints(1 << 1) + self._op(module, 0)
-        entries: list[_Encoded] = [*self.attributes, *self.types]  # type: ignore[list-item]
+        entries = [*self.attributes, *self.types]
         sizes = varints(len(self.attributes), len(self.types))
-        for table in filter(
-            None, (entries[: len(self.attributes)], entries[len(self.attributes) :])
-        ):
+        for table in filter(None, (self.attributes, self.types)):
             sizes += varints(0) + counted([entry.length << 1 | entry.is_binary for entry in table])
-        lists = [varints(index) for index in self.property_lists]  # type: ignore[arg-type]
+        lists = [varints(index) for index in self.property_lists]
         resource_sizes, blobs, alignment = self._resources(with_data)
         sections = {
             SectionId.DIALECTS: self._dialects(),
@@ -94,14 +95,14 @@ class BytecodeWriter:
         yield from _pieces(entries)
 
     def _strings(self) -> bytes:
-        encoded = [_terminated(str(string)) for string in self.strings]
+        encoded = [_terminated(string) for string in self.strings]
         return counted([len(string) for string in reversed(encoded)]) + b"".join(encoded)
 
     def _dialects(self) -> bytes:
         """No op is marked as registered, as none has its properties in a layout of its own."""
         dialects, groups = _Indices(builtin=0), b""
         for name in self.op_names:
-            dialect, _, short_name = str(name).partition(".")
+            dialect, _, short_name = name.partition(".")
             groups += varints(dialects[dialect], 1, self.strings[short_name] << 1)
         names = counted([self.strings[dialect] << 1 for dialect in dialects])
         return names + varints(len(self.op_names)) + groups
@@ -113,7 +114,7 @@ class BytecodeWriter:
         sizes, blobs, widest, offset = [varints(0, 0, len(keys))], [], 1, 0
         for key in keys:
             blob = _Encoded(b"")
-            if with_data and (literal := literals.get(str(key))):
+            if with_data and (literal := literals.get(key)):
                 alignment = min(literal.alignment or literal.dtype.itemsize, _MAX_ALIGNMENT)
                 header = varints(alignment, _byte_count(literal))
                 blob = _Encoded(header + PADDING * (-(offset + len(header)) % alignment), literal)
@@ -187,10 +188,8 @@ class BytecodeWriter:
     def _encode_dictionary(self, entries: Mapping[str, Attribute]) -> _Encoded:
         numbers = []
         for key in sorted(entries):
-            numbers += [
-                self.attributes[self._encode(StringAttr(key))],
-                self._attribute(entries[key]),
-            ]
+            numbers.append(self.attributes[self._encode(StringAttr(key))])
+            numbers.append(self._attribute(entries[key]))
         return _binary(Code.DICTIONARY, len(entries), *numbers)
 
     def _encode(self, attribute: Attribute) -> _Encoded:
@@ -206,9 +205,8 @@ class BytecodeWriter:
             case builtin.FusedLoc(locations=parts, metadata=NoneAttr()):
                 return _binary(Code.FUSED_LOCATION, len(parts), *map(index, parts))
             case builtin.FusedLoc(locations=parts, metadata=metadata):
-                return _binary(
-                    Code.FUSED_WITH_METADATA, len(parts), *map(index, [*parts, metadata])
-                )
+                numbers = map(index, [*parts, metadata])
+                return _binary(Code.FUSED_WITH_METADATA, len(parts), *numbers)
             case StringAttr():
                 return _binary(Code.STRING, self.strings[attribute.data])
             case builtin.ArrayAttr():

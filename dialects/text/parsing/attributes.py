@@ -16,6 +16,7 @@ from torchsmelt.dialects.core.caching import lazy
 from torchsmelt.dialects.core.limits import MAX_ALIAS_GROWTH, MAX_NESTING
 from torchsmelt.dialects.diagnostics import file_location
 from torchsmelt.dialects.text.parsing.lexer import STRING, SUFFIX, Lexer, LightToken
+from torchsmelt.dialects.text.parsing.typed import AttributeWithType
 from torchsmelt.dialects.text.source import RESOURCE_HEADER_DIGITS
 from torchsmelt.dialects.torch.literals.floats import PRECISIONS, widen_nan
 from torchsmelt.dialects.torch.literals.parsing import Blob, Blobs, parse_literal
@@ -132,7 +133,13 @@ class AttributeParser(Parser):
         if _SYMBOL_MAP.match(self.text, self.pos):
             self._consume_token()
             return ShapeMap.parse(self)
-        return parse_literal(self) or self.nested(super().parse_optional_attribute)
+        found: Attribute | None = parse_literal(self)
+        found = self.nested(super().parse_optional_attribute) if found is None else found
+        is_unknown = isinstance(found, builtin.UnregisteredAttr) and not found.is_type.data
+        may_have_type = is_unknown or isinstance(found, builtin.StringAttr)
+        if may_have_type and self.parse_optional_characters(":"):
+            return AttributeWithType(cast(Attribute, found), self.nested(self.parse_type))
+        return found
 
     def parse_optional_builtin_int_or_float_attr(self) -> Any:
         text, number = self.token.text, super().parse_optional_builtin_int_or_float_attr()

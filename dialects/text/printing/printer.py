@@ -24,7 +24,7 @@ from torchsmelt.dialects.text.printing.aliases import Aliases
 from torchsmelt.dialects.text.printing.names import ValueNames
 from torchsmelt.dialects.torch.literals import ELIDED, TensorLiteral
 from torchsmelt.dialects.torch.literals.floats import PRECISIONS, narrow_nan, spell_float
-from torchsmelt.dialects.torch.literals.parsing import from_xdsl
+from torchsmelt.dialects.torch.literals.parsing import adopted, from_xdsl
 from torchsmelt.dialects.torch.shape_maps import ShapeMap, spell_affine_map
 from torchsmelt.dialects.torch.strings import identifier_or_quoted, quoted
 from torchsmelt.dialects.torch.types import ContainerType, SparseEncoding, TensorType, TorchType
@@ -186,6 +186,8 @@ class ModulePrinter(Printer):
             self._pieces.append(text)
         elif isinstance(attribute, TensorLiteral):
             self._print_literal(attribute)
+        elif attribute.name == "dense_resource" and (own := adopted(attribute)) is not attribute:
+            self.print_attribute(own)
         elif isinstance(attribute, DenseIntOrFPElementsAttr) and (ours := from_xdsl(attribute)):
             self._pieces.append(f"dense<{ours.elements_text}> : {attribute.type}")
         elif isinstance(attribute, ArrayAttr):

@@ -13,6 +13,7 @@ from xdsl.ir import BuiltinAttribute
 from torchsmelt.dialects.core.caching import lazy
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.torch.literals.dense import spell_elements
+from torchsmelt.dialects.torch.strings import identifier_or_quoted
 from torchsmelt.dialects.torch.types import PlainAttribute, ValueTensorType
 
 if TYPE_CHECKING:
@@ -102,7 +103,7 @@ class TensorLiteral(PlainAttribute, BuiltinAttribute):
             printer.print_string(f"dense<{self.elements_text}")
         else:
             printer.print_string("dense_resource<")
-            printer.print_resource_handle("builtin", self.key or ELIDED)
+            printer.print_resource_handle("builtin", identifier_or_quoted(self.key or ELIDED))
         printer.print_string(f"> : {self.type_text}")
 
     def __eq__(self, other: object) -> bool:

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import (
     BytesAttr,
     DenseIntOrFPElementsAttr,
     DenseResourceAttr,
+    IndexType,
     MemRefType,
     TensorType,
     VectorType,
@@ -61,6 +62,29 @@ def parse_literal(parser: AttrParser) -> Attribute | None:
     return None
 
 
+def adopted(attribute: Attribute) -> Attribute:
+    """A `TensorLiteral` for one that xDSL's parser has read as its own. Anything else stays."""
+    kind = getattr(attribute, "type", None)
+    if not isinstance(kind, TensorType) or kind.element_type == IndexType():
+        return attribute
+    spelling, literal = str(kind.element_type), None
+    if isinstance(attribute, DenseIntOrFPElementsAttr):
+        literal = from_xdsl(attribute)
+    elif isinstance(attribute, DenseResourceAttr) and (dtype := _dtype(spelling)):
+        from torchsmelt.dialects.torch.literals.stock import stored_text
+
+        key, shape = attribute.resource_handle.data, kind.get_shape()
+        blob = _from_hex(stored_text(key))
+        array = blob and view_bytes(blob.data, shape, dtype, splat=False)
+        literal = TensorLiteral(shape, dtype, array, key, blob and blob.alignment)
+    return replace(literal, is_signless=_is_signless(spelling)) if literal else attribute
+
+
+def _from_hex(text: str | None) -> Blob | None:
+    data = bytes.fromhex(text[2:]) if text else b""
+    return Blob(data[4:], int.from_bytes(data[:4], "little")) if data else None
+
+
 def from_xdsl(attribute: DenseIntOrFPElementsAttr) -> TensorLiteral | None:
     """The same elements, if they are of a dtype that we know."""
     if (dtype := _dtype(str(attribute.get_element_type()))) is None:
@@ -103,6 +127,10 @@ def _parse_dense(parser: AttrParser, strings: Mapping[int, memoryview]) -> Attri
 def _parse_resource(parser: AttrParser, blobs: Blobs) -> Attribute:
     with parser.in_angle_brackets():
         key = parser.parse_identifier_or_str_literal()
+    return _resource(parser, key, blobs)
+
+
+def _resource(parser: AttrParser, key: str, blobs: Blobs) -> Attribute:
     shape, spelling, foreign = _parse_type(parser)
     if foreign is not None or (dtype := _dtype(spelling)) is None:
         raise ValueError(f"a resource must be a tensor of a torch dtype, not of {spelling}")
@@ -124,12 +152,14 @@ def _parse_resource(parser: AttrParser, blobs: Blobs) -> Attribute:
 
 
 def _parse_stock_resource(parser: AttrParser) -> Attribute:
-    """xDSL's parser keeps the blobs to itself, and its printer writes them out again."""
-    resource: DenseResourceAttr = parser._parse_builtin_dense_resource_attr()
-    kind = resource.type
-    if not isinstance(kind, TensorType) or (dtype := _dtype(str(kind.element_type))) is None:
-        return resource
-    return TensorLiteral(kind.get_shape(), dtype, None, resource.resource_handle.data)
+    from torchsmelt.dialects.torch.literals.stock import StockResources
+
+    resources = StockResources.of(parser)
+    with parser.in_angle_brackets():
+        key, handle = resources.parse_key()
+    blob = _from_hex(resources.texts.get(key))
+    blobs = Blobs({handle: blob} if blob else {})
+    return _resource(parser, ELIDED if key == ELIDED else handle, blobs)
 
 
 def _is_signless(spelling: str) -> bool:

@@ -17,7 +17,7 @@ from torchsmelt.dialects.torch import TensorLiteral, constant_value, is_mutable,
 from torchsmelt.dialects.torch.types import BOOL, FLOAT, INT, NonValueTensorType, TensorType
 from torchsmelt.dialects.torch.views import same_tensor_origin
 from torchsmelt.passes.general import effects, functions
-from torchsmelt.passes.general.builder import Builder, erase, producer, replace
+from torchsmelt.passes.general.builder import Builder, can_cast, erase, producer, replace
 from torchsmelt.passes.torch.mutation.aliasing import (
     has_value_semantics,
     read_tensor,
@@ -84,6 +84,10 @@ class _Inliner:
             if name not in assigned:
                 value = self._copy(self._initial_values[name], name, names)
                 for op in ops:
+                    if wrong := [k for k in op.result_types if not can_cast(value.type, k)]:
+                        raise error_at(
+                            op, f"the slot @{name} holds a {value.type}, not a {wrong[0]}"
+                        )
                     replace(op, [Builder(op).value(value, kind) for kind in op.result_types])
         for value, name in names.items():
             if _may_be_written(value):

@@ -114,3 +114,18 @@ func.func @a_string_cannot_be_state(%mode: !torch.str) {
   torch.global_slot.set @mode = %mode : !torch.str
   return
 }
+
+// -----
+
+torch.global_slot "private" @count : !torch.int
+torch.global_slot.module_initializer {
+  %zero = torch.constant.int 0
+  torch.initialize.global_slots [
+    @count(%zero : !torch.int)
+  ]
+}
+func.func @read_at_another_type() {
+  // expected-error @below {{the slot @count holds a !torch.int, not a !torch.str}}
+  %text = torch.global_slot.get @count : !torch.str
+  return
+}
