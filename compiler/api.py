@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.caching import collector_paused
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
+from torchsmelt.dialects.text.extensions import reading_dialects
 from torchsmelt.driver import Recipe, emit
 from torchsmelt.options import Options
 from torchsmelt.passes.manager.execution import Hooks
@@ -58,7 +59,7 @@ def compile(
             functions. By default the first, wherever it can run.
         threads: The most threads that a call uses. By default, one for each usable CPU.
         cache_dir: The cache's folder: by default the user's own, and none if it is False.
-        plugins: Extra ops, kernels and rewrites.
+        plugins: Extra dialects, ops, kernels, rewrites and passes.
         hooks: Observers of the passes. With any, the cache is not used, so that all passes run.
 
     Raises:
@@ -114,15 +115,19 @@ class CompileJob:
         backend: str | None = None,
     ) -> CompileJob:
         """`given` is anything that `compile` or `load` takes, and so are the other arguments."""
-        plugins = tuple(plugins)
+        given_plugins = tuple(plugins)
+        plugins = [Plugin.merged(*given_plugins)] if given_plugins else []
         source: Source
         if not saved.is_saved(given):
-            source, state = source_of(given, weights, bool(plugins)), dict[str, Array]()
+            with reading_dialects(plugins):
+                source, state = source_of(given, weights, bool(plugins)), dict[str, Array]()
         elif weights or options != Options():
             message = f"{given} is a saved program, which has its own weights and options"
             raise CompileError(Diagnostic(message))
         else:
             source, options, state = saved.read(given)
+            # Their passes ran before the program was saved.
+            plugins = [replace(plugin, placed={}) for plugin in plugins]
         folder: Path | bool = cache_dir is not False
         if not (cache_dir is None or isinstance(cache_dir, bool)):
             folder = Path(cache_dir).absolute()
@@ -132,5 +137,4 @@ class CompileJob:
         return instantiate(self.recipe.with_plugins_applied(self.plugins, hooks), self.state, hooks)
 
     def emit(self, form: str, *hooks: Hooks, output: Path | None = None) -> str:
-        recipe = self.recipe.with_plugins_applied(self.plugins, hooks)
-        return emit(recipe, form, hooks, self.state, output)
+        return emit(self.recipe, form, self.plugins, hooks, self.state, output)

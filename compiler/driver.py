@@ -19,6 +19,7 @@ from torchsmelt.dialects.core.threads import TaskThreads
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.kernel.algorithms import Algorithm
 from torchsmelt.dialects.text import to_text
+from torchsmelt.dialects.text.extensions import reading_dialects
 from torchsmelt.dialects.torch import op_name
 from torchsmelt.options import Options
 from torchsmelt.passes.manager.execution import Hooks
@@ -54,26 +55,26 @@ class Recipe:
         target = select_backend(self.backend).target
         return Lowering(self.options, target, thread_count(self.threads), plugins, hooks)
 
-    def with_plugins_applied(self, plugins: Sequence[Plugin], hooks: Sequence[Hooks]) -> Recipe:
+    def with_plugins_applied(
+        self, plugins: Sequence[Plugin], hooks: Sequence[Hooks], stop: Level = Level.LOOP
+    ) -> Recipe:
         """Plug-ins are code, which can be neither saved nor digested, so they run first.
 
         Only the bodies of their kernels are left, to be linked by name when the code is loaded.
         """
         if not plugins:
             return self
-        recipe, lowering, module = self, self.lowering(plugins, hooks), self.source.module()
-        if is_torch := Level.of(module) is Level.TORCH:
-            lowering.run(module, Level.TORCH)
-        bodies = Plugin.merged(*plugins).kernels
-        named = {getattr(op, "callee", None) or op_name(op) for op in module.walk()}
-        kernels = tuple((name, _portable(body)) for name, body in bodies.items() if name in named)
-        if is_torch:
-            if kernels:
-                fuse = str(self.options.fuse).lower()
-                lowering.apply(module, f"convert-torch-to-kernels{{fuse={fuse}}}")
+        with reading_dialects(plugins):
+            recipe, plugin, module = self, Plugin.merged(*plugins), self.source.module()
+        is_torch = Level.of(module) is Level.TORCH
+        if is_torch or plugin.placed:
+            self.lowering(plugins, hooks).apply_plugins(module, stop)
+            options = replace(self.options, dimensions=()) if is_torch else self.options
             source = ModuleSource(module, borrows_weights=True)
-            recipe = replace(self, source=source, options=replace(self.options, dimensions=()))
-        return replace(recipe, kernels=kernels)
+            recipe = replace(self, source=source, options=options)
+        named = {getattr(op, "callee", None) or op_name(op) for op in module.walk()}
+        called = ((name, body) for name, body in plugin.kernels.items() if name in named)
+        return replace(recipe, kernels=tuple((name, _portable(body)) for name, body in called))
 
 
 def _portable(body: Algorithm) -> Algorithm:
@@ -109,6 +110,7 @@ def build(recipe: Recipe, hooks: Sequence[Hooks] = ()) -> Executable:
 def emit(
     recipe: Recipe,
     form: str,
+    plugins: Sequence[Plugin],
     hooks: Sequence[Hooks],
     state: Mapping[str, Array],
     output: Path | None,
@@ -123,6 +125,8 @@ def emit(
     if (owner := _FORM_OWNERS.get(form)) and recipe.backend not in (None, owner):
         raise CompileError(Diagnostic(f"only the {owner} back end can emit {form}"))
     recipe = replace(recipe, backend=owner or recipe.backend)
+    stop = Level.LOOP if owner else Level[form.upper()]
+    recipe = recipe.with_plugins_applied(plugins, hooks, stop)
     lowering = recipe.lowering(hooks=hooks)
     if owner == "vector":
         from torchsmelt.backend.vector.machine import assembly
@@ -136,7 +140,7 @@ def emit(
         lowering = replace(lowering, threads=recipe.threads or max(lowering.threads, 2))
         read = recipe.source.module()
         return emit_module(read, lowering.run, dict(recipe.kernels), state, output)
-    lowering.run(module := recipe.source.module(), Level[form.upper()])
+    lowering.run(module := recipe.source.module(), stop)
     return to_text(module, elide_elements=_LARGEST_EMITTED_LITERAL)
 
 

@@ -13,6 +13,7 @@ from xdsl.passes import ModulePass
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, error_at
 from torchsmelt.dialects.loop.verifier import verify_program
 from torchsmelt.dialects.memory import BufferType
+from torchsmelt.dialects.torch import op_name
 from torchsmelt.options import Options
 from torchsmelt.passes.manager.execution import Hooks
 from torchsmelt.passes.manager.pass_manager import PassManager
@@ -62,6 +63,37 @@ class Lowering:
                 raise error_at(function, "dimensions can be marked only in the torch dialect")
             if start is Level.LOOP:
                 verify_program(module, function)
+        self._descend(module, start, stop)
+        if stop is Level.LOOP:
+            self._plan_memory(module)
+        return _keep_one_public(module, self.options.function)
+
+    def apply_plugins(self, module: ModuleOp, stop: Level) -> None:
+        """Lower the module just as far as the plug-ins have work to do, and not below `stop`."""
+        plugin = Plugin.merged(*self.plugins)
+        self._apply_placed(module, plugin, "input")
+        start = Level.of(module)
+        if start is Level.TORCH:
+            self._to_backend_contract(module)
+            if self._apply_placed(module, plugin, "torch"):
+                self.apply(module, "torch-function-to-torch-backend-pipeline")
+        if stop is Level.TORCH:
+            return
+        calls_kernels = any(op_name(op) in plugin.kernels for op in module.walk())
+        if start is Level.TORCH and (calls_kernels or plugin.placed.keys() & {"kernel", "loop"}):
+            self.apply(module, f"convert-torch-to-kernels{{fuse={self.options.fuse}}}".lower())
+        if start < Level.LOOP:
+            self._apply_placed(module, plugin, "kernel")
+        if stop is Level.LOOP and "loop" in plugin.placed:
+            self._descend(module, start, stop)
+            self._apply_placed(module, plugin, "loop")
+
+    def _apply_placed(self, module: ModuleOp, plugin: Plugin, point: str) -> bool:
+        if passes := plugin.placed.get(point):
+            PassManager(passes, plugins=[plugin], hooks=self.hooks, verify_each=True).run(module)
+        return bool(passes)
+
+    def _descend(self, module: ModuleOp, start: Level, stop: Level) -> None:
         fuse, winograd = self.options.fuse, self.options.winograd
         shared = f"target={self.target} fuse={fuse} winograd={winograd}".lower()
         if start < stop is Level.KERNEL:
@@ -69,9 +101,6 @@ class Lowering:
         elif start < stop:
             options = f"{shared} threads={self.threads}"
             self.apply(module, f"torch-backend-to-loops-pipeline{{{options}}}")
-        if stop is Level.LOOP:
-            self._plan_memory(module)
-        return _keep_one_public(module, self.options.function)
 
     def _to_backend_contract(self, module: ModuleOp) -> None:
         # An object graph's methods become public functions, so the choice among them comes after.

@@ -1,5 +1,6 @@
 """Parsing, verifying and printing modules as torch-mlir's text or as MLIR bytecode."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any
 
@@ -8,6 +9,7 @@ from xdsl.ir import Operation
 
 from torchsmelt.dialects.core.caching import collector_paused
 from torchsmelt.dialects.text.context import new_context
+from torchsmelt.dialects.text.extensions import HasDialects, reading_dialects
 from torchsmelt.dialects.text.file_kinds import Contents, FileKind, kind_of
 from torchsmelt.dialects.text.parsing.modules import ModuleParser
 from torchsmelt.dialects.text.printing.printer import ModulePrinter, PrintOptions
@@ -36,23 +38,31 @@ def parse(
     allow_unregistered: bool = False,
     first_line: int = 1,
     weights: str | Path | dict[str, Blob] | None = None,
+    plugins: Iterable[HasDialects] = (),
 ) -> ModuleOp:
     """Read and verify a module, or raise a CompileError.
 
     `weights` holds the resources that the text leaves out, or names a .safetensors file of them.
+    The text may use the dialects of `plugins`.
     """
     contents = text.encode(errors="surrogateescape")
-    return _parse_utf8(contents, filename, _blobs(weights), allow_unregistered, first_line)
+    with reading_dialects(plugins):
+        return _parse_utf8(contents, filename, _blobs(weights), allow_unregistered, first_line)
 
 
 def parse_file(
-    path: str | Path, *, allow_unregistered: bool = False, weights: str | Path | None = None
+    path: str | Path,
+    *,
+    allow_unregistered: bool = False,
+    weights: str | Path | None = None,
+    plugins: Iterable[HasDialects] = (),
 ) -> ModuleOp:
     """As `parse`, for a file of text or bytecode. "-" is standard input.
 
     The text of the weights is never held. Those in bytecode are views of the mapped file.
     """
-    return parse_contents(map_file(path), reported_name(path), weights, allow_unregistered)
+    with reading_dialects(plugins):
+        return parse_contents(map_file(path), reported_name(path), weights, allow_unregistered)
 
 
 def to_text(

@@ -6,6 +6,7 @@ from functools import lru_cache
 from xdsl.ir import Dialect
 
 from torchsmelt.dialects.torch.ops import op_class, op_names
+from torchsmelt.dialects.torch.schemas import overloads
 
 _CLOSED_NAMESPACES = ("aten", "prim", "prims")
 
@@ -24,10 +25,17 @@ def _torch_misspelling(name: str) -> str | None:
         return None
     namespace, dot, rest = name.partition(".")
     is_near = op_class(f"aten.{rest}") and get_close_matches(namespace, ["aten"], 1, 0.75)
-    is_wrong = not dot or is_near or "::" in name or namespace in (*_CLOSED_NAMESPACES, "torch")
+    is_wrong = is_near or "::" in name or namespace in _CLOSED_NAMESPACES
+    lacks_namespace = overloads(f"aten.{namespace}") and (not dot or op_class(f"aten.{name}"))
+    if lacks_namespace:
+        return f"there is no op named {name}; the names of PyTorch's ops start with aten."
     return _complaint(name, op_names()) if is_wrong else None
 
 
 def _complaint(name: str, known: list[str]) -> str:
-    close = get_close_matches(name.removesuffix(".default"), known, 1)
-    return f"there is no op named {name}" + "".join(f"; did you mean {each}?" for each in close)
+    plain = name.removesuffix(".default")
+    close = [each for each in overloads(plain) if not each.endswith("out")]
+    close = close or get_close_matches(plain, known, 1)
+    return f"there is no op named {name}" + (
+        f"; did you mean {' or '.join(close)}?" if close else ""
+    )

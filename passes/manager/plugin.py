@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
@@ -58,6 +59,11 @@ class Plugin:
 
     def add_dialect(self, dialect: Dialect) -> Dialect:
         """Let programs use the ops, types and attributes of an xDSL dialect."""
+        if not isinstance(dialect, Dialect):
+            raise TypeError(f"expected an xDSL Dialect, got {dialect!r}")
+        for each in (*dialect.operations, *dialect.attributes):
+            if not each.name.startswith(f"{dialect.name}."):
+                raise ValueError(f'the name "{each.name}" must start with "{dialect.name}."')
         if is_built_in(dialect.name):
             raise ValueError(f"torchsmelt has a dialect named {dialect.name} already")
         self.dialects[dialect.name] = dialect
@@ -67,16 +73,25 @@ class Plugin:
         """Have `compile` run these pipeline texts or pass objects at one of `POINTS`."""
         if point not in POINTS:
             raise ValueError(f"the point must be one of {', '.join(POINTS)}, got {point!r}")
-        self.placed.setdefault(point, []).extend(passes)
+        for each in passes:
+            if not isinstance(each, str | ModulePass):
+                raise TypeError(f"expected pipeline text or an instance of a pass, got {each!r}")
+            if not each:
+                raise ValueError(f"expected passes to run at the point {point}, got no text")
+            self.placed.setdefault(point, []).append(each)
 
     def add_pass(self, pass_class: PassClass) -> PassClass:
         """Decorate a pass class to let pipelines name it."""
+        if not (isinstance(pass_class, type) and issubclass(pass_class, ModulePass)):
+            raise TypeError(f"expected a subclass of xDSL's ModulePass, got {pass_class!r}")
+        if not isinstance(getattr(pass_class, "name", None), str):
+            raise TypeError(f'{pass_class.__name__} needs a name, as in `name = "my-pass"`')
         self.passes[pass_class.name] = pass_class
         return pass_class
 
     def rewrite(self, op_name: str) -> Callable[[_Decorated], _Decorated]:
         """Decorate a function that gives the values to replace such an op with, or None."""
-        name = op_name.removeprefix("torch.")
+        name = _short(op_name)
         dialect = self.dialects.get(name.partition(".")[0])
         if name not in self.operators and (complaint := misspelling(name, dialect)):
             raise ValueError(complaint)
@@ -89,9 +104,10 @@ class Plugin:
 
     def operator(self, op_name: str) -> Callable[[_Decorated], _Decorated]:
         """Decorate the function that defines `torch.operator "<op_name>"`."""
+        name = _defined_name(op_name)
 
         def add(function: _Decorated) -> _Decorated:
-            self.operators[op_name.removeprefix("torch.")] = function
+            self.operators[name] = function
             return function
 
         return add
@@ -105,7 +121,7 @@ class Plugin:
         """
         from torchsmelt.dialects.semantics.kernels import kernel_definition
 
-        name = op_name.removeprefix("torch.")
+        name = _defined_name(op_name)
         if not callable(like):
             raise TypeError(f"like must be a function over traced tensors, got {like!r}")
 
@@ -133,6 +149,22 @@ class Plugin:
             for point, passes in plugin.placed.items():
                 joined.place(point, *passes)
         return joined
+
+
+def _short(op_name: str) -> str:
+    if not isinstance(op_name, str):
+        raise TypeError(f'expected the name of an op, such as "aten.relu", got {op_name!r}')
+    if "::" in op_name:
+        raise ValueError(f"{op_name} is written {op_name.replace('::', '.')} here")
+    return op_name.removeprefix("torch.")
+
+
+def _defined_name(op_name: str) -> str:
+    """A plug-in may define an op of a later PyTorch than ours, so this only warns."""
+    name = _short(op_name)
+    if "." in name and (complaint := misspelling(name)):
+        warnings.warn(complaint, stacklevel=3)
+    return name
 
 
 @dataclass

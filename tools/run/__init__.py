@@ -91,6 +91,13 @@ Prints a summary of each result, and which results are arguments.
 @click.option("--weights", type=_FILE, help="A .safetensors file of the resources that FILE omits.")
 @plugin_option
 @click.option(
+    "--place",
+    "placements",
+    multiple=True,
+    metavar="POINT=PIPELINE",
+    help="Run these passes too, at the point input, torch, kernel or loop.",
+)
+@click.option(
     "--dimension",
     "dimensions",
     multiple=True,

@@ -14,9 +14,11 @@ from torchsmelt.api import CompileJob
 from torchsmelt.dialects.text.output_files import write_text
 from torchsmelt.options import Options
 from torchsmelt.passes.manager.execution import Hooks
+from torchsmelt.passes.manager.plugin import Plugin
 from torchsmelt.program import Program
 from torchsmelt.runtime.errors import ArgumentError, RunError
 from torchsmelt.runtime.profile import Profile
+from torchsmelt.storage import saved
 from torchsmelt.tools.plugins import load_plugins, plugin_flags
 from torchsmelt.tools.progress import Progress
 from torchsmelt.tools.report import reporting
@@ -43,6 +45,7 @@ class RunRequest:
     save: Path | None
     weights: Path | None
     plugin_names: Sequence[str]
+    placements: Sequence[str]
     backend: str | None
     threads: int | None
     cache_dir: Path | None
@@ -62,7 +65,7 @@ class RunRequest:
     def _compile_and_run(self, hooks: Sequence[Hooks]) -> Profile | None:
         start = time.perf_counter()
         with Progress(f"reading {self.file}") as progress:
-            plugins = [load_plugins(self.plugin_names)] if self.plugin_names else []
+            plugins = [self._plugin()] if self.plugin_names or self.placements else []
             # A report is about the passes, and none runs if the cache has the program.
             folder = False if self.no_cache or self.report else self.cache_dir
             job = CompileJob.read(
@@ -85,6 +88,18 @@ class RunRequest:
             return self._run(compiled, compile_seconds)
         except (ArgumentError, RunError) as error:
             raise click.ClickException(str(error)) from error
+
+    def _plugin(self) -> Plugin:
+        if self.placements and saved.is_saved(self.file):
+            raise click.UsageError("--place does not go with a saved program")
+        plugin = load_plugins(self.plugin_names)
+        for placement in self.placements:
+            point, _, pipeline = placement.partition("=")
+            try:
+                plugin.place(point, pipeline)
+            except ValueError as error:
+                raise click.BadParameter(str(error), param_hint="--place") from None
+        return plugin
 
     def _run(self, program: Program, compile_seconds: float) -> Profile | None:
         if self.inputs:

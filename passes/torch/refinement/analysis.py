@@ -132,7 +132,8 @@ class Analysis:
                     raise InternalError(message) from error.__cause__
 
     def _visit_op(self, op: Operation) -> None:
-        definition = definition_of(op, self._operators) if isinstance(op, TorchOp) else None
+        may_be_defined = isinstance(op, TorchOp) or op.name in self._operators
+        definition = definition_of(op, self._operators) if may_be_defined else None
         if definition is None or op.regions:
             obstacle = torch.operator_mismatch(op) or _why_undefined(op)
             self._adopt(op, Inference((UNKNOWN,) * len(op.results), None, obstacle, True))

@@ -55,10 +55,13 @@ def definition_of(op: Operation, operators: Mapping[str, Definition]) -> Definit
 
 
 def _operator_attributes(op: Operation) -> dict[str, Attribute]:
-    """The attributes of a `torch.operator`, but for its name and the compiler's own marks."""
-    if op.name != "torch.operator":
+    """The attributes of a `torch.operator` or a plug-in's op, less its name and our own marks."""
+    if op.name == "torch.operator":
+        given = {key: x for key, x in op.properties.items() if key != "name"} | op.attributes
+    elif op.name.startswith("torch."):
         return {}
-    given = {key: x for key, x in op.properties.items() if key != "name"} | op.attributes
+    else:
+        given = op.properties | op.attributes
     return {key: x for key, x in given.items() if not key.startswith("smelt.")}
 
 
