@@ -6,10 +6,12 @@ from typing import NamedTuple, Self
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import SSAValue
 
+from torchsmelt.backend.libraries import linked_body
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import dtype_of
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.kernel.algorithms import BUILT_IN, Algorithm, arranged, fills_results
+from torchsmelt.dialects.kernel.extras import LIBRARY_BODIES, MissingExtra
 from torchsmelt.dialects.loop import LoopCallOp
 from torchsmelt.dialects.memory import BufferType, buffer_type
 
@@ -55,13 +57,15 @@ class CallSite(NamedTuple):
     plugin: str
     location: LocationAttr
     signature: CallSignature
+    source: str
+    """The op that the user wrote."""
 
     @classmethod
     def of(cls, op: LoopCallOp) -> Self:
         inputs, results = (tuple(map(Passed.of, x)) for x in (op.inputs, op.outputs or op.results))
         pattern, by_rows = op.text("arguments"), op.workers > 1
         signature = CallSignature(pattern, inputs, results, bool(op.results), by_rows)
-        return cls(op.callee, op.text("plugin"), op.location, signature)
+        return cls(op.callee, op.text("plugin"), op.location, signature, op.sources)
 
     def refusal(self, message: str, *notes: str) -> CompileError:
         return CompileError(Diagnostic(f"{self.callee}: {message}", self.location, notes))
@@ -69,6 +73,11 @@ class CallSite(NamedTuple):
     def body(self, plugged_in: Mapping[str, Algorithm]) -> Algorithm:
         if found := plugged_in.get(self.callee) or BUILT_IN.get(self.callee):
             return found
+        if self.callee in LIBRARY_BODIES:
+            try:
+                return linked_body(self.callee)
+            except MissingExtra as error:
+                raise self._replace(callee=self.source or self.callee).refusal(str(error)) from None
         where = f", which was in {self.plugin}" if self.plugin else ""
         raise self.refusal(
             f"the program needs the plug-in that defines this kernel{where}",

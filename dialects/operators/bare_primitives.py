@@ -13,7 +13,7 @@ from typing import Any
 
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.scalars import COMBINERS
-from torchsmelt.dialects.semantics import Size, Tensor, composite, pool, require
+from torchsmelt.dialects.semantics import Size, Tensor, composite, pool, primitives, require
 
 BARE = "primitive"
 """The last part of the name under which such a reading is defined."""
@@ -90,6 +90,19 @@ def bare_scatter(
 ) -> Tensor:
     _require_combiner(combiner)
     return x.scatter(indices, values, combiner, wrap)
+
+
+@composite("smelt.fourier")
+def bare_fourier(x: Tensor, transform: str, length: Size) -> Tensor:
+    return Tensor(primitives.fourier(x.stored(), transform, length))
+
+
+@composite("smelt.lapack")
+def bare_lapack(
+    floats: Tensor, integers: Tensor, job: str, is_complex: bool, m: Size, n: Size, k: Size
+) -> tuple[Tensor, ...]:
+    rows = primitives.lapack(floats.stored(), integers.stored(), job, is_complex, m, n, k)
+    return tuple(map(Tensor, rows))
 
 
 COMPOSITES: dict[str, Callable[..., Any]] = {

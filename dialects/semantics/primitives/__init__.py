@@ -8,6 +8,7 @@ They are strict: dims count from the front, nothing is promoted, and there is no
 from torchsmelt.dialects.semantics.primitives.basic import *
 from torchsmelt.dialects.semantics.primitives.control import *
 from torchsmelt.dialects.semantics.primitives.indexing import *
+from torchsmelt.dialects.semantics.primitives.libraries import *
 from torchsmelt.dialects.semantics.primitives.movement import *
 from torchsmelt.dialects.semantics.primitives.pointwise import *
 from torchsmelt.dialects.semantics.primitives.reducing import *

@@ -8,16 +8,28 @@ from xdsl.ir import SSAValue
 
 from torchsmelt.dialects import loop
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.sizes import Condition, Expr
+from torchsmelt.dialects.core.sizes import Condition, Expr, Size
 from torchsmelt.dialects.diagnostics import source_name
+from torchsmelt.dialects.kernel.fourier import TRANSFORMS
+from torchsmelt.dialects.kernel.lapack import ROUTINES
 from torchsmelt.dialects.kernel.ops import KernelCallOp, set_sources
 from torchsmelt.dialects.memory import BufferType
-from torchsmelt.dialects.semantics import kernels
+from torchsmelt.dialects.semantics import kernels, primitives
+from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.kernels import BodyCall
 from torchsmelt.dialects.semantics.primitives import dtype_of, is_tensor, shape_of
 from torchsmelt.dialects.semantics.tracing import Step, Variable
 from torchsmelt.passes.kernel.building.boundaries import truth_value
-from torchsmelt.passes.kernel.building.graph import Edge, Graph, Node, Place, ReadPattern, Role
+from torchsmelt.passes.kernel.building.graph import (
+    Edge,
+    Graph,
+    Node,
+    Place,
+    ReadPattern,
+    Role,
+    kernel_of,
+    plain,
+)
 
 _NUMBER_DTYPES = {bool: DType.bool, int: DType.int64, float: DType.float64}
 
@@ -83,4 +95,25 @@ def _found_size(lowering: Any, step: Step, *_: object) -> None:
     lowering.boundaries.note_bound(step.result.fact)
 
 
+@kernel_of(primitives.fourier, with_shape=True)
+def fourier(graph: Graph, shape: Shape, x: Node, transform: str, length: Size) -> Node:
+    operands, types = [TRANSFORMS.index(transform), x], [BufferType.of(shape, x.dtype)]
+    return add_call(graph, f"fourier_{x.dtype.name}", operands, types, "by_rows")[0]
+
+
+def _lapack(
+    lowering: Any,
+    step: Step,
+    floats: Node,
+    integers: Node,
+    job: str,
+    is_complex: bool,
+    *sizes: Size,
+) -> Any:
+    operands = [ROUTINES[job, is_complex].number, *sizes, floats, integers]
+    types = [BufferType.of(plain(shape_of(part)), dtype_of(part)) for part in step.parts]
+    return add_call(lowering.graph, "lapack", operands, types, "by_rows")
+
+
+primitives.lapack.kernel = _lapack
 kernels.call.kernel, kernels.found_size.kernel = _call, _found_size

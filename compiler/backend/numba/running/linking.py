@@ -17,6 +17,7 @@ from numba.extending import intrinsic
 
 from torchsmelt.backend.bodies import checked_adapter, jitted_copy, operand_types, specialised
 from torchsmelt.backend.calls import CallSite
+from torchsmelt.backend.libraries import library_version
 from torchsmelt.backend.numba.running.loading import fingerprint, restore, stored
 from torchsmelt.dialects.kernel.algorithms import Algorithm, message_of, python_function
 from torchsmelt.runtime.errors import RunError
@@ -46,7 +47,7 @@ def linked(site: CallSite, linkage: Linkage, failures: Sequence[Failure]) -> Any
         return _interpreted(site, body, failures)
     digest = digest_of(body)
     parts = ("guard", digest or os.urandom(16), site.signature, fingerprint(), linkage.compiler())
-    key = hashlib.sha256(ascii(parts).encode()).hexdigest()
+    key = hashlib.sha256(ascii((*parts, library_version(site.callee))).encode()).hexdigest()
     cache = Cache(linkage.cache_folder) if linkage.cache_folder and digest else None
     with compiler_lock:
         if key not in _loaded:

@@ -17,11 +17,13 @@ import numba
 import numpy as np
 
 from torchsmelt.backend.calls import CallSite
+from torchsmelt.backend.libraries import copied_call_routine
 from torchsmelt.backend.numba.writing.expressions import literal
 from torchsmelt.backend.numba.writing.module import names_in, renamed
 from torchsmelt.backend.numba.writing.names import comment, quoted
 from torchsmelt.backend.numba.writing.statements import INDENT, PythonUnit
 from torchsmelt.dialects.kernel.algorithms import Algorithm, python_function
+from torchsmelt.dialects.kernel.lapack import call_routine
 
 _IMPORTED = {"np": np, "math": math, "prange": numba.prange}
 """What every emitted module can have under these names."""
@@ -63,6 +65,8 @@ class SourceCopier:
             self._kept.append(value)
         if isinstance(value, ModuleType) and not value.__name__.startswith("torchsmelt"):
             definition = f"import {value.__name__} as {name}"
+        elif value is call_routine:
+            definition = copied_call_routine(name)
         elif home := _library_of(value):
             definition = f"from {home[0]} import {home[1]} as {name}"
         elif isinstance(python_function(value), FunctionType):

@@ -24,6 +24,7 @@ from numba.extending import intrinsic
 
 from torchsmelt.backend.bodies import checked_adapter, jitted_copy, operand_types, specialised
 from torchsmelt.backend.calls import CallSignature, CallSite
+from torchsmelt.backend.libraries import library_version
 from torchsmelt.backend.vector import machine
 from torchsmelt.dialects.kernel.algorithms import Algorithm
 from torchsmelt.runtime.executable import Linkage
@@ -50,7 +51,8 @@ def link(site: CallSite, linkage: Linkage) -> int:
     body = site.body(linkage.kernels)
     digest = digest_of(body)
     parts = (digest or os.urandom(16), site.signature, machine.fingerprint(), linkage.compiler())
-    key = hashlib.sha256(ascii((*parts, numba.config.BOUNDSCHECK)).encode()).hexdigest()
+    settings = (numba.config.BOUNDSCHECK, library_version(site.callee))
+    key = hashlib.sha256(ascii((*parts, *settings)).encode()).hexdigest()
     store = Cache(linkage.cache_folder) if linkage.cache_folder and digest else None
     with global_compiler_lock:
         if key not in _loaded and store and (found := store.fetch(key, str)):
