@@ -58,7 +58,7 @@ class Lowering:
         if start is Level.TORCH:
             self._to_backend_contract(module)
         else:
-            function = _keep_one_public(module, self.options.function)
+            function = keep_one_public(module, self.options.function)
             if self.options.dimensions:
                 raise error_at(function, "dimensions can be marked only in the torch dialect")
             if start is Level.LOOP:
@@ -66,7 +66,7 @@ class Lowering:
         self._descend(module, start, stop)
         if stop is Level.LOOP:
             self._plan_memory(module)
-        return _keep_one_public(module, self.options.function)
+        return keep_one_public(module, self.options.function)
 
     def apply_plugins(self, module: ModuleOp, stop: Level) -> None:
         """Lower the module just as far as the plug-ins have work to do, and not below `stop`."""
@@ -105,7 +105,7 @@ class Lowering:
     def _to_backend_contract(self, module: ModuleOp) -> None:
         # An object graph's methods become public functions, so the choice among them comes after.
         self.apply(module, "torch-globalize-object-graph")
-        _keep_one_public(module, self.options.function)
+        keep_one_public(module, self.options.function)
         passes = ["symbol-dce"]
         if marks := self.options.dimensions:
             sizes = (f"{a}:{dim}={'?' if size is None else size}" for a, dim, size in marks)
@@ -113,7 +113,7 @@ class Lowering:
         self.apply(module, *passes, "torch-function-to-torch-backend-pipeline")
 
     def _plan_memory(self, module: ModuleOp) -> None:
-        function = _keep_one_public(module, self.options.function)
+        function = keep_one_public(module, self.options.function)
         if function not in host_functions(module):
             raise error_at(function, "expected one block, whose arguments and results are buffers")
         donate = tuple(f"{result}:{argument}" for result, argument in self.options.donate)
@@ -123,7 +123,7 @@ class Lowering:
         PassManager(passes, plugins=self.plugins, hooks=self.hooks).run(module, verify=False)
 
 
-def _keep_one_public(module: ModuleOp, name: str | None) -> FuncOp:
+def keep_one_public(module: ModuleOp, name: str | None) -> FuncOp:
     """The function of this name, or else the only public one. The others become private."""
     defined = (op for op in module.ops if isinstance(op, FuncOp) and op.body.blocks)
     functions = {op.sym_name.data: op for op in defined}

@@ -28,6 +28,8 @@ class Builder:
         self.anchor = anchor
         self._origin = origin or anchor
         self._location: LocationAttr | None = None
+        self.made: list[Operation] = []
+        """The ops that it has inserted here."""
 
     @property
     def location(self) -> LocationAttr:
@@ -36,6 +38,7 @@ class Builder:
 
     def insert(self, op: Operation) -> Sequence[SSAValue]:
         """Insert an op that was made elsewhere, and give its results."""
+        self.made.append(op)
         return insert(op, self.anchor, self._origin)
 
     def build(

@@ -13,6 +13,7 @@ from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.torch import TensorLiteral, op_name
 from torchsmelt.passes.general.builder import Builder, ValueLike, can_cast, erase, insert, ops_in
 from torchsmelt.passes.general.effects import is_dead
+from torchsmelt.passes.general.watching import RewriteAttempt, rewrite_watcher
 
 Rewrite: TypeAlias = "Callable[[Operation, Rewriter], Sequence[ValueLike] | None]"
 """Gives a replacement for each of an op's results, or None to keep the op."""
@@ -42,6 +43,8 @@ class Rewriter(Builder):
         self._histories: dict[Operation, _History] = {}
         self._history = _NO_HISTORY
         self._has_new_constants = True
+        self._has_edited = False
+        self._watcher = rewrite_watcher.get()
 
     def run(self) -> None:
         """Rewrite and drop dead code until nothing changes, and gather equal constants."""
@@ -63,11 +66,13 @@ class Rewriter(Builder):
     def set_operands(self, op: Operation, operands: Sequence[SSAValue]) -> None:
         self._revisit_producers(op)
         op.operands = operands
+        self._has_edited = True
         self._touch(op)
 
     def replace_uses(self, old: SSAValue, new: SSAValue) -> None:
         self.revisit(use.operation for use in old.uses)
         old.replace_all_uses_with(new)
+        self._has_edited = True
 
     def erase(self, op: Operation) -> None:
         inner_ops = list(op.walk()) if op.regions else [op]
@@ -75,6 +80,7 @@ class Rewriter(Builder):
             self._revisit_producers(inner)
         self._revisit_control(op)
         erase(op)
+        self._has_edited = True
 
     def revisit(self, ops: Iterable[Operation]) -> None:
         for op in ops:
@@ -91,8 +97,13 @@ class Rewriter(Builder):
         for rewrite in self._rewrites_for(op_name(op)):
             self._history = depth + 1, (*latest[-_REMEMBERED:], rewrite)
             self.move_to(op)
+            self._has_edited = False
             replacements = rewrite(op, self)
-            if replacements is not None and self._replace(op, replacements, rewrite):
+            is_replaced = replacements is not None and self._replace(op, replacements, rewrite)
+            if self._watcher:
+                name = f"the rewrite {_name(rewrite)}"
+                self._watcher(RewriteAttempt(name, op, self._has_edited, self.made))
+            if is_replaced:
                 return
         if not op.results and op.next_op is None:
             self._revisit_control(op)

@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from torchsmelt.dialects import torch
 from torchsmelt.dialects.core import convention, scalars, sizes
@@ -39,6 +39,7 @@ from torchsmelt.passes.torch.refinement.attributes import (
 )
 
 Values = dict[SSAValue, Any]
+Watch = Callable[[OpResult, Any], None]
 
 
 class CannotInterpret(CompileError):
@@ -54,10 +55,12 @@ def interpret(
     *arguments: Any,
     operators: Mapping[str, Definition] = NO_OPERATORS,
     seed: int = 0,
+    watch: Watch | None = None,
 ) -> tuple[Any, ...]:
     """Call a function, or a module's only public one, and give the results that a caller sees.
 
     Arguments that the program mutates are changed in place. State starts from its first value.
+    `watch` is shown each value as it is computed.
     """
     function = program if isinstance(program, FuncOp) else _only_entry_point(program)
     module = function.parent_op()
@@ -69,7 +72,7 @@ def interpret(
     if len(given) != len(states):
         message = f"expected {len(arguments) + len(states) - len(given)} arguments"
         raise InterpretedError(diagnostic_at(function, f"{message}, got {len(arguments)}"))
-    results = _Interpreter(module, operators, seed).call(function, given)
+    results = _Interpreter(module, operators, seed, watch).call(function, given)
     updates = [attributes.get(convention.UPDATE) for attributes in result_attributes(function)]
     visible = []
     for result, update in zip(copied(results), updates, strict=True):
@@ -119,9 +122,13 @@ _SCALAR_TYPES: dict[Attribute, type] = {INT: int, FLOAT: float, BOOL: bool}
 
 class _Interpreter:
     def __init__(
-        self, module: Operation | None, operators: Mapping[str, Definition], seed: int
+        self,
+        module: Operation | None,
+        operators: Mapping[str, Definition],
+        seed: int,
+        watch: Watch | None,
     ) -> None:
-        self._operators = operators
+        self._operators, self._watch = operators, watch
         self._random = np.random.default_rng(seed)
         self._slots: dict[str, Any] = {}
         self._functions: dict[str, FuncOp] = {}
@@ -151,6 +158,8 @@ class _Interpreter:
                 results = self._apply(op, operands, values)
                 for result, value in zip(op.results, results, strict=True):
                     values[result] = _as_declared(value, result.type)
+                    if self._watch:
+                        self._watch(result, values[result])
             except (Rejected, IndexError, ValueError) as error:
                 raise InterpretedError(diagnostic_at(op, str(error))) from error
             except (Unsupported, RecursionError) as error:

@@ -69,3 +69,26 @@ def wait_for_input(module):
 @plugin.rewrite("aten.erfinv")
 def crash_on_erfinv(op, rewriter):
     raise ZeroDivisionError("a bug")
+
+
+@plugin.rewrite("aten.expm1")
+def forget_the_one(op, rewriter):
+    return [rewriter.emit("aten.exp", op.operands[0], to=op.results[0].type)]
+
+
+@module_pass
+def swap_results(module):
+    for op in ops_named(module, "func.return"):
+        op.operands = list(op.operands)[::-1]
+
+
+@module_pass
+def swap_launch_inputs(module):
+    for op in ops_named(module, "loop.launch"):
+        op.operands = [*op.inputs[::-1], *op.outputs]
+
+
+@module_pass
+def overlap_arena(module):
+    for op in ops_named(module, "memory.view"):
+        op.properties.pop("offset", None)

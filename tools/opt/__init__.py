@@ -62,7 +62,16 @@ Flags take one dash or two. Every pass is a flag too, and passes run in the orde
     default=None,
     help="Verify after every pass, or after none. By default the final result is verified.",
 )
-@_switch("--check-numerics", help="Name the first torch-level pass that changes a result.")
+@_switch("--check-numerics", help="Name the first pass, rewrite and op that change a result.")
+@click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    type=_FILE,
+    metavar="FILE",
+    help="Arguments for --check-numerics, from .npz, .npy or .safetensors files.",
+)
+@_switch("--trace-rewrites", help="Show each rewrite and decomposition as it fires.")
 @_switch("--trace-fixpoint", help="Show each round's hash and the passes that changed it.")
 @click.option("--report", type=_FILE, metavar="FILE.html", help="Write a page on what passes did.")
 @_switch("--dump-pass-pipeline", help="Show the pipeline before running it.")

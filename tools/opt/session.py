@@ -5,7 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, SourceName
 from torchsmelt.dialects.text import parse, parse_file, read_text, to_text, write_text
 from torchsmelt.dialects.text.output_files import atomic_output
 from torchsmelt.dialects.text.source import reported_name
+from torchsmelt.passes.general.watching import watching_rewrites
 from torchsmelt.passes.manager.execution import Hooks, Statistics, verify_after
 from torchsmelt.passes.manager.pass_manager import PassManager
 from torchsmelt.passes.manager.pipeline_text import require_pass
@@ -25,7 +26,7 @@ from torchsmelt.tools.command import REFUSED
 from torchsmelt.tools.opt.checks import lit_test, run_line
 from torchsmelt.tools.opt.expectations import check_expectations
 from torchsmelt.tools.opt.llvm_flags import PIPELINE_FLAG, build_passes
-from torchsmelt.tools.opt.tracing import Dumps, RoundTrace, timing_report
+from torchsmelt.tools.opt.tracing import Dumps, RewriteTrace, RoundTrace, timing_report
 from torchsmelt.tools.plugins import load_plugins, plugin_flags
 from torchsmelt.tools.progress import Progress
 from torchsmelt.tools.reproducer import reproducing
@@ -49,6 +50,8 @@ class Session:
     allow_unregistered_dialect: bool
     verify_each: bool | None
     check_numerics: bool
+    inputs: Sequence[Path]
+    trace_rewrites: bool
     trace_fixpoint: bool
     report: Path | None
     dump_pass_pipeline: bool
@@ -67,6 +70,8 @@ class Session:
     reproducer: Path | None
 
     def __post_init__(self) -> None:
+        if self.inputs and not self.check_numerics:
+            raise click.UsageError("--input gives the arguments for --check-numerics")
         self._plugin = load_plugins(self.plugin_names)
         self._passes = build_passes(self.command, self.pipelines, self._plugin)
         self._progress = Progress("reading")
@@ -164,20 +169,16 @@ class Session:
     def _optimize(self, part: SourceName | None, stream: BinaryIO) -> None:
         with self._phase("Parser"):
             module = self._parse(part)
-        hooks = list(self._hooks)
-        if self.check_numerics:
-            from torchsmelt.tools.opt.numerics import NumericsCheck
-
-            hooks.append(NumericsCheck(self._plugin.operators, self._progress.echo))
-        manager = PassManager(
-            self._passes,
-            plugins=[self._plugin],
-            hooks=hooks,
-            verify_each=self.verify_each or self.check_numerics,
-            track_changes=self.dump_changes or self.trace_fixpoint or self.check_numerics,
-        )
         with reproducing(partial(self._replay, part), self.reproducer, self._reading_flags()):
-            self._timings += manager.run(module, verify=False).children
+            with self._debugging() as hooks:
+                manager = PassManager(
+                    self._passes,
+                    plugins=[self._plugin],
+                    hooks=[*self._hooks, *hooks],
+                    verify_each=self.verify_each or self.check_numerics,
+                    track_changes=self.dump_changes or self.trace_fixpoint,
+                )
+                self._timings += manager.run(module, verify=False).children
             if self._passes and self.verify_each is None:
                 with self._phase("Verifier"):
                     verify_after("the pipeline", module)
@@ -188,6 +189,21 @@ class Session:
             else:
                 write_text(module, stream, **self._print_options)
             stream.flush()
+
+    @contextmanager
+    def _debugging(self) -> Iterator[list[Hooks]]:
+        """The hooks of `--trace-rewrites` and `--check-numerics`, for one module."""
+        hooks: list[Hooks] = []
+        with ExitStack() as stack:
+            if self.trace_rewrites:
+                hooks.append(trace := RewriteTrace(self._progress.echo))
+                stack.enter_context(watching_rewrites(trace.watch))
+            if self.check_numerics:
+                from torchsmelt.tools.numerics.check import checking_numerics
+
+                check = checking_numerics(self._plugin, self._progress.echo, self.inputs)
+                hooks.append(stack.enter_context(check))
+            yield hooks
 
     def _reading_flags(self) -> list[str]:
         flags = plugin_flags(self.plugin_names)

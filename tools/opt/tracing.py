@@ -1,4 +1,4 @@
-"""What smelt-opt can tell about a run as it goes: IR dumps, fixpoint rounds and timing."""
+"""What smelt-opt can tell about a run as it goes: IR dumps, rewrites, rounds and timing."""
 
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from torchsmelt.dialects.diagnostics import Diagnostic
+from torchsmelt.dialects.torch import op_name
+from torchsmelt.passes.general.watching import RewriteAttempt
 from torchsmelt.passes.manager.execution import Hooks, Pipeline, Round, Statistics
 from torchsmelt.passes.manager.pipeline_text import pass_text
 
@@ -70,6 +73,26 @@ class RoundTrace(Hooks):
         outcome = f"changed by {changers}" if round_.changed else "no change"
         digest = round_.module_hash[:_HASH_DIGITS]
         self.echo(f"// {fixpoint_name}: round {round_.number}: hash {digest}: {outcome}")
+
+
+@dataclass
+class RewriteTrace(Hooks):
+    """A line for each rewrite that fires: its pass, its name, the op, and the ops that it made."""
+
+    echo: Callable[[str], None]
+    _pass_name: str = ""
+
+    def before_pass(self, module_pass: ModulePass, module: ModuleOp) -> None:
+        self._pass_name = module_pass.name
+
+    def watch(self, attempt: RewriteAttempt) -> None:
+        if attempt.has_fired:
+            position = Diagnostic("", attempt.op.location).position or "<unknown>"
+            made = [op_name(op) for op in attempt.made if not op.name.startswith("torch.constant")]
+            outcome = "removes it" if attempt.op.parent is None else "changes it"
+            outcome = f"gives {', '.join(made)}" if made else outcome
+            subject = f"{position}: {op_name(attempt.op)}"
+            self.echo(f"// {self._pass_name}: {subject}: {attempt.name} {outcome}")
 
 
 def timing_report(records: list[Statistics]) -> str:

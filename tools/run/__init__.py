@@ -75,6 +75,9 @@ Prints a summary of each result, and which results are arguments.
     callback=_matching("N=N([x,]N)*"),
     help="The shape of a random input that has dynamic sizes.",
 )
+@click.option(
+    "--check-numerics", is_flag=True, help="Name the first pass and op that change a result."
+)
 @click.option("--benchmark", is_flag=True, help="Time the compile and the call.")
 @click.option("--profile", is_flag=True, help="Show each kernel's source ops, time and rates.")
 @click.option(

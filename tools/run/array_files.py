@@ -19,22 +19,17 @@ from torchsmelt.dialects.text.output_files import atomic_output
 from torchsmelt.dialects.text.source import map_file
 from torchsmelt.dialects.text.weights import as_arrays, read_weights, write_weights
 from torchsmelt.dialects.torch.literals import TensorLiteral
-from torchsmelt.runtime.signature import Parameter
 
 _DAMAGE = (ValueError, EOFError, RuntimeError, SyntaxError, TypeError, OverflowError, TokenError)
 
 
-def read_arguments(paths: Sequence[Path], parameters: Sequence[Parameter]) -> list[Array]:
+def read_arguments(paths: Sequence[Path], names: Sequence[str | None]) -> list[Array]:
     """The arrays of all the files, in order. Each is a copy that the program may write to."""
     arrays: list[Array] = []
     for path in paths:
-        names = [parameter.name for parameter in parameters[len(arrays) :]]
-        arrays += _in_order(path, _read(path), names)
-    for position, (array, parameter) in enumerate(zip(arrays, parameters, strict=False)):
-        # numpy has no name for bfloat16, and stores it as two raw bytes.
-        if parameter.dtype is DType.bfloat16 and array.dtype == np.dtype("V2"):
-            arrays[position] = array.view(parameter.dtype.numpy)
-    return arrays
+        arrays += _in_order(path, _read(path), names[len(arrays) :])
+    # numpy has no name for bfloat16, and stores it as two raw bytes.
+    return [x.view(DType.bfloat16.numpy) if x.dtype == np.dtype("V2") else x for x in arrays]
 
 
 def write_results(path: Path, results: Sequence[Any]) -> None:

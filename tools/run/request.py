@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -38,6 +39,7 @@ class RunRequest:
     output: Path | None
     seed: int
     shapes: Sequence[Sequence[int]]
+    check_numerics: bool
     benchmark: bool
     profile: bool
     report: Path | None
@@ -66,16 +68,18 @@ class RunRequest:
         start = time.perf_counter()
         with Progress(f"reading {self.file}") as progress:
             plugins = [self._plugin()] if self.plugin_names or self.placements else []
-            # A report is about the passes, and none runs if the cache has the program.
-            folder = False if self.no_cache or self.report else self.cache_dir
+            # No pass runs if the cache has the program.
+            watches_passes = self.report or self.check_numerics
+            folder = False if self.no_cache or watches_passes else self.cache_dir
             job = CompileJob.read(
                 self.file, self.options, self.weights, self.threads, folder, plugins, self.backend
             )
             output = None if str(self.output) == "-" else self.output
             compile_with = partial(job.emit, self.emit, output=output) if self.emit else job.build
             progress.activity = "compiling"
-            with reproducing(compile_with, flags=plugin_flags(self.plugin_names)):
-                compiled = compile_with(progress, *hooks)
+            flags = plugin_flags(self.plugin_names)
+            with reproducing(compile_with, flags=flags), self._checking(plugins, progress) as check:
+                compiled = compile_with(progress, check, *hooks)
         if isinstance(compiled, str):
             write_text(self.output or "-", compiled)
             return None
@@ -101,12 +105,25 @@ class RunRequest:
                 raise click.BadParameter(str(error), param_hint="--place") from None
         return plugin
 
+    def _checking(
+        self, plugins: Sequence[Plugin], progress: Progress
+    ) -> AbstractContextManager[Hooks]:
+        if not self.check_numerics:
+            return nullcontext(Hooks())
+        from torchsmelt.tools.numerics.check import checking_numerics
+
+        plugin, shapes = Plugin.merged(*plugins), self._shapes
+        return checking_numerics(plugin, progress.echo, self.inputs, shapes, self.backend)
+
+    @property
+    def _shapes(self) -> dict[int, tuple[int, ...]]:
+        return {argument: tuple(shape) for argument, *shape in self.shapes}
+
     def _run(self, program: Program, compile_seconds: float) -> Profile | None:
         if self.inputs:
-            arguments = read_arguments(self.inputs, program._signature.parameters)
+            arguments = read_arguments(self.inputs, [p.name for p in program._signature.parameters])
         else:
-            shapes = {argument: tuple(shape) for argument, *shape in self.shapes}
-            arguments = random_arguments(program._signature, shapes, self.seed)
+            arguments = random_arguments(program._signature, self._shapes, self.seed)
         program.seed(self.seed)
         results = program._call_flat(arguments)
         if self.output:

@@ -20,6 +20,7 @@ from torchsmelt.dialects.torch import find_schema, op_name
 from torchsmelt.dialects.torch.types import ListType, TupleType, ValueTensorType, is_subtype
 from torchsmelt.passes.general.builder import can_cast, erase, producer
 from torchsmelt.passes.general.functions import functions_in
+from torchsmelt.passes.general.watching import RewriteAttempt, rewrite_watcher
 from torchsmelt.passes.manager.plugin import plugin_of
 from torchsmelt.passes.torch.decomposition.size_builder import SizeBuilder
 from torchsmelt.passes.torch.decomposition.spelling import write_step
@@ -109,6 +110,8 @@ class _Decomposer:
             if value is not None:
                 old.replace_all_uses_with(value)
         erase(op)
+        if watcher := rewrite_watcher.get():
+            watcher(RewriteAttempt("the decomposition", op, True, builder.made))
         return values
 
     def _packed(self, result: Any, kind: Any) -> SSAValue:
