@@ -13,8 +13,10 @@ from xdsl.passes import ModulePass
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, error_at
 from torchsmelt.dialects.loop.verifier import verify_program
 from torchsmelt.dialects.memory import BufferType
+from torchsmelt.dialects.onnx.nodes import node_name
 from torchsmelt.dialects.torch import op_name
 from torchsmelt.options import Options
+from torchsmelt.passes.general.builder import ops_in
 from torchsmelt.passes.manager.execution import Hooks
 from torchsmelt.passes.manager.pass_manager import PassManager
 from torchsmelt.passes.manager.plugin import Plugin
@@ -110,7 +112,8 @@ class Lowering:
         if marks := self.options.dimensions:
             sizes = (f"{a}:{dim}={'?' if size is None else size}" for a, dim, size in marks)
             passes.append(f"torch-set-argument-sizes{{sizes={','.join(sizes)}}}")
-        self.apply(module, *passes, "torch-function-to-torch-backend-pipeline")
+        source = "onnx" if any(map(node_name, ops_in(module))) else "function"
+        self.apply(module, *passes, f"torch-{source}-to-torch-backend-pipeline")
 
     def _plan_memory(self, module: ModuleOp) -> None:
         function = keep_one_public(module, self.options.function)

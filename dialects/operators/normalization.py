@@ -25,7 +25,7 @@ def _statistics_dtype(x: Tensor, *parameters: Tensor | None) -> DType:
     return next((p.dtype for p in parameters if p is not None), x.dtype)
 
 
-def _moments(x: Tensor, dims: Iterable[int]) -> tuple[Tensor, Tensor]:
+def moments(x: Tensor, dims: Iterable[int]) -> tuple[Tensor, Tensor]:
     dims = list(dims)
     mean = centre(x, dims)
     return mean, ((x - mean) * (x - mean)).mean(dims, keepdim=True)
@@ -92,7 +92,7 @@ def batch_norm_functional(
             return None
         return (_wide(running) * (1 - momentum) + seen.flatten() * momentum).to(running.dtype)
 
-    mean, variance = _moments(wide, _all_but_channels(x))
+    mean, variance = moments(wide, _all_but_channels(x))
     rstd = 1 / (variance + eps).sqrt()
     scale = _affine(rstd, _optional_per_channel(weight, wide))
     result = _affine(wide - mean, scale, _optional_per_channel(bias, wide))
@@ -206,7 +206,7 @@ def native_layer_norm(
     x: Tensor, shape: list[Size], weight: Tensor | None, bias: Tensor | None, eps: Number
 ) -> Triple:
     wide, dtype = _wide(x), _statistics_dtype(x, weight, bias)
-    mean, variance = _moments(wide, _trailing_dims(x, shape, weight, bias))
+    mean, variance = moments(wide, _trailing_dims(x, shape, weight, bias))
     rstd = 1 / (variance + eps).sqrt()
     return _affine((wide - mean) * rstd, weight, bias).to(x.dtype), mean.to(dtype), rstd.to(dtype)
 
@@ -280,7 +280,7 @@ def native_group_norm(
     eps: Number,
 ) -> Triple:
     grouped, dtype = _in_groups(_wide(x), groups), _statistics_dtype(x, weight, bias)
-    mean, variance = _moments(grouped, [2])
+    mean, variance = moments(grouped, [2])
     rstd = 1 / (variance + eps).sqrt()
     normalized = ((grouped - mean) * rstd).reshape(x.shape)
     result = _affine(normalized, *(_optional_per_channel(p, normalized) for p in (weight, bias)))

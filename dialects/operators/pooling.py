@@ -102,7 +102,7 @@ def _windows(
 def _pool(combiner: str, x: Tensor, windows: Sequence[Windows]) -> Tensor:
     if any(each.may_be_mostly_padding for each in windows):
         maps = [each.covered() for each in windows]
-        return resample(x, maps) if combiner == "add" else _maxima(x, maps)[0]
+        return resample(x, maps) if combiner == "add" else maxima(x, maps)[0]
     overhangs = [each.overhang for each in windows]
     x = x.pad([0] * len(windows), overhangs, scalars.identity(combiner, x.dtype))
     columns = zip(*((w.taps, w.stride, w.padding, w.dilation) for w in windows), strict=True)
@@ -112,7 +112,7 @@ def _pool(combiner: str, x: Tensor, windows: Sequence[Windows]) -> Tensor:
     return result
 
 
-def _maxima(x: Tensor, maps: Sequence[Taps]) -> tuple[Tensor, Tensor]:
+def maxima(x: Tensor, maps: Sequence[Taps]) -> tuple[Tensor, Tensor]:
     """The largest tap, and its place in the flattened dims: the last NaN, or else the first."""
     rank, lead = len(maps), x.ndim - len(maps)
     places = semantics.full((), 0)
@@ -137,7 +137,7 @@ def max_pool_with_indices(
     ceil_mode: bool,
 ) -> tuple[Tensor, Tensor]:
     windows = _windows(x, rank, window, stride, padding, dilation, ceil_mode)
-    return _pool("maximum", x, windows), _maxima(x, [each.covered() for each in windows])[1]
+    return _pool("maximum", x, windows), maxima(x, [each.covered() for each in windows])[1]
 
 
 def max_pool(
@@ -244,7 +244,7 @@ def adaptive_max_pool(rank: int, x: Tensor, counts: list[Size]) -> tuple[Tensor,
     _require_rank(x, rank)
     require(len(counts) == rank, f"expected {rank} output sizes, got {len(counts)}")
     pairs = zip(x.shape[-rank:], counts, strict=True)
-    return _maxima(x, [_adaptive(*pair)[0] for pair in pairs])
+    return maxima(x, [_adaptive(*pair)[0] for pair in pairs])
 
 
 _FAMILIES: list[tuple[str, tuple[int, ...], Definition]] = [

@@ -7,6 +7,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue, Use
 from xdsl.traits import is_side_effect_free
 
+from torchsmelt.dialects.onnx.nodes import node_name
 from torchsmelt.dialects.torch import TorchOp, has_effects, is_mutable, op_name, schema_of
 from torchsmelt.dialects.torch.types import ContainerType, NonValueTensorType
 from torchsmelt.passes.general.builder import erase, ops_in
@@ -81,4 +82,4 @@ def _is_inert(op: Operation, pure_names: Container[str]) -> bool:
         return is_side_effect_free(op)
     if schema := schema_of(op):
         return bool(op.results) and not schema.is_mutating
-    return is_pure(op) or op_name(op) in pure_names
+    return is_pure(op) or op_name(op) in pure_names or node_name(op) is not None

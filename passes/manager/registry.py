@@ -29,6 +29,9 @@ PASSES: dict[str, str] = {
     ),
     "torch-set-argument-sizes": "torch.refinement.argument_sizes:SetArgumentSizesPass",
     "torch-unroll-loops": "torch.torchscript.unroll_loops:UnrollLoopsPass",
+    # ONNX nodes
+    "torch-onnx-prepare": "torch.onnx.prepare:PrepareOnnxPass",
+    "convert-torch-onnx-to-torch": "torch.onnx.pipeline:ConvertOnnxToTorch",
     # Kernel level
     "convert-torch-to-kernels": "kernel.building.from_torch:TorchToKernelsPass",
     "kernel-evaluate-weights": "kernel.optimising.evaluate_weights:EvaluateWeightsPass",
@@ -52,6 +55,7 @@ PASSES: dict[str, str] = {
     "torch-function-to-torch-backend-pipeline": "pipelines:FunctionToBackendPipeline",
     "torchscript-module-to-torch-backend-pipeline": "pipelines:TorchScriptToBackendPipeline",
     "torchdynamo-export-to-torch-backend-pipeline": "pipelines:DynamoExportToBackendPipeline",
+    "torch-onnx-to-torch-backend-pipeline": "torch.onnx.pipeline:OnnxToBackendPipeline",
     "torch-lower-to-backend-contract": "pipelines:LowerToBackendContract",
     "torch-backend-cleanup-pipeline": "pipelines:BackendCleanupPipeline",
     "torch-simplification-pipeline": "pipelines:SimplificationPipeline",

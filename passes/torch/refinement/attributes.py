@@ -1,7 +1,7 @@
 """Finding an op's definition, with the op's attributes and its function's default dtype."""
 
-from collections.abc import Mapping
-from functools import cache, partial
+from collections.abc import Hashable, Mapping
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from xdsl.dialects import builtin
@@ -11,8 +11,11 @@ from xdsl.ir import Attribute, Block, Operation
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import dtype_of
 from torchsmelt.dialects.diagnostics import error_at
+from torchsmelt.dialects.onnx.nodes import node_attributes, node_name, opsets_of
+from torchsmelt.dialects.onnx.registry import find_onnx_definition
 from torchsmelt.dialects.operators.bare_primitives import BARE
 from torchsmelt.dialects.semantics.definitions import Definition, WithAttributes, find_definition
+from torchsmelt.dialects.semantics.facts import exact_key
 from torchsmelt.dialects.semantics.promotion import DEFAULT_FLOAT
 from torchsmelt.dialects.semantics.tracing import unsupported
 from torchsmelt.dialects.torch import (
@@ -45,13 +48,34 @@ def default_float_at(place: Operation | Block | None) -> DType:
 
 def definition_of(op: Operation, operators: Mapping[str, Definition]) -> Definition | None:
     """An op's definition. That of a `torch.operator` gets the op's attributes as keywords."""
+    if node := node_name(op):
+        return _node_definition(op, node, operators)
     name = f"{op_name(op)}.{BARE}" if BARE_ATTRIBUTE in op.attributes else op_name(op)
     definition = find_definition(name, operators)
     if definition and (obstacle := _unsupported_option(op)):
         return lambda *_: unsupported(obstacle)
     if definition is None or not (given := _operator_attributes(op)):
         return definition
-    return WithAttributes(definition, {key: _python_value(op, key, x) for key, x in given.items()})
+    return WithAttributes(definition, {key: python_value(op, key, x) for key, x in given.items()})
+
+
+def _node_definition(
+    op: Operation, name: str, operators: Mapping[str, Definition]
+) -> Definition | None:
+    definition = operators.get(f"onnx.{name}")
+    definition = definition or find_onnx_definition(name, opsets_of(op), len(op.results))
+    if definition is None or not (given := node_attributes(op)):
+        return definition
+    values = {key: python_value(op, key, attribute) for key, attribute in given.items()}
+    if any(isinstance(attribute, TensorLiteral) for attribute in given.values()):
+        return WithAttributes(definition, values)
+    return _shared(definition, exact_key(tuple(values.values())), **values)
+
+
+@lru_cache(maxsize=4096)
+def _shared(definition: Definition, key: Hashable, /, **attributes: Any) -> Definition:
+    """One object for the nodes of equal layers, which then share their traces."""
+    return WithAttributes(definition, attributes)
 
 
 def _operator_attributes(op: Operation) -> dict[str, Attribute]:
@@ -92,7 +116,7 @@ def _option_positions(name: str) -> list[tuple[int, str]]:
     return [pair for pair in enumerate(kinds) if pair[1] in ("Layout", "Generator")]
 
 
-def _python_value(op: Operation, key: str, attribute: Attribute) -> Any:
+def python_value(op: Operation, key: str, attribute: Attribute) -> Any:
     """An attribute in the form that a constant operand has, or as a numpy array."""
     match attribute:
         case builtin.IntegerAttr() if attribute.type == builtin.i1:
@@ -104,7 +128,7 @@ def _python_value(op: Operation, key: str, attribute: Attribute) -> Any:
         case builtin.UnitAttr():
             return True
         case builtin.ArrayAttr():
-            return tuple(map(partial(_python_value, op, key), attribute.data))
+            return tuple(map(partial(python_value, op, key), attribute.data))
         case builtin.DenseArrayBase():
             return tuple(attribute.get_values())
         case TensorLiteral() if attribute.array is not None:

@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.onnx.nodes import node_name
 from torchsmelt.dialects.semantics.facts import TensorFact
 from torchsmelt.dialects.torch import (
     ShapeMap,
@@ -63,7 +64,8 @@ class RefineTypesPass(ModulePass):
 def takes_subtypes(user: Operation, plugged_in: Container[str]) -> bool:
     """Whether an op stays valid when an operand's type says more."""
     name = op_name(user)
-    return name in _TAKE_SUBTYPES or name in plugged_in or schema_of(user) is not None
+    is_defined = name in plugged_in or schema_of(user) is not None or node_name(user) is not None
+    return name in _TAKE_SUBTYPES or is_defined
 
 
 @dataclass

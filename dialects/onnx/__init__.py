@@ -1,0 +1,1 @@
+"""The ONNX ops. Each is a function on traced tensors, with its attributes as keywords."""

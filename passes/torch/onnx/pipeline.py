@@ -1,0 +1,39 @@
+"""Converting ONNX nodes to torch ops, under torch-mlir's names for the pass and the pipeline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.passes import ModulePass
+
+from torchsmelt.passes.general.inline import InlinePass
+from torchsmelt.passes.manager.execution import Pipeline
+from torchsmelt.passes.pipelines import FunctionToBackendPipeline, LowerToBackendContract
+from torchsmelt.passes.torch.onnx.prepare import PrepareOnnxPass
+
+
+def structure_passes() -> list[ModulePass]:
+    """After these, the nodes that are left are composite ops like any other."""
+    return [PrepareOnnxPass(), InlinePass()]
+
+
+@dataclass(frozen=True)
+class OnnxToBackendPipeline(FunctionToBackendPipeline):
+    """Take functions of ONNX nodes to the backend contract, and then clean up within it."""
+
+    name = "torch-onnx-to-torch-backend-pipeline"
+
+    def passes(self) -> Sequence[ModulePass]:
+        return [*structure_passes(), *super().passes()]
+
+
+@dataclass(frozen=True)
+class ConvertOnnxToTorch(Pipeline):
+    """Replace each ONNX node with the torch primitives that define it.
+
+    Types are refined on the way, since a node's definition depends on them.
+    """
+
+    name = "convert-torch-onnx-to-torch"
+
+    def passes(self) -> Sequence[ModulePass]:
+        return [*structure_passes(), LowerToBackendContract()]
