@@ -32,7 +32,7 @@ def compile(
     *,
     function: str | None = None,
     weights: str | os.PathLike[str] | None = None,
-    dimensions: Mapping[tuple[int, int], int | None] | None = None,
+    dimensions: Mapping[Any, int | None] | None = None,
     donate: Mapping[int, int] | None = None,
     pre_alloc: bool = True,
     fuse: bool = True,
@@ -46,11 +46,12 @@ def compile(
     """Compile one function to machine code for this CPU.
 
     Args:
-        source: The path of a file of IR at any level, a module, which is left unchanged, or a
-            `torch.export` program. Its weights are taken as they are now.
+        source: The path of an ONNX model or of IR at any level, a module, which is left unchanged,
+            or a `torch.export` program. Its weights are taken as they are now.
         function: The function's name, if the module has more than one that is public.
         weights: A safetensors file with the resources that the file of IR leaves out.
-        dimensions: For (argument, dimension), a size to fix it to, or None to make it dynamic.
+        dimensions: For the name of a dimension, or for (argument, dimension), a size to fix it to,
+            or None to make it dynamic. An argument is a name or a number.
         donate: For a result, the argument whose memory it takes over.
         pre_alloc: Keep an arena for intermediates, instead of allocating them in each call.
         fuse: Join ops into kernels. Turning it off helps to find the op that is at fault.

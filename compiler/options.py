@@ -3,7 +3,10 @@
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
+
+SizeRequest: TypeAlias = tuple[int | str, int | None, int | None]
+"""An argument and one of its dimensions, or the name of a dimension and None; and then a size."""
 
 
 def _option(default: Any, convert: Callable[[Any], Any], expected: str = "", **flag: Any) -> Any:
@@ -34,10 +37,17 @@ def _natural(number: Any) -> int:
     return operator.index(number)
 
 
-def _sizes(sizes: Any) -> tuple[tuple[int, int, int | None], ...]:
+def _place(key: Any) -> tuple[int | str, int | None]:
+    if isinstance(key, str):
+        return key, None
+    argument, dim = key
+    return argument if isinstance(argument, str) else _natural(argument), operator.index(dim)
+
+
+def _sizes(sizes: Any) -> tuple[SizeRequest, ...]:
     return tuple(
-        (_natural(argument), operator.index(dim), None if size is None else _natural(size))
-        for (argument, dim), size in (sizes or {}).items()
+        (*_place(key), None if size is None else _natural(size))
+        for key, size in (sizes or {}).items()
     )
 
 
@@ -56,10 +66,10 @@ class Options:
     fuse: bool = switch("Do not join ops into kernels.")
     pre_alloc: bool = switch("Allocate intermediates in each call.")
 
-    dimensions: tuple[tuple[int, int, int | None], ...] = _option(
-        (), _sizes, "map (argument, dimension) to a size or None"
+    dimensions: tuple[SizeRequest, ...] = _option(
+        (), _sizes, "map (argument, dimension), or the name of a dimension, to a size or None"
     )
-    """An argument, one of its dimensions, and its size or None for a dynamic one."""
+    """None for the size makes the dimension dynamic."""
 
     donate: tuple[tuple[int, int], ...] = _option(
         (), _pairs, "map the number of a result to that of an argument"
@@ -86,5 +96,6 @@ class Options:
     @classmethod
     def from_rows(cls, values: Mapping[str, Any]) -> Self:
         """As `from_keywords`, with the mappings as rows, which is how JSON and flags have them."""
-        sizes = {(argument, dim): size for argument, dim, size in values["dimensions"]}
+        rows = values["dimensions"]
+        sizes = {key if dim is None else (key, dim): size for key, dim, size in rows}
         return cls.from_keywords({**values, "dimensions": sizes, "donate": dict(values["donate"])})

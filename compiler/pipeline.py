@@ -15,6 +15,7 @@ from torchsmelt.dialects.loop.verifier import verify_program
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.dialects.onnx.nodes import node_name
 from torchsmelt.dialects.torch import op_name
+from torchsmelt.naming import by_position
 from torchsmelt.options import Options
 from torchsmelt.passes.general.builder import ops_in
 from torchsmelt.passes.manager.execution import Hooks
@@ -107,9 +108,9 @@ class Lowering:
     def _to_backend_contract(self, module: ModuleOp) -> None:
         # An object graph's methods become public functions, so the choice among them comes after.
         self.apply(module, "torch-globalize-object-graph")
-        keep_one_public(module, self.options.function)
+        function = keep_one_public(module, self.options.function)
         passes = ["symbol-dce"]
-        if marks := self.options.dimensions:
+        if marks := list(by_position(function, self.options.dimensions)):
             sizes = (f"{a}:{dim}={'?' if size is None else size}" for a, dim, size in marks)
             passes.append(f"torch-set-argument-sizes{{sizes={','.join(sizes)}}}")
         source = "onnx" if any(map(node_name, ops_in(module))) else "function"

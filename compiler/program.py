@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 
 from torchsmelt.dialects.core.arrays import Array, address_of
+from torchsmelt.dialects.core.size_syntax import with_names
+from torchsmelt.dialects.core.sizes import Size, symbols
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.memory.placement import arena_bytes, peak_live_bytes
 from torchsmelt.driver import Recipe, build
@@ -22,6 +24,7 @@ from torchsmelt.runtime.errors import ArgumentError, RunError
 from torchsmelt.runtime.library import compiler_lock, is_jit_disabled
 from torchsmelt.runtime.profile import Profile
 from torchsmelt.runtime.runner import Runner
+from torchsmelt.runtime.signature import Parameter, Result
 from torchsmelt.runtime.state import Instance, State
 from torchsmelt.runtime.tensors import as_tensor
 
@@ -38,6 +41,17 @@ class MemoryUse:
 
     weight_bytes: int
     state_bytes: int
+
+
+@dataclass(frozen=True)
+class ArrayInfo:
+    """An argument or a result, as `Program.arguments` and `Program.results` list them."""
+
+    name: str
+    dtype: np.dtype[Any]
+
+    shape: tuple[int | str | None, ...]
+    """A size is a number, a formula in the names of dimensions, or None if it depends on data."""
 
 
 class Program:
@@ -65,7 +79,9 @@ class Program:
             ArgumentError: The arguments do not fit, and nothing has been written.
             RunError: The program failed on these values, or ran out of memory.
         """
-        if self._is_plain and not keywords and len(arguments) == len(self._dtypes):
+        if keywords and self._is_plain:
+            arguments, keywords = tuple(self._flatten(arguments, keywords)), {}
+        if self._is_plain and len(arguments) == len(self._dtypes):
             for position, dtype in enumerate(self._dtypes):
                 array = arguments[position]
                 if type(array) is not np.ndarray or array.dtype is not dtype:
@@ -82,6 +98,22 @@ class Program:
         if self._signature.nesting:
             return self._signature.nesting.unflatten(results)
         return _one_or_all(results)
+
+    @property
+    def arguments(self) -> tuple[ArrayInfo, ...]:
+        """The name, dtype and shape of each argument. One in a container is named by its path."""
+        return tuple(map(self._listed, self._signature.argument_names, self._signature.parameters))
+
+    @property
+    def results(self) -> tuple[ArrayInfo, ...]:
+        """The same for each result."""
+        return tuple(map(self._listed, self._signature.result_names, self._signature.results))
+
+    @property
+    def dimensions(self) -> tuple[str, ...]:
+        """The names of the sizes that each call's arguments decide."""
+        names = self._signature.dimension_names
+        return tuple(with_names(each.symbol.name, names) for each in self._signature.bindings)
 
     @property
     def aliases(self) -> dict[int, int]:
@@ -139,7 +171,7 @@ class Program:
         save(path, self._recipe.source, self._recipe.options, self._snapshot())
 
     def __repr__(self) -> str:
-        return f"<torchsmelt.Program({', '.join(map(str, self._signature.parameters))})>"
+        return f"<torchsmelt.Program({self._signature.listing()})>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self._recipe, self._snapshot(), self._instance.generator.tolist())
@@ -148,15 +180,33 @@ class Program:
         with self._instance.turn():
             return dict(zip(self.state, map(np.copy, self._instance.arrays), strict=True))
 
+    def _listed(self, name: str, value: Parameter | Result) -> ArrayInfo:
+        known = {binding.symbol for binding in self._signature.bindings}
+
+        def listed(size: Size) -> int | str | None:
+            if not symbols(size) <= known:
+                return None
+            names = self._signature.dimension_names
+            return size if isinstance(size, int) else with_names(size, names)
+
+        return ArrayInfo(name, value.dtype.numpy, tuple(map(listed, value.shape)))
+
     def _flatten(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Sequence[Any]:
         if self._signature.nesting:
             try:
                 return self._signature.nesting.flatten(arguments, keywords)
             except (TypeError, ValueError) as error:
                 raise ArgumentError(*error.args) from None
-        if keywords:
-            raise ArgumentError(f"arguments are passed by position, got {', '.join(keywords)}=")
-        return arguments
+        if not keywords:
+            return arguments
+        names = self._signature.argument_names
+        rest = names[len(arguments) :]
+        if len(rest) == len(keywords) and all(name in keywords for name in rest):
+            return [*arguments, *(keywords[name] for name in rest)]
+        faults = [f"there is no argument {name}" for name in keywords if name not in names]
+        faults += [f"{name} is given twice" for name in names[: len(arguments)] if name in keywords]
+        faults += [f"{name} is missing" for name in rest if name not in keywords]
+        raise ArgumentError(f"expected ({self._signature.listing()}), but {', and '.join(faults)}")
 
     def _call_flat(self, arguments: Sequence[Any], timers: Array | None = None) -> list[Any]:
         try:
@@ -167,9 +217,8 @@ class Program:
     def _call_borrowing(self, arguments: Sequence[Any], timers: Array | None) -> list[Any]:
         signature, instance, count = self._signature, self._instance, len(self._dtypes)
         if len(arguments) != count:
-            expected = f"{count} argument{'s' * (count != 1)}"
-            types = ", ".join(map(str, signature.parameters))
-            raise ArgumentError(f"expected {expected} ({types}), got {len(arguments)}")
+            expected = f"{count} argument{'s' * (count != 1)} ({signature.listing()})"
+            raise ArgumentError(f"expected {expected}, got {len(arguments)}")
         borrowed = Borrowed(signature, arguments)
         with instance.turn() if signature.state else _NO_TURNS:
             results = self._runner.run(borrowed.arrays, instance, timers, borrowed.has_tensors)

@@ -25,7 +25,8 @@ class Position(NamedTuple):
     column: int
 
     def __str__(self) -> str:
-        return f"{self.filename}:{self.line}:{self.column}"
+        """Line 0 stands for a file that has no lines."""
+        return f"{self.filename}:{self.line}:{self.column}" if self.line else self.filename
 
 
 class SourceName(str):

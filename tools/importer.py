@@ -1,4 +1,4 @@
-"""smelt-import: write a `torch.export` archive in the torch dialect."""
+"""smelt-import: write an ONNX model or a `torch.export` archive in the torch dialect."""
 
 from pathlib import Path
 
@@ -9,9 +9,9 @@ from torchsmelt.tools.command import Command
 from torchsmelt.tools.progress import Progress
 
 # Not a docstring, which python -OO would discard.
-_HELP = """Write ARCHIVE, a .pt2 file from torch.export.save, in the torch dialect.
+_HELP = """Write MODEL, an .onnx file or a .pt2 file from torch.export.save, in the torch dialect.
 
-PyTorch reads the archive, and may unpickle parts of it: import only files that you trust.
+PyTorch may unpickle parts of a .pt2 file: import only those that you trust.
 """
 
 
@@ -21,7 +21,7 @@ PyTorch reads the archive, and may unpickle parts of it: import only files that 
     cls=Command,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-@click.argument("archive", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("model", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option(
     "--output",
     "-o",
@@ -35,17 +35,15 @@ PyTorch reads the archive, and may unpickle parts of it: import only files that 
     help="Keep the weights in this .safetensors file, and only their names in the IR.",
 )
 @click.option(
-    "--mlir-print-debuginfo", is_flag=True, help="Give each op's place in the Python source."
+    "--mlir-print-debuginfo", is_flag=True, help="Give each op's Python line or ONNX node."
 )
 @click.version_option(package_name="torchsmelt")
-def main(archive: Path, output: str, weights: Path | None, mlir_print_debuginfo: bool) -> None:
+def main(model: Path, output: str, weights: Path | None, mlir_print_debuginfo: bool) -> None:
     from torchsmelt.dialects.text import save_weights, write_text
-    from torchsmelt.importing import import_model, read_archive
+    from torchsmelt.importing import import_model
 
-    with Progress(f"reading {archive}") as progress:
-        exported = read_archive(archive)
-        progress.activity = "importing"
-        module = import_model(exported)
+    with Progress(f"importing {model}"):
+        module = import_model(model)
     with atomic_output(output) as file:
         write_text(module, file, resources=weights is None, debuginfo=mlir_print_debuginfo)
         if weights:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import DictionaryAttr, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
@@ -42,13 +42,16 @@ class Generated(NamedTuple):
 
 def signature_of(function: FuncOp) -> Signature:
     attributes = functions.argument_attributes(function)
-    parameters, state = _parameters(function)
-    nesting = function.attributes.get(convention.NESTING)
+    described = function.attributes.get(convention.NESTING)
+    nesting = Nesting(described.data) if isinstance(described, StringAttr) else None
+    parameters, state = _parameters(function, nesting.argument_names if nesting else ())
+    bindings = tuple(_bindings(function, parameters))
+    names = _dimension_names(function, parameters, bindings)
     return Signature(
-        parameters,
+        tuple(parameter._replace(dimension_names=names) for parameter in parameters),
         state,
         tuple(_results(function)),
-        tuple(_bindings(function, parameters)),
+        bindings,
         tuple(
             ArgumentCheck(check.margins.data, located(check, check.message.data))
             for check in host.leading_checks(function)
@@ -60,7 +63,8 @@ def signature_of(function: FuncOp) -> Signature:
             for slot, marks in enumerate(attributes)
             if (steps := live_steps(marks))
         ),
-        Nesting(nesting.data) if isinstance(nesting, StringAttr) else None,
+        nesting,
+        names,
     )
 
 
@@ -98,20 +102,42 @@ def located(op: Operation, message: str) -> str:
     return f"{position}: {message}" if position else message
 
 
-def _parameters(function: FuncOp) -> tuple[tuple[Parameter, ...], tuple[Parameter, ...]]:
+def _name(marks: functions.Attributes) -> str | None:
+    return given.data if isinstance(given := marks.get(convention.NAME), StringAttr) else None
+
+
+def _dimension_names(
+    function: FuncOp, parameters: Sequence[Parameter], bindings: Sequence[Binding]
+) -> dict[str, str]:
+    names = {
+        symbol.name: f"{parameters[argument].name}.shape[{dimension}]"
+        for symbol, argument, dimension in bindings
+        if parameters[argument].name and as_symbol(parameters[argument].shape[dimension])
+    }
+    if isinstance(given := function.attributes.get(convention.DIMENSIONS), DictionaryAttr):
+        names |= {key: x.data for key, x in given.data.items() if isinstance(x, StringAttr)}
+    return names
+
+
+def _parameters(
+    function: FuncOp, paths: Sequence[str]
+) -> tuple[tuple[Parameter, ...], tuple[Parameter, ...]]:
+    """`paths` has the names of nested arguments."""
     parameters: list[Parameter] = []
     state: list[Parameter] = []
     for argument, marks in zip(function.args, functions.argument_attributes(function), strict=True):
         if not marks.keys().isdisjoint(convention.PLANNED):
             continue
-        type, given = buffer_type(argument), marks.get(convention.STATE_NAME)
-        name = given.data if isinstance(given, StringAttr) else None
+        type = buffer_type(argument)
+        name = paths[argument.index] if argument.index < len(paths) else _name(marks)
         if convention.STATE in marks:
             name = name or str(len(state))
             if any(other.name == name for other in state):
                 raise error_at(function, f"two pieces of state are named {name!r}")
         elif state:
             raise error_at(function, "state must come after every other argument")
+        elif name and any(other.name == name for other in parameters):
+            name = None  # No keyword could tell the two apart.
         is_scalar, is_mutated = convention.SCALAR in marks, convention.MUTATED in marks
         demands = convention.UNSHARED in marks, convention.RequiredLayout.of(marks)
         alignment = _alignment(argument)
@@ -136,7 +162,7 @@ def _results(function: FuncOp) -> Iterator[Result]:
         type, root = buffer_type(value), root_of(value)
         alias = host.integer(marks, convention.ALIAS)
         slot = root.index if isinstance(root, BlockArgument) and alias is None else None
-        yield Result(*type.data, convention.SCALAR in marks, alias, slot)
+        yield Result(*type.data, convention.SCALAR in marks, alias, slot, _name(marks))
 
 
 def _bindings(function: FuncOp, parameters: Sequence[Parameter]) -> Iterator[Binding]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES
+from torchsmelt.dialects.core.size_syntax import with_names
 from torchsmelt.dialects.core.sizes import Size, Symbol, stride, substitute, symbols
 from torchsmelt.dialects.memory.placement import ArenaBlock, arena_bytes, place
 from torchsmelt.runtime.errors import ArgumentError, RunError
@@ -77,7 +78,7 @@ def explained(
             size = signature.parameters[argument].shape[dimension]
             place = f"dimension {dimension} of {signature.label(argument)}"
             notes.append(f"note: {size} is {evaluate(size, values)}, {place}")
-    return "\n".join([message, *notes])
+    return with_names("\n".join([message, *notes]), signature.dimension_names)
 
 
 def _extent(size: Size, values: Mapping[Symbol, int]) -> int:
@@ -96,7 +97,8 @@ def _bind(signature: Signature, shapes: Sequence[ConcreteShape]) -> dict[Symbol,
         parameter = signature.parameters[argument]
         found = describe(parameter.dtype.name, shapes[argument])
         message = f"{signature.label(argument)}: expected {parameter}, got {found}: {detail}"
-        return ArgumentError(explained(message, signature, {s: values[s] for s in used}))
+        shown = {symbol: values[symbol] for symbol in used}
+        return ArgumentError(explained(message, signature, shown, [s.name for s in used]))
 
     for argument, (parameter, shape) in enumerate(zip(signature.parameters, shapes, strict=True)):
         if len(shape) != len(parameter.shape):

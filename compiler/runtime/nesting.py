@@ -34,6 +34,18 @@ class Nesting:
         trees = zip(self._names, self._arguments, strict=True)
         return [leaf for name, tree in trees for leaf in _leaves(tree, given[name], name)]
 
+    @property
+    def argument_names(self) -> list[str]:
+        """A name for each flat argument, such as `batch.ids` for `batch["ids"]`."""
+        trees = zip(self._names, self._arguments, strict=True)
+        return [path for name, tree in trees for path in _paths(tree, name)]
+
+    @property
+    def result_names(self) -> list[str]:
+        """Likewise. Only a key names a result, so one that is under none has an empty name."""
+        paths = (path.removeprefix(".") for path in _paths(self._results, ""))
+        return ["" if path.replace(".", "").isdigit() else path for path in paths]
+
     def unflatten(self, results: Sequence[Any]) -> Any:
         return _build(self._results, iter(results))
 
@@ -44,6 +56,15 @@ def _pytree() -> Any:
 
 def _kind(container: dict[str, Any]) -> str:
     return next(kind for kind in ("dict", "list", "tuple") if kind in container)
+
+
+def _paths(tree: Tree, path: str) -> Iterator[str]:
+    if tree is None:
+        yield path
+    elif "fixed" not in tree:
+        trees = tree[_kind(tree)]
+        for key, subtree in zip(tree.get("keys", range(len(trees))), trees, strict=False):
+            yield from _paths(subtree, f"{path}.{key}")
 
 
 def _leaves(tree: Tree, value: Any, path: str) -> Iterator[Any]:

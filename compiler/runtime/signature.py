@@ -1,11 +1,13 @@
 """`Signature`: a compiled function's parameters, state, results and size checks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from torchsmelt.dialects.core.caching import lazy
 from torchsmelt.dialects.core.convention import RequiredLayout
 from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.size_syntax import with_names
 from torchsmelt.dialects.core.sizes import Size, Symbol, format_sizes
 from torchsmelt.dialects.memory.placement import ArenaBlock
 from torchsmelt.runtime.nesting import Nesting
@@ -26,8 +28,13 @@ class Parameter(NamedTuple):
     is_unshared: bool = False
     required_layout: RequiredLayout | None = None
 
+    dimension_names: Mapping[str, str] = {}
+    """As the signature's, for messages."""
+
     def __str__(self) -> str:
-        return scalar_name(self.dtype) if self.is_scalar else describe(self.dtype.name, self.shape)
+        if self.is_scalar:
+            return scalar_name(self.dtype)
+        return with_names(describe(self.dtype.name, self.shape), self.dimension_names)
 
 
 class Result(NamedTuple):
@@ -38,6 +45,7 @@ class Result(NamedTuple):
     is_scalar: bool
     alias: int | None
     slot: int | None
+    name: str | None = None
 
     @property
     def is_on_heap(self) -> bool:
@@ -80,14 +88,30 @@ class Signature:
     dynamic: tuple[Intermediate, ...]
     nesting: Nesting | None
 
+    dimension_names: Mapping[str, str]
+    """By symbol: the source's name for it, or else such as `x.shape[0]` if `x` has a name."""
+
+    @lazy
+    def argument_names(self) -> tuple[str, ...]:
+        return tuple(each.name or f"arg{n}" for n, each in enumerate(self.parameters))
+
+    @lazy
+    def result_names(self) -> tuple[str, ...]:
+        paths = dict(enumerate(self.nesting.result_names if self.nesting else ()))
+        return tuple(r.name or paths.get(n) or f"result{n}" for n, r in enumerate(self.results))
+
     @property
     def slot_count(self) -> int:
         planned = len(self.dynamic) + sum(result.slot is not None for result in self.results)
         return len(self.parameters) + len(self.state) + planned + (self.arena_slot is not None)
 
     def label(self, argument: int) -> str:
-        name = self.parameters[argument].name
-        return f"argument {argument}" + (f" ({name})" if name else "")
+        return f"argument {self.parameters[argument].name or argument}"
+
+    def listing(self) -> str:
+        """The arguments, as in `x: float32[rows, 4], scale: float`."""
+        pairs = zip(self.argument_names, self.parameters, strict=True)
+        return ", ".join(f"{name}: {parameter}" for name, parameter in pairs)
 
 
 def describe(dtype: object, shape: Sequence[Size]) -> str:

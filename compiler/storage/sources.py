@@ -16,7 +16,7 @@ from xdsl.ir import Attribute
 
 from torchsmelt.dialects.core.arrays import Array, bytes_of
 from torchsmelt.dialects.core.threads import TaskThreads
-from torchsmelt.dialects.diagnostics import Diagnostic
+from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.text import parse, parse_contents, verify
 from torchsmelt.dialects.text.file_kinds import Contents
 from torchsmelt.dialects.text.printing.printer import ModulePrinter, PrintOptions
@@ -24,6 +24,8 @@ from torchsmelt.dialects.text.source import release_pages, reported_name
 from torchsmelt.dialects.text.weights import read_weights
 from torchsmelt.dialects.torch.literals import TensorLiteral
 from torchsmelt.dialects.torch.literals.parsing import Blob, Blobs, adopted
+from torchsmelt.importing import import_onnx, is_onnx
+from torchsmelt.naming import mark_argument_names
 from torchsmelt.passes.manager.module_hash import ModuleHasher, module_hash
 from torchsmelt.storage.private_copies import copies_of_arrays, copy_of_file
 
@@ -86,7 +88,7 @@ class FileSource:
     contents: Contents
 
     def module(self) -> ModuleOp:
-        module = parse_contents(self.contents, self.name)
+        module = mark_argument_names(parse_contents(self.contents, self.name))
         release_pages(self.contents, 0, len(self.contents))
         return module
 
@@ -123,7 +125,7 @@ def source_of(
     if isinstance(given, ModuleOp):
         _replace_attributes(module := given.clone(), adopted)
         verify(module)
-        return ModuleSource(module, borrows_weights=True)
+        return ModuleSource(mark_argument_names(module, given), borrows_weights=True)
     export = sys.modules.get("torch.export")
     if export and isinstance(given, export.ExportedProgram):
         from torchsmelt.frontend.pytorch.exported import import_program
@@ -145,12 +147,16 @@ def _file_source(path: str, weights: Path | None) -> Source:
     if "\n" in path and "func.func" in path:
         raise TypeError("expected a path, got the text of a module; pass it to parse first")
     contents, name = copy_of_file(path), reported_name(path)
+    if is_onnx(contents, name):
+        if weights is not None:
+            raise CompileError(Diagnostic(f"{name} is an ONNX model, which names its own weights"))
+        return ModuleSource(import_onnx(contents, name, infer_types=False), borrows_weights=True)
     if weights is None and isinstance(contents, mmap.mmap):
         return FileSource(name, contents)
     blobs = Blobs()
     if weights is not None:
         blobs = Blobs(read_weights(copy_of_file(weights), weights), weights_file=str(weights))
-    return ModuleSource(parse_contents(contents, name, blobs))
+    return ModuleSource(mark_argument_names(parse_contents(contents, name, blobs)))
 
 
 def _replace_arrays(module: ModuleOp, substitute: Callable[[Array], Array]) -> None:

@@ -25,6 +25,9 @@ from xdsl.ir import Attribute
 NESTING = "smelt.nesting"
 """On a function: the containers in which its Python caller holds the arguments and results."""
 
+DIMENSIONS = "smelt.dimensions"
+"""On a function below the torch dialect: the names that its source gave to symbols."""
+
 ALIAS = "smelt.alias"
 """On a result: the caller gets back the argument with this index."""
 
@@ -40,8 +43,8 @@ MUTATED = "smelt.mutated"
 STATE = "smelt.state"
 """On a trailing argument: it is hidden, and lives from call to call. It holds the first value."""
 
-STATE_NAME = "smelt.name"
-"""On an argument: its name in `Program.state` and in messages."""
+NAME = "smelt.name"
+"""On an argument or a result: its name for the caller, in `Program.state` and in messages."""
 
 SCALAR = "smelt.scalar"
 """On an argument or a result: the caller sees a Python number."""

@@ -5,6 +5,8 @@ negative; no other is.
 """
 
 import math
+import re
+from collections.abc import Mapping
 from functools import lru_cache
 
 from xdsl.ir import Data
@@ -31,6 +33,11 @@ def named(name: str) -> Symbol:
 def without_bounds(size: Size) -> Size:
     """`size` as it reads back from text."""
     return substitute(size, {s: plain.size for s in symbols(size) if (plain := named(s.name)) != s})
+
+
+def with_names(text: object, names: Mapping[str, str]) -> str:
+    """A size or a message, with its symbols called by the names that the user knows."""
+    return re.sub(r"(?<![\w./\\%])[su]\d+(?![\w./\\])", lambda m: names.get(m[0], m[0]), str(text))
 
 
 def parse_size(parser: AttrParser) -> Size:

@@ -30,7 +30,11 @@ class FileKind(Enum):
     SAFETENSORS = rb".{4}\0{4}\{", "a safetensors file; pass it as --weights, beside the .mlir file"
     SAVED = SAFETENSORS[0], "a saved program; give it to smelt-run or torchsmelt.load"
     PICKLE = rb"\x80[\x02-\x05]", f"a PyTorch .pt file or another pickle; {_EXPORT}"
-    ONNX = rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]", f"an ONNX model; {_EXPORT}"
+    ONNX = (
+        rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]",
+        "an ONNX model; turn it into text with `smelt-import FILE -o FILE.mlir`",
+    )
+    ORT = rb".{4}ORTM", "in ONNX Runtime's own format; use the .onnx file that it was made from"
     NPY = rb"\x93NUMPY", "a numpy array; pass it to smelt-run as --input"
     GZIP = rb"\x1f\x8b", "compressed with gzip; unpack it first"
     LFS = rb"version https://git-lfs", "a Git LFS pointer; fetch the real file with `git lfs pull`"

@@ -82,6 +82,9 @@ def _parse_function(parser: Parser) -> Operation:
     if len(arguments) not in (0, len(inputs)):
         parser.raise_error("either all arguments have names, or none")
     body = parser.parse_optional_region(arguments)
+    for value, argument in zip(body.blocks[0].args if body else (), arguments, strict=False):
+        # Callers pass arguments by these names, and xDSL's setter would drop the _1 of %x_1.
+        value._name = value.name_hint and argument.name.text.removeprefix("%")
     signature = FunctionType.from_lists([t for t, _ in inputs], [t for t, _ in outputs])
     properties: dict[str, Attribute] = {"sym_name": name, "function_type": signature}
     if visibility:

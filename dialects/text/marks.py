@@ -18,13 +18,14 @@ Marks = Mapping[str, Attribute]
 
 _ON_ARGUMENTS: dict[str, type[Attribute]] = {
     convention.STATE: TensorLiteral,
-    convention.STATE_NAME: StringAttr,
+    convention.NAME: StringAttr,
     convention.MUTATED: UnitAttr,
     convention.SCALAR: UnitAttr,
     convention.UNSHARED: UnitAttr,
     convention.LAYOUT: DictionaryAttr,
 }
 _ON_RESULTS: dict[str, type[Attribute]] = {
+    convention.NAME: StringAttr,
     convention.ALIAS: IntegerAttr,
     convention.UPDATE: IntegerAttr,
     convention.FRESH: UnitAttr,

@@ -21,7 +21,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
-from torchsmelt.dialects.core.convention import STATE, STATE_NAME, UPDATE
+from torchsmelt.dialects.core.convention import NAME, STATE, UPDATE
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import REAL_DTYPES, scalar_type
 from torchsmelt.dialects.core.sizes import Size, Symbol
@@ -141,7 +141,7 @@ class _FunctionWriter:
             self._keep_seed_in_global(self._next_seed())
         else:
             returned.operands = [*returned.operands, self._next_seed()]
-            arguments.append({STATE: _FIRST_SEED, STATE_NAME: StringAttr(_SEED)})
+            arguments.append({STATE: _FIRST_SEED, NAME: StringAttr(_SEED)})
             results.append({UPDATE: int_attribute(len(given))})
         returned.detach()
         out.entry.add_op(returned)
@@ -150,7 +150,7 @@ class _FunctionWriter:
 
     def _marks(self, value: SSAValue, marks: Attributes) -> Attributes:
         """Of our own marks, a caller still needs those that say where state and updates go."""
-        kept = _foreign(marks) | {key: marks[key] for key in marks.keys() & {STATE_NAME, UPDATE}}
+        kept = _foreign(marks) | {key: marks[key] for key in marks.keys() & {NAME, UPDATE}}
         if isinstance(first := marks.get(STATE), TensorLiteral):
             kept[STATE] = movement.signless_literal(first)
         kind = self.values.type_of(value)

@@ -86,21 +86,21 @@ def test_two_mutated_arguments_may_interleave_but_not_overlap():
     both = np.arange(8, dtype=np.float32)
     assert swap(both[::2], both[1::2]) == ()
     assert both.tolist() == [1, 0, 3, 2, 5, 4, 7, 6]
-    with pytest.raises(ArgumentError, match="argument 0 and argument 1 share memory"):
+    with pytest.raises(ArgumentError, match="argument a and argument b share memory"):
         swap(both[:4], both[2:6])
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ((rows(2),), "expected 2 arguments (float32[s0, 4], float32[s0, 4]), got 1"),
-        ((rows(2), rows(2).astype("f8")), "argument 1: expected float32[s0, 4], got float64[2, 4]"),
-        ((rows(2), rows(2).tolist()), "argument 1: expected float32[s0, 4], got list"),
+        ((rows(2),), "expected 2 arguments (a: float32[a.shape[0], 4], b: float32[a.shape[0], 4])"),
+        ((rows(2), rows(2).astype("f8")), "b: expected float32[a.shape[0], 4], got float64[2, 4]"),
+        ((rows(2), rows(2).tolist()), "argument b: expected float32[a.shape[0], 4], got list"),
         ((rows(2), None), "got NoneType"),
         ((rows(2), rows(2).ravel()), "got float32[8]: the rank must be 2"),
         ((rows(2), rows(2)[:, :3]), "dimension 1 must be 4"),
-        ((rows(2), rows(3)), "dimension 0 must be 2\nnote: s0 is 2, dimension 0 of argument 0"),
-        ((read_only(rows(2)), rows(2)), "argument 0: the program updates it, so it must be"),
+        ((rows(2), rows(3)), "dimension 0 must be 2\nnote: a.shape[0] is 2"),
+        ((read_only(rows(2)), rows(2)), "argument a: the program updates it, so it must be"),
         ((torch.ones(4).expand(2, 4), rows(2)), "several of its elements share one address"),
         ((rows(2), torch.ones(2, 4, device="meta")), "tensor of torch.float32 on meta"),
         ((rows(2), torch.ones(2, 4).to_sparse()), "torch.sparse_coo"),
@@ -114,7 +114,7 @@ def test_a_bad_call_writes_nothing(add_in_place, arguments, message):
 
 
 def test_a_failed_check_names_its_place_and_dimension(add_twice):
-    expected = r"program.mlir:\d+:3: needs a row\nnote: s0 is 0, dimension 0 of argument 0"
+    expected = r"program.mlir:\d+:3: needs a row\nnote: a.shape\[0\] is 0"
     with pytest.raises(ArgumentError, match=expected):
         add_twice(rows(0), rows(0))
     np.testing.assert_array_equal(add_twice(rows(1), rows(1)), 3 * rows(1))

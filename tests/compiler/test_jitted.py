@@ -71,7 +71,7 @@ def test_wrong_shapes_raise_as_in_python(program, add_twice, arguments):
 
 @pytest.mark.parametrize("wrong", [rows(2).astype("f8"), rows(2).ravel(), 1.5])
 def test_wrong_types_are_refused_when_the_caller_is_compiled(add_twice, wrong):
-    with pytest.raises(ArgumentError, match=r"argument 1: expected float32\[s0, 4\], got"):
+    with pytest.raises(ArgumentError, match=r"argument b: expected float32\[a.shape\[0\], 4\]"):
         add_twice(rows(2), wrong)
 
 
@@ -107,7 +107,7 @@ def test_an_argument_is_updated_in_any_layout_unless_it_overlaps():
     add, whole = inside_njit(compiled(ADD_IN_PLACE)), rows(4)
     assert np.shares_memory(add(whole[::2], rows(4)[::2]), whole)
     np.testing.assert_array_equal(whole, rows(4) * [[2], [1], [2], [1]])
-    with pytest.raises(ArgumentError, match=r"argument 0.*overlaps"):
+    with pytest.raises(ArgumentError, match=r"argument a.*overlaps"):
         add(whole[::2], whole[::-2])
 
 

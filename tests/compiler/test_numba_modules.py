@@ -130,9 +130,9 @@ def test_overlaps_and_layouts_that_would_change_the_answer_are_refused(tmp_path)
     ).main
     x = np.ones((2, 2), np.float32)
     assert function(x, x * 2).tolist() == [[4, 4], [4, 4]]
-    with pytest.raises(ValueError, match="arg1 overlaps arg0, which is updated first"):
+    with pytest.raises(ValueError, match="y overlaps x, which is updated first"):
         function(x, x)
-    with pytest.raises(ValueError, match=r"arg0: expected .* got the strides \(1, 2\)"):
+    with pytest.raises(ValueError, match=r"x: expected .* got the strides \(1, 2\)"):
         function(x.T, x * 2)
 
 

@@ -72,7 +72,7 @@ def archive(name):
 @pytest.mark.parametrize(
     ("contents", "advice"),
     [
-        (b"\x08\x0a\x12\x07pytorch", "an ONNX model.*torch.export"),
+        (b"\x08\x0a\x12\x07pytorch", "an ONNX model.*smelt-import"),
         (archive("model/data.pkl"), r"\.pt file.*smelt-import"),
         (pickle.dumps({}), r"\.pt file.*smelt-import"),
         (archive("model/archive_format"), "torch.export archive.*smelt-import"),

@@ -236,7 +236,7 @@ def test_one_program_serves_every_size():
     for count in (1, 7):
         x, y = torch.linspace(0, 1, count * 6).view(-1, 6), torch.arange(count * 2.0)
         assert_same(program(x, y), function(x, y))
-    with pytest.raises(ValueError, match="argument 1"):
+    with pytest.raises(ValueError, match=r"expected float32\[.*rows.*\], got float32\[9\]"):
         program(X, torch.ones(9))
     with pytest.raises(ValueError, match="50"):
         program(torch.ones(51, 6), torch.ones(102))

@@ -140,7 +140,7 @@ def test_bfloat16_goes_through_npz(run):
 
 BAD_INPUTS = {
     "expected 2 arguments": lambda path: np.savez(path, X),
-    "argument 0: expected float32": lambda path: np.savez(path, X.astype("f8"), SCALE),
+    "argument x: expected float32": lambda path: np.savez(path, X.astype("f8"), SCALE),
     "dimension 0 must be 3": lambda path: np.savez(path, X, SCALE[:2]),
     "whose order is not known": lambda path: np.savez(path, b=X, a=SCALE),
     "holds pickled objects": lambda path: np.savez(path, np.array([{}]), SCALE),

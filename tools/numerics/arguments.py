@@ -29,7 +29,7 @@ class WantedArguments:
     """What the user has said about the arguments."""
 
     files: Sequence[Path] = ()
-    shapes: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+    shapes: Mapping[int | str, tuple[int, ...]] = field(default_factory=dict)
 
 
 def parameters_of(function: FuncOp) -> list[tuple[SSAValue, Attribute]]:
@@ -49,7 +49,7 @@ def fits(arguments: Sequence[Any], kinds: Sequence[Attribute]) -> bool:
     )
 
 
-def guesses(function: FuncOp, shapes: Mapping[int, tuple[int, ...]]) -> Iterator[list[Any]]:
+def guesses(function: FuncOp, shapes: Mapping[int | str, tuple[int, ...]]) -> Iterator[list[Any]]:
     """Arguments for a function of the torch dialect, with ever other open sizes and integers."""
     for size, bound in product(_SIZE_GUESSES, _INTEGER_BOUNDS):
         maker = _Maker(function, size, bound)

@@ -39,7 +39,7 @@ def checking_numerics(
     plugin: Plugin,
     echo: Callable[[str], None],
     inputs: Sequence[Path] = (),
-    shapes: Mapping[int, tuple[int, ...]] | None = None,
+    shapes: Mapping[int | str, tuple[int, ...]] | None = None,
     backend: str | None = None,
 ) -> Iterator[Hooks]:
     """Hooks that fail at the first pass that changes a result, and warn if they prove nothing."""

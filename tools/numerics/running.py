@@ -83,7 +83,7 @@ class Interpreted(Runnable):
     def candidates(self, wanted: WantedArguments) -> Iterator[list[Any]]:
         if not wanted.files:
             return guesses(self.function, wanted.shapes)
-        marks = (each.get(convention.STATE_NAME) for each in argument_attributes(self.function))
+        marks = (each.get(convention.NAME) for each in argument_attributes(self.function))
         arrays = read_arguments(wanted.files, [getattr(name, "data", None) for name in marks])
         are_tensors = (isinstance(k, types.TensorType) for _, k in parameters_of(self.function))
         given = [x if next(are_tensors, True) or x.ndim else x.item() for x in arrays]

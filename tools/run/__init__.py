@@ -18,17 +18,21 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 _NUMBER = "[0-9]{1,18}"
 
 
-def _matching(pattern: str) -> Callable[[click.Context, click.Parameter, Any], list[Any]]:
-    """A callback that gives the numbers in each value of an option, with None for a `?`."""
+def _matching(*patterns: str) -> Callable[[click.Context, click.Parameter, Any], list[Any]]:
+    """A callback that gives the groups in each value of an option, as numbers where they are."""
 
-    def convert(_: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[Any]:
-        for value in values:
-            if not re.fullmatch(pattern.replace("N", _NUMBER), value):
-                raise click.BadParameter(f"expected {option.metavar}, got {value!r}")
-        words = (re.findall(r"-?[0-9]+|\?", value) for value in values)
-        return [[None if word == "?" else int(word) for word in found] for found in words]
+    def part(word: str) -> list[Any]:
+        if re.fullmatch(f"-?{_NUMBER}([x,]{_NUMBER})*", word):
+            return [int(number) for number in re.split("[x,]", word)]
+        return [None if word in ("", "?") else word]
 
-    return convert
+    def row(option: click.Parameter, value: str) -> list[Any]:
+        for pattern in patterns:
+            if found := re.fullmatch(pattern.replace("N", _NUMBER), value):
+                return [each for word in found.groups() for each in part(word)]
+        raise click.BadParameter(f"expected {option.metavar}, got {value!r}")
+
+    return lambda _, option, values: [row(option, value) for value in values]
 
 
 def _option_flags(command: Callable[..., None]) -> Callable[..., None]:
@@ -47,8 +51,8 @@ def _option_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 
 # Not a docstring, which python -OO would discard.
-_HELP = """Compile FILE and run it. FILE is IR at any level, a saved program, or - for standard
-input.
+_HELP = """Compile FILE and run it. FILE is an ONNX model, IR at any level, a saved program, or -
+for standard input.
 
 Prints a summary of each result, and which results are arguments.
 """
@@ -65,15 +69,18 @@ Prints a summary of each result, and which results are arguments.
     multiple=True,
     help="Arguments, from .npz, .npy or .safetensors files. Without any, they are random.",
 )
-@click.option("--output", "-o", type=_FILE, help="Write the results here, as arr_0, arr_1, ...")
+@click.option("--output", "-o", type=_FILE, help="Write the results here, by name or as arr_0, ...")
 @click.option("--seed", type=click.IntRange(0), default=0, help="For random inputs and random ops.")
 @click.option(
     "--shape",
     "shapes",
     multiple=True,
     metavar="ARGUMENT=2x128",
-    callback=_matching("N=N([x,]N)*"),
-    help="The shape of a random input that has dynamic sizes.",
+    callback=_matching(r"(N|\D.*)=(N(?:[x,]N)*)"),
+    help="The shape of a random input, by name or number, or the size of a named dimension.",
+)
+@click.option(
+    "--list", "lists", is_flag=True, help="List the arguments and results, and do not run."
 )
 @click.option(
     "--check-numerics", is_flag=True, help="Name the first pass and op that change a result."
@@ -105,14 +112,14 @@ Prints a summary of each result, and which results are arguments.
     "dimensions",
     multiple=True,
     metavar="ARGUMENT:DIM=SIZE",
-    callback=_matching(r"N:-?N=(N|\?)"),
-    help="Fix a dimension to a size, or make it dynamic with a ? for the size.",
+    callback=_matching(r"(N|\D.*):(-?N)=(N|\?)", r"(\D.*)()=(N|\?)"),
+    help="Fix a dimension, or make it dynamic with a ? for the size. NAME=SIZE also does.",
 )
 @click.option(
     "--donate",
     multiple=True,
     metavar="RESULT:ARGUMENT",
-    callback=_matching("N:N"),
+    callback=_matching("(N):(N)"),
     help="Let a result take over an argument's memory.",
 )
 @_option_flags

@@ -4,6 +4,7 @@ import io
 import warnings
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tokenize import TokenError
@@ -24,17 +25,23 @@ _DAMAGE = (ValueError, EOFError, RuntimeError, SyntaxError, TypeError, OverflowE
 
 
 def read_arguments(paths: Sequence[Path], names: Sequence[str | None]) -> list[Array]:
-    """The arrays of all the files, in order. Each is a copy that the program may write to."""
+    """The files' arrays, by name or else in order. Each is a copy that the program may write to."""
+    files = [(path, _read(path)) for path in paths]
+    named: dict[str | None, Array] = {key: a for _, held in files for key, a in held.items()}
     arrays: list[Array] = []
-    for path in paths:
-        arrays += _in_order(path, _read(path), names[len(arrays) :])
+    if Counter(key for _, held in files for key in held) == Counter(names):
+        arrays = [named[name] for name in names]
+    else:
+        for path, held in files:
+            arrays += _in_order(path, held, names[len(arrays) :])
     # numpy has no name for bfloat16, and stores it as two raw bytes.
     return [x.view(DType.bfloat16.numpy) if x.dtype == np.dtype("V2") else x for x in arrays]
 
 
-def write_results(path: Path, results: Sequence[Any]) -> None:
+def write_results(path: Path, results: Sequence[Any], names: Sequence[str | None]) -> None:
     """The suffix chooses the format, which is otherwise .npz."""
-    arrays = {f"arr_{number}": np.asarray(result) for number, result in enumerate(results)}
+    keys = [name or f"arr_{number}" for number, name in enumerate(names)]
+    arrays = {key: np.asarray(result) for key, result in zip(keys, results, strict=True)}
     if path.suffix == ".safetensors":
         write_weights({name: TensorLiteral.of(array) for name, array in arrays.items()}, path)
         return
@@ -42,9 +49,13 @@ def write_results(path: Path, results: Sequence[Any]) -> None:
         raise click.ClickException(f"{path} can hold one array, not {len(arrays)}; use .npz")
     with atomic_output(path) as file:
         if path.suffix == ".npy":
-            np.save(file, arrays["arr_0"])
-        else:
-            np.savez(file, *arrays.values())
+            np.save(file, *arrays.values())
+            return
+        # `np.savez` takes names as keywords, so it cannot write a result that is called `file`.
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array)
 
 
 def _read(path: Path) -> dict[str, Array]:

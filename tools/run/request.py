@@ -25,7 +25,7 @@ from torchsmelt.tools.progress import Progress
 from torchsmelt.tools.report import reporting
 from torchsmelt.tools.reproducer import reproducing
 from torchsmelt.tools.run.array_files import read_arguments, write_results
-from torchsmelt.tools.run.samples import random_arguments, summary
+from torchsmelt.tools.run.samples import listing, random_arguments, summary
 
 _BENCHMARK_SECONDS = 1.0
 _LEAST_CALLS, _MOST_CALLS = 3, 10_000
@@ -38,7 +38,8 @@ class RunRequest:
     inputs: Sequence[Path]
     output: Path | None
     seed: int
-    shapes: Sequence[Sequence[int]]
+    shapes: Sequence[Sequence[Any]]
+    lists: bool
     check_numerics: bool
     benchmark: bool
     profile: bool
@@ -54,7 +55,7 @@ class RunRequest:
     no_cache: bool
 
     def carry_out(self) -> None:
-        if self.emit and (self.inputs or self.benchmark or self.profile or self.save):
+        if self.emit and (self.inputs or self.benchmark or self.profile or self.save or self.lists):
             raise click.UsageError("--emit only prints: it cannot also run or save the program")
         if self.inputs and self.shapes:
             raise click.UsageError("--shape is for random inputs, so it does not go with --input")
@@ -86,8 +87,11 @@ class RunRequest:
         compile_seconds = time.perf_counter() - start
         if self.save:
             compiled.save(self.save)
-            if not (self.inputs or self.output or self.benchmark or self.profile or self.report):
-                return None
+        if self.lists:
+            click.echo(listing(compiled))
+        needs_run = self.inputs or self.output or self.benchmark or self.profile or self.report
+        if (self.save or self.lists) and not needs_run:
+            return None
         try:
             return self._run(compiled, compile_seconds)
         except (ArgumentError, RunError) as error:
@@ -116,7 +120,7 @@ class RunRequest:
         return checking_numerics(plugin, progress.echo, self.inputs, shapes, self.backend)
 
     @property
-    def _shapes(self) -> dict[int, tuple[int, ...]]:
+    def _shapes(self) -> dict[int | str, tuple[int, ...]]:
         return {argument: tuple(shape) for argument, *shape in self.shapes}
 
     def _run(self, program: Program, compile_seconds: float) -> Profile | None:
@@ -126,12 +130,13 @@ class RunRequest:
             arguments = random_arguments(program._signature, self._shapes, self.seed)
         program.seed(self.seed)
         results = program._call_flat(arguments)
+        names = [result.name for result in program._signature.results]
         if self.output:
-            write_results(self.output, results)
+            write_results(self.output, results, names)
         # With the results on standard output, the words for people go beside them.
         aside = str(self.output) == "-"
         for number, result in enumerate(results):
-            click.echo(f"result {number}: {summary(result)}", err=aside)
+            click.echo(f"result {names[number] or number}: {summary(result)}", err=aside)
         for number, argument in program.aliases.items():
             click.echo(f"Output: {number} -> Input param: {argument}", err=aside)
         is_profiled = self.profile or self.report

@@ -1,4 +1,4 @@
-"""Made-up arguments for a program, and one line on each of its results."""
+"""Made-up arguments for a program, and one line on each argument or result."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +9,7 @@ from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES
 from torchsmelt.dialects.core.sizes import as_symbol, product
+from torchsmelt.program import Program
 from torchsmelt.runtime.errors import ArgumentError
 from torchsmelt.runtime.layout import ConcreteShape, Layout, evaluate
 from torchsmelt.runtime.signature import Signature, describe
@@ -18,7 +19,7 @@ _SHOWN = 8
 
 
 def random_arguments(
-    signature: Signature, given: Mapping[int, ConcreteShape], seed: int
+    signature: Signature, given: Mapping[int | str, ConcreteShape], seed: int
 ) -> list[Array]:
     """Floats are standard normal. Integers are 0 or 1, so that they can serve as indices."""
     generator = np.random.default_rng(seed)
@@ -35,6 +36,18 @@ def random_arguments(
             array = generator.integers(0, 2, shape, np.uint8)
         arrays.append(np.asarray(array, parameter.dtype.numpy))
     return arrays
+
+
+def listing(program: Program) -> str:
+    return "\n".join(
+        f"{kind} {value.name}: {value.dtype.name}[{', '.join(map(_size_text, value.shape))}]"
+        for kind, values in (("argument", program.arguments), ("result", program.results))
+        for value in values
+    )
+
+
+def _size_text(size: int | str | None) -> str:
+    return "?" if size is None else str(size)
 
 
 def summary(result: Any) -> str:
@@ -60,16 +73,23 @@ def _spelled(number: float) -> str:
     return f"{number:.6g}" if isinstance(number, float) else str(number)
 
 
-def _shapes(signature: Signature, given: Mapping[int, ConcreteShape]) -> list[ConcreteShape]:
-    """For the sizes that `given` leaves open, take the first guess that the program accepts."""
-    if unknown := [argument for argument in given if argument >= len(signature.parameters)]:
-        raise ArgumentError(f"--shape: the program has no argument {unknown[0]}")
+def _shapes(signature: Signature, wanted: Mapping[int | str, ConcreteShape]) -> list[ConcreteShape]:
+    """For the sizes that are not among the `wanted`, take the first guess that is accepted."""
+    numbers = {key: n for n, name in enumerate(signature.argument_names) for key in (n, name)}
+    bound = (binding.symbol for binding in signature.bindings)
+    symbols = {signature.dimension_names.get(each.name, each.name): each for each in bound}
+    given = {numbers[key]: shape for key, shape in wanted.items() if key in numbers}
     known = {
         symbol: size
         for argument, shape in given.items()
         for declared, size in zip(signature.parameters[argument].shape, shape, strict=False)
         if (symbol := as_symbol(declared))
     }
+    for key in (key for key in wanted if key not in numbers):
+        if key not in symbols or len(wanted[key]) != 1:
+            takes = f"note: it takes ({signature.listing()})"
+            raise ArgumentError(f"--shape: the program has no argument {key}\n{takes}")
+        known[symbols[str(key)]] = wanted[key][0]
     refusals = []
     for guess in _GUESSES:
         values = {binding.symbol: guess for binding in signature.bindings} | known

@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from torchsmelt.backend.calls import CallSite
-from torchsmelt.backend.description import failure_of, initial_state, signature_of
+from torchsmelt.backend.description import failure_of, initial_state
 from torchsmelt.backend.numba.writing.copying import SourceCopier
 from torchsmelt.backend.numba.writing.expressions import call, held_as, literal
 from torchsmelt.backend.numba.writing.host import HostPlan, HostWriter
@@ -68,7 +68,7 @@ def emit_module(
     output: Path | None,
 ) -> str:
     """The module's text. Large weights are written to a file beside `output`."""
-    function = _with_argument_names(module, lower)
+    function = lower(module)
     unit, plan, weights = write_kernels(module, function, has_runtime=False)
     unit.reserved |= {"state", "seed", _PUBLIC}
     name = function.sym_name.data
@@ -90,18 +90,6 @@ def emit_module(
     if callable_name != name:
         text += f"\n\nglobals()[{quoted(name)}] = {callable_name}\n"
     return text
-
-
-def _with_argument_names(module: ModuleOp, lower: Callable[[ModuleOp], FuncOp]) -> FuncOp:
-    """The planned function, with the names of its arguments, which the passes do not keep."""
-    defined = (op for op in module.ops if isinstance(op, FuncOp) and op.body.blocks)
-    given = {op.sym_name.data: [x.name_hint for x in op.body.blocks[0].args] for op in defined}
-    function = lower(module)
-    names = given.get(function.sym_name.data, [])
-    if len(names) == len(signature_of(function).parameters):
-        for argument, name in zip(function.args, names, strict=False):
-            argument.name_hint = name
-    return function
 
 
 def _first_state(plan: HostPlan, saved: Mapping[str, Array]) -> Iterator[Array]:

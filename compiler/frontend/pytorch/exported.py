@@ -17,8 +17,9 @@ from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, UnitAttr, i
 from xdsl.ir import Attribute
 
 from torchsmelt.dialects.core import convention
-from torchsmelt.dialects.core.convention import ALIAS, STATE, STATE_NAME, UPDATE
+from torchsmelt.dialects.core.convention import ALIAS, NAME, STATE, UPDATE
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
+from torchsmelt.dialects.torch import declared_symbol
 from torchsmelt.frontend.pytorch import ambient, decomposition, graphs, guards, mutation, strides
 from torchsmelt.frontend.pytorch.calls import location, op_name
 from torchsmelt.frontend.pytorch.graphs import example
@@ -91,7 +92,7 @@ def _imported(exported: ExportedProgram, graph: Graph, keep_undefined: bool) -> 
     argument_attributes: dict[int, dict[str, Attribute]] = defaultdict(dict)
     for node, (name, tensor) in state.items():
         first = weight(tensor.detach().clone(), name)
-        argument_attributes[position[node]] |= {STATE: first, STATE_NAME: StringAttr(name)}
+        argument_attributes[position[node]] |= {STATE: first, NAME: StringAttr(name)}
     for node, layout in layouts.items():
         argument_attributes[position[node]][convention.LAYOUT] = layout.attribute
     for node in unshared:
@@ -105,8 +106,12 @@ def _imported(exported: ExportedProgram, graph: Graph, keep_undefined: bool) -> 
         result_attributes |= {n: {ALIAS: argument} for n in aliases if node not in state}
     description = _nesting(exported, [fixed.get(node, node) for node in arguments], returned)
     attributes = {convention.NESTING: StringAttr(description)} if description else {}
+    names = [] if description else _positional_names(exported, [node.name for node in arguments])
+    for node, name in zip(arguments, names, strict=False):
+        argument_attributes[position[node]][NAME] = StringAttr(name)
     ranges = exported.range_constraints
     module = translate(graph, ranges, argument_attributes, result_attributes, attributes)
+    _name_symbols(module, [node for node in arguments if node not in fixed])
     if any(node.target is mutation.overwrite for node in graphs.all_nodes(graph)):
         PassManager("torch-maximize-value-semantics").run(module, verify=False)
     return module
@@ -182,6 +187,32 @@ def _refuse_unsupported(graph: Graph, keep_undefined: bool, *others: Diagnostic)
         raise CompileError(*diagnostics, *others)
 
 
+def _positional_names(exported: ExportedProgram, stand_ins: list[str]) -> list[str]:
+    """The names of `forward`'s first parameters, and stand-ins for those that are not recorded."""
+    signature = exported.module_call_graph[0].signature
+    declared = (signature and signature.forward_arg_names) or []
+    return [*declared, *stand_ins[len(declared) :]][: len(stand_ins)]
+
+
+def _name_symbols(module: ModuleOp, arguments: list[Node]) -> None:
+    """Call each symbol as its `torch.export.Dim` is called. An archive has lost those names."""
+    tensors = (tensor for node in arguments for tensor in graphs.example_tensors(node))
+    dynamic: Iterator[Any] = (n for x in tensors for n in x.shape if not isinstance(n, int))
+    if (size := next(dynamic, None)) is None:
+        return
+    environment = size.node.shape_env
+    sources, given = environment.var_to_sources, environment.source_name_to_debug_name
+    names = {
+        symbol.name: given[source.name]
+        for symbol in sources
+        for source in reversed(sources[symbol])
+        if given.get(source.name, "").isidentifier()
+    }
+    for op in module.walk():
+        if op.name == "torch.symbolic_int" and (name := names.get(declared_symbol(op).name)):
+            op.properties["symbol_name"] = StringAttr(name)
+
+
 def _nesting(exported: ExportedProgram, arguments: list[Any], results: list[Any]) -> str | None:
     """The text of a `Nesting`, unless the flat call needs none."""
     positional, keywords = exported.call_spec.in_spec.children()
@@ -195,9 +226,7 @@ def _nesting(exported: ExportedProgram, arguments: list[Any], results: list[Any]
     is_flat = returned is None or is_flat_tuple
     if is_flat and not any(trees) and not keywords.num_children:
         return None
-    signature = exported.module_call_graph[0].signature
-    declared = (signature and signature.forward_arg_names) or []
-    names = [*declared, *map(str, range(len(declared), len(trees)))][: positional.num_children]
+    names = _positional_names(exported, list(map(str, range(positional.num_children))))
     return json.dumps({"names": names + keywords.context, "arguments": trees, "results": returned})
 
 

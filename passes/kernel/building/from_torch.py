@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from xdsl.context import Context
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, StringAttr, UnitAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
@@ -90,6 +90,8 @@ class _GraphBuilder:
         function.body.erase_block(old, safe_erase=False)
         function.body.add_block(entry)
         functions.update_signature(function, arguments, results)
+        if names := {key: StringAttr(name) for key, name in self.analysis.dimension_names.items()}:
+            function.attributes[convention.DIMENSIONS] = DictionaryAttr(names)
         _hoist_checks(function)
 
     def _block(self, block: Block) -> None:

@@ -4,6 +4,7 @@ One sweep over a function gives each value a fact and each op a trace. It evalua
 sizes that pass through any number of scalars, lists and tiny tensors need no second sweep.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any, cast
@@ -14,6 +15,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from torchsmelt.dialects import torch
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.caching import lazy
+from torchsmelt.dialects.core.size_syntax import with_names
 from torchsmelt.dialects.diagnostics import CompileError, diagnostic_at, source_name
 from torchsmelt.dialects.semantics import primitives, tracing
 from torchsmelt.dialects.semantics.definitions import NO_OPERATORS, Definition, DefinitionError
@@ -42,6 +44,7 @@ from torchsmelt.passes.torch.refinement.type_facts import (
 
 STRICT_SHAPES = "torch.assume_strict_symbolic_shapes"
 
+_NUMBERED = re.compile(r"([su]\d+)?")
 _CALLS = ("func.call", "func.call_indirect", "prim.CallMethod")
 
 
@@ -67,6 +70,8 @@ class Analysis:
         """Why an op that should have a trace has none."""
         self.unsupported: set[Operation] = set()
         """The ops whose obstacle is their own, and not something unknown about an operand."""
+        self.dimension_names: dict[str, str] = {}
+        """By symbol: what its `torch.symbolic_int` calls it, unless that is only a number."""
         self._function = function
         self._operators = operators
         self._symbols = tracing.Symbols()
@@ -87,6 +92,8 @@ class Analysis:
                 is_open = symbol.low < symbol.high
                 fresh = self._symbols.fresh(symbol.low, symbol.high, symbol.name)
                 self.facts[op.results[0]] = fresh if is_open else int(symbol.low)
+                if not _NUMBERED.fullmatch(symbol.name):
+                    self.dimension_names[str(fresh)] = symbol.name
             elif op.name == "torch.bind_symbolic_shape":
                 bound.setdefault(op.operands[0], op)
         for argument in entry.args:
@@ -262,7 +269,8 @@ class Analysis:
             if isinstance(fact := self.facts.get(operand), TensorFact):
                 name = f"%{operand.name_hint}" if operand.name_hint else f"operand {position}"
                 notes.append(f"{name} has type {type_of(fact)}")
-        contradiction = Contradiction(diagnostic_at(op, str(error), *notes))
+        message = with_names(error, self.dimension_names)
+        contradiction = Contradiction(diagnostic_at(op, message, *notes))
         contradiction.op = op
         return contradiction
 

@@ -111,7 +111,7 @@ def _rebind(argument: SSAValue, dim: int, size: int | None) -> None:
     builder, symbols = Builder(binding), list(binding.operands[1:])
     formula: int | str = f"s{len(symbols)}" if size is None else size
     if size is None:
-        symbols += builder.insert(torch.symbolic_int(Symbol("dynamic"), binding.location))
+        symbols += builder.insert(torch.symbolic_int(Symbol("s0"), binding.location))
     formulas = (*shape_map.formulas[:dim], formula, *shape_map.formulas[dim + 1 :])
     rebound = ShapeMap(len(symbols), formulas)
     builder.insert(torch.bind_symbolic_shape(argument, symbols, rebound, binding.location))

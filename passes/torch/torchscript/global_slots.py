@@ -10,7 +10,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from torchsmelt.dialects.core.convention import STATE, STATE_NAME
+from torchsmelt.dialects.core.convention import NAME, STATE
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.torch import TensorLiteral, constant_value, is_mutable, op_name, schema_of
@@ -145,7 +145,7 @@ class _Inliner:
 
     def _add_state(self, name: str, first: TensorLiteral) -> SSAValue:
         block: Block = self._function.body.block
-        self._arguments.append({STATE: first, STATE_NAME: StringAttr(name)})
+        self._arguments.append({STATE: first, NAME: StringAttr(name)})
         return block.insert_arg(NonValueTensorType(first.shape, first.dtype), len(block.args))
 
 

@@ -75,11 +75,7 @@ def write_kernels(
         name: (kernels[name], write_kernel(unit, kernels[name], ops))
         for name, ops in launches.items()
     }
-    parameters = zip((*signature.parameters, *signature.state), function.args, strict=False)
-    names = [
-        parameter.name or argument.name_hint or f"arg{argument.index}"
-        for parameter, argument in parameters
-    ]
+    names = [*signature.argument_names, *(str(piece.name) for piece in signature.state)]
     plan = HostPlan(function, signature, written, weights, calls, names)
     return unit, plan, [array for _, array in arrays.values()]
 

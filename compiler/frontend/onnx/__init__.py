@@ -1,0 +1,1 @@
+"""The ONNX front end: from an .onnx file to `torch.operator "onnx.*"`."""
