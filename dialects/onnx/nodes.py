@@ -11,6 +11,12 @@ OPSETS = "torch.onnx_meta.opset_versions"
 DOMAIN = "torch.onnx_meta.domain"
 """On a node: its domain. Without one, each is tried in turn, the default domain first."""
 
+RANDOM_NODES = (
+    *("RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike"),
+    *("Bernoulli", "Multinomial", "Dropout"),
+)
+"""Two such nodes give different results for the same inputs."""
+
 
 def node_name(op: Operation) -> str | None:
     """For `torch.operator "onnx.Relu"`, "Relu". None for any op that is not a node."""

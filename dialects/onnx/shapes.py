@@ -1,6 +1,7 @@
 """Reading shapes, and reshaping, joining, cutting and padding."""
 
 from functools import partial
+from itertools import compress
 from typing import Any
 
 from torchsmelt.dialects import semantics
@@ -36,14 +37,18 @@ def size_of(x: Tensor) -> Tensor:
     return semantics.as_tensor(x.numel(), DType.int64)
 
 
+def _is_from_data(size: Size) -> bool:
+    """Whether a number may be any integer, such as -1 or the smallest, and not only a size."""
+    return (size >= 0) is not True and any(symbol.low < 0 for symbol in sizes.symbols(size))
+
+
 @onnx_op("Reshape")
 def reshape(x: Tensor, shape: list[Size], *, allowzero: int = 0) -> Tensor:
     """A size of -1 takes what is left. Unless `allowzero`, one of 0 is that of `x`."""
     copied = [] if allowzero else list(x.shape[: len(shape)])
     shape = [copied[d] if size == 0 and d < len(copied) else size for d, size in enumerate(shape)]
-    from_data = [symbol for symbol in sizes.symbols(*shape) if symbol.low < 0]
-    is_open = [not sizes.symbols(size).isdisjoint(from_data) for size in shape]
-    if sizes.symbols(*x.shape).issuperset(from_data):
+    is_open = [_is_from_data(size) for size in shape]
+    if sizes.symbols(*compress(shape, is_open)) <= sizes.symbols(*x.shape):
         for size, old in zip(shape, copied, strict=False):
             if size not in (-1, old):
                 message = "a computed size is 0, which would stand for the size of the input"
@@ -51,7 +56,7 @@ def reshape(x: Tensor, shape: list[Size], *, allowzero: int = 0) -> Tensor:
         return x.reshape(shape)
     wanted = size_vector(shape)
     wanted = where(wanted == 0, size_vector([*copied, *[0] * (len(shape) - len(copied))]), wanted)
-    rest = x.numel() // wanted.abs().prod().maximum(1)
+    rest = semantics.as_tensor(x.numel(), DType.int64) // wanted.abs().prod().maximum(1)
     found = zip(shape, is_open, read_sizes(where(wanted == -1, rest, wanted)), strict=True)
     return x.reshape(read if is_read or size == -1 else size for size, is_read, read in found)
 
@@ -139,7 +144,9 @@ def slice_(
     firsts, lasts = spread(starts, others=[0] * x.ndim), spread(ends, others=x.shape)
     strides = spread(steps, others=[1] * x.ndim) if steps else [1] * x.ndim
     for dim, (start, end, step) in enumerate(zip(firsts, lasts, strides, strict=True)):
-        if isinstance(step, int) and step > 0 and not _may_overflow(start, end):
+        if (start, end, step) == (0, x.shape[dim], 1):
+            continue
+        if isinstance(step, int) and step > 0 and not any(map(_is_from_data, (start, end))):
             x = views.slice_(x, dim, start, end, step)
         elif isinstance(step, int) and step < 0 and isinstance(start, int) and isinstance(end, int):
             # A start before the front is clamped to the first element, unlike in Python.
@@ -149,11 +156,6 @@ def slice_(
         else:
             x = _slice_at_run_time(x, dim, start, end, step)
     return x
-
-
-def _may_overflow(*bounds: Size) -> bool:
-    """Whether a bound comes from data. It may then be the largest integer, to mean the end."""
-    return any(symbol.low < 0 for symbol in sizes.symbols(*bounds))
 
 
 def _slice_at_run_time(x: Tensor, dim: int, start: Size, end: Size, step: Size) -> Tensor:

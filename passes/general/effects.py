@@ -7,7 +7,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue, Use
 from xdsl.traits import is_side_effect_free
 
-from torchsmelt.dialects.onnx.nodes import node_name
+from torchsmelt.dialects.onnx.nodes import RANDOM_NODES, node_name
 from torchsmelt.dialects.torch import TorchOp, has_effects, is_mutable, op_name, schema_of
 from torchsmelt.dialects.torch.types import ContainerType, NonValueTensorType
 from torchsmelt.passes.general.builder import erase, ops_in
@@ -32,6 +32,8 @@ def is_dead(op: Operation, pure_names: Container[str] = ()) -> bool:
 
 def is_pure(op: TorchOp) -> bool:
     """Whether the op has no effect, and gives equal results for equal operands."""
+    if node := node_name(op):
+        return node not in RANDOM_NODES
     return not has_effects(op) or op_name(op).startswith(_OWN_PRIMITIVES)
 
 

@@ -28,6 +28,7 @@ PASSES: dict[str, str] = {
         "torch.backend_contract:VerifyBackendContractPass"
     ),
     "torch-set-argument-sizes": "torch.refinement.argument_sizes:SetArgumentSizesPass",
+    "torch-bound-dimensions": "torch.refinement.dimension_bounds:BoundDimensionsPass",
     "torch-unroll-loops": "torch.torchscript.unroll_loops:UnrollLoopsPass",
     # ONNX nodes
     "torch-onnx-prepare": "torch.onnx.prepare:PrepareOnnxPass",

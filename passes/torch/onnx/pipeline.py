@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from xdsl.passes import ModulePass
 
+from torchsmelt.passes.general.cse import CsePass
 from torchsmelt.passes.general.inline import InlinePass
 from torchsmelt.passes.manager.execution import Pipeline
 from torchsmelt.passes.pipelines import FunctionToBackendPipeline, LowerToBackendContract
 from torchsmelt.passes.torch.onnx.prepare import PrepareOnnxPass
+from torchsmelt.passes.torch.refinement.dimension_bounds import BoundDimensionsPass
 
 
 def structure_passes() -> list[ModulePass]:
@@ -23,7 +25,7 @@ class OnnxToBackendPipeline(FunctionToBackendPipeline):
     name = "torch-onnx-to-torch-backend-pipeline"
 
     def passes(self) -> Sequence[ModulePass]:
-        return [*structure_passes(), *super().passes()]
+        return [*structure_passes(), CsePass(), BoundDimensionsPass(), *super().passes()]
 
 
 @dataclass(frozen=True)
