@@ -92,7 +92,8 @@ def initial_state(function: FuncOp) -> Iterator[Array]:
     """A splat gives one element, so that a large empty cache is not kept a second time."""
     for argument, marks in zip(function.args, functions.argument_attributes(function), strict=True):
         if (literal := marks.get(convention.STATE)) is not None:
-            array = literal_array(function, literal, buffer_type(argument))
+            type = BufferType.of(*convention.callers_type(argument.type, marks))
+            array = literal_array(function, literal, type)
             is_splat = isinstance(literal, TensorLiteral) and literal.is_splat
             yield array.flat[:1] if is_splat else array
 
@@ -141,7 +142,9 @@ def _parameters(
         is_scalar, is_mutated = convention.SCALAR in marks, convention.MUTATED in marks
         demands = convention.UNSHARED in marks, convention.RequiredLayout.of(marks)
         alignment = _alignment(argument)
-        parameter = Parameter(*type.data, name, is_scalar, is_mutated, alignment, *demands)
+        parameter = Parameter(
+            *convention.callers_type(type, marks), name, is_scalar, is_mutated, alignment, *demands
+        )
         (state if convention.STATE in marks else parameters).append(parameter)
     return tuple(parameters), tuple(state)
 
@@ -162,7 +165,8 @@ def _results(function: FuncOp) -> Iterator[Result]:
         type, root = buffer_type(value), root_of(value)
         alias = host.integer(marks, convention.ALIAS)
         slot = root.index if isinstance(root, BlockArgument) and alias is None else None
-        yield Result(*type.data, convention.SCALAR in marks, alias, slot, _name(marks))
+        held = convention.callers_type(type, marks)
+        yield Result(*held, convention.SCALAR in marks, alias, slot, _name(marks))
 
 
 def _bindings(function: FuncOp, parameters: Sequence[Parameter]) -> Iterator[Binding]:

@@ -12,7 +12,7 @@ from torchsmelt.dialects.core.arrays import Array, address_of, aligned_copy
 from torchsmelt.dialects.core.convention import RequiredLayout
 from torchsmelt.runtime.errors import ArgumentError
 from torchsmelt.runtime.signature import Parameter, Signature, describe
-from torchsmelt.runtime.tensors import array_of, is_tensor
+from torchsmelt.runtime.tensors import array_of, is_lazy, is_tensor
 
 _OVERLAP_EFFORT = 1 << 16
 
@@ -83,7 +83,7 @@ def as_array(value: Any, parameter: Parameter) -> Array:
             raise ArgumentError(f"expected {parameter} in the CPU's memory, got {found}")
     elif hasattr(value, "__array__"):
         array = np.asarray(value)
-    elif isinstance(value, int | float) and not parameter.shape:
+    elif isinstance(value, int | float | complex) and not parameter.shape:
         return _number_as_array(value, parameter)
     else:
         raise ArgumentError(f"expected {parameter}, got {type(value).__name__}")
@@ -98,7 +98,7 @@ def as_array(value: Any, parameter: Parameter) -> Array:
 def _number_as_array(number: object, parameter: Parameter) -> Array:
     dtype = parameter.dtype
     kind = numbers.Real if dtype.is_floating_point else int if dtype.is_integer else bool
-    if not isinstance(number, kind):
+    if not isinstance(number, numbers.Complex if dtype.is_complex else kind):
         raise ArgumentError(f"expected {parameter}, got {type(number).__name__}")
     try:
         with np.errstate(all="ignore"):
@@ -108,7 +108,7 @@ def _number_as_array(number: object, parameter: Parameter) -> Array:
 
 
 def _require_writable(value: Any, array: Array) -> None:
-    is_shared = isinstance(value, np.ndarray) or (is_tensor(value) and not value.is_neg())
+    is_shared = isinstance(value, np.ndarray) or (is_tensor(value) and not is_lazy(value))
     if not is_shared or not array.flags.writeable:
         raise ArgumentError("the program updates it, so it must be a writable array or tensor")
     dims = zip(array.shape, array.strides, strict=True)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.caching import lazy
 from torchsmelt.dialects.core.convention import RequiredLayout
 from torchsmelt.dialects.core.dtypes import DType
@@ -50,6 +51,10 @@ class Result(NamedTuple):
     @property
     def is_on_heap(self) -> bool:
         return self.alias is None and self.slot is None
+
+    def of_buffer(self, array: Array) -> Array:
+        """What the caller sees in the function's buffer, which has a complex number as a pair."""
+        return array.view(self.dtype.numpy)[..., 0] if self.dtype.is_complex else array
 
 
 class Intermediate(NamedTuple):

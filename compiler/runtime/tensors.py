@@ -31,11 +31,16 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def is_lazy(tensor: Any) -> bool:
+    """Whether the tensor's values are its memory's only after a negation or a conjugation."""
+    return bool(tensor.is_neg() or tensor.is_conj())
+
+
 def array_of(tensor: Any) -> Array | None:
     """An array that shares the tensor's memory. None if that is not plain memory of the CPU."""
     torch = sys.modules["torch"]
-    if tensor.is_neg():
-        tensor = tensor.detach().resolve_neg()
+    if is_lazy(tensor):
+        tensor = tensor.detach().resolve_neg().resolve_conj()
     is_bfloat16 = tensor.dtype is torch.bfloat16
     try:
         if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:

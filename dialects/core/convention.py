@@ -17,10 +17,14 @@ that the function starts with are conditions on those. Each result is an argumen
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, UnitAttr, i64
 from xdsl.ir import Attribute
+
+if TYPE_CHECKING:
+    from torchsmelt.dialects.core.dtypes import DType
+    from torchsmelt.dialects.core.sizes import Size
 
 NESTING = "smelt.nesting"
 """On a function: the containers in which its Python caller holds the arguments and results."""
@@ -49,6 +53,9 @@ NAME = "smelt.name"
 SCALAR = "smelt.scalar"
 """On an argument or a result: the caller sees a Python number."""
 
+COMPLEX = "smelt.complex"
+"""On a buffer whose last dim has size 2: the caller sees a complex tensor without that dim."""
+
 UNSHARED = "smelt.unshared"
 """On an argument: it is read after another is written, so it may overlap none that is written."""
 
@@ -65,6 +72,12 @@ LIVE = "memory.live"
 """On a view of the arena, or an argument to be placed in it: its first and last step."""
 
 PLANNED = (RESULT, ARENA, LIVE)
+
+
+def callers_type(buffer: Any, marks: Mapping[str, Attribute]) -> tuple[tuple[Size, ...], DType]:
+    """The shape and dtype that the caller sees in a buffer of this type."""
+    shape, dtype = buffer.data
+    return (shape[:-1], dtype.complex) if COMPLEX in marks else (shape, dtype)
 
 
 class RequiredLayout(NamedTuple):

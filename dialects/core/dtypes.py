@@ -56,10 +56,24 @@ class DType(Enum):
         self.itemsize = (bits + 7) // 8
         self.is_floating_point = kind == "float"
         self.is_integer = kind in ("signed", "unsigned")
-        self.is_compilable = 0 <= code <= 15 and kind not in ("complex", "quantized")
+        self.is_complex = kind == "complex"
+        self.is_inexact = self.is_floating_point or self.is_complex
+        self.fits_buffer = 0 <= code <= 15 and kind not in ("complex", "quantized")
+        """Whether the levels below the torch dialect know it."""
+        self.is_compilable = self.fits_buffer or (self.is_complex and bits >= 64)
 
     def __str__(self) -> str:
         return self.spelling
+
+    @property
+    def real(self) -> DType:
+        """The dtype of a complex number's parts. Any other is its own."""
+        return DTYPE_BY_SPELLING[self.spelling[len("complex<") : -1]] if self.is_complex else self
+
+    @property
+    def complex(self) -> DType:
+        """The complex dtype whose parts have this one, or else complex64."""
+        return DTYPE_BY_SPELLING.get(f"complex<{self.real.spelling}>", DType.complex64)
 
     @lazy
     def numpy(self) -> np.dtype[Any]:

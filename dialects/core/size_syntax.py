@@ -56,7 +56,7 @@ def parse_sizes(parser: AttrParser) -> tuple[Size, ...]:
 def parse_dtype(parser: AttrParser) -> DType:
     spelling = parser.parse_identifier(context_msg=" (a dtype, such as f32)")
     dtype = DTYPE_BY_SPELLING.get(spelling)
-    if dtype is None or not dtype.is_compilable:
+    if dtype is None or not dtype.fits_buffer:
         parser.raise_error(f"'{spelling}' is not a dtype that kernels can hold")
     return dtype
 

@@ -186,7 +186,7 @@ class BodyParser:
             return self._element(self.slots[name])
         if name in self.values:
             return self.values[name]
-        if name in DTYPE_BY_SPELLING and DTYPE_BY_SPELLING[name].is_compilable:
+        if name in DTYPE_BY_SPELLING and DTYPE_BY_SPELLING[name].fits_buffer:
             return self._constant(DTYPE_BY_SPELLING[name])
         if name in CASTS:
             dtype, (value,) = parse_dtype(parser), self._operands(1)

@@ -112,12 +112,13 @@ def sigmoid(x: Tensor) -> Tensor:
 
 @composite("aten.silu")
 def silu(x: Tensor) -> Tensor:
-    return x / (1 + (-semantics.require_float(x)).exp())
+    return x / (1 + (-semantics.require_inexact(x)).exp())
 
 
 @composite("aten.silu_backward")
 @_promoting
 def silu_backward(grad: Tensor, x: Tensor) -> Tensor:
+    x = x.conj()
     return grad * sigmoid(x) * (1 + x * (1 - sigmoid(x)))
 
 
@@ -233,6 +234,6 @@ COMPOSITES: dict[str, Callable[..., Tensor]] = {
         lambda grad, x: where((x > -3) & (x < 3), grad * _SIXTH, 0)
     ),
     "aten.log_sigmoid_backward": _promoting(lambda grad, x, _: grad * sigmoid(-x)),
-    "aten.sigmoid_backward": _promoting(lambda grad, y: grad * (1 - y) * y),
-    "aten.tanh_backward": _promoting(lambda grad, y: grad * (1 - y * y)),
+    "aten.sigmoid_backward": _promoting(lambda grad, y: grad * (1 - y).conj() * y.conj()),
+    "aten.tanh_backward": _promoting(lambda grad, y: grad * (1 - y * y).conj()),
 }

@@ -13,15 +13,18 @@ from torchsmelt.dialects.semantics import (
     Operand,
     Tensor,
     as_tensor,
+    complex_of,
     composite,
     elementwise,
     full,
     is_constant,
     require,
+    require_float,
     result_type,
     where,
 )
-from torchsmelt.dialects.semantics.promotion import category
+from torchsmelt.dialects.semantics.pairs import elementary
+from torchsmelt.dialects.semantics.promotion import category, promote_types
 
 _OVERLOADS = ("Tensor", "Scalar")
 
@@ -44,8 +47,9 @@ def scaled(x: Operand, factor: Number, dtype: DType) -> Operand:
     """Apply an `alpha` or `beta`, which takes no part in promotion."""
     if is_constant(factor, 1):
         return x
-    is_float = category(result_type(factor)) > category(DType.int64)
-    require(dtype.is_floating_point or not is_float, f"a float cannot scale a tensor of {dtype}")
+    own = result_type(factor)
+    fits = category(own) <= max(category(dtype), category(DType.int64))
+    require(fits, f"a {own.kind} cannot scale a tensor of {dtype}")
     return as_tensor(x, dtype) * (as_tensor(factor, dtype) if dtype is DType.bool else factor)
 
 
@@ -118,7 +122,7 @@ _CHEAP_POWERS: dict[float, Callable[[Tensor], Tensor]] = {
 def power(base: Operand, exponent: Operand) -> Tensor:
     if isinstance(exponent, int | float):
         base = as_tensor(base, result_type(base, exponent))
-        require(base.dtype.is_floating_point or exponent >= 0, "an integer has no negative power")
+        require(base.dtype.is_inexact or exponent >= 0, "an integer has no negative power")
         if exponent in _CHEAP_POWERS:
             return _CHEAP_POWERS[exponent](base)
     return elementwise("pow", base, exponent)
@@ -126,8 +130,9 @@ def power(base: Operand, exponent: Operand) -> Tensor:
 
 @composite(*overloads("float_power", suffixes=("Tensor_Tensor", "Tensor_Scalar", "Scalar")))
 def float_power(base: Operand, exponent: Operand) -> Tensor:
-    exponent = exponent.to(DType.float64) if isinstance(exponent, Tensor) else exponent
-    return power(as_tensor(base, DType.float64), exponent)
+    dtype = promote_types(result_type(base, exponent), DType.float64)
+    exponent = exponent.to(dtype) if isinstance(exponent, Tensor) else exponent
+    return power(as_tensor(base, dtype), exponent)
 
 
 @composite("aten.ldexp.Tensor")
@@ -159,13 +164,22 @@ def absolute(x: Tensor) -> Tensor:
     return x if x.dtype in (DType.bool, DType.uint8) else x.abs()
 
 
-@composite("aten.sign", "aten.sgn")
+@composite("aten.sgn")
+def unit(x: Tensor) -> Tensor:
+    if not x.dtype.is_complex:
+        return sign(x)
+    return where(x == 0, 0, complex_of(x.real / x.abs(), x.imag / x.abs()))
+
+
+@composite("aten.sign")
 def sign(x: Tensor) -> Tensor:
     return x if x.dtype is DType.bool else (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
 
 
 @composite("aten.angle")
 def angle(x: Tensor) -> Tensor:
+    if x.dtype.is_complex:
+        return elementwise("atan2", x.imag, x.real)
     x = x.to_float()
     return where(x != x, x, (x < 0).to(x.dtype) * math.pi)
 
@@ -219,19 +233,20 @@ def addcdiv(x: Tensor, dividend: Tensor, divisor: Tensor, value: Number = 1) -> 
 
 
 def _factor(value: Number, dtype: DType) -> Operand:
-    return value if dtype.is_floating_point else as_tensor(value, dtype)
+    return value if dtype.is_inexact else as_tensor(value, dtype)
 
 
 @composite("aten.hypot")
 def hypot(x: Tensor, y: Tensor) -> Tensor:
-    x, y = (side.abs() for side in promoted_to_float(x, y))
-    longer, shorter = x.maximum(y), x.minimum(y)
-    ratio = where(longer == 0, 0.0, shorter / longer)
-    return where((x == math.inf) | (y == math.inf), math.inf, longer * (1 + ratio * ratio).sqrt())
+    return elementary.hypot(*map(require_float, promoted_to_float(x, y)))
 
 
-def _log_add_exp(log_base: float, x: Tensor, y: Tensor) -> Tensor:
+def log_add_exp(log_base: float, x: Tensor, y: Tensor) -> Tensor:
     x, y = promoted_to_float(x, y)
+    if x.dtype.is_complex:
+        require(log_base == 1, "only the natural logarithm is defined for complex numbers")
+        high, low = (where(x.real < y.real, *pair) for pair in ((y, x), (x, y)))
+        return where(low.real == -math.inf, high, high + (low - high).exp().log1p())
     # Equal infinities have no difference.
     gap = where(x == y, 0.0, (x - y).abs())
     return x.maximum(y) + (gap * -log_base).exp().log1p() / log_base
@@ -241,6 +256,8 @@ def _log_add_exp(log_base: float, x: Tensor, y: Tensor) -> Tensor:
 def nan_to_num(
     x: Tensor, nan: Number | None = None, high: Number | None = None, low: Number | None = None
 ) -> Tensor:
+    if x.dtype.is_complex:
+        return complex_of(*(nan_to_num(part, nan, high, low) for part in (x.real, x.imag)))
     if not x.dtype.is_floating_point:
         return x
     largest = LARGEST_FLOAT[x.dtype]
@@ -286,6 +303,6 @@ COMPOSITES: dict[str, Callable[..., Tensor]] = {
     "aten.heaviside": lambda x, at_zero: where(x == 0, at_zero, (x > 0).to(x.dtype)),
     "aten.fmax": partial(_ignoring_nan, "maximum"),
     "aten.fmin": partial(_ignoring_nan, "minimum"),
-    "aten.logaddexp": partial(_log_add_exp, 1.0),
-    "aten.logaddexp2": partial(_log_add_exp, math.log(2)),
+    "aten.logaddexp": partial(log_add_exp, 1.0),
+    "aten.logaddexp2": partial(log_add_exp, math.log(2)),
 }

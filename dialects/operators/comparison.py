@@ -17,7 +17,15 @@ def _logical(function: str, *operands: Tensor) -> Tensor:
 
 
 def _float_test(test: Callable[[Tensor], Tensor], otherwise: bool, x: Tensor) -> Tensor:
+    """`otherwise` is the answer for an ordinary number. One odd part makes a complex one odd."""
+    if x.dtype.is_complex:
+        return test(x.real) & test(x.imag) if otherwise else test(x.real) | test(x.imag)
     return test(x) if x.dtype.is_floating_point else semantics.full(x.shape, otherwise)
+
+
+def _is_signed_infinity(infinity: float, x: Tensor) -> Tensor:
+    require(not x.dtype.is_complex, "a complex infinity has no sign")
+    return _float_test(lambda x: x == infinity, False, x)
 
 
 def _is_finite(x: Tensor) -> Tensor:
@@ -103,8 +111,8 @@ COMPOSITES: dict[str, Callable[..., Tensor]] = {
     "aten.bitwise_not": partial(semantics.elementwise, "not"),
     "aten.isnan": partial(_float_test, lambda x: x != x, False),
     "aten.isinf": partial(_float_test, lambda x: x.abs() == math.inf, False),
-    "aten.isposinf": partial(_float_test, lambda x: x == math.inf, False),
-    "aten.isneginf": partial(_float_test, lambda x: x == -math.inf, False),
+    "aten.isposinf": partial(_is_signed_infinity, math.inf),
+    "aten.isneginf": partial(_is_signed_infinity, -math.inf),
     "aten.isfinite": partial(_float_test, _is_finite, True),
-    "aten.isreal": lambda x: semantics.full(x.shape, True),
+    "aten.isreal": lambda x: x.imag == 0,
 }

@@ -124,6 +124,7 @@ _QUERIES: dict[str, Callable[[Tensor], Any]] = {
     "aten.sym_numel": lambda x: x.numel(),
     "aten.len.Tensor": lambda x: size_at(x, 0),
     "aten.is_floating_point": lambda x: x.dtype.is_floating_point,
+    "aten.is_complex": lambda x: x.dtype.is_complex,
     "prim.dtype": lambda x: x.dtype,
     "prim.device": lambda x: "cpu",
 }

@@ -9,8 +9,7 @@ from torchsmelt.dialects.semantics import DType, Tensor, composite
 
 
 @composite("aten.clone", "aten.contiguous", "aten.detach", "aten.alias", "prims.view_of")
-@composite("aten.lift", "aten.lift_fresh", "aten.cpu", "aten.positive", "aten.real")
-@composite("aten.conj", "aten._conj", "aten.conj_physical", "aten._conj_physical")
+@composite("aten.lift", "aten.lift_fresh", "aten.cpu", "aten.positive")
 @composite("aten.resolve_conj", "aten.resolve_neg")
 def identity(x: Tensor, *_: object) -> Tensor:
     return x
@@ -18,17 +17,17 @@ def identity(x: Tensor, *_: object) -> Tensor:
 
 @composite("aten.to.dtype", "aten._to_copy", "aten.to.dtype_layout", "prims.convert_element_type")
 def to_dtype(x: Tensor, dtype: DType | None = None, *_: object) -> Tensor:
-    return x.to(dtype)
+    return x.cast(dtype)
 
 
 @composite("aten.to.device", "aten.to.prim_Device")
 def to_device(x: Tensor, device: object, dtype: DType | None = None, *_: object) -> Tensor:
-    return x.to(dtype)
+    return x.cast(dtype)
 
 
 @composite("aten.to.other", "aten.type_as")
 def type_as(x: Tensor, other: Tensor, *_: object) -> Tensor:
-    return x.to(other.dtype)
+    return x.cast(other.dtype)
 
 
 @composite("aten.view.dtype")
@@ -38,11 +37,11 @@ def view_dtype(x: Tensor, dtype: DType) -> Tensor:
 
 @composite("aten.copy")
 def copy(target: Tensor, source: Tensor, *_: object) -> Tensor:
-    return source.to(target.dtype).expand(target.shape)
+    return source.cast(target.dtype).expand(target.shape)
 
 
 COMPOSITES: dict[str, Callable[..., Any]] = {
-    "aten._cast_Float": lambda x, *_: x.to(DType.float32),
-    "aten._cast_Long": lambda x, *_: x.to(DType.int64),
+    "aten._cast_Float": lambda x, *_: x.cast(DType.float32),
+    "aten._cast_Long": lambda x, *_: x.cast(DType.int64),
     "aten._neg_view": lambda x: -x,
 }

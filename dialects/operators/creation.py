@@ -86,6 +86,8 @@ def scalar_tensor(value: Number, dtype: DType | None = None, *_: object) -> Tens
 @composite("prim.NumToTensor.Scalar")
 def number_to_tensor(value: Number, declared: DType | None = None) -> Tensor:
     """TorchScript makes a float an f64, and torch-mlir's FX importer declares it an f32."""
+    if result_type(value).is_complex:
+        return as_tensor(value, declared or DType.complex128)
     if not result_type(value).is_floating_point:
         return as_tensor(value)
     return as_tensor(value, declared if declared is DType.float32 else DType.float64)
@@ -147,14 +149,18 @@ def prims_iota(count: Size, start: Size, step: Size, dtype: DType, *_: object) -
 _RANGE_OVERLOADS = ("", ".Tensor_Tensor", ".Tensor_Scalar", ".Scalar_Tensor")
 
 
+def _range_dtype(start: Operand, end: Operand) -> DType:
+    return default_float().complex if result_type(start, end).is_complex else default_float()
+
+
 @composite(*(f"aten.linspace{overload}" for overload in _RANGE_OVERLOADS))
 def linspace(
     start: Operand, end: Operand, count: Size, dtype: DType | None = None, *_: object
 ) -> Tensor:
-    dtype = dtype or default_float()
+    dtype = dtype or _range_dtype(start, end)
     if count == 1:
         return full([1], start, dtype)
-    start, end = (as_tensor(x, dtype).to(DType.float64) for x in (start, end))
+    start, end = (as_tensor(x, dtype).to(promote_types(dtype, DType.float64)) for x in (start, end))
     step, index = (end - start) / sizes.maximum(count - 1, 1), iota(count)
     # Each half is measured from its own end, so that both ends are met exactly.
     is_early = index < sizes.maximum(count // 2, 1)
@@ -165,10 +171,10 @@ def linspace(
 def logspace(
     start: Operand, end: Operand, count: Size, base: Number, dtype: DType | None = None, *_: object
 ) -> Tensor:
-    dtype = dtype or default_float()
+    dtype = dtype or _range_dtype(start, end)
     if count != 1:
         start, end = (as_tensor(x, dtype) for x in (start, end))
-    return (base ** linspace(start, end, count, DType.float64)).to(dtype)
+    return (base ** linspace(start, end, count, promote_types(dtype, DType.float64))).to(dtype)
 
 
 @composite("aten.eye")

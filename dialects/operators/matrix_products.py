@@ -63,7 +63,7 @@ def _added_to(multiply: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Ten
         x, product = promoted(x, multiply(a, b))
         shape = semantics.broadcast_shapes(x.shape, product.shape)
         require(len(shape) == product.ndim, f"a tensor of rank {x.ndim} cannot be added")
-        if not x.dtype.is_floating_point:
+        if not x.dtype.is_inexact:
             beta, alpha = (semantics.as_tensor(factor, x.dtype).item() for factor in (beta, alpha))
         term = semantics.as_tensor(scaled(product, alpha, x.dtype))
         # With a `beta` of zero, not even a NaN in `x` counts.
@@ -103,7 +103,7 @@ def inner(a: Tensor, b: Tensor) -> Tensor:
 
 @composite("aten.linalg_vecdot")
 def vecdot(a: Tensor, b: Tensor, dim: int = -1) -> Tensor:
-    return (a * b).sum(dim)
+    return (a.conj() * b).sum(dim)
 
 
 @composite("aten.kron")
@@ -247,7 +247,7 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     "aten.bmm": bmm,
     "aten.mv": mv,
     "aten.dot": dot,
-    "aten.vdot": dot,
+    "aten.vdot": lambda a, b: dot(a.conj(), b),
     "aten._int_mm": lambda a, b: mm(a.to(DType.int32), b.to(DType.int32)),
     "aten.addmm": _added_to(mm),
     "aten.addmv": _added_to(mv),

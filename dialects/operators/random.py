@@ -14,7 +14,9 @@ from torchsmelt.dialects.semantics import (
     Operand,
     Size,
     Tensor,
+    as_tensor,
     broadcast_shapes,
+    complex_of,
     composite,
     default_float,
     full,
@@ -29,13 +31,17 @@ _SELU_FLOOR = -1.7580993408473766
 
 def _unit(shape: Sequence[Size], dtype: DType) -> Tensor:
     """Uniform values that stay below 1 when they are rounded to `dtype`."""
+    if dtype.is_complex:
+        return uniform(shape, dtype)
     require(dtype.is_floating_point, f"expected a floating-point dtype, got {dtype}")
     values, steps = uniform(shape, dtype), 2 ** SIGNIFICANT_BITS[dtype]
     return values if values.dtype is dtype else ((values * steps).floor() / steps).to(dtype)
 
 
 def _gaussian(shape: Sequence[Size], dtype: DType) -> Tensor:
-    """By the Box-Muller transform."""
+    """By the Box-Muller transform. The parts of a complex number share its variance."""
+    if dtype.is_complex:
+        return complex_of(*(_gaussian(shape, dtype.real) * math.sqrt(0.5) for _ in range(2)))
     require(dtype.is_floating_point, f"expected a floating-point dtype, got {dtype}")
     radius = (-2 * (1 - uniform(shape, dtype)).log()).sqrt()
     return (radius * (uniform(shape, dtype) * math.tau).cos()).to(dtype)
@@ -71,6 +77,8 @@ def rand_like(x: Tensor, dtype: DType | None, *_: object) -> Tensor:
 
 @composite("aten.uniform")
 def uniform_like(x: Tensor, low: Number, high: Number, *_: object) -> Tensor:
+    if x.dtype.is_complex:
+        return complex_of(*(uniform_like(x.real, low, high) for _ in range(2)))
     return _unit(x.shape, x.dtype) * (high - low) + low
 
 
@@ -111,7 +119,8 @@ def normal_of_shape(
 
 @composite("aten.normal_functional")
 def normal_like(x: Tensor, mean: Number, deviation: Number, *_: object) -> Tensor:
-    return _gaussian(x.shape, x.dtype) * deviation + mean
+    offset = complex_of(*[as_tensor(mean, x.dtype.real)] * 2) if x.dtype.is_complex else mean
+    return _gaussian(x.shape, x.dtype) * deviation + offset
 
 
 @composite("aten.exponential")

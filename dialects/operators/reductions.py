@@ -24,10 +24,10 @@ def _accumulate(
     keepdim: bool = False,
     dtype: DType | None = None,
 ) -> Tensor:
-    dtype = dtype or (x.dtype if x.dtype.is_floating_point else DType.int64)
+    dtype = dtype or (x.dtype if x.dtype.is_inexact else DType.int64)
     if dtype is DType.bool:
         combiner = {"add": "maximum", "mul": "minimum"}[combiner]
-    return x.to(dtype).reduce(combiner, reduced_dims(x, dims), keepdim)
+    return x.cast(dtype).reduce(combiner, reduced_dims(x, dims), keepdim)
 
 
 def _accumulate_all(combiner: str, x: Tensor, dtype: DType | None = None) -> Tensor:
@@ -44,7 +44,7 @@ def _accumulate_prims(
 def mean(
     x: Tensor, dims: list[int] | None = None, keepdim: bool = False, dtype: DType | None = None
 ) -> Tensor:
-    return semantics.require_float(x.to(dtype)).mean(reduced_dims(x, dims), keepdim)
+    return semantics.require_inexact(x.cast(dtype)).mean(reduced_dims(x, dims), keepdim)
 
 
 @composite("aten.mean")
@@ -56,7 +56,7 @@ def mean_of_all(x: Tensor, dtype: DType | None = None) -> Tensor:
 def nansum(
     x: Tensor, dims: list[int] | None = None, keepdim: bool = False, dtype: DType | None = None
 ) -> Tensor:
-    numbers = where(x != x, 0, x) if x.dtype.is_floating_point else x
+    numbers = where(x != x, 0, x) if x.dtype.is_inexact else x
     return _accumulate("add", numbers, dims, keepdim, dtype)
 
 
@@ -65,7 +65,7 @@ def nanmean(
     x: Tensor, dims: list[int] | None = None, keepdim: bool = False, dtype: DType | None = None
 ) -> Tensor:
     count = _accumulate("add", x == x, dims, keepdim)
-    return nansum(semantics.require_float(x), dims, keepdim, dtype) / count
+    return nansum(semantics.require_inexact(x), dims, keepdim, dtype) / count
 
 
 @composite("aten.count_nonzero", "aten.count_nonzero.dim_IntList")
@@ -117,7 +117,7 @@ def _quantifier(
 @composite("aten.logsumexp", "aten.special_logsumexp")
 def logsumexp(x: Tensor, dims: list[int], keepdim: bool = False) -> Tensor:
     x, reduced = x.to_float(), reduced_dims(x, dims)
-    peak = x.amax(reduced, keepdim=True)
+    peak = x.real.amax(reduced, keepdim=True)
     shift = where(peak.abs() == math.inf, 0, peak)
     result = (x - shift).exp().sum(reduced, keepdim=True).log() + shift
     return result if keepdim else result.squeeze(reduced)

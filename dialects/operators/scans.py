@@ -7,6 +7,7 @@ from functools import partial
 
 from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.operators.arithmetic import log_add_exp
 from torchsmelt.dialects.operators.indexing import at_least_1d
 from torchsmelt.dialects.operators.scatter import scatter_add
 from torchsmelt.dialects.semantics import DType, Size, Tensor, composite, require, where
@@ -21,9 +22,9 @@ def doublings(size: Size) -> int:
 
 
 def accumulate(combiner: str, x: Tensor, dim: int, dtype: DType | None) -> Tensor:
-    dtype = dtype or (x.dtype if x.dtype.is_floating_point else DType.int64)
+    dtype = dtype or (x.dtype if x.dtype.is_inexact else DType.int64)
     require(dtype is not DType.bool, "bools cannot be accumulated")
-    return x.to(dtype).scan(combiner, dim)
+    return x.cast(dtype).scan(combiner, dim)
 
 
 def running_extreme(combiner: str, x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
@@ -41,13 +42,12 @@ def running_extreme_backward(grad: Tensor, x: Tensor, indices: Tensor, dim: int)
 @composite("aten.logcumsumexp", "aten._logcumsumexp")
 def logcumsumexp(x: Tensor, dim: int) -> Tensor:
     """No one shift suits every prefix, so prefixes are joined in pairs of doubling length."""
-    semantics.require_float(x)
+    semantics.require_inexact(x)
     totals = at_least_1d(x).movedim(dim, -1)
     for step in range(doublings(sizes.maximum(x.size(dim) - 1, 0))):
         shift = sizes.minimum(2**step, x.size(dim))
         earlier = totals.pad([shift], [-shift], -math.inf)
-        high, low = totals.maximum(earlier), totals.minimum(earlier)
-        totals = where(high.abs() == math.inf, high, high + (low - high).exp().log1p())
+        totals = log_add_exp(1.0, totals, earlier)
     return totals.movedim(-1, dim).reshape(x.shape)
 
 

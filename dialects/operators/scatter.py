@@ -81,7 +81,7 @@ def _combine(
         return combined
     own = semantics.full(x.shape, int(include_self))
     counts = own.scatter(indices, 1, "add", wrap=False).maximum(1)
-    return combined / counts if x.dtype.is_floating_point else (combined // counts).to(x.dtype)
+    return combined / counts if x.dtype.is_inexact else (combined // counts).to(x.dtype)
 
 
 @composite(
@@ -135,7 +135,7 @@ def index_reduce(
 
 @composite("aten.index_add")
 def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, alpha: Number = 1) -> Tensor:
-    scale = alpha if x.dtype.is_floating_point else semantics.as_tensor(alpha, x.dtype)
+    scale = alpha if x.dtype.is_inexact else semantics.as_tensor(alpha, x.dtype)
     return index_reduce(x, dim, index, source * scale, "add")
 
 

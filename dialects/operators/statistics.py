@@ -24,7 +24,7 @@ def centre(x: Tensor, dims: Sequence[int]) -> Tensor:
     It is measured from the median of the first value, the last and zero. Unlike the first value
     alone, that costs no accuracy if one of them is an outlier.
     """
-    if 0 in x.shape:
+    if 0 in x.shape or x.dtype.is_complex:
         return x.mean(dims, keepdim=True)
     first = last = x
     for dim in dims:
@@ -37,20 +37,24 @@ def centre(x: Tensor, dims: Sequence[int]) -> Tensor:
     return origin + (x - origin).mean(dims, keepdim=True)
 
 
+def _squared_magnitude(x: Tensor) -> Tensor:
+    return x.real * x.real + x.imag * x.imag if x.dtype.is_complex else x * x
+
+
 def _corrected(
     finish: Moments, x: Tensor, dims: list[int] | None, correction: Number | None, keepdim: bool
 ) -> Any:
-    semantics.require_float(x)
+    semantics.require_inexact(x)
     reduced = semantics.normalize_dims(dims or None, x.ndim)
     count = semantics.number(sizes.product(x.shape[dim] for dim in reduced))
     freedom = count - (1 if correction is None else correction)
     if isinstance(freedom, int | float):
         freedom = max(freedom, 0)
     else:
-        freedom = semantics.as_tensor(freedom, widened(x).dtype).maximum(0)
+        freedom = semantics.as_tensor(freedom, widened(x).dtype.real).maximum(0)
     mean = centre(x, reduced)
-    variance = ((x - mean) * (x - mean)).sum(reduced, keepdim) / freedom
-    variance = variance.to(x.dtype)
+    variance = _squared_magnitude(x - mean).sum(reduced, keepdim) / freedom
+    variance = variance.to(x.dtype.real)
     return finish(variance, mean.reshape(variance.shape))
 
 
@@ -87,13 +91,13 @@ def prims_var(
 
 
 def p_norm(x: Tensor, p: float, dims: int | Iterable[int] | None, keepdim: bool = False) -> Tensor:
-    semantics.require_float(x)
+    semantics.require_inexact(x)
     if p == 0:
-        return (x != 0).sum(dims, keepdim).to(x.dtype)
+        return (x != 0).sum(dims, keepdim).to(x.dtype.real)
     if math.isinf(p):
         return x.abs().amax(dims, keepdim).maximum(0) if p > 0 else x.abs().amin(dims, keepdim)
     if p == 2:
-        return (x * x).sum(dims, keepdim).sqrt()
+        return _squared_magnitude(x).sum(dims, keepdim).sqrt()
     return x.abs().sum(dims, keepdim) if p == 1 else (x.abs() ** p).sum(dims, keepdim) ** (1 / p)
 
 
@@ -160,12 +164,14 @@ def pairwise_distance(x: Tensor, y: Tensor, p: float, eps: float, keepdim: bool)
 @composite("aten.cosine_similarity")
 def cosine_similarity(x: Tensor, y: Tensor, dim: int, eps: float) -> Tensor:
     shape = semantics.broadcast_shapes(x.shape, y.shape)
+    x, y = map(semantics.require_float, (x, y))
     x, y = (t / p_norm(t.expand(shape), 2, dim, keepdim=True).maximum(eps) for t in (x, y))
     return (x * y).sum(dim)
 
 
 @composite("aten.cdist", "aten._cdist_forward", "aten._euclidean_dist")
 def cdist(x: Tensor, y: Tensor, p: float = 2.0, *_: object) -> Tensor:
+    semantics.require_float(x)
     require(min(x.ndim, y.ndim) >= 2, "expected tensors of rank 2 or more")
     require(sizes.equal(x.shape[-1], y.shape[-1]), "expected points with equally many coordinates")
     return p_norm(x.unsqueeze(-2) - y.unsqueeze(-3), p, -1)
@@ -196,7 +202,7 @@ def _pairs(x: Tensor) -> tuple[Tensor, Tensor]:
 
 @composite("aten.pdist", "aten._pdist_forward")
 def pdist(x: Tensor, p: float) -> Tensor:
-    first, second = _pairs(x)
+    first, second = _pairs(semantics.require_float(x))
     return p_norm(x.index([first]) - x.index([second]), p, 1)
 
 

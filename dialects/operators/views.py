@@ -66,13 +66,13 @@ def transpose(x: Tensor, first: int, second: int) -> Tensor:
     return x.transpose(first, second)
 
 
-@composite("aten.t", "aten.matrix_H")
+@composite("aten.t")
 def t(x: Tensor) -> Tensor:
     require(x.ndim <= 2, f"expected at most two dims, got {x.ndim}")
     return x.transpose(0, -1)
 
 
-@composite("aten.mT", "aten.mH", "aten.adjoint")
+@composite("aten.mT")
 def transpose_matrices(x: Tensor) -> Tensor:
     return x.transpose(-2, -1) if x.ndim else x
 

@@ -4,8 +4,20 @@ from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size, Truth
 
 from .definitions import composite
-from .functions import concatenate, convolve, full, iota, literal, loop, pool, uniform
+from .functions import (
+    as_pairs,
+    concatenate,
+    convolve,
+    from_pairs,
+    full,
+    iota,
+    literal,
+    loop,
+    pool,
+    uniform,
+)
 from .kernels import unknown_size
+from .pairs.lifting import lift_primitives
 from .promotion import DEFAULT_FLOAT
 from .scalar import Number, Scalar, as_size, as_truth, is_constant, number
 from .shapes import (
@@ -22,13 +34,17 @@ from .tensor import (
     Operand,
     Tensor,
     as_tensor,
+    complex_of,
     elementwise,
     require_float,
+    require_inexact,
     require_same_dtype,
     result_type,
     where,
 )
 from .tracing import default_float, guess, require, unsupported
+
+lift_primitives()
 
 __all__ = [
     "DEFAULT_FLOAT",
@@ -39,16 +55,19 @@ __all__ = [
     "Size",
     "Tensor",
     "Truth",
+    "as_pairs",
     "as_size",
     "as_tensor",
     "as_truth",
     "broadcast_shapes",
+    "complex_of",
     "composite",
     "concatenate",
     "convolve",
     "default_float",
     "elementwise",
     "from_front",
+    "from_pairs",
     "full",
     "guess",
     "iota",
@@ -63,6 +82,7 @@ __all__ = [
     "pool",
     "require",
     "require_float",
+    "require_inexact",
     "require_same_dtype",
     "result_type",
     "same_size",

@@ -74,4 +74,4 @@ def fact_of_value(value: Any) -> Fact:
         return TensorFact(value.shape, DType[value.dtype.name])
     if isinstance(value, list | tuple):
         return tuple(map(fact_of_value, value))
-    return value if value is None or isinstance(value, int | float | str) else UNKNOWN
+    return value if value is None or isinstance(value, int | float | complex | str) else UNKNOWN

@@ -1,7 +1,7 @@
 """What the compiler knows about a value.
 
-An `int` is known as a `Size` and a `bool` as a `Truth`. A constant float, a string and None stand
-for themselves, a list or tuple is a tuple of facts, and a tensor is a `TensorFact`.
+An `int` is known as a `Size` and a `bool` as a `Truth`. A constant float or complex, a string and
+None stand for themselves, a list or tuple is a tuple of facts, and a tensor is a `TensorFact`.
 """
 
 import math
@@ -19,7 +19,7 @@ from torchsmelt.dialects.core.sizes import Call, Condition, Expr, Size, format_s
 Shape: TypeAlias = tuple[Size, ...]
 KnownElement: TypeAlias = bool | int | float | Expr
 Fact: TypeAlias = (
-    "TensorFact | KnownElement | Condition | str | tuple[Fact, ...] | UnknownFact | None"
+    "TensorFact | KnownElement | complex | Condition | str | tuple[Fact, ...] | UnknownFact | None"
 )
 
 MAX_CONTENTS = 16
@@ -74,7 +74,7 @@ def exact_key(value: object) -> Hashable:
         return tuple([exact_key(element) for element in value])
     if type(value) is np.ndarray:
         return "array", id(value)
-    return repr(value) if type(value) in (bool, float, str) else value
+    return repr(value) if type(value) in (bool, float, complex, str) else value
 
 
 def is_unwieldy(value: object) -> bool:

@@ -16,6 +16,7 @@ from torchsmelt.dialects.semantics.tensor import (
     Operand,
     Tensor,
     as_tensor,
+    complex_of,
     held_alike,
     require_same_dtype,
 )
@@ -48,6 +49,18 @@ def concatenate(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     dtype = reduce(promote_types, (x.dtype for x in tensors))
     parts = held_alike([x.to(dtype) for x in tensors])
     return Tensor(primitives.concatenate(parts, normalize_dim(dim, tensors[0].ndim)), dtype)
+
+
+def as_pairs(z: Tensor) -> Tensor:
+    """A real tensor with one more dim, which holds the real and the imaginary part."""
+    return concatenate([z.real.unsqueeze(-1), z.imag.unsqueeze(-1)], -1)
+
+
+def from_pairs(x: Tensor) -> Tensor:
+    """The inverse of `as_pairs`."""
+    message = f"expected a last dim of size 2, got the shape {format_sizes(x.shape)}"
+    require(x.ndim > 0 and sizes.equal(x.shape[-1], 2), message)
+    return complex_of(x.select(-1, 0), x.select(-1, 1))
 
 
 def loop(count: Size, body: Callable[..., Sequence[Tensor]], *first: Tensor) -> list[Tensor]:

@@ -88,7 +88,7 @@ class _TracedRule:
             fills = algorithms.fills_results(body, len(arguments), len(self.models))
         except TypeError as error:
             raise Rejected(str(error)) from None
-        shapes = tuple(model.shape for model in self.models)
+        shapes = tuple(_require_real(model).shape for model in self.models)
         from_data = self.new & sizes.symbols(*(size for shape in shapes for size in shape))
         require(
             not fills or self.unknown.isdisjoint(from_data),
@@ -135,6 +135,12 @@ class _TracedRule:
         return Tensor(primitives.convert(primitives.reshape(part, tuple(shape)), model.dtype))
 
 
+def _require_real(x: Tensor) -> Tensor:
+    if x.dtype.is_complex:
+        tracing.unsupported("a kernel takes and gives real tensors, such as `view_as_real` makes")
+    return x
+
+
 def _symbols_in(condition: object) -> frozenset[Symbol]:
     return sizes.symbols(condition.margin) if isinstance(condition, Condition) else frozenset()
 
@@ -154,6 +160,7 @@ def _pattern(argument: Any, operands: list[Any]) -> Any:
         case str() | None:
             return argument and str(argument)
         case Tensor():
+            _require_real(argument)
             primitives.shape_of(stored := argument.stored())
             operands.append(primitives.convert(stored, computation_dtype(argument.dtype)))
         case Scalar():

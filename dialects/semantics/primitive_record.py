@@ -10,6 +10,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.semantics.facts import Fact
 
 Parameters = ParamSpec("Parameters")
@@ -59,8 +60,12 @@ class Primitive(Generic[Parameters, Returned]):
     """The value on tiny arrays of symbolic sizes, if it can compute with them."""
     kernel: Callable[..., Any] | None = None
     """Set by `passes.kernel.building`, which fails to load if a primitive is left without one."""
+    on_complex: Callable[..., Returned] | None = None
+    """Set by `semantics.pairs`: runs in place of `rule` if a tensor or a dtype is complex."""
 
     def __call__(self, *arguments: Parameters.args, **keywords: Parameters.kwargs) -> Returned:
+        if self.on_complex and _has_complex(arguments):
+            return self.on_complex(*arguments, **keywords)
         return self.rule(*arguments, **keywords)
 
     def __repr__(self) -> str:
@@ -72,6 +77,23 @@ class Primitive(Generic[Parameters, Returned]):
 
     def is_spelled(self, name: str, arguments: Sequence[Any]) -> bool:
         return name in (self.ops(*arguments) if callable(self.ops) else self.ops)
+
+
+def _has_complex(arguments: tuple[Any, ...]) -> bool:
+    for argument in arguments:
+        kind = type(argument)
+        if kind is tuple:
+            is_complex = _has_complex(argument)
+        elif kind is np.ndarray:
+            is_complex = argument.dtype.kind == "c"
+        elif kind is int:
+            continue
+        else:
+            dtype = getattr(getattr(argument, "fact", None), "dtype", argument)
+            is_complex = type(dtype) is DType and dtype.is_complex
+        if is_complex:
+            return True
+    return False
 
 
 def primitive(

@@ -10,17 +10,19 @@ from torchsmelt.dialects.semantics.facts import KnownElement
 DEFAULT_FLOAT = DType.float32
 """The default float of a function that states none. Definitions ask `default_float()`."""
 
-_CATEGORY = {"bool": 0, "unsigned": 1, "signed": 1, "float": 2}
+_CATEGORY = {"bool": 0, "unsigned": 1, "signed": 1, "float": 2, "complex": 3}
 
 
 def category(dtype: DType) -> int:
-    """Bools are below integers, which are below floats. PyTorch never casts down implicitly."""
+    """Bools are below integers, then floats, then complex. PyTorch never casts down implicitly."""
     return _CATEGORY.get(dtype.kind, len(_CATEGORY))
 
 
 @cache
 def promote_types(left: DType, right: DType) -> DType:
     """The smallest dtype that holds both, except that any float is taken to hold any integer."""
+    if left.is_complex or right.is_complex:
+        return promote_types(left.real, right.real).complex
     if left is right or category(left) != category(right):
         return max(left, right, key=category)
     if left.bits != right.bits:
@@ -30,14 +32,18 @@ def promote_types(left: DType, right: DType) -> DType:
 
 def promote_ranks(*ranks: DType | None) -> DType:
     """Join the dtypes of tensors, 0-d tensors and numbers. Later ones count only by category."""
-    return max((dtype for dtype in ranks if dtype is not None), key=category)
+    dtypes = [dtype for dtype in ranks if dtype is not None]
+    highest = max(dtypes, key=category)
+    if highest.is_complex:  # A float that comes earlier still decides the width.
+        return next(dtype for dtype in dtypes if dtype.is_inexact).complex
+    return highest
 
 
 def as_element(value: KnownElement, dtype: DType) -> KnownElement:
     """A number as `dtype` holds it, short of the rounding of floats. Integers wrap."""
     if isinstance(value, Expr):
         return value
-    if dtype.is_floating_point:
+    if dtype.is_inexact:
         return float(value)
     if dtype is DType.bool:
         return bool(value)

@@ -75,6 +75,8 @@ def number(value: Number | Variable | Size | Truth) -> Number:
 def read(x: Variable) -> Number:
     """The value of a 0-d tensor."""
     dtype = primitives.dtype_of(x)
+    if dtype.is_complex:
+        tracing.unsupported("a complex tensor cannot be read as a Python number")
     wide = primitives.convert(x, DType.float64 if dtype.is_floating_point else DType.int64)
     if dtype is DType.bool:
         return number(cast(Size, primitives.item(wide, 0, 1)) >= 1)
@@ -113,6 +115,11 @@ def as_truth(value: Number | Size | Truth) -> Truth:
 def scalar_argument(value: object, dtype: DType) -> Variable | KnownElement:
     """A number as an argument of a primitive that works in `dtype`."""
     held = _held(value)
+    if isinstance(held, complex):
+        if dtype.is_complex:
+            return cast(KnownElement, held)  # Only the rules for complex tensors will see it.
+        require(dtype is DType.bool or held.imag == 0, f"{held} cannot be converted to {dtype}")
+        held = bool(held) if dtype is DType.bool else held.real
     if isinstance(held, int | float):
         return as_element(held, dtype)
     return held if isinstance(held, Variable) else as_size(value)
@@ -125,6 +132,8 @@ def number_dtype(value: object) -> DType:
         return DType.bool
     if isinstance(held, int | Expr):
         return DType.int64
+    if isinstance(held, complex):
+        return tracing.default_float().complex
     require(isinstance(held, float | Variable), f"expected a tensor or a number, got {value!r}")
     return tracing.default_float()
 

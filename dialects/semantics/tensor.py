@@ -15,7 +15,7 @@ from torchsmelt.dialects.core.dtypes import DType, computation_dtype
 from torchsmelt.dialects.core.sizes import Condition, Expr, Size, format_sizes
 from torchsmelt.dialects.semantics import primitives, scalar
 from torchsmelt.dialects.semantics.facts import Shape
-from torchsmelt.dialects.semantics.promotion import as_element, promote_ranks, promote_types
+from torchsmelt.dialects.semantics.promotion import promote_ranks, promote_types
 from torchsmelt.dialects.semantics.scalar import Number
 from torchsmelt.dialects.semantics.shapes import from_front, normalize_dim, normalize_dims
 from torchsmelt.dialects.semantics.tracing import Rejected, Variable, default_float, require
@@ -83,8 +83,26 @@ class Tensor:
             return self
         return Tensor(primitives.convert(self.variable, dtype))
 
+    def cast(self, dtype: DType | None) -> Tensor:
+        """Convert as a user may ask to. Unlike `to`, this discards an imaginary part."""
+        is_narrowed = dtype is not None and dtype is not DType.bool and not dtype.is_complex
+        return (self.real if is_narrowed else self).to(dtype)
+
     def to_float(self) -> Tensor:
-        return self if self.dtype.is_floating_point else self.to(default_float())
+        return self if self.dtype.is_inexact else self.to(default_float())
+
+    @property
+    def real(self) -> Tensor:
+        return Tensor(primitives.real(self.variable)) if self.dtype.is_complex else self
+
+    @property
+    def imag(self) -> Tensor:
+        if not self.dtype.is_complex:
+            return as_tensor(0, self.dtype).expand(self.shape)
+        return Tensor(primitives.imag(self.variable))
+
+    def conj(self) -> Tensor:
+        return complex_of(self.real, -self.imag) if self.dtype.is_complex else self
 
     def bitcast(self, dtype: DType) -> Tensor:
         return Tensor(primitives.bitcast(self.stored(), dtype))
@@ -265,7 +283,7 @@ class Tensor:
         return Tensor(primitives.matmul(self.widened(), other.widened()), self.dtype)
 
     def _counted(self) -> Tensor:
-        return self if self.dtype.is_floating_point else self.to(DType.int64)
+        return self if self.dtype.is_inexact else self.to(DType.int64)
 
     def _along(self, dim: int, primitive: Callable[[Variable, int], Variable]) -> Tensor:
         dim = normalize_dim(dim, self.ndim)
@@ -274,7 +292,7 @@ class Tensor:
         return Tensor(primitive(self.widened(), dim))
 
 
-Operand: TypeAlias = Tensor | Number | Expr | Condition
+Operand: TypeAlias = Tensor | Number | complex | Expr | Condition
 
 
 def as_tensor(value: Operand, dtype: DType | None = None) -> Tensor:
@@ -282,12 +300,18 @@ def as_tensor(value: Operand, dtype: DType | None = None) -> Tensor:
     if isinstance(value, Tensor):
         return value.to(dtype)
     dtype = dtype or scalar.number_dtype(value)
-    if not isinstance(value, int | float):
+    if not isinstance(value, int | float | complex):
         # A run-time number enters at full width, as PyTorch holds it.
         own = scalar.number_dtype(value)
         wide = DType.float64 if own.is_floating_point else DType.int64
         return Tensor(primitives.full((), scalar.scalar_argument(value, wide), wide)).to(dtype)
-    return Tensor(primitives.full((), as_element(value, dtype), dtype))
+    return Tensor(primitives.full((), scalar.scalar_argument(value, dtype), dtype))
+
+
+def complex_of(real: Tensor, imag: Tensor) -> Tensor:
+    """The parts have one dtype, and broadcast."""
+    require_same_dtype(require_float(real), imag)
+    return Tensor(primitives.join_parts(real.stored(), imag.stored()))
 
 
 def result_type(*operands: Operand) -> DType:
@@ -310,19 +334,27 @@ def require_float(x: Tensor) -> Tensor:
     return x
 
 
+def require_inexact(x: Tensor) -> Tensor:
+    require(x.dtype.is_inexact, f"expected a floating-point or complex tensor, got {x.dtype}")
+    return x
+
+
 def elementwise(function: str, *operands: Operand) -> Tensor:
     """Apply one of `SCALAR_FUNCTIONS` in the promoted dtype, or as floats if it takes no other."""
     dtype = result_type(*operands)
     if dtype is DType.bool:
         function = _ON_BOOLS.get(function, function)
     definition = scalars.SCALAR_FUNCTIONS[function]
-    if dtype.kind not in definition.kinds:
+    if dtype.kind not in definition.kinds and not dtype.is_complex:
         require(definition.kinds == {"float"}, f"{function} is not defined for {dtype}")
         dtype = default_float()
     if function == "mul" and scalar.is_constant(operands[0], 1):
         operands = operands[::-1]
     if function in ("mul", "div") and scalar.is_constant(operands[1], 1):
         return as_tensor(operands[0], dtype)
+    if dtype.is_complex:
+        variables = (as_tensor(x, dtype).variable for x in operands)
+        return Tensor(primitives.elementwise(function, *variables))
     # Eager rounds a number to a 16-bit dtype before a comparison, but not before arithmetic.
     wide = computation_dtype(dtype)
     keeps_numbers = dtype is not DType.bool and (wide is dtype or not definition.is_predicate)

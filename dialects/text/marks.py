@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from torchsmelt.dialects.core import convention
 from torchsmelt.dialects.core.convention import RequiredLayout
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.torch import TensorLiteral, literal_of, types
 from torchsmelt.dialects.torch.views import same_tensor_origin
@@ -21,6 +22,7 @@ _ON_ARGUMENTS: dict[str, type[Attribute]] = {
     convention.NAME: StringAttr,
     convention.MUTATED: UnitAttr,
     convention.SCALAR: UnitAttr,
+    convention.COMPLEX: UnitAttr,
     convention.UNSHARED: UnitAttr,
     convention.LAYOUT: DictionaryAttr,
 }
@@ -30,10 +32,11 @@ _ON_RESULTS: dict[str, type[Attribute]] = {
     convention.UPDATE: IntegerAttr,
     convention.FRESH: UnitAttr,
     convention.SCALAR: UnitAttr,
+    convention.COMPLEX: UnitAttr,
 }
 _BUILTIN_TYPES = ("tensor", "integer_type", "f64")
 _ONLY_ON_TENSORS = (convention.UPDATE, convention.FRESH)
-_ONLY_ON_BUFFERS = (convention.MUTATED, convention.SCALAR)
+_ONLY_ON_BUFFERS = (convention.MUTATED, convention.SCALAR, convention.COMPLEX)
 
 
 def verify_marks(function: FuncOp) -> None:
@@ -72,15 +75,24 @@ def _misuse(value: SSAValue, marks: Marks, allowed: Mapping[str, type[Attribute]
             return f"is marked {name}, which does not apply to a {value.type}"
         if name == convention.SCALAR and _shape(value):
             return f"is marked {name}, but has dimensions"
+        if name == convention.COMPLEX and not _holds_pairs(value.type):
+            return f"is marked {name}, but its last dim is not a pair of f32 or f64"
     return None
 
 
+def _holds_pairs(buffer: Any) -> bool:
+    return buffer.shape[-1:] == (2,) and buffer.dtype in (DType.float32, DType.float64)
+
+
 def _argument_fault(argument: SSAValue, marks: Marks) -> str | None:
+    shape, dtype = _type_of(argument)
+    if convention.COMPLEX in marks:
+        shape, dtype = convention.callers_type(argument.type, marks)
     first = marks.get(convention.STATE)
-    if isinstance(first, TensorLiteral) and not _fits(argument, first.shape, first.dtype):
+    if isinstance(first, TensorLiteral) and not _fits(shape, dtype, first.shape, first.dtype):
         return f"is a {argument.type}, which its first value in {convention.STATE} is not"
     if convention.LAYOUT in marks:
-        layout, shape = RequiredLayout.of(marks), _shape(argument)
+        layout = RequiredLayout.of(marks)
         if layout is None or (shape is not None and len(shape) != len(layout.order)):
             return f"has a {convention.LAYOUT} that does not describe a {argument.type}"
     return None
@@ -104,8 +116,7 @@ def _verify_links(function: FuncOp, end: Operation, results: Sequence[Marks]) ->
             elif contents.setdefault(index, value) is not value:
                 fault = "another result updates that argument"
             else:
-                dtype = getattr(value.type, "dtype", None)
-                fits = _fits(function.args[index], _shape(value), dtype)
+                fits = _fits(*_type_of(function.args[index]), *_type_of(value))
                 fault = "" if fits else "differs from that argument in shape or dtype"
             if fault:
                 raise error_at(end, f"result {n} is marked {name} = {index}, but {fault}")
@@ -122,12 +133,18 @@ def _shape(value: SSAValue) -> Sequence[Any] | None:
     return getattr(value.type, "shape", None)
 
 
-def _fits(value: SSAValue, shape: Sequence[Any] | None, dtype: object) -> bool:
-    """Whether the value is a tensor or a buffer that may have this shape and dtype."""
-    own = getattr(value.type, "dtype", False)
+def _type_of(value: SSAValue) -> tuple[Sequence[Any] | None, object]:
+    """The shape and the dtype, which is False unless the value is a tensor or a buffer."""
+    return _shape(value), getattr(value.type, "dtype", False)
+
+
+def _fits(
+    sizes: Sequence[Any] | None, own: object, shape: Sequence[Any] | None, dtype: object
+) -> bool:
+    """Whether what has the first shape and dtype is a tensor that may also have the second."""
     if own is not None and dtype is not None and own is not dtype:
         return False
-    if (sizes := _shape(value)) is None or shape is None:
+    if sizes is None or shape is None:
         return own is not False
     static = ((a, b) for a, b in zip(sizes, shape, strict=True) if type(a) is type(b) is int)
     return len(sizes) == len(shape) and all(a == b for a, b in static)

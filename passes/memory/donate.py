@@ -78,6 +78,8 @@ def _obstacle(
         return f"the function has no argument {argument}"
     if convention.SCALAR in arguments[argument] or convention.SCALAR in results[result]:
         return "a Python scalar has no memory to share"
+    if (convention.COMPLEX in arguments[argument]) != (convention.COMPLEX in results[result]):
+        return "only one of them is complex"
     if aliases[result] == argument:
         return None
     if aliases[result] is not None:

@@ -11,7 +11,7 @@ from torchsmelt.backend.vector.arithmetic.elementary import SINGLE_PRECISION
 from torchsmelt.dialects.core import scalars
 from torchsmelt.dialects.core.dtypes import DType, computation_dtype
 
-DTYPES = [dtype for dtype in DType if dtype.is_compilable]
+DTYPES = [dtype for dtype in DType if dtype.fits_buffer]
 LANES = {"host": 16, "avx2": 8, "sse2": 4}
 FORMS = [("host", "serial"), *((cpu, f"vector {LANES[cpu]}") for cpu in CPUS)]
 EXACT = {"add", "sub", "mul", "div", "fmod", "neg", "abs", "floor", "ceil", "trunc", "round"}

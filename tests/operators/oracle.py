@@ -33,6 +33,7 @@ NUMBERS = (*FLOATS, torch.int64, torch.int32, torch.uint8)
 ALL = (*NUMBERS, torch.bool)
 
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
+TOLERANCES |= {dtype.to_complex(): TOLERANCES[dtype] for dtype in FLOATS[:2]}
 
 
 def _generator(*key):
@@ -41,6 +42,10 @@ def _generator(*key):
 
 def floats(*shape, low=-3.0, high=3.0, seed=0):
     return torch.rand(shape, generator=_generator(*shape, low, seed)) * (high - low) + low
+
+
+def complexes(*shape, seed=0):
+    return torch.complex(floats(*shape, seed=seed), floats(*shape, seed=seed + 100))
 
 
 def ints(*shape, low=0, high=10, seed=0):
@@ -86,6 +91,8 @@ class Case:
 
     def arguments_in(self, dtype):
         def convert(tensor):
+            if tensor.dtype is torch.complex64 and dtype is torch.float64:
+                return tensor.to(torch.complex128)
             if tensor.dtype is not torch.float32:
                 return tensor.clone()
             return (tensor.abs() if dtype is torch.uint8 else tensor).to(dtype, copy=True)

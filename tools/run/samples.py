@@ -28,7 +28,9 @@ def random_arguments(
     for parameter, shape in zip(signature.parameters, _shapes(signature, given), strict=True):
         if int(product(size or 1 for size in shape)) * parameter.dtype.itemsize > MAX_BUFFER_BYTES:
             raise ArgumentError(f"{describe(parameter.dtype.name, shape)} is too large to make up")
-        if parameter.dtype.is_floating_point:
+        if parameter.dtype.is_complex:
+            array = generator.standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0]
+        elif parameter.dtype.is_floating_point:
             array = generator.standard_normal(shape, np.float32)
         elif parameter.is_scalar and parameter.dtype.is_integer:
             array = generator.integers(1, 4, shape)
@@ -58,6 +60,8 @@ def summary(result: Any) -> str:
     flat = result.ravel().astype(np.float64) if is_float else result.ravel()
     if flat.size <= _SHOWN:
         return f"{title} = [{', '.join(_spelled(number) for number in flat.tolist())}]"
+    if np.iscomplexobj(flat):
+        title, flat = f"{title} magnitudes:", np.abs(flat)
     finite = flat[np.isfinite(flat)]
     parts = []
     if finite.size:
@@ -70,7 +74,7 @@ def summary(result: Any) -> str:
 
 
 def _spelled(number: float) -> str:
-    return f"{number:.6g}" if isinstance(number, float) else str(number)
+    return f"{number:.6g}" if isinstance(number, float | complex) else str(number)
 
 
 def _shapes(signature: Signature, wanted: Mapping[int | str, ConcreteShape]) -> list[ConcreteShape]:

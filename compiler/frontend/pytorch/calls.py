@@ -40,7 +40,7 @@ def location(node: Node) -> LocationAttr:
 
 
 def is_number(argument: Any) -> bool:
-    return isinstance(example(argument), (int, float, *torch.types.py_sym_types))
+    return isinstance(example(argument), (int, float, complex, *torch.types.py_sym_types))
 
 
 def scalar_overload(node: Node) -> Any:

@@ -176,6 +176,9 @@ class _BlockWriter:
 
     def value(self, argument: Any) -> SSAValue:
         """The value of a node or of a constant."""
+        if isinstance(argument, complex):
+            parts = [self.value(float(part)) for part in (argument.real, argument.imag)]
+            return self.emit("aten.Complex.float_float", parts, [types.NUMBER])[0]
         if not isinstance(argument, Node):
             key = type(argument), repr(argument)
             if key not in self.constants:
@@ -214,7 +217,8 @@ class _BlockWriter:
 
     def wrapped_number(self, node: Node, number: Any) -> SSAValue:
         """A 0-d tensor that takes part in the node's type promotion as the number does."""
-        stand_in = (True, 1, 1.0)[_NUMBER_TYPES.index(type_of(example(number)))]
+        kinds = (*_NUMBER_TYPES, types.NUMBER)
+        stand_in = (True, 1, 1.0, 1j)[kinds.index(type_of(example(number)))]
         tensors = [t for read in node.all_input_nodes for t in example_tensors(read)]
         dtype = torch.result_type(tensors[0] if tensors else stand_in, stand_in)
         return self.as_tensor(self.value(number), dtype)

@@ -21,6 +21,7 @@ _SCALAR_TYPES: list[tuple[Any, Attribute]] = [
     (bool | torch.SymBool, types.BOOL),
     (int | torch.SymInt, types.INT),
     (float | torch.SymFloat, types.FLOAT),
+    (complex, types.NUMBER),
     (type(None), types.NONE),
 ]
 
@@ -41,7 +42,7 @@ def type_of(example: Any) -> Attribute:
 
 def array_of(tensor: torch.Tensor) -> NDArray[Any]:
     """The tensor's memory, without a copy."""
-    tensor = tensor.detach().resolve_conj()
+    tensor = tensor.detach()
     # `Tensor.numpy` would leave the model's storage unresizable, but it says why it cannot share.
     shared = tensors.array_of(tensor)
     return tensor.numpy() if shared is None else shared

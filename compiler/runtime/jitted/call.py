@@ -122,7 +122,8 @@ def _accepts(parameter: Parameter, type: Any) -> bool:
     kinds = (
         types.Boolean,
         *[types.Integer] * (dtype is not DType.bool),
-        *[types.Float] * dtype.is_floating_point,
+        *[types.Float] * dtype.is_inexact,
+        *[types.Complex] * dtype.is_complex,
     )
     is_number = not (parameter.shape or parameter.is_mutated) and held is dtype.numpy.type
     return is_number and isinstance(type, kinds)

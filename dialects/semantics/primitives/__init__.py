@@ -1,7 +1,8 @@
 """The primitives, of which every op is made. Each is one `Primitive` record.
 
 They are strict: dims count from the front, nothing is promoted, and there is no arithmetic on
-16-bit floats. No step but `broadcast` has a result that is statically empty.
+16-bit floats. No step but `broadcast` and `join_parts` has a result that is statically empty.
+Given complex tensors they record steps on the parts, as `semantics.pairs` says.
 """
 
 # ruff: noqa: F403 (so that a new primitive needs no line here)
@@ -10,5 +11,6 @@ from torchsmelt.dialects.semantics.primitives.control import *
 from torchsmelt.dialects.semantics.primitives.indexing import *
 from torchsmelt.dialects.semantics.primitives.libraries import *
 from torchsmelt.dialects.semantics.primitives.movement import *
+from torchsmelt.dialects.semantics.primitives.parts import *
 from torchsmelt.dialects.semantics.primitives.pointwise import *
 from torchsmelt.dialects.semantics.primitives.reducing import *

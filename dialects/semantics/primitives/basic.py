@@ -50,7 +50,7 @@ def add_step(
     checks: Sequence[Check] = (),
 ) -> Variable:
     """Record a step whose result is a tensor."""
-    if not dtype.is_compilable:
+    if not dtype.fits_buffer:
         tracing.unsupported(f"tensors of {dtype} cannot be compiled")
     if any(map(facts.is_unwieldy, shape)):
         tracing.unsupported("the expression of a size has grown past the limit")

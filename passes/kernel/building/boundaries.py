@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
 
 from torchsmelt.dialects import loop
-from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core import convention, sizes
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import scalar_type
 from torchsmelt.dialects.core.size_syntax import named
@@ -17,7 +18,8 @@ from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, Fact, TensorFact
 from torchsmelt.passes.general.builder import producer
-from torchsmelt.passes.kernel.building import pointwise
+from torchsmelt.passes.general.functions import Attributes
+from torchsmelt.passes.kernel.building import complex_values, pointwise
 from torchsmelt.passes.kernel.building.graph import Graph, Node, Place, plain
 
 
@@ -45,11 +47,22 @@ class Boundaries:
         """The positions of the values that what is known already does not determine."""
         return [i for i, value in enumerate(values) if self._varies(self.facts[value])]
 
+    def is_complex(self, value: SSAValue) -> bool:
+        fact = self.facts[value]
+        return isinstance(fact, TensorFact) and fact.dtype is not None and fact.dtype.is_complex
+
+    def marks_for(self, value: SSAValue) -> Attributes:
+        """What the caller must know to tell the value from a buffer of its type."""
+        if not isinstance(self.facts[value], TensorFact):
+            return {convention.SCALAR: UnitAttr()}
+        return {convention.COMPLEX: UnitAttr()} if self.is_complex(value) else {}
+
     def type_of(self, value: SSAValue) -> BufferType:
         fact = self.facts[value]
         if isinstance(fact, TensorFact):
             if fact.shape is not None and fact.dtype and fact.dtype.is_compilable:
-                return BufferType.of(fact.shape, fact.dtype)
+                pair = (2,) if fact.dtype.is_complex else ()
+                return BufferType.of((*fact.shape, *pair), fact.dtype.real)
         elif isinstance(fact, bool | Condition):
             return BufferType.of((), DType.bool)
         elif isinstance(fact, int | Expr):
@@ -57,7 +70,7 @@ class Boundaries:
         elif isinstance(fact, float) or fact is RUN_TIME_FLOAT:
             return BufferType.of((), DType.float64)
         message = f"cannot pass a value of type {value.type} at run time"
-        note = "only ints, floats, bools and tensors of a known rank and a real dtype can be passed"
+        note = "only ints, floats, bools and tensors of a known rank and dtype can be passed"
         raise error_at(self.graph.place.op, message, note)
 
     def nothing(self, receiver: SSAValue) -> Node:
@@ -76,7 +89,10 @@ class Boundaries:
             return graph.dense(pointwise.elementwise(graph, "ge", (), *sides))
         if isinstance(fact, int | float | Expr):
             return graph.dense(pointwise.number(graph, plain(fact), dtype))
-        return graph.dense(self.values[value])
+        held = self.values[value]
+        if self.is_complex(value):
+            held = complex_values.interleaved(graph, held)
+        return graph.dense(held)
 
     def receive(
         self,
@@ -86,7 +102,9 @@ class Boundaries:
     ) -> None:
         """Define `values` by buffers that will exist by then. The caller's are not trusted."""
         nodes = self.graph.received(map(self.type_of, values), buffers)
-        self.values.update(zip(values, nodes, strict=True))
+        for value, node in zip(values, nodes, strict=True):
+            is_complex = self.is_complex(value)
+            self.values[value] = complex_values.separated(self.graph, node) if is_complex else node
         facts, before = [self.facts[value] for value in values], set(self._bound)
         for fact in facts:
             if isinstance(fact, TensorFact):

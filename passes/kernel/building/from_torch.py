@@ -28,7 +28,7 @@ from torchsmelt.dialects.torch import literal_of, op_name
 from torchsmelt.passes.general import functions
 from torchsmelt.passes.general.builder import erase, insert
 from torchsmelt.passes.general.functions import Attributes
-from torchsmelt.passes.kernel.building import indexing, pointwise, reducing  # noqa: F401 (kernels)
+from torchsmelt.passes.kernel.building import complex_values, pointwise, reducing  # noqa: F401
 from torchsmelt.passes.kernel.building.boundaries import Boundaries, truth_value
 from torchsmelt.passes.kernel.building.graph import Graph, Node, Place, plain
 from torchsmelt.passes.kernel.building.inlining import nodes_to_store
@@ -80,8 +80,7 @@ class _GraphBuilder:
         arguments = functions.argument_attributes(function)
         for value, marks in zip(old.args, arguments, strict=True):
             entry.insert_arg(self.boundaries.type_of(value), len(entry.args))
-            if not isinstance(self.analysis.facts[value], TensorFact):
-                marks[convention.SCALAR] = UnitAttr()
+            marks |= self.boundaries.marks_for(value)
         self.boundaries.receive(old.args, lambda: entry.args, is_trusted=False)
         self._block(old)
         results = self._return(functions.return_of(function), entry.args, arguments)
@@ -106,7 +105,7 @@ class _GraphBuilder:
             elif op.results and (literal := literal_of(op.results[0])):
                 if literal.array is None:
                     raise error_at(op, "its data is elided, so it cannot be compiled")
-                self.values[op.results[0]] = pointwise.literal(self.graph, literal.array)
+                self.values[op.results[0]] = complex_values.literal(self.graph, literal.array)
             elif trace := self.analysis.traces.get(op):
                 results = trace.replay([self.values.get(x) for x in op.operands], self._step)
                 self.values.update(zip(op.results, results, strict=False))
@@ -248,8 +247,7 @@ class _GraphBuilder:
                 arguments[updated][convention.MUTATED] = UnitAttr()
                 continue
             results.append(self.boundaries.send(value) if aliased is None else buffers[aliased])
-            if not isinstance(self.analysis.facts[value], TensorFact):
-                marks[convention.SCALAR] = UnitAttr()
+            marks |= self.boundaries.marks_for(value)
             kept.append(marks)
 
         def emit(place: Place) -> None:

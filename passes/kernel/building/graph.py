@@ -29,7 +29,7 @@ from torchsmelt.dialects.semantics.tracing import Step
 
 Indices = tuple[Size, ...]
 NodeFormula = Callable[["Reader", Indices], Expression]
-_NodeMaker = TypeVar("_NodeMaker", bound=Callable[..., "Node"])
+_NodeMaker = TypeVar("_NodeMaker", bound=Callable[..., Any])
 
 
 class Role(Enum):
@@ -195,7 +195,7 @@ def kernel_of(
     """
 
     def register(kernel: _NodeMaker) -> _NodeMaker:
-        def lower(lowering: Any, step: Step, *arguments: Any) -> Node:
+        def lower(lowering: Any, step: Step, *arguments: Any) -> Any:
             shape = [plain(shape_of(step.result))] if with_shape else []
             return kernel(lowering.graph, *shape, *arguments)
 

@@ -312,5 +312,18 @@ def _with_result(trace: Trace, index: int, fact: Fact, checks: list[Check]) -> T
     elif isinstance(fact, TensorFact) and (held.source is None or held.source in steps):
         source, held = held, Variable(fact)
         checking = Step(tracing.check, (), Variable(None), tuple(checks))
-        steps += (checking, Step(primitives.reshape, (source, fact.shape), held))
+        steps += (checking, *_reshaping(source, held))
     return Trace(trace.operands, steps, (*trace.results[:index], held, *trace.results[index + 1 :]))
+
+
+def _reshaping(source: Variable, target: Variable) -> list[Step]:
+    """The steps that give `source` the sizes of `target`, which are known to be the same."""
+    shape, dtype = primitives.shape_of(target), cast(TensorFact, target.fact).dtype
+    if not (dtype and dtype.is_complex):
+        return [Step(primitives.reshape, (source, shape), target)]
+    steps, parts = [], []
+    for taker in (primitives.real, primitives.imag):
+        part = Variable(TensorFact(primitives.shape_of(source), dtype.real))
+        parts.append(Variable(TensorFact(shape, dtype.real)))
+        steps += [Step(taker, (source,), part), *_reshaping(part, parts[-1])]
+    return [*steps, Step(primitives.join_parts, tuple(parts), target)]

@@ -36,7 +36,7 @@ def fact_of_type(kind: Attribute, supply: Symbols) -> Fact:
 
 
 def fact_of_literal(literal: TensorLiteral) -> TensorFact:
-    is_tiny = 0 < literal.size <= facts.MAX_CONTENTS and literal.dtype.is_compilable
+    is_tiny = 0 < literal.size <= facts.MAX_CONTENTS and literal.dtype.fits_buffer
     if literal.array is None or not is_tiny:
         return TensorFact(literal.shape, literal.dtype)
     return TensorFact(literal.shape, literal.dtype, tuple(literal.array.ravel().tolist()))

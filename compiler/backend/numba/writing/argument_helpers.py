@@ -8,11 +8,11 @@ import numpy as np
 
 def as_array(value: Any, name: str, dtype: str, rank: int) -> Any:
     """Check an argument's dtype and rank. A bfloat16 array may also come as its bits, in uint16."""
-    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+    if isinstance(value, np.generic) and value.dtype.kind in "biufc":
         value = value.item()
-    if isinstance(value, int | float) and rank == 0 and dtype != "bfloat16":
-        kinds = {"b": bool, "f": int | float}.get(np.dtype(dtype).kind, int)
-        if isinstance(value, kinds):
+    if isinstance(value, int | float | complex) and rank == 0 and dtype != "bfloat16":
+        kinds = {"b": bool, "f": int | float, "c": int | float | complex}
+        if isinstance(value, kinds.get(np.dtype(dtype).kind, int)):
             number = np.array(value, dtype)
             number.flags.writeable = False  # The caller would not see an update.
             return number
@@ -65,7 +65,8 @@ def flat(array: Any) -> Any:
     """The elements in one dense, aligned row, which is a copy only if it has to be."""
     row = np.ascontiguousarray(array, array.dtype.newbyteorder("=")).reshape(-1)
     row = row.copy() if row.ctypes.data % 8 else row
-    return row.view(np.uint16) if row.dtype.name in ("float16", "bfloat16") else row
+    is_narrow = row.dtype.name in ("float16", "bfloat16")
+    return row.view(np.uint16 if is_narrow else row.real.dtype)
 
 
 def flat_apart(arrays: list[Any], updated: dict[int, str], read_late: dict[int, str]) -> list[Any]:

@@ -167,6 +167,8 @@ def literal(number: np.generic) -> Term:
     if isinstance(number, np.floating):
         shortest = float(str(number))
         return _number(shortest if number.dtype.type(shortest) == number else float(number))
+    if isinstance(number, np.complexfloating):
+        return call("complex", literal(number.real), literal(number.imag))
     return Term(repr(number.item()))
 
 

@@ -24,6 +24,7 @@ from torchsmelt.backend.numba.writing.statements import (
 )
 from torchsmelt.dialects import loop, memory
 from torchsmelt.dialects.core import convention, sizes
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES
 from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.loop.verifier import LaunchedKernel, argument_symbols
@@ -95,7 +96,7 @@ class HostWriter(StatementWriter):
                 parameters.append(self.terms[argument].text)
         parameters += map(self.bind, argument_symbols(function))
         returned = [
-            self._shaped(value)
+            self._shaped(value, result.dtype)
             for value, result in zip(self.block(body), signature.results, strict=True)
             if result.alias is None and (self._allocates or result.slot is None)
         ]
@@ -254,11 +255,11 @@ class HostWriter(StatementWriter):
         count = self.natural(sizes.product(type.shape))
         return call("np.empty", count, f"np.{held_as(type.dtype)}")
 
-    def _shaped(self, buffer: SSAValue) -> Term:
-        shape = [self.natural(size) for size in _shape(buffer)]
-        if len(shape) == 1:
-            return self.terms[buffer]
-        return call(f"{self.terms[buffer]}.reshape", *shape or [Term("()")])
+    def _shaped(self, buffer: SSAValue, seen_as: DType | None = None) -> Term:
+        row, shape = self.terms[buffer], [self.natural(size) for size in _shape(buffer)]
+        if seen_as and seen_as.is_complex:
+            row, shape = call(f"{row}.view", Term(f"np.{seen_as.name}")), shape[:-1]
+        return row if len(shape) == 1 else call(f"{row}.reshape", *shape or [Term("()")])
 
     def _find_lifetimes(self, block: Block) -> None:
         owners = (op for op in block.ops if not isinstance(op, memory.ConstantOp))

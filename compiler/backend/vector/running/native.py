@@ -39,6 +39,6 @@ def native_call(
             shape = "".join(f"frame[{word + 1 + d}], " for d in range(len(result.shape)))
             dtype = held_as(result.dtype).__name__
             results += f"copy_at(frame[{word}], ({shape}), np.{dtype}, status), "
-        word += 1 + len(result.shape)
+        word += 1 + len(result.shape) + result.dtype.is_complex
     source = _TEMPLATE.format(words=interface.slots, results=results)
     return library.njit_source("native", [source], names)

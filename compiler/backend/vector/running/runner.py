@@ -198,7 +198,7 @@ class FrameRunner(Runner):
         if workspace.words[_HEAP]:
             for number, array in enumerate(take_results(workspace.frame, self._body.interface)):
                 if array is not None:
-                    results[number] = array
+                    results[number] = self.signature.results[number].of_buffer(array)
         if (error := workspace.words[_ERROR]) == INTERRUPTED:
             raise_interruption()
         if error:
