@@ -20,16 +20,33 @@ INTRODUCTION = """\
 
 These {count} ops have a definition, so a `.mlir` file may use them with no PyTorch installed, and
 also their in-place and `out=` variants and a view's `_copy` variant. They include every Core ATen
-op except the two FFTs. The [PyTorch front ends](pytorch.md) take more, because they apply PyTorch's
-own decompositions to the rest. [Plug-ins](extending.md) can add others.
+op. The [PyTorch front ends](pytorch.md) take more, because they apply PyTorch's own
+decompositions to the rest. [Plug-ins](extending.md) can add others.
 
-The dtypes are bool, uint8, int8, int16, int32, int64, float16, bfloat16, float32 and float64, with
-PyTorch's promotion rules. An op on 16-bit floats computes in float32 and rounds its result once.
+The dtypes are bool, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64,
+complex64 and complex128, with PyTorch's promotion rules. An op on 16-bit floats computes in float32
+and rounds its result once.
+
+## FFTs and linear algebra
+
+These ops call a library, which `pip install 'torchsmelt[scientific]'` adds. It is needed both to
+compile a program and to load one; without it, the refusal names the op and the extra.
+
+| ops | library |
+|---|---|
+| `torch.fft`, `stft` and `istft`, for any length, in n log n | pocketfft, through rocket-fft |
+| Factorisations, solvers, determinants, eigenvalues and singular values | LAPACK, from scipy |
+
+The members of a batch are shared among the program's threads. A singular matrix, or one that is not
+positive-definite, raises `RunError`, and under `torch.compile` eager's own `LinAlgError`. The `_ex`
+ops give eager's `info` instead.
 
 ## What is refused
 
-- Complex, sparse, quantised and 8-bit float tensors.
-- FFTs, and the ops that PyTorch hands to LAPACK: factorisations, solvers and determinants.
+- Sparse, quantised, complex32 and 8-bit float tensors.
+- A complex Python number that is known only at run time, such as `z.item()`.
+- `lstsq` by the drivers `gelsd` and `gelss`, for a tall matrix without full rank, which changes the
+  shape of its residuals. This is a `RunError`.
 - Recurrent layers on packed sequences.
 - A `generator`, and an assertion about a tensor's strides.
 - Interpolation of integer images by anything but the nearest neighbour.
@@ -43,6 +60,8 @@ PyTorch's promotion rules. An op on 16-bit floats computes in float32 and rounds
   `stable` are one valid choice. So is the winner of two writes to one place by `index_put`.
 - `binary_cross_entropy`, `bernoulli` and `multinomial` do not check that a tensor holds
   probabilities.
+- Eigenvectors and singular vectors are one valid choice of sign or phase, and `eig` may give its
+  values in another order. An `_ex` op's other results mean nothing where `info` is not zero.
 - A variance or a norm of equal values is exactly zero, also where eager's is a rounding error.
 - Where a scale factor other than 1 or 2 keeps or doubles a side, eager's nearest interpolation
   depends on the memory format. Results are those for a contiguous tensor.

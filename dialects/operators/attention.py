@@ -14,7 +14,7 @@ from torchsmelt.dialects.semantics import DType, Number, Tensor, composite, requ
 
 @composite("aten.softmax.int", "aten.special_softmax")
 def softmax(x: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
-    x = semantics.require_float(x.to(dtype))
+    x = semantics.require_float(x.cast(dtype))
     # With the largest logit at zero, exp cannot overflow, and the shift cancels in the ratio.
     weights = (x - x.amax(dim, keepdim=True)).exp()
     return weights * (1 / weights.sum(dim, keepdim=True))
@@ -23,7 +23,7 @@ def softmax(x: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
 @composite("aten._safe_softmax")
 def safe_softmax(x: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """A row that is all minus infinity gives zeros. The guard costs nothing for each element."""
-    x = semantics.require_float(x.to(dtype))
+    x = semantics.require_float(x.cast(dtype))
     peak = x.amax(dim, keepdim=True)
     is_masked = peak == -math.inf
     weights = (x - where(is_masked, 0, peak)).exp()
@@ -32,7 +32,7 @@ def safe_softmax(x: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
 
 @composite("aten.log_softmax.int", "aten.special_log_softmax")
 def log_softmax(x: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
-    x = semantics.require_float(x.to(dtype))
+    x = semantics.require_float(x.cast(dtype))
     shifted = x - x.amax(dim, keepdim=True)
     return shifted - shifted.exp().sum(dim, keepdim=True).log()
 

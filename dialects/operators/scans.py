@@ -43,12 +43,25 @@ def running_extreme_backward(grad: Tensor, x: Tensor, indices: Tensor, dim: int)
 def logcumsumexp(x: Tensor, dim: int) -> Tensor:
     """No one shift suits every prefix, so prefixes are joined in pairs of doubling length."""
     semantics.require_inexact(x)
+    if x.dtype.is_complex:
+        totals = _log_cum_sum_exp_in_order(at_least_1d(x).movedim(dim, 0))
+        return totals.movedim(0, dim).reshape(x.shape)
     totals = at_least_1d(x).movedim(dim, -1)
     for step in range(doublings(sizes.maximum(x.size(dim) - 1, 0))):
         shift = sizes.minimum(2**step, x.size(dim))
         earlier = totals.pad([shift], [-shift], -math.inf)
         totals = log_add_exp(1.0, totals, earlier)
     return totals.movedim(-1, dim).reshape(x.shape)
+
+
+def _log_cum_sum_exp_in_order(z: Tensor) -> Tensor:
+    """The order in which complex terms are joined decides on the logarithm's branch."""
+
+    def turn(index: semantics.Size, total: Tensor, totals: Tensor) -> list[Tensor]:
+        total = log_add_exp(1.0, z.select(0, index), total)
+        return [total, totals.scatter([semantics.as_tensor(index)], total, wrap=False)]
+
+    return semantics.loop(z.shape[0], turn, semantics.full(z.shape[1:], -math.inf, z.dtype), z)[1]
 
 
 @composite("aten.diff")

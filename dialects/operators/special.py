@@ -8,8 +8,9 @@ from fractions import Fraction
 from functools import cache
 
 from torchsmelt.dialects import semantics
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.arithmetic import promoted_to_float
-from torchsmelt.dialects.semantics import DType, Operand, Tensor, composite, require, where
+from torchsmelt.dialects.semantics import DType, Operand, Size, Tensor, composite, require, where
 from torchsmelt.dialects.semantics.definitions import Definition
 
 _SHIFT = 9
@@ -35,6 +36,12 @@ def polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
     for coefficient in reversed(coefficients[:-1]):
         result = result * x + coefficient
     return result
+
+
+def largest_count(counts: Tensor) -> Size:
+    """How many turns a loop needs for every element to have had its own count of them."""
+    most = counts.to(DType.int64).flatten().pad([0], [1]).amax()
+    return sizes.maximum(semantics.as_size(most.item()), 0)
 
 
 @composite("aten.xlogy.Tensor", "aten.xlogy.Scalar_Self", "aten.xlogy.Scalar_Other")

@@ -127,20 +127,6 @@ def frobenius_norm(x: Tensor, dims: list[int], keepdim: bool) -> Tensor:
     return vector_norm(x, 2, dims, keepdim)
 
 
-@composite("aten.linalg_norm")
-def linalg_norm(
-    x: Tensor, p: float | None, dims: list[int] | None, keepdim: bool, dtype: DType | None
-) -> Tensor:
-    if p is None or len(dims or x.shape) != 2:
-        return vector_norm(x, p, dims, keepdim, dtype)
-    if abs(p) not in (1, math.inf):
-        semantics.unsupported(f"the matrix norm of order {p} needs singular values")
-    summed, compared = dims or (0, 1)
-    summed, compared = (summed, compared) if abs(p) == 1 else (compared, summed)
-    norms = p_norm(p_norm(x.to(dtype), 1, summed, True), math.copysign(math.inf, p), compared, True)
-    return norms if keepdim else norms.squeeze((summed, compared))
-
-
 def other_dims(x: Tensor, dim: int) -> list[int]:
     return [other for other in range(x.ndim) if other != semantics.normalize_dim(dim, x.ndim)]
 

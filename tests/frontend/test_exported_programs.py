@@ -253,25 +253,25 @@ def test_a_row_gives_the_same_bits_alone_as_in_a_batch(depth):
         assert torch.equal(program(x[:rows]), whole[:rows])
 
 
-class Spectral(nn.Module):
+class Unsupported(nn.Module):
     def forward(self, x):
-        spectrum = torch.fft.rfft(x).abs()
-        values = torch.linalg.svdvals(x)
-        return spectrum, values, torch.cond(x.sum() > 0, torch.matrix_exp, torch.sin, (x[:, :4],))
+        narrow = x.to(torch.complex32).real
+        digest = torch.hash_tensor(x)
+        return narrow, digest, torch.cond(x.sum() > 0, torch._standard_gamma, torch.sin, (x,))
 
 
 def test_one_error_lists_everything_unsupported_with_its_place():
     with pytest.raises(torchsmelt.CompileError) as refusal:
-        compiled(Spectral(), X)
-    diagnostics, first_line = refusal.value.diagnostics, Spectral.forward.__code__.co_firstlineno
+        compiled(Unsupported(), X)
+    diagnostics, first_line = refusal.value.diagnostics, Unsupported.forward.__code__.co_firstlineno
     assert [diagnostic.message.split(":")[0] for diagnostic in diagnostics] == [
-        "torch.aten.fft_rfft",
-        "torch.aten.abs",
-        "torch.aten.linalg_svdvals",
-        "torch.aten.matrix_exp",
+        "torch.aten.to.dtype",
+        "torch.aten.real",
+        "torch.aten.hash_tensor",
+        "torch.aten._standard_gamma",
     ]
     assert diagnostics[2].position == (__file__, first_line + 2, 9)
-    assert "values = torch.linalg.svdvals(x)" in str(refusal.value)
+    assert "digest = torch.hash_tensor(x)" in str(refusal.value)
 
 
 class Lookup(nn.Module):

@@ -77,12 +77,12 @@ def test_a_dim_marked_dynamic_is_compiled_once():
 
 def test_an_unsupported_op_runs_in_eager_with_one_warning():
     def function(x):
-        first = torch.matrix_exp(x @ x.T / 9)
-        return torch.matrix_exp(first / 9).relu()
+        first = torch._dirichlet_grad(x.sigmoid(), x.exp(), x.exp() + 1)
+        return torch._dirichlet_grad(first.sigmoid(), x.exp(), x.exp() + 1).relu()
 
-    with pytest.warns(EagerFallbackWarning, match="matrix_exp") as caught:
+    with pytest.warns(EagerFallbackWarning, match="_dirichlet_grad") as caught:
         assert_same(smelted(function)(X), function(X))
-    assert sum("matrix_exp" in str(warning.message) for warning in caught) == 1
+    assert sum("_dirichlet_grad" in str(warning.message) for warning in caught) == 1
 
 
 def test_views_strides_and_writes_are_as_in_eager():

@@ -52,6 +52,7 @@ test_moving_and_combining = against_eager(
     Case("prod.dim_int", Z, 0, dtypes=BOTH),
     Case("cumsum", Z, 1),
     Case("cumprod", Z, 1),
+    Case("logcumsumexp", Z * 3, 1),
     Case("var.correction", Z, [1]),
     Case("linalg_vector_norm", Z),
     Case("logsumexp", Z, [0]),

@@ -12,7 +12,7 @@ def test_the_page_of_operators_is_current():
     assert script["PAGE"].read_text() == script["page"](), "run python scripts/list_operators.py"
 
 
-def test_every_core_op_but_the_ffts_is_defined():
+def test_every_core_op_is_defined():
     schemas = map(find_schema, schema_names())
     core = [schema.name for schema in schemas if "core" in schema.tags and not schema.is_mutating]
-    assert [name for name in core if not is_defined(name)] == ["aten._fft_c2r", "aten._fft_r2c"]
+    assert [name for name in core if not is_defined(name)] == []

@@ -90,6 +90,9 @@ class _Maker:
                 shape = self._shape(kind, value) if shape is None else shape
                 if np.prod(shape, dtype=float) > _MOST_ELEMENTS:
                     raise CannotInterpret(diagnostic_at(self._function, f"{kind} is too large"))
+                if dtype.is_complex:
+                    real, imag = self._random.standard_normal((2, *shape))
+                    return np.asarray(real + 1j * imag, dtype.numpy)
                 if dtype.is_floating_point:
                     return np.asarray(self._random.standard_normal(shape), dtype.numpy)
                 bound = 2 if dtype is DType.bool else self._bound

@@ -27,6 +27,7 @@ def decompose(graph: Graph, in_progress: frozenset[Any] = frozenset()) -> None:
     for node in list(graph.nodes):
         # An expansion addresses its operands from where they start, wherever that is.
         strides.address_storage(node, knows_offsets=bool(in_progress))
+        strides.factor_as_eager_does(node)
     for node in list(graph.nodes):
         if node.target not in in_progress and not _is_known(node) and not _data_objection(node):
             _expand(node, in_progress | {node.target})

@@ -15,6 +15,8 @@ from torchsmelt.frontend.pytorch import graphs, mutation
 from torchsmelt.frontend.pytorch.calls import location, op_name, schema_name
 from torchsmelt.frontend.pytorch.graphs import aten, example, example_tensors, overload
 
+_DETERMINANTS = (aten._linalg_det.default, aten._linalg_slogdet.default)
+
 
 def needs_strides(node: Node) -> bool:
     """Whether the node computes with a stride or an offset that our layout would not give."""
@@ -60,6 +62,19 @@ def address_storage(node: Node, knows_offsets: bool = True) -> None:
         for step in steps_taken.nodes:
             step.meta["addresses"] = True
         graphs.replace(node, graphs.inline(steps_taken, operands, before=node))
+
+
+def factor_as_eager_does(node: Node) -> None:
+    """If the node is a determinant, make its LU result the one that its gradient was traced for.
+
+    Eager factors the transpose of a real matrix if that is contiguous, and our definition always.
+    """
+    if node.target not in _DETERMINANTS:
+        return
+    operand = node.all_input_nodes[0]
+    if not (example(operand).is_complex() or example(operand).is_contiguous()):
+        steps = graphs.trace(lambda values: values[operand].mT.contiguous(), [operand])
+        node.replace_input_with(operand, graphs.inline(steps, [operand], before=node))
 
 
 def required_layouts(graph: Graph, arguments: Sequence[Node]) -> dict[Node, RequiredLayout]:

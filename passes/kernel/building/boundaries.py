@@ -11,9 +11,8 @@ from xdsl.ir import SSAValue
 from torchsmelt.dialects import loop
 from torchsmelt.dialects.core import convention, sizes
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.scalar_types import scalar_type
 from torchsmelt.dialects.core.size_syntax import named
-from torchsmelt.dialects.core.sizes import Condition, Expr, Size, Symbol, Truth
+from torchsmelt.dialects.core.sizes import Condition, Expr, Size, Symbol
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT, Fact, TensorFact
@@ -21,11 +20,6 @@ from torchsmelt.passes.general.builder import producer
 from torchsmelt.passes.general.functions import Attributes
 from torchsmelt.passes.kernel.building import complex_values, pointwise
 from torchsmelt.passes.kernel.building.graph import Graph, Node, Place, plain
-
-
-def truth_value(place: Place, truth: Truth) -> SSAValue:
-    sides = [place.make(loop.IndexOp.of(size)) for size in (sizes.margin(truth), 0)]
-    return place.make(loop.ApplyOp.of("ge", sides, scalar_type(DType.bool)))
 
 
 class Boundaries:

@@ -7,8 +7,10 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import SSAValue
 
 from torchsmelt.dialects import loop
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.sizes import Condition, Expr, Size
+from torchsmelt.dialects.core.scalar_types import scalar_type
+from torchsmelt.dialects.core.sizes import Condition, Expr, Size, Truth
 from torchsmelt.dialects.diagnostics import source_name
 from torchsmelt.dialects.kernel.fourier import TRANSFORMS
 from torchsmelt.dialects.kernel.lapack import ROUTINES
@@ -19,7 +21,6 @@ from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.kernels import BodyCall
 from torchsmelt.dialects.semantics.primitives import dtype_of, is_tensor, shape_of
 from torchsmelt.dialects.semantics.tracing import Step, Variable
-from torchsmelt.passes.kernel.building.boundaries import truth_value
 from torchsmelt.passes.kernel.building.graph import (
     Edge,
     Graph,
@@ -32,6 +33,11 @@ from torchsmelt.passes.kernel.building.graph import (
 )
 
 _NUMBER_DTYPES = {bool: DType.bool, int: DType.int64, float: DType.float64}
+
+
+def truth_value(place: Place, truth: Truth) -> SSAValue:
+    sides = [place.make(loop.IndexOp.of(size)) for size in (sizes.margin(truth), 0)]
+    return place.make(loop.ApplyOp.of("ge", sides, scalar_type(DType.bool)))
 
 
 class RunTimeNumber(NamedTuple):
@@ -108,9 +114,9 @@ def _lapack(
     integers: Node,
     job: str,
     is_complex: bool,
-    *sizes: Size,
+    *dimensions: Size,
 ) -> Any:
-    operands = [ROUTINES[job, is_complex].number, *sizes, floats, integers]
+    operands = [ROUTINES[job, is_complex].number, *dimensions, floats, integers]
     types = [BufferType.of(plain(shape_of(part)), dtype_of(part)) for part in step.parts]
     return add_call(lowering.graph, "lapack", operands, types, "by_rows")
 

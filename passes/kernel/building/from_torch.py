@@ -29,7 +29,8 @@ from torchsmelt.passes.general import functions
 from torchsmelt.passes.general.builder import erase, insert
 from torchsmelt.passes.general.functions import Attributes
 from torchsmelt.passes.kernel.building import complex_values, pointwise, reducing  # noqa: F401
-from torchsmelt.passes.kernel.building.boundaries import Boundaries, truth_value
+from torchsmelt.passes.kernel.building.boundaries import Boundaries
+from torchsmelt.passes.kernel.building.calls import truth_value
 from torchsmelt.passes.kernel.building.graph import Graph, Node, Place, plain
 from torchsmelt.passes.kernel.building.inlining import nodes_to_store
 from torchsmelt.passes.kernel.building.layout import store

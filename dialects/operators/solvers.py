@@ -1,0 +1,154 @@
+"""Solutions of linear systems, and inverses, powers and exponentials of matrices."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from torchsmelt.dialects import semantics
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.operators.checks import assert_async
+from torchsmelt.dialects.operators.creation import eye
+from torchsmelt.dialects.operators.factorizations import (
+    SINGULAR,
+    adjoint,
+    lu_factor,
+    main_diagonal,
+    matrix_sizes,
+    require_pivots,
+    run_lapack,
+    square_size,
+    with_unit_diagonal,
+)
+from torchsmelt.dialects.operators.matrix_products import matmul
+from torchsmelt.dialects.operators.special import largest_count
+from torchsmelt.dialects.semantics import DType, Size, Tensor, composite, require, where
+from torchsmelt.dialects.semantics.promotion import promote_types
+
+_TAYLOR_DEGREE = 18
+"""Enough for double precision, for a matrix whose norm is at most one."""
+
+
+def _solved(job: str, a: Tensor, b: Tensor, pivots: Tensor) -> Tensor:
+    return run_lapack(job, a, b, n=square_size(a), k=matrix_sizes(b)[1], pivots=pivots)[1]
+
+
+@composite("aten.linalg_lu_solve")
+def lu_solve(
+    lu: Tensor, pivots: Tensor, b: Tensor, left: bool = True, is_adjoint: bool = False
+) -> Tensor:
+    if not left:
+        return adjoint(lu_solve(lu, pivots, adjoint(b), True, not is_adjoint))
+    return _solved("lu_solve_adjoint" if is_adjoint else "lu_solve", lu, b, require_pivots(pivots))
+
+
+@composite("aten.linalg_ldl_solve")
+def ldl_solve(factors: Tensor, pivots: Tensor, b: Tensor, hermitian: bool) -> Tensor:
+    require(pivots.dtype.is_integer, f"expected pivots that are integers, got {pivots.dtype}")
+    job = "ldl_solve_hermitian" if hermitian else "ldl_solve"
+    return _solved(job, factors, b, pivots.to(DType.int32))
+
+
+def holds_vectors(a: Tensor, b: Tensor) -> bool:
+    """Whether eager takes the right-hand side `b` for vectors, and not for matrices."""
+    fits = b.ndim == a.ndim - 1 and sizes.all_of(*map(sizes.equal, a.shape, b.shape))
+    return b.ndim == 1 or semantics.guess(fits, "the right-hand side is a batch of vectors")
+
+
+@composite("aten._linalg_solve_ex")
+def solve(a: Tensor, b: Tensor, left: bool, is_checked: bool) -> tuple[Tensor, ...]:
+    lu, pivots, info = lu_factor(a, True, is_checked)
+    if holds_vectors(a, b):
+        require(left, "with left=False, the right-hand side must be a matrix")
+        return lu_solve(lu, pivots, b.unsqueeze(-1)).squeeze(-1), lu, pivots, info
+    return lu_solve(lu, pivots, b, left), lu, pivots, info
+
+
+@composite("aten.linalg_inv_ex")
+def inverse(a: Tensor, is_checked: bool = True) -> tuple[Tensor, Tensor]:
+    n = square_size(a)
+    lu, pivots, info = lu_factor(a, True, is_checked)
+    return lu_solve(lu, pivots, eye(n, n, a.dtype)), info
+
+
+@composite("aten.linalg_solve_triangular")
+def solve_triangular(
+    a: Tensor, b: Tensor, upper: bool, left: bool = True, has_unit_diagonal: bool = False
+) -> Tensor:
+    n, k = square_size(a), matrix_sizes(b)[1]
+    a = with_unit_diagonal(a) if has_unit_diagonal else a
+    if not left:
+        return adjoint(solve_triangular(adjoint(a), adjoint(b), not upper))
+    job, scale = "solve_upper" if upper else "solve_lower", semantics.full([1], 1, a.dtype)
+    return run_lapack(job, scale, a, b, n=n, k=k)[2]
+
+
+@composite("aten.triangular_solve")
+def triangular_solve(
+    b: Tensor, a: Tensor, upper: bool, transposed: bool, has_unit_diagonal: bool
+) -> tuple[Tensor, Tensor]:
+    matrix = a.transpose(-2, -1) if transposed else a
+    x = solve_triangular(matrix, b, bool(upper) != bool(transposed), True, has_unit_diagonal)
+    return x, a.expand((*x.shape[:-2], *a.shape[-2:]))
+
+
+@composite("aten.cholesky_solve")
+def cholesky_solve(b: Tensor, factor: Tensor, upper: bool) -> Tensor:
+    lower = adjoint(factor) if upper else factor
+    return solve_triangular(adjoint(lower), solve_triangular(lower, b, False), True)
+
+
+@composite("aten.cholesky_inverse")
+def cholesky_inverse(factor: Tensor, upper: bool) -> Tensor:
+    n = square_size(factor)
+    assert_async((main_diagonal(factor) != 0).all(), SINGULAR)
+    return cholesky_solve(eye(n, n, factor.dtype), factor, upper)
+
+
+def _identity_like(a: Tensor) -> Tensor:
+    require(a.ndim >= 2, f"expected a matrix or a batch of them, got rank {a.ndim}")
+    m, n = a.shape[-2:]
+    require(sizes.equal(m, n), f"expected square matrices, got {m} by {n}")
+    return eye(m, n, a.dtype).expand(a.shape)
+
+
+@composite("aten.linalg_matrix_power", "aten.matrix_power")
+def matrix_power(a: Tensor, exponent: int) -> Tensor:
+    identity, squares = _identity_like(a), [inverse(a)[0] if exponent < 0 else a]
+    while len(squares) < exponent.bit_length():
+        squares.append(matmul(squares[-1], squares[-1]).rounded())
+    factors = [square for bit, square in enumerate(squares) if abs(exponent) >> bit & 1]
+    return reduce(lambda x, y: matmul(x, y).rounded(), factors or [identity])
+
+
+@composite("aten.linalg_matrix_exp", "aten.matrix_exp")
+def matrix_exp(a: Tensor) -> Tensor:
+    """By scaling and squaring. LAPACK has no routine for it."""
+    x = semantics.require_inexact(a).to(promote_types(a.dtype, DType.float64))
+    identity = _identity_like(x)
+    norms = x.abs().sum(-2, True).pad([0], [1]).amax(-1, True)
+    halvings = where(norms < math.inf, (norms.log() / math.log(2)).ceil().maximum(0), 0)
+    x = x * 0.5**halvings
+
+    def add_term(index: Size, total: Tensor) -> list[Tensor]:
+        degree = semantics.as_tensor(_TAYLOR_DEGREE - index, DType.float64)
+        return [identity + (x @ total) * (1 / degree)]
+
+    def square(index: Size, total: Tensor) -> list[Tensor]:
+        return [where(halvings > index, total @ total, total)]
+
+    total = semantics.loop(_TAYLOR_DEGREE, add_term, identity)[0]
+    total = semantics.loop(largest_count(halvings), square, total)[0]
+    # Eager takes a matrix of one element for a number.
+    is_number = semantics.as_tensor(sizes.equal(a.shape[-1], 1))
+    return where(is_number, a.exp(), where(norms < math.inf, total, math.nan).to(a.dtype))
+
+
+COMPOSITES: dict[str, Callable[..., Any]] = {
+    "aten.lu_solve": lambda b, lu, pivots: lu_solve(lu, pivots, b),
+    "aten.linalg_solve": lambda a, b, left: solve(a, b, left, True)[0],
+    "aten.linalg_solve_ex": lambda a, b, left, is_checked: solve(a, b, left, is_checked)[::3],
+    **dict.fromkeys(("aten.linalg_inv", "aten.inverse"), lambda a: inverse(a)[0]),
+}
