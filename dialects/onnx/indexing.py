@@ -32,21 +32,27 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     return x.index([*batches, *unbind(indices, -1)])
 
 
-def _combiner(reduction: str) -> str | None:
-    one_of("reduction", reduction, *_COMBINERS)
-    return _COMBINERS[reduction]
+def _scatter(x: Tensor, places: list[Tensor], updates: Tensor, reduction: str) -> Tensor:
+    one_of("reduction", reduction, *_COMBINERS, "mean")
+    if reduction != "mean":
+        return x.scatter(places, updates, _COMBINERS[reduction])
+    counts = semantics.full(x.shape, 1).scatter(places, 1, "add")
+    sums = x.to(DType.int64 if x.dtype.is_integer else DType.float64).scatter(
+        places, updates, "add"
+    )
+    return (sums // counts if x.dtype.is_integer else sums / counts).to(x.dtype)
 
 
 @onnx_op("ScatterElements", "Scatter")
 def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none"
 ) -> Tensor:
-    return x.scatter(coordinates(x, axis, indices), updates, _combiner(reduction))
+    return _scatter(x, coordinates(x, axis, indices), updates, reduction)
 
 
 @onnx_op("ScatterND")
 def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Tensor:
-    return x.scatter(unbind(indices, -1), updates, _combiner(reduction))
+    return _scatter(x, unbind(indices, -1), updates, reduction)
 
 
 @onnx_op("TensorScatter")

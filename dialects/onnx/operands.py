@@ -91,6 +91,19 @@ def spread_over_dims(
     return [given.get(dim, other) for dim, other in enumerate(others)]
 
 
+def around_axis(shape: Sequence[Size], axis: Size) -> list[Size]:
+    """The number of elements before an axis, along it and after it."""
+    if isinstance(axis, int):
+        dim = semantics.normalize_dim(axis, len(shape))
+        return [
+            sizes.product(part) for part in (shape[:dim], shape[dim : dim + 1], shape[dim + 1 :])
+        ]
+    is_axis = axis_mask([axis], len(shape)).to(DType.int64)
+    # The dims before the axis get 0, the axis 1, and those after it 2.
+    is_in_part = is_axis.scan("add", 0) * 2 - is_axis == semantics.iota(3, 0, 2)
+    return read_sizes(semantics.where(is_in_part, size_vector(shape), 1).prod(1))
+
+
 def _matches(axes: Sequence[Size], rank: int) -> Tensor:
     """Whether each dim is each of the axes."""
     for axis in axes:

@@ -6,7 +6,14 @@ from functools import partial
 
 from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import scalars, sizes
-from torchsmelt.dialects.onnx.operands import axis_mask, constants, one_of, read_sizes, size_vector
+from torchsmelt.dialects.onnx.operands import (
+    around_axis,
+    axis_mask,
+    constants,
+    one_of,
+    read_sizes,
+    size_vector,
+)
 from torchsmelt.dialects.onnx.registry import onnx_op
 from torchsmelt.dialects.onnx.shapes import flatten, squeeze
 from torchsmelt.dialects.operators import attention, losses, scans
@@ -69,11 +76,7 @@ def _running(
     combiner: str, x: Tensor, axis: Size, *, exclusive: int = 0, reverse: int = 0
 ) -> Tensor:
     if not isinstance(axis, int):
-        is_axis, shape = axis_mask([axis], x.ndim), size_vector(x.shape)
-        # The dims before the axis get 0, the axis 1, and those after it 2.
-        stretch = is_axis.to(DType.int64).scan("add", 0) * 2 - is_axis.to(DType.int64)
-        parts = where(stretch == iota(3, 0, 2), shape, 1).prod(1)
-        rows = x.reshape(read_sizes(parts))
+        rows = x.reshape(around_axis(x.shape, axis))
         return _running(combiner, rows, 1, exclusive=exclusive, reverse=reverse).reshape(x.shape)
     rows = x.flip(axis) if reverse else x
     if exclusive:

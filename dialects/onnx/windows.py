@@ -57,6 +57,11 @@ class Slide:
         """Where each tap of each window lies in the input, as [taps, windows]."""
         return iota(self.taps, 0, 2) * self.dilation + iota(self.count) * self.stride - self.low
 
+    def laid_out(self, dim: int, rank: int) -> Tensor:
+        """The positions, among `rank` dims of taps that are followed by as many of windows."""
+        shape = {dim: self.taps, rank + dim: self.count}
+        return self.positions().reshape(shape.get(i, 1) for i in range(2 * rank))
+
 
 def slides(
     spatial: Sequence[Size],
@@ -218,11 +223,7 @@ def max_unpool(
 @onnx_op("Col2Im")
 def col2im(x: Tensor, image_shape: list[Size], block_shape: list[Size], **sliding: Any) -> Tensor:
     dims = slides(image_shape, block_shape, **sliding)
-    places = []
-    for dim, d in enumerate(dims):
-        shape = {dim: d.taps, len(dims) + dim: d.count}
-        laid_out = d.positions().reshape(shape.get(i, 1) for i in range(2 * len(dims)))
-        places.append(laid_out + d.low)
+    places = [d.laid_out(dim, len(dims)) + d.low for dim, d in enumerate(dims)]
     blocks = x.unflatten(2, [d.count for d in dims]).unflatten(1, [-1, *block_shape])
     blocks = blocks.permute([*range(2, blocks.ndim), 0, 1])
     padded = [d.size + d.low + d.high for d in dims]

@@ -62,14 +62,14 @@ def _scale(query: Tensor, scale: Number | None) -> Number:
     return scale if scale is not None else 1.0 if semantics.is_constant(depth, 0) else depth**-0.5
 
 
-def _for_each_head(shared: Tensor, query: Tensor) -> Tensor:
+def for_each_head(shared: Tensor, query: Tensor) -> Tensor:
     if shared.size(-3) == query.size(-3):
         return shared
     require(shared.size(-3) >= 1, "expected at least one head of keys and values")
     return repeat_each(shared, query.size(-3) // shared.size(-3), -3)
 
 
-def _scores(
+def attention_scores(
     query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: Number | None
 ) -> Tensor:
     scores = matmul(semantics.require_float(query), key.transpose(-2, -1)) * _scale(query, scale)
@@ -96,8 +96,8 @@ def attention(
 ) -> Tensor:
     semantics.require_same_dtype(query, key, value)
     if shares_heads:
-        key, value = _for_each_head(key, query), _for_each_head(value, query)
-    weights = safe_softmax(_scores(query, key, mask, is_causal, scale), -1)
+        key, value = for_each_head(key, query), for_each_head(value, query)
+    weights = safe_softmax(attention_scores(query, key, mask, is_causal, scale), -1)
     if not semantics.is_constant(dropout, 0):
         is_kept = semantics.uniform(weights.shape, weights.dtype) >= dropout
         weights = where(is_kept, weights / (1 - dropout), 0)
@@ -114,7 +114,9 @@ def flash_attention(
     mask: Tensor | None = None,
     scale: Number | None = None,
 ) -> tuple[Tensor, Tensor]:
-    total = logsumexp(_scores(query, _for_each_head(key, query), mask, is_causal, scale), [-1])
+    total = logsumexp(
+        attention_scores(query, for_each_head(key, query), mask, is_causal, scale), [-1]
+    )
     result = attention(query, key, value, mask, dropout, is_causal, scale, True)
     return result, where(total == -math.inf, 0, total)
 
@@ -135,8 +137,8 @@ def flash_attention_backward(
     require(dropout == 0, "this attention has no gradient with dropout")
     dtype, wide, heads = query.dtype, computation_dtype(query.dtype), key.size(-3)
     grad, query = grad.to(wide), query.to(wide)
-    key, value = (_for_each_head(x.to(wide), query) for x in (key, value))
-    weights = (_scores(query, key, mask, is_causal, scale) - log_total.unsqueeze(-1)).exp()
+    key, value = (for_each_head(x.to(wide), query) for x in (key, value))
+    weights = (attention_scores(query, key, mask, is_causal, scale) - log_total.unsqueeze(-1)).exp()
     centred = matmul(grad, value.transpose(-2, -1)) - (grad * result).sum(-1, keepdim=True)
     grad_scores = weights * centred * _scale(query, scale)
     grad_key, grad_value = (

@@ -189,7 +189,7 @@ class Method:
         require((counts is None) != (factors is None), "expected either sizes or scale factors")
         if isinstance(factors, list):
             require(len(factors) == x.ndim - 2, f"{len(factors)} factors do not suit rank {x.ndim}")
-            counts = [_scaled_size(*pair) for pair in zip(x.shape[2:], factors, strict=True)]
+            counts = [scaled_size(*pair) for pair in zip(x.shape[2:], factors, strict=True)]
         counts = cast(list[Size], counts)
         return self.forward(x, counts, *align_corners, *(factors or [None] * len(counts)))
 
@@ -199,7 +199,7 @@ def _steps_evenly(copies: int) -> bool:
     return copies > 0 and float(np.float32(1 / copies)) * copies > 1 - 2.0**-25
 
 
-def _scaled_size(size: Size, factor: float) -> Size:
+def scaled_size(size: Size, factor: float) -> Size:
     require(math.isfinite(factor), f"a scale factor must be finite, got {factor}")
     numerator, denominator = factor.as_integer_ratio()
     if denominator <= _EXACT_DENOMINATOR:
@@ -261,7 +261,7 @@ def interpolate(
     if method is None:
         semantics.unsupported(f"the mode {mode!r} is not supported for rank {x.ndim}")
     if recompute_factors and factors:
-        counts, factors = list(map(_scaled_size, x.shape[2:], factors)), None
+        counts, factors = list(map(scaled_size, x.shape[2:], factors)), None
     options = [bool(align_corners)] if method.interpolates else []
     return method.by_size_or_factor(x, counts, *options, factors)
 

@@ -32,6 +32,7 @@ PASSES: dict[str, str] = {
     "torch-unroll-loops": "torch.torchscript.unroll_loops:UnrollLoopsPass",
     # ONNX nodes
     "torch-onnx-prepare": "torch.onnx.prepare:PrepareOnnxPass",
+    "torch-onnx-stack-sequences": "torch.onnx.stack_sequences:StackSequencesPass",
     "convert-torch-onnx-to-torch": "torch.onnx.pipeline:ConvertOnnxToTorch",
     # Kernel level
     "convert-torch-to-kernels": "kernel.building.from_torch:TorchToKernelsPass",

@@ -10,12 +10,13 @@ from torchsmelt.passes.general.inline import InlinePass
 from torchsmelt.passes.manager.execution import Pipeline
 from torchsmelt.passes.pipelines import FunctionToBackendPipeline, LowerToBackendContract
 from torchsmelt.passes.torch.onnx.prepare import PrepareOnnxPass
+from torchsmelt.passes.torch.onnx.stack_sequences import StackSequencesPass
 from torchsmelt.passes.torch.refinement.dimension_bounds import BoundDimensionsPass
 
 
 def structure_passes() -> list[ModulePass]:
     """After these, the nodes that are left are composite ops like any other."""
-    return [PrepareOnnxPass(), InlinePass()]
+    return [PrepareOnnxPass(), InlinePass(), StackSequencesPass()]
 
 
 @dataclass(frozen=True)
