@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.core.target import Target
-from torchsmelt.dialects.kernel.expressions import Expression, Reduce, apply, factors
+from torchsmelt.dialects.kernel.expressions import Expression, Reduce, apply, elements, factors
 from torchsmelt.dialects.kernel.stages import Axes, Stage, Tile
 from torchsmelt.passes.kernel.axes import estimate
 
@@ -52,8 +53,25 @@ class Contraction:
     def batch(self) -> Axes:
         return tuple(axis for axis in self.stage.axes[:-1] if axis in self.right.symbols)
 
+    @property
+    def lies_along_depth(self) -> bool:
+        """Whether both operands are contiguous along the one reduced axis, and not the columns."""
+        depth, *others = self.stage.reduced
+        is_along = is_contiguous(self.left, depth) and is_contiguous(self.right, depth)
+        return is_along and not others and not is_contiguous(self.right, self.column)
+
     def with_factors(self, left: Expression, right: Expression) -> Stage:
         return self.stage.replacing(self.sum, Reduce(left.dtype, "add", apply("mul", left, right)))
+
+
+def is_contiguous(value: Expression, axis: Symbol) -> bool:
+    return all(sizes.stride(load.offset, axis) == 1 for load in elements(value))
+
+
+def tile_of_dot_products(target: Target) -> Tile:
+    """Each result takes a register, and so does each row and one column."""
+    rows = 4 if target.registers >= 32 else 3
+    return Tile(rows, (target.registers - 1) // rows - 1)
 
 
 def choose_tile(rows: Size, columns: Size, dtype: DType, target: Target) -> Tile:

@@ -180,7 +180,11 @@ class _Schedule:
         # Stages are fused only if their right operands stay in cache.
         if self._panels is None or self.builder.is_fused:
             return 0
-        nbytes = ex.type_of(self._panels.tensor).nbytes
+        # Of several matrices among which one is chosen at run time, only that one is fetched.
+        dims = zip(ex.type_of(self._panels.tensor).shape, self._panels.indices, strict=True)
+        axes = {*self.stage.axes, *self.stage.reduced}
+        count = sizes.product(size for size, index in dims if sizes.symbols(index) & axes)
+        nbytes = count * self._panels.dtype.itemsize
         return 0 if at_most(nbytes, self.builder.target.l1_bytes) else nbytes
 
     def _term(self, at: dict[Symbol, Size]) -> Expression:

@@ -14,6 +14,7 @@ from torchsmelt.passes.kernel.contractions import Contraction
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.contractions import schedule_contraction
 from torchsmelt.passes.loop.costs import cycles
+from torchsmelt.passes.loop.dot_products import schedule_dot_products
 from torchsmelt.passes.loop.maps import schedule_map
 from torchsmelt.passes.loop.prefetching import with_prefetches
 
@@ -60,7 +61,8 @@ def schedule_body(builder: LoopBuilder, body: Body) -> None:
 
 def _schedule_stage(builder: LoopBuilder, stage: Stage) -> None:
     if stage.tile and (product := Contraction.of(stage)):
-        schedule_contraction(builder, product, stage.tile)
+        schedule = schedule_dot_products if product.lies_along_depth else schedule_contraction
+        schedule(builder, product, stage.tile)
     else:
         schedule_map(builder, stage)
 

@@ -8,16 +8,24 @@ from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
+from torch._higher_order_ops.flex_attention import math_attention
+from torch._higher_order_ops.out_dtype import out_dtype_fallback
 from torch.fx import Graph, Node
 
 from torchsmelt.dialects.semantics.definitions import is_defined
 from torchsmelt.frontend.pytorch import graphs, mutation, strides
 from torchsmelt.frontend.pytorch.calls import schema_name
 from torchsmelt.frontend.pytorch.graphs import aten, example_tensors, overload
-from torchsmelt.frontend.pytorch.translation import is_structural
+from torchsmelt.frontend.pytorch.translation import STACKING, STACKS, is_structural
 from torchsmelt.frontend.pytorch.values import dtype_of
 
 _PASSING_ON = (operator.getitem, mutation.to_tensor, mutation.to_vtensor, mutation.overwrite)
+_HIGHER_ORDER: dict[Any, Callable[..., Any]] = {
+    torch.ops.higher_order.wrap_with_autocast: torch.ops.higher_order.wrap_with_autocast,
+    torch.ops.higher_order.flex_attention: math_attention,
+    torch.ops.higher_order.out_dtype: out_dtype_fallback,
+}
+"""Higher-order ops, and the functions by which eager runs them."""
 
 
 def decompose(graph: Graph, in_progress: frozenset[Any] = frozenset()) -> None:
@@ -29,7 +37,9 @@ def decompose(graph: Graph, in_progress: frozenset[Any] = frozenset()) -> None:
         strides.address_storage(node, knows_offsets=bool(in_progress))
         strides.factor_as_eager_does(node)
     for node in list(graph.nodes):
-        if node.target not in in_progress and not _is_known(node) and not _data_objection(node):
+        if node.target in STACKING and STACKS not in node.kwargs:
+            _allocate_stacks(node)
+        elif node.target not in in_progress and not _is_known(node) and not _data_objection(node):
             _expand(node, in_progress | {node.target})
     graphs.drop_unused(graph)
 
@@ -74,8 +84,8 @@ def _definitions(node: Node) -> Iterator[Callable[..., Any]]:
     """The functions by which PyTorch can express the node's op in others."""
     op = overload(node)
     if op is None:
-        if node.target is torch.ops.higher_order.wrap_with_autocast:
-            yield node.target
+        if node.target in _HIGHER_ORDER:
+            yield _HIGHER_ORDER[node.target]
         return
     if op._can_decompose():
         yield op.decompose
@@ -94,6 +104,19 @@ def _for_each(op: Any, *args: Any, **kwargs: Any) -> list[Any]:
     if single in (aten.addcmul, aten.addcdiv) and len(args) > 3:
         return [single(*row[:3], value=row[3]) for row in rows]
     return [single(*row, **kwargs) for row in rows]
+
+
+def _allocate_stacks(node: Node) -> None:
+    """Give a `scan` or a `map` the tensors in which it stacks the results of its turns."""
+    carried = len(node.args[1]) if node.target is torch.ops.higher_order.scan else 0
+    stacks = graphs.example(node)[carried:]
+    operands = [operand for operand in node.all_input_nodes if "graph" not in operand.meta]
+
+    def allocate(_: object) -> list[torch.Tensor]:
+        return [torch.zeros(x.shape, dtype=x.dtype) for x in stacks if x is not None]
+
+    made = graphs.inline(graphs.trace(allocate, operands), operands, before=node)
+    node.update_kwarg(STACKS, made)
 
 
 def _expand(node: Node, in_progress: frozenset[Any]) -> None:

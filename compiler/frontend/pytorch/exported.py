@@ -20,7 +20,15 @@ from torchsmelt.dialects.core import convention
 from torchsmelt.dialects.core.convention import ALIAS, NAME, STATE, UPDATE
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.torch import declared_symbol
-from torchsmelt.frontend.pytorch import ambient, decomposition, graphs, guards, mutation, strides
+from torchsmelt.frontend.pytorch import (
+    ambient,
+    decomposition,
+    graphs,
+    guards,
+    mutation,
+    retracing,
+    strides,
+)
 from torchsmelt.frontend.pytorch.calls import location, op_name
 from torchsmelt.frontend.pytorch.graphs import example
 from torchsmelt.frontend.pytorch.mutation import same_tensor
@@ -48,6 +56,7 @@ def import_program(exported: ExportedProgram, keep_undefined: bool = False) -> M
     One `CompileError` lists every op that cannot be compiled. With `keep_undefined`, whatever the
     dialect can spell stays in the module, for a plug-in or another tool to deal with.
     """
+    exported = retracing.without_subclasses(exported)
     with ambient.kept_out():
         graph = graphs.editable_copy(exported.graph_module)
         with ambient.default_dtype(ambient.traced_default_dtype(graph)):
@@ -63,6 +72,7 @@ def _imported(exported: ExportedProgram, graph: Graph, keep_undefined: bool) -> 
     held = _merge_tied_weights(exported, named)
 
     with guards.guarded(graph, exported, arguments):
+        retracing.spell_out_transforms(graph)
         ambient.spell_out_autocast(graph)
         mutation.split_off_writes(graph)
         layouts = strides.required_layouts(graph, arguments)

@@ -24,6 +24,8 @@ aten = torch.ops.aten
 _WRAPPERS: dict[str, Callable[..., Any]] = {
     "wrap_with_set_grad_enabled": lambda enabled, *call: call,
     "wrap_with_autocast": lambda device, dtype, enabled, cache, *call: None if enabled else call,
+    "hints_wrapper": lambda body, operands, keywords: None if keywords else (body, *operands),
+    "strict_mode": lambda body, operands: (body, *operands),
     "invoke_subgraph": lambda body, identifier, *operands: (body, *operands),
 }
 """Higher-order ops that only call a graph: from their arguments to it and its operands."""
@@ -161,8 +163,10 @@ def on_examples(nodes: Sequence[Node]) -> Iterator[None]:
         yield
 
 
-def trace(function: Callable[[dict[Node, Any]], Any], operands: Sequence[Node]) -> Graph:
-    """A graph without mutation for what `function` does, given a value for each operand."""
+def trace(
+    function: Callable[[dict[Node, Any]], Any], operands: Sequence[Node], keeps_writes: bool = False
+) -> Graph:
+    """A graph for what `function` does, given a value for each operand."""
 
     def positional(*values: Any) -> Any:
         return function(dict(zip(operands, values, strict=True)))
@@ -170,6 +174,8 @@ def trace(function: Callable[[dict[Node, Any]], Any], operands: Sequence[Node]) 
     with on_examples(operands):
         # Two operands may share one example, and the tracer tells tensors apart by identity.
         examples = pytree.tree_map_only(torch.Tensor, torch.detach, list(example(operands)))
+        if keeps_writes:
+            return editable_copy(make_fx(positional)(*examples))
         functional = dispatch_functionalize(positional, FunctionalTensorMode())
         graph = editable_copy(make_fx(functional)(*examples))
     drop_unused(graph)

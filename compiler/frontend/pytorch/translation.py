@@ -39,6 +39,10 @@ from torchsmelt.passes.torch.refinement.attributes import DEFAULT_DTYPE
 AttributesByPosition = Mapping[int, Mapping[str, Attribute]]
 """The attributes of some arguments or results, by position."""
 
+STACKING = (torch.ops.higher_order.scan, torch.ops.higher_order.map_impl)
+STACKS = "stacks"
+"""These ops stack the results of their turns, in tensors that they must get by this keyword."""
+
 _NOTHING: Mapping[Any, Any] = MappingProxyType({})
 _INT64_MAX = 2**63 - 1
 _INLINE_ELEMENTS = 16
@@ -345,6 +349,36 @@ class _BlockWriter:
         operands = [self.value(_INT64_MAX), self.truth(starts), *carried]
         return self.emit("prim.Loop", operands, kinds, regions=[Region(body.block)])
 
+    def scan(
+        self, node: Node, step: Node, initial: Sequence[Any], rows: Sequence[Any], others: Any
+    ) -> list[SSAValue | None]:
+        examples = example(node)
+        kinds = [type_of(result) for result in examples if result is not None]
+        first = list(map(self.cast, map(self.value, [*initial, *node.kwargs[STACKS]]), kinds))
+        sequences, captured = list(map(self.value, rows)), list(map(self.value, others))
+        zero, always, split = self.value(0), self.value(True), len(initial)
+        (length,) = self.emit("aten.size.int", [sequences[0], zero], [types.INT])
+        body = self.nested([types.INT, *kinds])
+        turn, *carried = body.block.args
+        slices = [body.emit("aten.select.int", [x, zero, turn], [ANY_TENSOR])[0] for x in sequences]
+        results = body.run(step.meta["graph"], [*carried[:split], *slices, *captured])
+        results = [x for x, kept in zip(results, examples, strict=True) if kept is not None]
+        stacks = map(partial(body.with_row, turn), carried[split:], results[split:])
+        following = map(body.cast, [*results[:split], *stacks], kinds)
+        body.emit("prim.Loop.condition", [always, *following], [])
+        operands = [length, always, *first]
+        last = iter(self.emit("prim.Loop", operands, kinds, regions=[Region(body.block)]))
+        return [None if result is None else next(last) for result in examples]
+
+    def map_rows(self, node: Node, step: Node, rows: Any, others: Any) -> list[SSAValue | None]:
+        return self.scan(node, step, [], rows, others)
+
+    def with_row(self, position: SSAValue, stack: SSAValue, row: SSAValue) -> SSAValue:
+        index = self.as_tensor(position, torch.int64)
+        indices = self.emit("prim.ListConstruct", [index], [types.ListType(ANY_TENSOR)])
+        operands = [stack, *indices, row, self.value(False)]
+        return self.emit("aten.index_put.hacked_twin", operands, [stack.type])[0]
+
 
 _SPECIAL: dict[Any, Any] = {
     operator.getitem: _BlockWriter.getitem,
@@ -358,6 +392,8 @@ _SPECIAL: dict[Any, Any] = {
     torch.sym_ite: _BlockWriter.choice,
     torch.ops.higher_order.cond: _BlockWriter.cond,
     torch.ops.higher_order.while_loop: _BlockWriter.while_loop,
+    torch.ops.higher_order.scan: _BlockWriter.scan,
+    torch.ops.higher_order.map_impl: _BlockWriter.map_rows,
 }
 
 

@@ -12,9 +12,14 @@ from torchsmelt.dialects.core.sizes import Size, Symbol, index_below
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.ops import ComputeOp
-from torchsmelt.dialects.kernel.stages import Stage, extent, indices_of, volume
+from torchsmelt.dialects.kernel.stages import Axes, Stage, extent, indices_of, volume
 from torchsmelt.passes.kernel.axes import are_contiguous, at_most, estimate, fewest, merge
-from torchsmelt.passes.kernel.contractions import Contraction, choose_tile
+from torchsmelt.passes.kernel.contractions import (
+    Contraction,
+    choose_tile,
+    is_contiguous,
+    tile_of_dot_products,
+)
 from torchsmelt.passes.kernel.editing import (
     TargetedPass,
     insert_stage,
@@ -37,6 +42,9 @@ class TileContractionsPass(TargetedPass):
     stored with its padding. A product of few rows that would have to transpose its right operand
     at run time stays a plain reduction. For the scalar target every product does, and its
     weights are laid out in the order in which it reads them.
+
+    Where the right operand is a slice that is chosen at run time, as an expert's weights are, a
+    constant is packed whole. Anything else is read where it lies, unless the rows are surely many.
     """
 
     name = "kernel-tile-contractions"
@@ -57,11 +65,18 @@ class TileContractionsPass(TargetedPass):
             return
         tile = choose_tile(rows, columns, product.sum.dtype, self.cpu)
         right = product.right
-        in_rows = _is_in_rows(right, product.column)
+        in_rows = is_contiguous(right, product.column)
         repays = _ROWS_THAT_REPAY_A_COPY if in_rows else _ROWS_THAT_REPAY_A_TRANSPOSITION
-        expected_rows = fewest([rows]) if _is_updated_in_place(right) else estimate(rows)
-        if is_weight_only(right) or expected_rows >= repays:
-            right = _packed(op, product, tile.columns)
+        whole, choices = _with_choices(right)
+        # The rows are shared out among the choices, and each may get very few.
+        may_have_few_rows = bool(choices) or _is_updated_in_place(right)
+        expected_rows = fewest([rows]) if may_have_few_rows else estimate(rows)
+        if is_weight_only(whole):
+            right = _packed(op, replace(product, right=whole), tile.columns, choices)
+        elif expected_rows >= repays:
+            right = _packed(op, product, tile.columns, {})
+        elif choices and product.lies_along_depth and not isinstance(rows, int):
+            tile = tile_of_dot_products(self.cpu)
         elif not in_rows:
             return
         stage = product.with_factors(_unguarded(op, product.left), right)
@@ -70,9 +85,10 @@ class TileContractionsPass(TargetedPass):
 
 def _as_dot_products(op: ComputeOp, product: Contraction) -> None:
     stage, right = product.stage, product.right
-    if is_weight_only(right):
+    whole, choices = _with_choices(right)
+    if is_weight_only(whole):
         axes = tuple(axis for axis in (*stage.axes, *stage.reduced) if axis in right.symbols)
-        right = precompute(op, axes, right, "packing")
+        right = _repacked(op, axes, whole, choices)
     replace_stage(op, product.with_factors(_unguarded(op, product.left), right))
 
 
@@ -80,9 +96,9 @@ def _align_weights(op: ComputeOp, stage: Stage, data: Expression, weights: Expre
     """Make a depthwise product's weights contiguous along the same axis as its data."""
     if not stage.axes or not is_weight_only(weights) or is_weight_only(data):
         return
-    if _is_in_rows(data, stage.axes[-1]) and stage.axes[-1] in weights.symbols:
+    if is_contiguous(data, stage.axes[-1]) and stage.axes[-1] in weights.symbols:
         axes = tuple(axis for axis in (*stage.reduced, *stage.axes) if axis in weights.symbols)
-        if not isinstance(weights, ex.Element) or not _is_in_rows(weights, stage.axes[-1]):
+        if not isinstance(weights, ex.Element) or not is_contiguous(weights, stage.axes[-1]):
             replace_stage(op, stage.replacing(weights, precompute(op, axes, weights, "packing")))
 
 
@@ -96,8 +112,31 @@ def _updates_an_argument(op: ComputeOp) -> bool:
     return any(isinstance(value, BlockArgument) for value in op.initial.values())
 
 
-def _is_in_rows(value: Expression, axis: Symbol) -> bool:
-    return all(sizes.stride(load.offset, axis) == 1 for load in ex.elements(value))
+def _with_choices(value: Expression) -> tuple[Expression, dict[Symbol, Size]]:
+    """Of a slice that is chosen at run time, such as an expert's weights, all that it may be.
+
+    The value gets a new axis for each dim in which there is a choice. With it comes that choice.
+    """
+    load, choices = ex.without_conversion(value), dict[Symbol, Size]()
+    if not isinstance(load, ex.Element) or load.guard or load.displacement:
+        return value, choices
+    indices = list(load.indices)
+    for dim, size in enumerate(ex.type_of(load.tensor).shape):
+        start, end = _span(indices[dim]) or (0, size)
+        if not isinstance(start, int) and isinstance(length := end - start, int) and length > 0:
+            choice, count = (sizes.exact_quotient(x, length) for x in (start, size))
+            if choice is not None and count is not None:
+                choices[axis := index_below(f"choice{dim}", count)] = choice
+                indices[dim] += axis.size * length - start
+    return (
+        ex.convert(ex.element(load.tensor, indices), value.dtype) if choices else value
+    ), choices
+
+
+def _repacked(
+    op: ComputeOp, axes: Axes, value: Expression, choices: dict[Symbol, Size]
+) -> Expression:
+    return ex.substitute(precompute(op, (*choices, *axes), value, "packing"), choices)
 
 
 def _with_one_column_axis(product: Contraction) -> Stage:
@@ -111,7 +150,9 @@ def _with_one_column_axis(product: Contraction) -> Stage:
     return merge(stage, run)
 
 
-def _packed(op: ComputeOp, product: Contraction, width: int) -> Expression:
+def _packed(
+    op: ComputeOp, product: Contraction, width: int, choices: dict[Symbol, Size]
+) -> Expression:
     """The right operand, read from `[batch, panel, depth, lane]`. Narrow floats stay narrow."""
     stored, column = ex.without_conversion(product.right), product.column
     if stored.dtype.bits > product.right.dtype.bits:
@@ -121,7 +162,7 @@ def _packed(op: ComputeOp, product: Contraction, width: int) -> Expression:
     position = panel.size * width + lane.size
     inside, zero = [extent(column) - 1 - position], ex.constant(0, stored.dtype)
     value = ex.choose(inside, ex.substitute(stored, {column: position}), zero)
-    load = precompute(op, (*product.batch, panel, *product.stage.reduced, lane), value, "packing")
+    load = _repacked(op, (*product.batch, panel, *product.stage.reduced, lane), value, choices)
     place = ex.unflatten(column.size, [extent(panel), width])
     packed = ex.substitute(load, dict(zip((panel, lane), place, strict=True)))
     return ex.convert(packed, product.right.dtype)
