@@ -5,7 +5,7 @@ from functools import wraps
 from typing import Any
 
 from xdsl.context import Context
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from torchsmelt.dialects import torch
 from torchsmelt.dialects.core.sizes import Condition, Expr
@@ -152,9 +152,10 @@ class CheckedRewriter(Rewriter):
                 raise _blame(made, found.message.partition(": ")[2], *found.notes) from None
         listed = replacements if isinstance(replacements, Sequence) else ()
         for old, new in zip(op.results, listed, strict=False):
-            source = getattr(new, "op", None)
-            if source in self._touched and source is not op and not can_cast(new.type, old.type):
-                raise _blame(source, f"a {new.type} cannot replace a {old.type}")
+            if not isinstance(new, OpResult) or new.op is op:
+                continue
+            if new.op in self._touched and not can_cast(new.type, old.type):
+                raise _blame(new.op, f"a {new.type} cannot replace a {old.type}")
 
 
 def _blame(op: Operation, message: str, *notes: str | Diagnostic) -> CompileError:
@@ -188,5 +189,6 @@ def _inferred_type(fact: Fact, declared: Attribute) -> Attribute:
 
 
 def _mutable(kind: Attribute) -> Attribute:
-    is_tensor = isinstance(kind, types.TensorType)
-    return types.NonValueTensorType(kind.shape, kind.dtype) if is_tensor else kind
+    if isinstance(kind, types.TensorType):
+        return types.NonValueTensorType(kind.shape, kind.dtype)
+    return kind

@@ -61,9 +61,9 @@ class Plugin:
         """Let programs use the ops, types and attributes of an xDSL dialect."""
         if not isinstance(dialect, Dialect):
             raise TypeError(f"expected an xDSL Dialect, got {dialect!r}")
-        for each in (*dialect.operations, *dialect.attributes):
-            if not each.name.startswith(f"{dialect.name}."):
-                raise ValueError(f'the name "{each.name}" must start with "{dialect.name}."')
+        for name in [op.name for op in dialect.operations] + [a.name for a in dialect.attributes]:
+            if not name.startswith(f"{dialect.name}."):
+                raise ValueError(f'the name "{name}" must start with "{dialect.name}."')
         if is_built_in(dialect.name):
             raise ValueError(f"torchsmelt has a dialect named {dialect.name} already")
         self.dialects[dialect.name] = dialect

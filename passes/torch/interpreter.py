@@ -232,8 +232,8 @@ class _Interpreter:
         targets = [None if index is None else operands[index] for index in destinations(schema)]
         given = [x for x, a in zip(operands, schema.arguments, strict=True) if not a.is_out]
         for extra in functional.arguments[len(given) :]:
-            follows_target = extra.name == "dtype" and targets[0] is not None
-            given.append(array_dtype(targets[0]).code if follows_target else extra.default)
+            follows = targets[0] if extra.name == "dtype" else None
+            given.append(extra.default if follows is None else array_dtype(follows).code)
         results = copied(self._evaluate(op, find_definition(functional.name), given, len(targets)))
         for target, result in zip(targets, results, strict=True):
             if target is not None:

@@ -108,7 +108,7 @@ def _for_each(op: Any, *args: Any, **kwargs: Any) -> list[Any]:
 
 def _allocate_stacks(node: Node) -> None:
     """Give a `scan` or a `map` the tensors in which it stacks the results of its turns."""
-    carried = len(node.args[1]) if node.target is torch.ops.higher_order.scan else 0
+    carried = len(graphs.example(node.args[1])) if node.target is torch.ops.higher_order.scan else 0
     stacks = graphs.example(node)[carried:]
     operands = [operand for operand in node.all_input_nodes if "graph" not in operand.meta]
 

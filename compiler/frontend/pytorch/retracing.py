@@ -41,7 +41,7 @@ def without_subclasses(exported: ExportedProgram) -> ExportedProgram:
             raise CompileError(Diagnostic(f"input {node.name}: an argument cannot be a {kind}"))
     try:
         with warnings.catch_warnings(action="ignore"):
-            plain = exported.run_decompositions({})
+            plain: ExportedProgram = exported.run_decompositions({})
     except Exception as error:  # A subclass may decline an op in any way.
         message = "PyTorch cannot express the model's tensor subclasses in plain tensors"
         raise CompileError(Diagnostic(message, notes=[_first_line(error)])) from error

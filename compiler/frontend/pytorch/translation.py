@@ -354,7 +354,8 @@ class _BlockWriter:
     ) -> list[SSAValue | None]:
         examples = example(node)
         kinds = [type_of(result) for result in examples if result is not None]
-        first = list(map(self.cast, map(self.value, [*initial, *node.kwargs[STACKS]]), kinds))
+        empty_stacks: Any = node.kwargs[STACKS]
+        first = list(map(self.cast, map(self.value, [*initial, *empty_stacks]), kinds))
         sequences, captured = list(map(self.value, rows)), list(map(self.value, others))
         zero, always, split = self.value(0), self.value(True), len(initial)
         (length,) = self.emit("aten.size.int", [sequences[0], zero], [types.INT])

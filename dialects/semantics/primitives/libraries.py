@@ -73,7 +73,7 @@ def _lapack_value(
     floats: Array, integers: Array, job: str, is_complex: bool, *dimensions: int
 ) -> tuple[Array, ...]:
     shapes = _row_shapes(len(floats), job, is_complex, *dimensions)
-    results = tuple(map(np.empty, shapes, (floats.dtype, np.int32)))
+    results = np.empty(shapes[0], floats.dtype), np.empty(shapes[1], np.int32)
     number = ROUTINES[job, is_complex].number
     try:
         extras.loaded_body("lapack")(number, *dimensions, floats, integers, *results)

@@ -86,7 +86,7 @@ class AttributeTable:
         value = self._value(cursor.pick(self._attributes, "attribute", index))
         if not isinstance(value, kind):
             raise cursor.damage(f"an attribute is of the wrong kind, {value.name}")
-        return value  # type: ignore[no-any-return]
+        return value
 
     def type(self, cursor: ByteCursor, index: int | None = None) -> Attribute:
         return self._value(cursor.pick(self._types, "type", index))

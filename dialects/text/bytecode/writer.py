@@ -100,7 +100,7 @@ class BytecodeWriter:
 
     def _dialects(self) -> bytes:
         """No op is marked as registered, as none has its properties in a layout of its own."""
-        dialects, groups = _Indices(builtin=0), b""
+        dialects, groups = _Indices[str](builtin=0), b""
         for name in self.op_names:
             dialect, _, short_name = name.partition(".")
             groups += varints(dialects[dialect], 1, self.strings[short_name] << 1)
@@ -129,7 +129,7 @@ class BytecodeWriter:
         if isinstance(op, UnregisteredOp):
             name = op.op_name.data
             del attributes["op_name__"]
-        apart = {}
+        apart: dict[str, Attribute] = {}
         for key, value in op.properties.items():
             (attributes if key in known and key not in attributes else apart)[key] = value
         parts = {}
@@ -202,11 +202,11 @@ class BytecodeWriter:
                 return _binary(Code.NAME_LOCATION, index(name), index(inner))
             case builtin.CallSiteLoc(callee=callee, caller=caller):
                 return _binary(Code.CALL_SITE, index(callee), index(caller))
-            case builtin.FusedLoc(locations=parts, metadata=NoneAttr()):
-                return _binary(Code.FUSED_LOCATION, len(parts), *map(index, parts))
-            case builtin.FusedLoc(locations=parts, metadata=metadata):
-                numbers = map(index, [*parts, metadata])
-                return _binary(Code.FUSED_WITH_METADATA, len(parts), *numbers)
+            case builtin.FusedLoc(locations=builtin.ArrayAttr(data=places), metadata=metadata):
+                if isinstance(metadata, NoneAttr):
+                    return _binary(Code.FUSED_LOCATION, len(places), *map(index, places))
+                numbers = map(index, [*places, metadata])
+                return _binary(Code.FUSED_WITH_METADATA, len(places), *numbers)
             case StringAttr():
                 return _binary(Code.STRING, self.strings[attribute.data])
             case builtin.ArrayAttr():
