@@ -56,6 +56,7 @@ def import_program(exported: ExportedProgram, keep_undefined: bool = False) -> M
     One `CompileError` lists every op that cannot be compiled. With `keep_undefined`, whatever the
     dialect can spell stays in the module, for a plug-in or another tool to deal with.
     """
+    retracing.refuse_lost_transforms(exported)
     exported = retracing.without_subclasses(exported)
     with ambient.kept_out():
         graph = graphs.editable_copy(exported.graph_module)

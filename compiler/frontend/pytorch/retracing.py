@@ -50,6 +50,15 @@ def without_subclasses(exported: ExportedProgram) -> ExportedProgram:
     return plain
 
 
+def refuse_lost_transforms(exported: ExportedProgram) -> None:
+    """Export takes the tensors inside `grad` or `vjp` for constants, which have no contents."""
+    for name, value in exported.constants.items():
+        if torch.is_tensor(value) and torch._C._functorch.is_functorch_wrapped_tensor(value):
+            message = f"{name}: torch.export has not recorded how this tensor is computed"
+            note = "it cannot record torch.func.grad, vjp or jacrev; torch.compile can"
+            raise CompileError(Diagnostic(message, notes=[note]))
+
+
 def spell_out_transforms(graph: Graph) -> None:
     """Replace each stretch of nodes under `vmap` or `jvp` by the ops that eager runs for it."""
     for body in graphs.subgraphs(graph):

@@ -65,3 +65,27 @@ func.func @depthwise_weights_follow_the_channels(%x: !memory.buffer<[12, 32], f3
   >
   return %y : !memory.buffer<[10, 32], f32>
 }
+
+// CHECK-LABEL: func.func @constant_matrices_of_which_one_is_chosen_are_all_packed
+// CHECK:         out0: f32[3, 1, 32, 64]
+// CHECK:         in1[expert, 0, k0, i1]
+func.func @constant_matrices_of_which_one_is_chosen_are_all_packed(%x: !memory.buffer<[rows, 32], f32>, %choice: !memory.buffer<[expert], f32>) -> !memory.buffer<[rows, 64], f32> {
+  %w = memory.constant(dense<1.0> : tensor<3x64x32xf32>) : !memory.buffer<[3, 64, 32], f32>
+  %y = kernel.compute(%x, %w) <
+    in0: f32[rows, 32], in1: f32[3, 64, 32], out0: f32[rows, 64]
+    for i < rows, j < 64 over k < 32 { out0[i, j] = reduce add(mul(in0[i, k], in1[expert, j, k])) }
+  >
+  return %y : !memory.buffer<[rows, 64], f32>
+}
+
+// CHECK-LABEL: func.func @a_chosen_matrix_that_is_not_constant_is_read_where_it_lies
+// CHECK-NEXT:    kernel.compute
+// CHECK:         tile 4 by 6
+// CHECK:         in1[expert, i1, k0]
+func.func @a_chosen_matrix_that_is_not_constant_is_read_where_it_lies(%x: !memory.buffer<[rows, 32], f32>, %w: !memory.buffer<[3, 64, 32], f32>, %choice: !memory.buffer<[expert], f32>) -> !memory.buffer<[rows, 64], f32> {
+  %y = kernel.compute(%x, %w) <
+    in0: f32[rows, 32], in1: f32[3, 64, 32], out0: f32[rows, 64]
+    for i < rows, j < 64 over k < 32 { out0[i, j] = reduce add(mul(in0[i, k], in1[expert, j, k])) }
+  >
+  return %y : !memory.buffer<[rows, 64], f32>
+}
