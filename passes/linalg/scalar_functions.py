@@ -12,6 +12,8 @@ INTEGER_OF_WIDTH = {8: DType.int8, 16: DType.int16, 32: DType.int32, 64: DType.i
 
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 _STIRLING_START = 8
+_PIECES_OF_PI = (2**7, 2**16, 2**25)
+_FARTHEST_REDUCED = 2**14 * math.pi
 _FAR = 2.0**28
 """Past this, a number's square hides a 1 that is added to it."""
 
@@ -137,6 +139,22 @@ def _angle(y: ScalarValue, x: ScalarValue) -> ScalarValue:
     return _signed((_signed(x.like(1), x) < 0).select(math.pi - acute, acute), y)
 
 
+def _sinusoid(name: str, x: ScalarValue) -> ScalarValue:
+    """In f32, take off the nearest zero in pieces, whose products with its number are exact."""
+    if x.dtype is not DType.float32:
+        return x.call(f"math.{name}")
+    phase = 0.5 if name == "cos" else 0
+    number = (x * (1 / math.pi) + phase).call("math.roundeven")
+    rest, left = x, math.pi
+    for scale in _PIECES_OF_PI:
+        piece = math.floor(left * scale) / scale
+        rest, left = rest - (number - phase) * piece, left - piece
+    rest = rest - (number - phase) * left
+    sine = _signed(_absolute(rest).call("math.sin"), rest)
+    is_near = (_absolute(x) < _FARTHEST_REDUCED) & x.differs(0)
+    return is_near.select(_is_whole(number / 2).select(sine, 0 - sine), x.call(f"math.{name}"))
+
+
 def _hyperbolic_sine(x: ScalarValue) -> ScalarValue:
     grown = x.call("math.expm1")
     return (_absolute(x) < 1).select((grown + grown / (grown + 1)) / 2, x.call("math.sinh"))
@@ -203,6 +221,9 @@ _ON_FLOATS: _Formulas = {
     "log10": lambda x: _log(x) / math.log(10),
     "pow": _float_power,
     "atan2": _angle,
+    "sin": partial(_sinusoid, "sin"),
+    "cos": partial(_sinusoid, "cos"),
+    "tan": lambda x: _sinusoid("sin", x) / _sinusoid("cos", x),
     "sinh": _hyperbolic_sine,
     "asinh": _area_sine,
     "acosh": _area_cosine,

@@ -126,6 +126,11 @@ def test_float_functions_at_their_edges():
     check(functions, torch.tensor([*edges, math.inf, -math.inf, math.nan]))
 
 
+def test_sines_are_accurate_near_their_zeros():
+    x = torch.arange(-30000, 30000, 7) * (math.pi / 2) + 0.01
+    check(lambda x: [x.sin() * 100, x.cos() * 100, x.tan()], x)
+
+
 def test_integers_keep_their_sign_and_bits():
     def integers(x, y, small):
         divided = [x % y, x // y, x.fmod(y), x << y, x >> y, x.pow(y)]

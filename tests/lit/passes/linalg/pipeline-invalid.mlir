@@ -19,3 +19,12 @@ func.func @an_op_without_a_definition(%x: !torch.vtensor<[3],f32>) -> !torch.vte
 // expected-error @below {{is not in MLIR's own dialects}}
 // expected-note @below {{is lowered to linalg}}
 func.func private @a_declaration(!torch.vtensor<[3],f32>)
+
+// -----
+
+// expected-error @below {{writes to argument 0, but a builtin tensor cannot change}}
+// expected-note @below {{return-updates=true}}
+func.func @a_mutated_argument(%x: !torch.vtensor<[3],f32>) -> (!torch.vtensor<[3],f32> {smelt.update = 0}) {
+  %y = torch.aten.neg %x : !torch.vtensor<[3],f32> -> !torch.vtensor<[3],f32>
+  return %y : !torch.vtensor<[3],f32>
+}
