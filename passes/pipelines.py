@@ -1,7 +1,7 @@
 """The pipelines that take the torch dialect to the backend contract, under torch-mlir's names."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -16,6 +16,9 @@ from torchsmelt.passes.manager.execution import Pipeline
 from torchsmelt.passes.manager.fixpoint import Fixpoint, Repetition
 from torchsmelt.passes.torch.backend_contract import contract_violations
 from torchsmelt.passes.torch.decomposition.decompose import DecomposePass
+from torchsmelt.passes.torch.handoff.mutated_arguments import OverwriteMutatedArgumentsPass
+from torchsmelt.passes.torch.handoff.respell import RespellPass
+from torchsmelt.passes.torch.handoff.whole_ops import WHOLE_OPS
 from torchsmelt.passes.torch.mutation.addressing import ResolveStridesPass
 from torchsmelt.passes.torch.mutation.alias_record import RecordAliasesPass
 from torchsmelt.passes.torch.mutation.op_variants import ReduceOpVariantsPass
@@ -122,8 +125,35 @@ class BackendCleanupPipeline(Repetition):
         return [RefineTypesPass(), RefinePublicReturnPass(), CanonicalizePass()]
 
 
+@dataclass(frozen=True, kw_only=True)
+class _WholePipeline(_TorchPipeline):
+    """A pipeline whose result goes to a back end."""
+
+    hand_off: bool = False
+    """Give the ops that torch-mlir's back ends lower, and its form of a mutated argument."""
+
+    @property
+    def legal_ops(self) -> tuple[str, ...]:
+        return self.backend_legal_ops + WHOLE_OPS * self.hand_off
+
+    def around(self, *folding: ModulePass) -> Sequence[ModulePass]:
+        """Settle each function's signature, and which results are arguments, around `folding`."""
+        respelling = RespellPass(), CanonicalizePass(), CsePass()
+        return [
+            InlinePass(),
+            InlineGlobalSlotsPass(),
+            AdjustCallingConventionsPass(),
+            RecordAliasesPass(),
+            ResolveStridesPass(),
+            *folding,
+            *respelling * (self.hand_off and self.decompose_complex_ops),
+            RecordAliasesPass(folded=True),
+            *[OverwriteMutatedArgumentsPass()] * self.hand_off,
+        ]
+
+
 @dataclass(frozen=True)
-class FunctionToBackendPipeline(_TorchPipeline):
+class FunctionToBackendPipeline(_WholePipeline):
     """Take functions to the backend contract, and then clean up within it.
 
     First it inlines calls, applies `torch.type_bound`, and records which results are arguments.
@@ -132,10 +162,10 @@ class FunctionToBackendPipeline(_TorchPipeline):
     name = "torch-function-to-torch-backend-pipeline"
 
     def passes(self) -> Sequence[ModulePass]:
-        options = self.backend_legal_ops, self.decompose_complex_ops, self.shape_dtype_refine
+        options = self.legal_ops, self.decompose_complex_ops, self.shape_dtype_refine
         lowering = LowerToBackendContract(*options, max_iterations=self.max_iterations)
         cleanup = BackendCleanupPipeline(max_iterations=self.max_iterations)
-        return _keeping_aliases(lowering, *[cleanup] * self.shape_dtype_refine)
+        return self.around(lowering, *[cleanup] * self.shape_dtype_refine)
 
 
 @dataclass(frozen=True)
@@ -149,7 +179,7 @@ class TorchScriptToBackendPipeline(FunctionToBackendPipeline):
 
 
 @dataclass(frozen=True)
-class DynamoExportToBackendPipeline(_TorchPipeline):
+class DynamoExportToBackendPipeline(_WholePipeline):
     """Simplify a `torch.export` program until nothing changes.
 
     As in torch-mlir, the contract is not checked, so an op with no definition stays as it is.
@@ -157,19 +187,13 @@ class DynamoExportToBackendPipeline(_TorchPipeline):
 
     name = "torchdynamo-export-to-torch-backend-pipeline"
 
+    hand_off: bool = field(default=True, kw_only=True)
+    """Give the ops that torch-mlir's back ends lower, and its form of a mutated argument."""
+
     def passes(self) -> Sequence[ModulePass]:
-        simplification = SimplificationPipeline(**vars(self))
-        return _keeping_aliases(Fixpoint((simplification,), max_iterations=self.max_iterations))
-
-
-def _keeping_aliases(*folding: ModulePass) -> Sequence[ModulePass]:
-    """Settle each function's signature, and which results are arguments, around `folding`."""
-    return [
-        InlinePass(),
-        InlineGlobalSlotsPass(),
-        AdjustCallingConventionsPass(),
-        RecordAliasesPass(),
-        ResolveStridesPass(),
-        *folding,
-        RecordAliasesPass(folded=True),
-    ]
+        simplification = SimplificationPipeline(
+            backend_legal_ops=self.legal_ops,
+            decompose_complex_ops=self.decompose_complex_ops,
+            shape_dtype_refine=self.shape_dtype_refine,
+        )
+        return self.around(Fixpoint((simplification,), max_iterations=self.max_iterations))

@@ -111,7 +111,9 @@ def _verify_links(function: FuncOp, end: Operation, results: Sequence[Marks]) ->
             elif not 0 <= index < len(function.args):
                 fault = "the function has no such argument"
             elif name == convention.ALIAS:
-                is_same = _is_same(value, contents.get(index, function.args[index]))
+                argument = function.args[index]
+                held = (contents.get(index, argument), *_written_to(argument))
+                is_same = any(_is_same(value, each) for each in held)
                 fault = "" if is_same else "is not that argument"
             elif contents.setdefault(index, value) is not value:
                 fault = "another result updates that argument"
@@ -120,6 +122,11 @@ def _verify_links(function: FuncOp, end: Operation, results: Sequence[Marks]) ->
                 fault = "" if fits else "differs from that argument in shape or dtype"
             if fault:
                 raise error_at(end, f"result {n} is marked {name} = {index}, but {fault}")
+
+
+def _written_to(tensor: SSAValue) -> list[SSAValue]:
+    users = (use.operation for use in tensor.uses)
+    return [op.operands[0] for op in users if op.name == "torch.overwrite.tensor.contents"]
 
 
 def _is_same(first: SSAValue, second: SSAValue) -> bool:

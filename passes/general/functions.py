@@ -7,6 +7,7 @@ from xdsl.dialects import builtin
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Operation
 
+from torchsmelt.dialects.core.convention import STATE, UPDATE
 from torchsmelt.passes.general.builder import ops_in
 
 Attributes = dict[str, Attribute]
@@ -64,6 +65,17 @@ def argument_attributes(function: FuncOp) -> list[Attributes]:
 
 def result_attributes(function: FuncOp) -> list[Attributes]:
     return _unpacked(function.res_attrs, len(function.function_type.outputs))
+
+
+def mutated_arguments(function: FuncOp) -> dict[int, int]:
+    """For each result that updates an argument which the caller gave, that argument's number."""
+    arguments = argument_attributes(function)
+    return {
+        position: number.value.data
+        for position, marks in enumerate(result_attributes(function))
+        if isinstance(number := marks.get(UPDATE), builtin.IntegerAttr)
+        and STATE not in arguments[number.value.data]
+    }
 
 
 def update_signature(

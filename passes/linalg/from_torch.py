@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
-    IntegerAttr,
     ModuleOp,
     StringAttr,
     SymbolRefAttr,
@@ -37,6 +36,7 @@ from torchsmelt.passes.general.functions import (
     Attributes,
     argument_attributes,
     functions_in,
+    mutated_arguments,
     result_attributes,
     return_of,
     symbol_name,
@@ -48,6 +48,7 @@ from torchsmelt.passes.linalg.emitter import ScalarValue
 from torchsmelt.passes.linalg.scalar_functions import as_index
 from torchsmelt.passes.linalg.tensors import LINALG_RULES, TensorEmitter, TensorValue, tensor_type
 from torchsmelt.passes.manager.plugin import plugin_of
+from torchsmelt.passes.torch.handoff.mutated_arguments import pass_mutated_arguments_by_value
 from torchsmelt.passes.torch.refinement.analysis import Analysis
 
 _SEED = "global_seed"
@@ -77,6 +78,7 @@ class TorchToLinalgPass(LinalgOptions):
     name = "convert-torch-to-linalg"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        pass_mutated_arguments_by_value(ctx, op)
         for function in functions_in(op):
             if any(map(uses_torch, function.walk())):
                 if not self.return_updates:
@@ -86,15 +88,12 @@ class TorchToLinalgPass(LinalgOptions):
 
 def _refuse_mutated_arguments(function: FuncOp) -> None:
     """A caller who overlooked an extra result would lose the write without a sign."""
-    arguments = argument_attributes(function)
-    for marks in result_attributes(function):
-        number = marks.get(UPDATE)
-        if isinstance(number, IntegerAttr) and STATE not in arguments[number.value.data]:
-            raise error_at(
-                function,
-                f"writes to argument {number.value.data}, but a builtin tensor cannot change",
-                "the option return-updates=true gives its new contents as a trailing result",
-            )
+    for number in mutated_arguments(function).values():
+        raise error_at(
+            function,
+            f"writes to argument {number}, but a builtin tensor cannot change",
+            "the option return-updates=true gives its new contents as a trailing result",
+        )
 
 
 def uses_torch(op: Operation) -> bool:

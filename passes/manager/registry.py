@@ -30,6 +30,10 @@ PASSES: dict[str, str] = {
     "torch-set-argument-sizes": "torch.refinement.argument_sizes:SetArgumentSizesPass",
     "torch-bound-dimensions": "torch.refinement.dimension_bounds:BoundDimensionsPass",
     "torch-unroll-loops": "torch.torchscript.unroll_loops:UnrollLoopsPass",
+    "torch-respell-for-hand-off": "torch.handoff.respell:RespellPass",
+    "torch-overwrite-mutated-arguments": (
+        "torch.handoff.mutated_arguments:OverwriteMutatedArgumentsPass"
+    ),
     # ONNX nodes
     "torch-onnx-prepare": "torch.onnx.prepare:PrepareOnnxPass",
     "torch-onnx-stack-sequences": "torch.onnx.stack_sequences:StackSequencesPass",

@@ -8,7 +8,7 @@ import numpy as np
 from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.semantics.facts import Shape
+from torchsmelt.dialects.semantics.facts import Shape, TensorFact
 from torchsmelt.dialects.semantics.primitive_record import Nature, TorchCall, primitive
 from torchsmelt.dialects.semantics.primitives.basic import add_step, broadcast, dtype_of, shape_of
 from torchsmelt.dialects.semantics.shapes import broadcast_rule
@@ -84,10 +84,11 @@ def _argsort_value(x: Array, dim: int, descending: bool) -> Array:
     return np.asarray(x.shape[dim] - 1 - np.flip(_argsort_value(np.flip(x, dim), dim, False), dim))
 
 
-@primitive(
-    _argsort_value,
-    lambda x, dim, descending: TorchCall("aten.argsort.stable", x, True, dim, descending),
-    ["aten.argsort.stable"],
-)
+def _spell_argsort(x: Variable, dim: int, descending: bool) -> TorchCall:
+    to = [TensorFact(shape_of(x), dtype) for dtype in (dtype_of(x), DType.int64)]
+    return TorchCall("aten.sort", x, dim, descending, to=to, pick=1)
+
+
+@primitive(_argsort_value, _spell_argsort, ["aten.sort"])
 def argsort(x: Variable, dim: int, descending: bool) -> Variable:
     return add_step(argsort, (x, dim, descending), shape_of(x), DType.int64)

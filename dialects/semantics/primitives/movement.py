@@ -95,7 +95,8 @@ def _spell_pad(x: Variable, lows: Shape, highs: Shape, value: Variable | KnownEl
     amounts = [n for pair in zip(lows[::-1], highs[::-1], strict=True) for n in pair]
     while amounts[-2:] == [0, 0]:
         del amounts[-2:]
-    return TorchCall("aten.constant_pad_nd", x, tuple(amounts), value)
+    number = int(value) if isinstance(value, bool) else value  # A `Scalar` cannot be a bool.
+    return TorchCall("aten.constant_pad_nd", x, tuple(amounts), number)
 
 
 @primitive(padded_array, _spell_pad, ["aten.constant_pad_nd"])

@@ -97,7 +97,8 @@ def _scan_value(combiner: str, x: Array, dim: int) -> Array:
 
 def _spell_scan(combiner: str, x: Variable, dim: int) -> TorchCall:
     if name := {"add": "aten.cumsum", "mul": "aten.cumprod"}.get(combiner):
-        return TorchCall(name, x, dim, dtype_of(x))
+        is_promoted = dtype_of(x).is_integer and dtype_of(x) is not DType.int64
+        return TorchCall(name, x, dim, dtype_of(x) if is_promoted else None)
     return TorchCall("smelt.scan", combiner, x, dim)
 
 

@@ -37,6 +37,7 @@ from torchsmelt.passes.kernel.building.layout import store
 from torchsmelt.passes.manager.plugin import plugin_of
 from torchsmelt.passes.memory import host
 from torchsmelt.passes.memory.accesses import root_of
+from torchsmelt.passes.torch.handoff.mutated_arguments import pass_mutated_arguments_by_value
 from torchsmelt.passes.torch.refinement.analysis import Analysis
 
 _FLAG = scalar_type(DType.bool)
@@ -56,6 +57,7 @@ class TorchToKernelsPass(ModulePass):
     """Compute an op inside its reader's kernel. Without this, only views are."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        pass_mutated_arguments_by_value(ctx, op)
         lowered = host.host_functions(op)
         for function in op.ops:
             if isinstance(function, func.FuncOp) and function.body.blocks:

@@ -1,6 +1,6 @@
 """Replacing composite ops with their traces."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
@@ -12,19 +12,20 @@ from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.core.sizes import Undecided
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
-from torchsmelt.dialects.semantics.definitions import find_definition
+from torchsmelt.dialects.semantics.definitions import Definition, find_definition
 from torchsmelt.dialects.semantics.facts import TensorFact
 from torchsmelt.dialects.semantics.kernels import call
 from torchsmelt.dialects.semantics.tracing import Trace, Variable, check, variables_in
 from torchsmelt.dialects.torch import find_schema, op_name
 from torchsmelt.dialects.torch.types import ListType, TupleType, ValueTensorType, is_subtype
-from torchsmelt.passes.general.builder import can_cast, erase, producer
+from torchsmelt.passes.general.builder import can_cast, erase, ops_in, producer
 from torchsmelt.passes.general.functions import functions_in
 from torchsmelt.passes.general.watching import RewriteAttempt, rewrite_watcher
 from torchsmelt.passes.manager.plugin import plugin_of
 from torchsmelt.passes.torch.decomposition.size_builder import SizeBuilder
 from torchsmelt.passes.torch.decomposition.spelling import write_step
 from torchsmelt.passes.torch.refinement.analysis import Analysis
+from torchsmelt.passes.torch.refinement.attributes import definition_name
 
 _CONSTRUCTORS = ("prim.ListConstruct", "prim.TupleConstruct")
 _STRUCTURAL = (*_CONSTRUCTORS, "tensor_static_info_cast", "derefine")
@@ -50,10 +51,23 @@ class DecomposePass(ModulePass):
         if unknown:
             message = f"{self.name}: legal-ops: there is no op named {', '.join(unknown)}"
             raise CompileError(Diagnostic(message))
-        for function in functions_in(op):
-            entry = function.body.block
-            builder = SizeBuilder(cast(Operation, entry.first_op))
-            _Decomposer(Analysis(function, operators), builder, kept).visit(entry)
+        _decompose_chosen(op, operators, lambda each: op_name(each) not in kept)
+
+
+def redefine(ctx: Context, module: ModuleOp, definitions: Mapping[str, Definition]) -> None:
+    """Replace the ops that `definitions` names with the traces of those, and no other op."""
+    if any(definition_name(op) in definitions for op in ops_in(module)):
+        operators = {**definitions, **plugin_of(ctx).operators}
+        _decompose_chosen(module, operators, lambda op: definition_name(op) in definitions)
+
+
+def _decompose_chosen(
+    module: ModuleOp, operators: Mapping[str, Definition], is_chosen: Callable[[Operation], bool]
+) -> None:
+    for function in functions_in(module):
+        entry = function.body.block
+        builder = SizeBuilder(cast(Operation, entry.first_op))
+        _Decomposer(Analysis(function, operators), builder, is_chosen).visit(entry)
 
 
 def legal_names(legal_ops: Iterable[str]) -> set[str]:
@@ -76,7 +90,7 @@ def is_primitive(op: Operation, trace: Trace) -> bool:
 class _Decomposer:
     analysis: Analysis
     builder: SizeBuilder
-    kept: Container[str]
+    is_chosen: Callable[[Operation], bool]
 
     def visit(self, block: Block) -> None:
         facts, builder = self.analysis.facts, self.builder
@@ -88,7 +102,7 @@ class _Decomposer:
                     self.visit(region.block)
             values: Iterable[SSAValue | None] = op.results
             trace = self.analysis.traces.get(op)
-            if trace and not is_primitive(op, trace) and op_name(op) not in self.kept:
+            if trace and not is_primitive(op, trace) and self.is_chosen(op):
                 values = self._decompose(op, trace) or values
             for result, value in zip(op.results, values, strict=True):
                 if value is not None and not op.name.startswith("torch.constant."):

@@ -46,12 +46,15 @@ def default_float_at(place: Operation | Block | None) -> DType:
     return dtype
 
 
+def definition_name(op: Operation) -> str:
+    return f"{op_name(op)}.{BARE}" if BARE_ATTRIBUTE in op.attributes else op_name(op)
+
+
 def definition_of(op: Operation, operators: Mapping[str, Definition]) -> Definition | None:
     """An op's definition. That of a `torch.operator` gets the op's attributes as keywords."""
     if node := node_name(op):
         return _node_definition(op, node, operators)
-    name = f"{op_name(op)}.{BARE}" if BARE_ATTRIBUTE in op.attributes else op_name(op)
-    definition = find_definition(name, operators)
+    definition = find_definition(definition_name(op), operators)
     if definition and (obstacle := _unsupported_option(op)):
         return lambda *_: unsupported(obstacle)
     if definition is None or not (given := _operator_attributes(op)):

@@ -1,0 +1,1 @@
+"""The torch dialect as torch-mlir's own back ends, and IREE, expect to be given it."""
