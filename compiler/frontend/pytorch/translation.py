@@ -162,9 +162,13 @@ class _BlockWriter:
         is_view = bool(operands) and isinstance(operands[0].type, types.NonValueTensorType)
         typed = partial(map, _mutable) if is_view else iter
         results = self.emit(schema_name(node), operands, [*typed(kinds)])
-        if count == 1 and isinstance(returned, list | tuple):
-            return self.emit("prim.ListUnpack", results, [*typed(map(type_of, returned))])
-        return results[0] if count == 1 else results
+        values = [
+            self.emit("prim.ListUnpack", [result], [*typed(map(type_of, each))])
+            if isinstance(each, list | tuple)
+            else result
+            for result, each in zip(results, examples, strict=True)
+        ]
+        return values[0] if count == 1 else values
 
     def add(self, op: Operation) -> Sequence[SSAValue]:
         self.block.add_op(op)
