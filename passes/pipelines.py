@@ -84,7 +84,7 @@ class SimplificationPipeline(_TorchPipeline):
 
 @dataclass(frozen=True)
 class LowerToBackendContract(Repetition):
-    """Repeat `torch-simplification-pipeline` until the backend contract holds.
+    """Inline slots, and repeat `torch-simplification-pipeline` until the backend contract holds.
 
     Every tensor then has value semantics, a rank and a dtype, and no illegal op is left. If the
     rounds stall, the error lists each op that stands in the way, with its place and cause.
@@ -102,11 +102,12 @@ class LowerToBackendContract(Repetition):
     """Work out the shapes and dtypes that the program leaves open."""
 
     def passes(self) -> Sequence[ModulePass]:
-        return SimplificationPipeline(
+        simplification = SimplificationPipeline(
             backend_legal_ops=self.backend_legal_ops,
             decompose_complex_ops=self.decompose,
             shape_dtype_refine=self.shape_dtype_refine,
-        ).passes()
+        )
+        return [InlineGlobalSlotsPass(), *simplification.passes()]
 
     def obstacles(self, context: Context, module: ModuleOp) -> Sequence[Diagnostic]:
         return contract_violations(context, module, self.backend_legal_ops, self.decompose)

@@ -14,9 +14,12 @@ from xdsl.passes import ModulePass
 from torchsmelt.dialects.diagnostics import CompileError
 from torchsmelt.dialects.text import to_text
 from torchsmelt.dialects.text.output_files import write_text
+from torchsmelt.dialects.torch.strings import quoted
 from torchsmelt.passes.manager.errors import InternalError
 from torchsmelt.passes.manager.execution import Hooks, Statistics, verify_after
 from torchsmelt.passes.manager.pipeline_text import pass_text
+
+STORED_PIPELINE = ("mlir_reproducer", "pipeline")
 
 
 class _Snapshots(Hooks):
@@ -56,8 +59,16 @@ def reproducing(
         raise
 
 
+def reproducer_text(module: ModuleOp, pipeline: str) -> str:
+    """The module with a pipeline stored in it, as `--run-reproducer` reads it here and in MLIR."""
+    owner, key = STORED_PIPELINE
+    resources = f"external_resources: {{{owner}: {{{key}: {quoted(pipeline)}}}}}"
+    return f"{to_text(module)}{{-# {resources} #-}}\n"
+
+
 def _write(culprit: ModulePass, module: ModuleOp, path: Path | None, flags: Sequence[str]) -> str:
-    arguments = shlex.join([*flags, f"--pass-pipeline=builtin.module({pass_text(culprit)})"])
+    pipeline = f"builtin.module({pass_text(culprit)})"
+    arguments = shlex.join([*flags, f"--pass-pipeline={pipeline}"])
     original = shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]])
     comments = f"RUN: smelt-opt %s {arguments}\nThe input of {culprit.name} in: {original}"
     header = "".join(f"// {line}\n" for line in comments.splitlines())
@@ -66,12 +77,12 @@ def _write(culprit: ModulePass, module: ModuleOp, path: Path | None, flags: Sequ
             descriptor, name = tempfile.mkstemp(".mlir", "smelt-reproducer-")
             os.close(descriptor)
             path = Path(name)
-        write_text(path, header + to_text(module))
+        write_text(path, header + reproducer_text(module, pipeline))
     except OSError as error:
         return f"could not write a reproducer: {error}"
-    quoted, test = shlex.quote(str(path)), shlex.quote(f"smelt-opt {arguments}")
+    file, test = shlex.quote(str(path)), shlex.quote(f"smelt-opt {arguments}")
     plugins = [flag for flag in flags if flag.startswith("--load-plugin")]
     return (
-        f"wrote a reproducer; run it with: smelt-opt {quoted} {arguments}\n"
+        f"wrote a reproducer; run it with: smelt-opt {file} {arguments}\n"
         f"note: shrink it with: smelt-reduce {shlex.join([str(path), *plugins])} --test {test}"
     )

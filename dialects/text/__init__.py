@@ -37,7 +37,7 @@ def parse(
     *,
     allow_unregistered: bool = False,
     first_line: int = 1,
-    weights: str | Path | dict[str, Blob] | None = None,
+    weights: str | Path | dict[str, Blob] | Blobs | None = None,
     plugins: Iterable[HasDialects] = (),
 ) -> ModuleOp:
     """Read and verify a module, or raise a CompileError.
@@ -47,7 +47,7 @@ def parse(
     """
     contents = text.encode(errors="surrogateescape")
     with reading_dialects(plugins):
-        return _parse_utf8(contents, filename, _blobs(weights), allow_unregistered, first_line)
+        return _parse_utf8(contents, filename, blobs_of(weights), allow_unregistered, first_line)
 
 
 def parse_file(
@@ -109,7 +109,7 @@ def save_weights(module: Operation, path: str | Path) -> None:
     write_weights(printer.resources, path)
 
 
-def _blobs(weights: str | Path | dict[str, Blob] | Blobs | None) -> Blobs:
+def blobs_of(weights: str | Path | dict[str, Blob] | Blobs | None) -> Blobs:
     if isinstance(weights, Blobs):
         return weights
     if weights is None or isinstance(weights, dict):
@@ -125,11 +125,11 @@ def parse_contents(
 ) -> ModuleOp:
     """As `parse_file`, for the bytes of the file."""
     if kind_of(contents) is not FileKind.BYTECODE:
-        return _parse_utf8(as_utf8(contents, name), name, _blobs(weights), allow_unregistered)
+        return _parse_utf8(as_utf8(contents, name), name, blobs_of(weights), allow_unregistered)
     from torchsmelt.dialects.text.bytecode.reader import read_bytecode
 
     with collector_paused():
-        module = read_bytecode(new_context(allow_unregistered), contents, name, _blobs(weights))
+        module = read_bytecode(new_context(allow_unregistered), contents, name, blobs_of(weights))
         verify(module)
     return module
 

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import Builtin
 from xdsl.dialects.func import Func
 from xdsl.ir import Attribute, Dialect, Operation, TypeAttribute
 
-from torchsmelt.dialects.text.extensions import installed_dialect, plugin_dialects
+from torchsmelt.dialects.text.extensions import installed_dialects, plugin_dialects
 from torchsmelt.dialects.text.functions import CallIndirectOp, FunctionConstantOp
 from torchsmelt.dialects.torch.ops import op_class
 from torchsmelt.dialects.torch.types import TYPES, SparseEncoding
@@ -57,7 +57,7 @@ class TorchContext(Context):
     def _find_dialect(self, name: str, loaded: Container[str]) -> None:
         dialect, dot, _ = name.partition(".")
         is_unknown = dot and name not in loaded and dialect not in self._registered_dialects
-        if is_unknown and (load := installed_dialect(dialect)):
+        if is_unknown and (load := installed_dialects().get(dialect)):
             self.register_dialect(dialect, load)
 
     def clone(self) -> Self:
@@ -75,6 +75,11 @@ def new_context(allow_unregistered: bool = False) -> Context:
     for dialect in plugin_dialects().values():
         context.load_dialect(dialect)
     return context
+
+
+def dialect_names() -> list[str]:
+    """Those that are built in, installed, or brought by the plug-ins in use."""
+    return sorted({*new_context().registered_dialect_names, *installed_dialects()})
 
 
 def is_built_in(dialect_name: str) -> bool:

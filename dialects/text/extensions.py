@@ -51,9 +51,8 @@ def entry_points_in(group: str) -> tuple["EntryPoint", ...]:
     return tuple(each for each in found if each.module.split(".")[0] not in ("torchsmelt", "xdsl"))
 
 
-def installed_dialect(name: str) -> Callable[[], Dialect] | None:
-    """What loads the dialect of this name, if an installed project has one."""
-    return next((dialects[name] for dialects, _ in _installed() if name in dialects), None)
+def installed_dialects() -> Mapping[str, Callable[[], Dialect]]:
+    return {name: load for dialects, _ in _installed() for name, load in dialects.items()}
 
 
 def installed_passes() -> Mapping[str, Callable[[], type[ModulePass]]]:

@@ -45,7 +45,11 @@ def reported_name(path: str | Path) -> str:
 
 def read_text(path: str | Path) -> str:
     """The text of a file, or of standard input for "-", whatever its encoding and line ends."""
-    return _decode(as_utf8(map_file(path), reported_name(path))[:]).removeprefix("\ufeff")
+    return text_of(map_file(path), reported_name(path))
+
+
+def text_of(contents: Contents, name: str) -> str:
+    return _decode(as_utf8(contents, name)[:]).removeprefix("\ufeff")
 
 
 def split_hex(contents: Contents) -> tuple[str, dict[int, memoryview]]:

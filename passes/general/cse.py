@@ -25,7 +25,8 @@ class CsePass(ModulePass):
     name = "cse"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        _Merger().visit(op.body.block, {})
+        for block in op.body.blocks:
+            _Merger().visit(block, {})
         effects.erase_dead_code(op)
 
 

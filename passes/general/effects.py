@@ -15,7 +15,13 @@ from torchsmelt.passes.general.builder import erase, ops_in
 _CONSTRUCTORS = ("prim.ListConstruct", "prim.DictConstruct")
 CONTROL = ("prim.If", "prim.Loop", "prim.If.yield", "prim.Loop.condition")
 _OWN_PRIMITIVES = "smelt."
-_READERS = ("func.return", "prim.ListUnpack", "prim.Print", "aten.format")
+_READERS = (
+    "func.return",
+    "prim.ListUnpack",
+    "prim.Print",
+    "aten.format",
+    "shape.calculate.yield.shapes",
+)
 
 
 def is_dead(op: Operation, pure_names: Container[str] = ()) -> bool:

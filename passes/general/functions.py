@@ -15,20 +15,18 @@ Attributes = dict[str, Attribute]
 _FUNCTION_USERS = ("func.call", "func.constant", "torch.method")
 
 
-def functions_in(module: builtin.ModuleOp) -> list[FuncOp]:
-    """The functions whose body is one block that returns."""
-    found: list[FuncOp] = []
-    for op in module.ops:
-        if isinstance(op, builtin.ModuleOp):
-            found += functions_in(op)
-        elif isinstance(op, FuncOp) and len(op.body.blocks) == 1 and op.get_return_op():
-            found.append(op)
-    return found
+def functions_in(root: Operation) -> list[FuncOp]:
+    """The functions whose body is one block that returns. `root` is a module or a function."""
+    if isinstance(root, builtin.ModuleOp):
+        return [function for op in root.ops for function in functions_in(op)]
+    is_plain = isinstance(root, FuncOp) and len(root.body.blocks) == 1 and root.get_return_op()
+    return [cast(FuncOp, root)] if is_plain else []
 
 
-def entry_points(module: builtin.ModuleOp) -> list[FuncOp]:
+def entry_points(root: Operation) -> list[FuncOp]:
     """The functions that are called only from outside, so that their signatures may change."""
-    public = [function for function in functions_in(module) if not is_private(function)]
+    public = [function for function in functions_in(root) if not is_private(function)]
+    module = root.parent_op() or root if isinstance(root, FuncOp) else root
     users = [op for op in ops_in(module) if op.name in _FUNCTION_USERS]
     called = {name for op in users for name in symbols_named_by(op)}
     return [function for function in public if function.sym_name.data not in called]

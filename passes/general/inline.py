@@ -15,7 +15,10 @@ from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.passes.general.builder import erase, insert, ops_in, replace
 from torchsmelt.passes.general.functions import functions_in, is_private
 from torchsmelt.passes.general.symbol_dce import SymbolDcePass
+from torchsmelt.passes.manager.execution import Execution
 from torchsmelt.passes.torch.refinement.attributes import DEFAULT_DTYPE, default_float_at
+
+_ALWAYS = 2**32 - 1
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,28 @@ class InlinePass(ModulePass):
 
     name = "inline"
 
+    default_pipeline: tuple[ModulePass, ...] = ()
+    """Passes to run once the calls are inlined, such as `canonicalize`."""
+
+    op_pipelines: tuple[ModulePass, ...] = ()
+    """Takes the place of `default-pipeline`, and is written as `func.func(...)`."""
+
+    inlining_threshold: int = _ALWAYS
+    """Keep a call whose callee has more ops than this percentage of its caller's."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        self._inline(ctx, op)
+        Execution(ctx).run(self.op_pipelines or self.default_pipeline, op)
+
+    def _is_small(self, callee: FuncOp, call: CallOp) -> bool:
+        if not 0 <= self.inlining_threshold < _ALWAYS:
+            return True
+        caller: Operation = call
+        while not isinstance(caller, FuncOp):
+            caller = cast(Operation, caller.parent_op())
+        return 100 * len(ops_in(callee)) <= self.inlining_threshold * len(ops_in(caller))
+
+    def _inline(self, ctx: Context, op: ModuleOp) -> None:
         make_calls_direct(op)
         functions = {f.sym_name.data: f for f in functions_in(op) if f.parent_op() is op}
         for is_wanted in (lambda f: not is_private(f), is_private):
@@ -37,6 +61,8 @@ class InlinePass(ModulePass):
             graph.check_growth(pending)
             while pending:
                 call = pending.pop()
+                if not self._is_small(graph.callee(call), call):
+                    continue
                 if default_float_at(call) is not default_float_at(graph.callee(call)):
                     raise error_at(call, f"the callee has another {DEFAULT_DTYPE} than its caller")
                 copies, results = copy_block(graph.callee(call).body.block, call, call.operands)

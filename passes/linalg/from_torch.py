@@ -66,6 +66,9 @@ class LinalgOptions(ModulePass):
     return_updates: bool = False
     """Give the new contents of a mutated argument as an extra result, for the caller to copy."""
 
+    allow_non_finites: bool = True
+    """Start a maximum or a minimum from an infinity. If false, it is the nearest finite value."""
+
 
 @dataclass(frozen=True)
 class TorchToLinalgPass(LinalgOptions):
@@ -83,7 +86,7 @@ class TorchToLinalgPass(LinalgOptions):
             if any(map(uses_torch, function.walk())):
                 if not self.return_updates:
                     _refuse_mutated_arguments(function)
-                _FunctionWriter(ctx, function).run(self.global_seed)
+                _FunctionWriter(ctx, function, self.allow_non_finites).run(self.global_seed)
 
 
 def _refuse_mutated_arguments(function: FuncOp) -> None:
@@ -113,10 +116,10 @@ class _CarriedValue(NamedTuple):
 
 
 class _FunctionWriter:
-    def __init__(self, context: Context, function: FuncOp) -> None:
+    def __init__(self, context: Context, function: FuncOp, has_infinities: bool) -> None:
         self.function, self.analysis = function, Analysis(function, plugin_of(context).operators)
         self.facts: Mapping[SSAValue, Any] = self.analysis.facts
-        self.out = TensorEmitter(context, function)
+        self.out = TensorEmitter(context, function, has_infinities)
         self.values = BuiltinValues(self.out, self.facts)
         self.seed = TensorValue(self.out.entry.insert_arg(_SEED_TYPE, 0), (), DType.int64)
         self._draws = count()

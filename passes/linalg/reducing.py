@@ -1,8 +1,10 @@
 """Reductions, scans, products, convolutions and pools."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, VectorType, i64
 from xdsl.ir.affine import AffineExpr
 
@@ -28,9 +30,7 @@ def reduce(
 ) -> TensorValue:
     index = loops(len(x.shape))
     kept = [dim for dim in range(len(x.shape)) if dim not in dims]
-    start = out.filled(
-        tuple(x.shape[d] for d in kept), scalars.identity(combiner, x.dtype), x.dtype
-    )
+    start = out.filled(tuple(x.shape[d] for d in kept), _identity(out, combiner, x.dtype), x.dtype)
     result = out.generic(
         len(index),
         [(x, index)],
@@ -144,7 +144,7 @@ def pool(
     padding: Ints,
     dilation: Ints,
 ) -> TensorValue:
-    identity, lead = scalars.identity(combiner, x.dtype), len(shape) - len(window)
+    identity, lead = _identity(out, combiner, x.dtype), len(shape) - len(window)
     x, taps = _padded(out, x, padding, identity), out.empty(window, x.dtype)
     start = out.filled(shape, identity, x.dtype)
     layout, verb = _POOLED_LAYOUTS.get(len(window)), _POOL_COMBINERS.get(combiner)
@@ -159,6 +159,13 @@ def pool(
         (start, index[: len(shape)]),
         lambda element, _, total: total.binary(combiner, element),
     )
+
+
+def _identity(out: TensorEmitter, combiner: str, dtype: DType) -> float:
+    identity = scalars.identity(combiner, dtype)
+    if out.has_infinities or math.isfinite(identity):
+        return identity
+    return float(np.nextafter(dtype.numpy.type(identity), dtype.numpy.type(0)))
 
 
 def _padded(out: TensorEmitter, x: TensorValue, padding: Ints, value: float) -> TensorValue:

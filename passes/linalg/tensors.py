@@ -77,8 +77,9 @@ def broadcast_operand(x: TensorValue, shape: Shape) -> MappedTensor:
 
 
 class TensorEmitter(Emitter):
-    def __init__(self, context: Context, function: FuncOp) -> None:
+    def __init__(self, context: Context, function: FuncOp, has_infinities: bool) -> None:
         super().__init__(context, function)
+        self.has_infinities = has_infinities
         self.is_strict = STRICT_SHAPES in function.attributes
         """Whether only a size that is the constant 1 may broadcast."""
         self.has_symbols = False

@@ -7,9 +7,12 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException, PassFailedException
 
@@ -83,6 +86,9 @@ class Hooks:
     def after_round(self, fixpoint_name: str, module: ModuleOp, round_: Round) -> None:
         """A fixpoint pass has finished a round."""
 
+    def narrowed_to(self, function: FuncOp | None) -> None:
+        """The passes from here on are given only this function; with None, the module again."""
+
 
 class Execution:
     """The state of one run of a pipeline."""
@@ -102,7 +108,8 @@ class Execution:
         self.record = Statistics("total")
         """The record of the innermost pass that is running."""
         self._hasher = ModuleHasher(sample_weights=True)
-        self._known_hash: tuple[ModuleOp, str] | None = None
+        self._known_hash: tuple[Operation, str] | None = None
+        self._function: FuncOp | None = None
 
     def run(self, passes: Sequence[ModulePass], module: ModuleOp) -> None:
         """Run the passes in order."""
@@ -111,6 +118,20 @@ class Execution:
                 self._run_pipeline(module_pass, module)
             else:
                 self._run_pass(module_pass, module)
+
+    @contextmanager
+    def narrowed_to(self, function: FuncOp) -> Iterator[None]:
+        """Give the passes that run in the block this function in place of its module."""
+        self._narrow(function)
+        try:
+            yield
+        finally:
+            self._narrow(None)
+
+    def _narrow(self, function: FuncOp | None) -> None:
+        self._function = function
+        for hooks in self.hooks:
+            hooks.narrowed_to(function)
 
     def _run_pipeline(self, pipeline: Pipeline, module: ModuleOp) -> None:
         for hooks in self.hooks:
@@ -149,15 +170,16 @@ class Execution:
 
     def _hash(self, module: ModuleOp) -> str:
         """The module's hash, which is computed anew only after a pass has run."""
-        if self._known_hash is None or self._known_hash[0] is not module:
-            self._known_hash = (module, self._hasher.hash(module))
+        root = self._function or module
+        if self._known_hash is None or self._known_hash[0] is not root:
+            self._known_hash = (root, self._hasher.hash(root))
         return self._known_hash[1]
 
     def _apply(self, module_pass: ModulePass, module: ModuleOp) -> None:
         self._known_hash = None
         name = module_pass.name
         try:
-            module_pass.apply(self.context, module)
+            module_pass.apply(self.context, cast(ModuleOp, self._function or module))
         except (CompileError, InternalError):
             raise
         except (DiagnosticException, PassFailedException) as error:

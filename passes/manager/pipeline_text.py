@@ -6,41 +6,23 @@ import re
 import types
 import typing
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.text.extensions import installed_passes
 from torchsmelt.passes.manager.errors import PipelineError
-from torchsmelt.passes.manager.execution import Execution, Pipeline
+from torchsmelt.passes.manager.nesting import InFunctions, InNestedModules, NestedPipeline
 from torchsmelt.passes.manager.plugin import Plugin
 from torchsmelt.passes.manager.registry import PASSES, load_pass
+from torchsmelt.passes.manager.upstream_names import advice_on, inert_option
 
 _ELEMENT = re.compile(r"([\w.$-]+)\s*(?:\{(.*)\}|\((.*)\))?", re.DOTALL)
 _CLOSERS = {"(": ")", "{": "}", "[": "]", '"': '"', "'": "'"}
 _QUOTES = "\"'"
 _TRUTHS = {"": True, "true": True, "1": True, "false": False, "0": False}
 _DEEPEST_NESTING = 32
-
-
-@dataclass(frozen=True)
-class InNestedModules(Pipeline):
-    """Run passes on each module that the module directly holds."""
-
-    name = "builtin.module"
-
-    pipeline: tuple[ModulePass, ...]
-
-    def passes(self) -> Sequence[ModulePass]:
-        return self.pipeline
-
-    def execute(self, execution: Execution, module: ModuleOp) -> None:
-        for op in module.ops:
-            if isinstance(op, ModuleOp):
-                execution.run(self.pipeline, op)
 
 
 def parse_pipeline(text: str, plugin: Plugin) -> list[ModulePass]:
@@ -57,6 +39,12 @@ def build_pass(name: str, options: str, plugin: Plugin) -> ModulePass:
     for option in _split(_unwrap(options.strip()), " "):
         key, _, value = option.partition("=")
         field = fields.get(key.replace("_", "-"))
+        if field is None and (inert := inert_option(name, key)):
+            try:
+                _convert(_unwrap(value), inert.kind, plugin)
+            except PipelineError as error:
+                raise PipelineError(f"{name}: {key}: {inert.advice or error}") from None
+            continue
         if field is None:
             choices = f"its options are {', '.join(fields)}" if fields else "it takes none"
             raise PipelineError(f"{name}: no option '{key}'; {choices}")
@@ -88,11 +76,14 @@ def find_pass(name: str, plugin: Plugin) -> type[ModulePass] | None:
 def require_pass(name: str, plugin: Plugin) -> type[ModulePass]:
     if pass_class := find_pass(name, plugin):
         return pass_class
-    raise PipelineError(f"no pass named '{name}'{suggestion(name, [*plugin.passes, *PASSES])}")
+    hint = advice_on(name) or suggestion(name, [*plugin.passes, *PASSES])
+    raise PipelineError(f"no pass named '{name}'{hint}")
 
 
 def pass_text(module_pass: ModulePass) -> str:
     """The text that `parse_pipeline` reads back as this pass."""
+    if isinstance(module_pass, NestedPipeline):
+        return f"{module_pass.name}({option_text(module_pass.pipeline)})"
     options = " ".join(
         f"{key}={option_text(value)}"
         for key, field in option_fields(type(module_pass)).items()
@@ -147,8 +138,9 @@ def _parse_list(text: str, plugin: Plugin, *, outermost: bool = False) -> list[M
             passes.append(build_pass(name, options or "", plugin))
         elif name == "builtin.module" and not outermost:
             passes.append(InNestedModules(tuple(_parse_list(nested, plugin))))
-        elif name in ("builtin.module", "func.func", "any"):
-            # Every pass takes a whole module and visits its functions itself.
+        elif name == "func.func":
+            passes.append(InFunctions(tuple(_parse_list(nested, plugin))))
+        elif name in ("builtin.module", "any"):
             passes += _parse_list(nested, plugin)
         else:
             raise PipelineError(f"passes nest under builtin.module or func.func, not '{name}'")

@@ -11,6 +11,9 @@ PASSES: dict[str, str] = {
     "cse": "general.cse:CsePass",
     "inline": "general.inline:InlinePass",
     "symbol-dce": "general.symbol_dce:SymbolDcePass",
+    "strip-debuginfo": "general.inspection:StripDebugInfoPass",
+    "print-op-stats": "general.inspection:PrintOpStatsPass",
+    "view-op-graph": "general.inspection:ViewOpGraphPass",
     # Torch level
     "torch-globalize-object-graph": "torch.torchscript.object_graph:GlobalizeObjectGraphPass",
     "torch-inline-global-slots": "torch.torchscript.global_slots:InlineGlobalSlotsPass",
@@ -38,6 +41,23 @@ PASSES: dict[str, str] = {
     "torch-onnx-prepare": "torch.onnx.prepare:PrepareOnnxPass",
     "torch-onnx-stack-sequences": "torch.onnx.stack_sequences:StackSequencesPass",
     "convert-torch-onnx-to-torch": "torch.onnx.pipeline:ConvertOnnxToTorch",
+    # Steps of torch-mlir's pipelines that ours do without
+    "torch-prepare-for-globalize-object-graph": (
+        "torch.torchscript.object_graph:PrepareObjectGraphPass"
+    ),
+    "torch-erase-module-initializer": "torch.torchscript.global_slots:EraseInitializerPass",
+    "torch-reify-shape-calculations": "torch.refinement.calculations:ReifyShapesPass",
+    "torch-reify-dtype-calculations": "torch.refinement.calculations:ReifyDtypesPass",
+    "torch-simplify-shape-calculations": "torch.refinement.calculations:SimplifyShapesPass",
+    "torch-simplify-dtype-calculations": "torch.refinement.calculations:SimplifyDtypesPass",
+    "torch-drop-abstract-interp-calculations": "torch.refinement.calculations:DropCalculationsPass",
+    "torch-recompose-complex-ops": "torch.decomposition.partial:RecomposePass",
+    "torch-scalarize-shapes": "torch.decomposition.partial:ScalarizeShapesPass",
+    "torch-restructure-non-constant-axes": "torch.decomposition.constant_axes:RestructureAxesPass",
+    "torch-match-quantized-custom-ops": "torch.quantized_ops:MatchQuantizedOpsPass",
+    "torch-fuse-quantized-ops": "torch.quantized_ops:FuseQuantizedOpsPass",
+    "torch-unpack-quant-tensor": "torch.quantized_ops:UnpackQuantTensorPass",
+    "torch-convert-custom-quant-op": "torch.quantized_ops:ConvertCustomQuantOpPass",
     # Kernel level
     "convert-torch-to-kernels": "kernel.building.from_torch:TorchToKernelsPass",
     "kernel-evaluate-weights": "kernel.optimising.evaluate_weights:EvaluateWeightsPass",

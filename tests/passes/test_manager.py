@@ -86,8 +86,8 @@ def raising(error):
     [
         "cse,canonicalize",
         "builtin.module(cse, canonicalize)",
-        "builtin.module(func.func(cse),any(canonicalize{}))",
-        "\n builtin.module (\n  func.func(cse, canonicalize),\n)",
+        "builtin.module(cse,any(canonicalize{}))",
+        "\n builtin.module (\n  any(cse, canonicalize),\n)",
     ],
 )
 def test_spellings_of_one_pipeline(text):

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from torchsmelt.dialects.core.caching import collector_paused
-from torchsmelt.tools.opt.llvm_flags import PIPELINE_FLAG, PassCommand
-from torchsmelt.tools.plugins import plugin_option
+from torchsmelt.tools.opt.llvm_flags import PIPELINE_FLAG, PassCommand, write_passes
+from torchsmelt.tools.plugins import load_plugins, plugin_option
 
 _FILE = click.Path(path_type=Path, readable=False)
 _COUNT = click.IntRange(min=0)
@@ -36,7 +36,10 @@ Flags take one dash or two. Every pass is a flag too, and passes run in the orde
     metavar="TEXT",
     help="Passes to run, as in 'builtin.module(func.func(canonicalize,cse))'.",
 )
+@_switch("--run-reproducer", help="First run the pipeline that is stored in the input.")
 @plugin_option
+@_switch("--emit-bytecode", help="Write MLIR bytecode in place of text.")
+@_switch("--elide-resource-data-from-bytecode", "elide_bytecode", help="Leave out its weights.")
 @click.option(
     "--weights", type=_FILE, metavar="FILE", help="A .safetensors file with the input's weights."
 )
@@ -47,6 +50,12 @@ Flags take one dash or two. Every pass is a flag too, and passes run in the orde
     flag_value="// -----",
     metavar="[=MARKER]",
     help="Treat each part between '// -----' markers as a file of its own.",
+)
+@click.option(
+    "--output-split-marker",
+    default="// -----",
+    metavar="MARKER",
+    help="The line between the results of those parts.",
 )
 @click.option(
     "--verify-diagnostics",
@@ -62,6 +71,7 @@ Flags take one dash or two. Every pass is a flag too, and passes run in the orde
     default=None,
     help="Verify after every pass, or after none. By default the final result is verified.",
 )
+@_switch("--verify-roundtrip", help="Check that input and result read back as text and bytecode.")
 @_switch("--check-numerics", help="Name the first pass, rewrite and op that change a result.")
 @click.option(
     "--input",
@@ -93,6 +103,14 @@ Flags take one dash or two. Every pass is a flag too, and passes run in the orde
 @_switch("--mlir-print-ir-after-all", "dump_after_all", help="Show the IR after every pass.")
 @_switch("--mlir-print-ir-after-change", "dump_changes", help="Show it only if it changed.")
 @_switch("--mlir-print-ir-after-failure", "dump_failures", help="Show it after a pass that fails.")
+@_switch("--mlir-print-ir-module-scope", "dump_modules", help="Show all, not just the function.")
+@click.option(
+    "--mlir-print-ir-tree-dir",
+    "dump_folder",
+    type=_FILE,
+    metavar="FOLDER",
+    help="Write each of those dumps to a file in this folder.",
+)
 @_switch("--mlir-print-op-generic", "generic", help="Print every op in generic form.")
 @_switch("--mlir-print-debuginfo", "debuginfo", help="Print locations.")
 @_switch("--mlir-print-local-scope", "local_scope", help="Print no aliases and no resources.")
@@ -111,6 +129,14 @@ Flags take one dash or two. Every pass is a flag too, and passes run in the orde
     help="Leave out resources that take more than N characters.",
 )
 @_switch("--mlir-timing", "timing", help="Show the time that each pass took.")
+@_switch("--mlir-pass-statistics", "statistics", help="Count the ops made and removed by pass.")
+@click.option(
+    "--mlir-generate-reproducer",
+    "wanted_reproducer",
+    type=_FILE,
+    metavar="FILE",
+    help="Write the input with the pipeline stored in it, for --run-reproducer.",
+)
 @click.option(
     "--mlir-pass-pipeline-crash-reproducer",
     "reproducer",
@@ -120,17 +146,28 @@ Flags take one dash or two. Every pass is a flag too, and passes run in the orde
 )
 @click.option(
     "--mlir-disable-threading",
-    "--mlir-print-ir-module-scope",
+    "--mlir-print-op-on-diagnostic",
     "--mlir-pass-pipeline-local-reproducer",
     is_flag=True,
     expose_value=False,
     hidden=True,
 )
+@_switch("--list-passes", help="List the passes and their options, and exit.")
+@_switch("--show-dialects", help="List the dialects that can be read, and exit.")
 @click.version_option(package_name="torchsmelt", message="%(prog)s (torchsmelt) %(version)s")
 @click.help_option("-h", "--help")
 @click.pass_context
-def main(context: click.Context, /, **flags: Any) -> None:
-    with collector_paused():
-        from torchsmelt.tools.opt.session import Session
+def main(context: click.Context, /, list_passes: bool, show_dialects: bool, **flags: Any) -> None:
+    if list_passes:
+        write_passes(formatter := context.make_formatter(), flags["plugin_names"])
+        click.echo(formatter.getvalue(), nl=False)
+    elif show_dialects:
+        from torchsmelt.dialects.text.context import dialect_names
 
-        Session(context.command, **flags).run()
+        load_plugins(flags["plugin_names"])
+        click.echo(f"Available Dialects: {','.join(dialect_names())}")
+    else:
+        with collector_paused():
+            from torchsmelt.tools.opt.session import Session
+
+            Session(context.command, **flags).run()

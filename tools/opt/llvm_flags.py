@@ -54,18 +54,24 @@ class PassCommand(Command):
         return super().parse_args(ctx, spelled)
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        from torchsmelt.passes.manager.descriptions import describe
-        from torchsmelt.passes.manager.registry import PASSES, load_pass
-        from torchsmelt.tools.plugins import load_plugins
+        write_passes(formatter, ctx.params.get("plugin_names", ()))
 
-        plugin = load_plugins(ctx.params.get("plugin_names", ()))
-        rows = []
-        for described in map(describe, [*map(load_pass, PASSES), *plugin.passes.values()]):
-            rows.append((f"--{described.name}", described.summary))
-            for name, default, text in described.options:
-                rows.append((f"    {name}={'...' if default is None else default}", text))
-        with formatter.section("Passes, each with its options and their defaults"):
-            formatter.write_dl(rows, col_max=38)
+
+def write_passes(formatter: click.HelpFormatter, plugin_names: Iterable[str]) -> None:
+    from torchsmelt.dialects.text.extensions import installed_passes
+    from torchsmelt.passes.manager.descriptions import describe
+    from torchsmelt.passes.manager.registry import PASSES, load_pass
+    from torchsmelt.tools.plugins import load_plugins
+
+    others = {name: load() for name, load in installed_passes().items()}
+    others |= load_plugins(plugin_names).passes
+    rows = []
+    for described in map(describe, [*map(load_pass, PASSES), *others.values()]):
+        rows.append((f"--{described.name}", described.summary))
+        for name, default, text in described.options:
+            rows.append((f"    {name}={'...' if default is None else default}", text))
+    with formatter.section("Passes, each with its options and their defaults"):
+        formatter.write_dl(rows, col_max=38)
 
 
 def build_passes(command: click.Command, values: Iterable[str], plugin: Plugin) -> list[ModulePass]:
@@ -77,6 +83,7 @@ def build_passes(command: click.Command, values: Iterable[str], plugin: Plugin) 
         suggestion,
     )
     from torchsmelt.passes.manager.registry import PASSES
+    from torchsmelt.passes.manager.upstream_names import advice_on
 
     passes = []
     for value in values:
@@ -87,7 +94,7 @@ def build_passes(command: click.Command, values: Iterable[str], plugin: Plugin) 
         if find_pass(name, plugin) is None:
             flags = [flag for parameter in command.params for flag in parameter.opts]
             flags += [f"--{known}" for known in (*plugin.passes, *PASSES)]
-            hint = suggestion(f"--{name}", flags)
+            hint = advice_on(name) or suggestion(f"--{name}", flags)
             raise click.UsageError(f"no pass or option named '--{name}'{hint}")
         passes.append(build_pass(name, options, plugin))
     return passes

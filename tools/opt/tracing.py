@@ -1,33 +1,49 @@
 """What smelt-opt can tell about a run as it goes: IR dumps, rewrites, rounds and timing."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.diagnostics import Diagnostic
+from torchsmelt.dialects.text.output_files import write_text
 from torchsmelt.dialects.torch import op_name
+from torchsmelt.passes.general.builder import ops_in
+from torchsmelt.passes.general.functions import symbol_name
 from torchsmelt.passes.general.watching import RewriteAttempt
 from torchsmelt.passes.manager.execution import Hooks, Pipeline, Round, Statistics
 from torchsmelt.passes.manager.pipeline_text import pass_text
 
 _HASH_DIGITS = 12
+_LONGEST_FILE_NAME = 200
 
 
-@dataclass(frozen=True)
+@dataclass
 class Dumps(Hooks):
     """The `--mlir-print-ir-*` flags. A pipeline gets a dump of its own only if it is named."""
 
     echo: Callable[[str], None]
-    print_module: Callable[[ModuleOp], str]
+    print_op: Callable[[Operation], str]
     before: Container[str]
     after: Container[str]
     before_all: bool
     after_all: bool
     only_after_change: bool
     after_failures: bool
+    whole_modules: bool
+    folder: Path | None
     _dumped_errors: set[Exception] = field(default_factory=set, init=False)
+    _function: FuncOp | None = field(default=None, init=False)
+    _numbers: dict[Path, int] = field(default_factory=dict, init=False)
+
+    def narrowed_to(self, function: FuncOp | None) -> None:
+        self._function = function
 
     def before_pass(self, module_pass: ModulePass, module: ModuleOp) -> None:
         if self.before_all or module_pass.name in self.before:
@@ -59,7 +75,60 @@ class Dumps(Hooks):
 
     def _dump(self, when: str, module_pass: ModulePass, module: ModuleOp, end: str = "") -> None:
         title = f"{when} {type(module_pass).__name__}{end}: {pass_text(module_pass)}"
-        self.echo(f"// -----// IR Dump {title} //----- //\n{self.print_module(module).rstrip()}\n")
+        shown = module if self.whole_modules else self._function or module
+        if self._function and self.whole_modules:
+            title += f" ('func.func' operation: @{self._function.sym_name.data})"
+        text = f"// -----// IR Dump {title} //----- //\n{self.print_op(shown).rstrip()}\n"
+        if self.folder is None:
+            self.echo(text)
+        else:
+            write_text(self._next_file(self.folder, module_pass, module), text)
+
+    def _next_file(self, folder: Path, module_pass: ModulePass, module: ModuleOp) -> Path:
+        """As in MLIR: a folder for each op, and a number for each level that counts its dumps."""
+        ops: list[Operation] = [self._function or module]
+        while parent := ops[0].parent_op():
+            ops.insert(0, parent)
+        numbers = []
+        for op in ops:
+            name = symbol_name(op) or "no-symbol-name"
+            folder /= _file_name(f"{op.name.replace('.', '_')}_{name}")
+            last = self._numbers.get(folder)
+            self._numbers[folder] = 0 if last is None else last + (op is ops[-1])
+            numbers.append(self._numbers[folder])
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder / _file_name(f"{'_'.join(map(str, numbers))}_{module_pass.name}.mlir")
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w.$-]", "_", text, flags=re.ASCII)[:_LONGEST_FILE_NAME]
+
+
+@dataclass
+class OpCounts(Hooks):
+    """For `--mlir-pass-statistics`: how often each pass ran, and the ops it made and removed."""
+
+    _counts: dict[str, Counter[str]] = field(default_factory=dict)
+    _before: set[Operation] = field(default_factory=set)
+    _function: FuncOp | None = None
+
+    def narrowed_to(self, function: FuncOp | None) -> None:
+        self._function = function
+
+    def before_pass(self, module_pass: ModulePass, module: ModuleOp) -> None:
+        self._before = set(ops_in(self._function or module))
+
+    def after_pass(self, module_pass: ModulePass, module: ModuleOp, record: Statistics) -> None:
+        after = set(ops_in(self._function or module))
+        made, removed = len(after - self._before), len(self._before - after)
+        counts = self._counts.setdefault(module_pass.name, Counter())
+        counts.update({"runs": 1, "ops-made": made, "ops-removed": removed})
+
+    def report(self) -> str:
+        lines = _banner("Pass statistics report")
+        for name, counts in self._counts.items():
+            lines += [name, *(f"  (S) {count} {label}" for label, count in counts.items())]
+        return "\n".join(lines)
 
 
 @dataclass(frozen=True)
@@ -98,18 +167,20 @@ class RewriteTrace(Hooks):
 def timing_report(records: list[Statistics]) -> str:
     """The time of each pass as a tree, laid out like MLIR's. Repeated passes are added up."""
     total = sum(record.seconds for record in records)
-    rule = f"==={'-' * 73}==="
     rows = [*_timing_rows(records, ""), (total, "Total")]
     return "\n".join(
         [
-            rule,
-            "... Execution time report ...".center(len(rule)).rstrip(),
-            rule,
+            *_banner("Execution time report"),
             f"  Total Execution Time: {total:.4f} seconds\n",
             "  ----Wall Time----  ----Name----",
             *(f"{time:10.4f} ({time / (total or 1):6.1%})  {name}" for time, name in rows),
         ]
     )
+
+
+def _banner(title: str) -> list[str]:
+    rule = f"==={'-' * 73}==="
+    return [rule, f"... {title} ...".center(len(rule)).rstrip(), rule]
 
 
 def _timing_rows(records: Iterable[Statistics], indent: str) -> Iterator[tuple[float, str]]:

@@ -254,7 +254,7 @@ class AttributeParser(Parser):
         elif path == ("dialect_resources", "builtin"):
             self.blobs.resources[key] = self._parse_blob()
         elif self.parse_optional_boolean() is None:
-            self.parse_str_literal()
+            self.blobs.external[(*path[1:], key)] = self.parse_str_literal()
 
     def _parse_blob(self) -> Blob:
         position, string = self.pos, self.parse_str_literal()

@@ -47,6 +47,8 @@ class Blobs:
     """Long hex strings, by the position of the empty `"0x"` that stands in for each."""
     weights_file: str | None = None
     literals: dict[tuple[object, ...], TensorLiteral] = field(default_factory=dict)
+    external: dict[tuple[str, ...], str] = field(default_factory=dict)
+    """The strings of the text's `external_resources`, by their owner and key."""
 
 
 def parse_literal(parser: AttrParser) -> Attribute | None:

@@ -51,17 +51,17 @@ class DecomposePass(ModulePass):
         if unknown:
             message = f"{self.name}: legal-ops: there is no op named {', '.join(unknown)}"
             raise CompileError(Diagnostic(message))
-        _decompose_chosen(op, operators, lambda each: op_name(each) not in kept)
+        decompose_chosen(op, operators, lambda each: op_name(each) not in kept)
 
 
 def redefine(ctx: Context, module: ModuleOp, definitions: Mapping[str, Definition]) -> None:
     """Replace the ops that `definitions` names with the traces of those, and no other op."""
     if any(definition_name(op) in definitions for op in ops_in(module)):
         operators = {**definitions, **plugin_of(ctx).operators}
-        _decompose_chosen(module, operators, lambda op: definition_name(op) in definitions)
+        decompose_chosen(module, operators, lambda op: definition_name(op) in definitions)
 
 
-def _decompose_chosen(
+def decompose_chosen(
     module: ModuleOp, operators: Mapping[str, Definition], is_chosen: Callable[[Operation], bool]
 ) -> None:
     for function in functions_in(module):

@@ -53,6 +53,18 @@ class InlineGlobalSlotsPass(ModulePass):
             erase(declaration)
 
 
+@dataclass(frozen=True)
+class EraseInitializerPass(ModulePass):
+    """Remove a module initializer that sets no slot. `torch-inline-global-slots` leaves none."""
+
+    name = "torch-erase-module-initializer"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for each in op.ops:
+            if op_name(each) == "global_slot.module_initializer" and not _initial_values([each]):
+                erase(each)
+
+
 def _initial_values(declarations: list[Operation]) -> dict[str, SSAValue]:
     values: dict[str, SSAValue] = {}
     for op in (inner for declaration in declarations for inner in declaration.walk()):

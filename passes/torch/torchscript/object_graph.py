@@ -16,7 +16,7 @@ from torchsmelt.dialects.core.limits import MAX_INLINED_OPS
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.torch import TorchOp, build, op_name
 from torchsmelt.dialects.torch.types import NnModuleType
-from torchsmelt.passes.general.builder import erase, insert, replace
+from torchsmelt.passes.general.builder import erase, insert, ops_in, replace
 from torchsmelt.passes.general.functions import (
     argument_attributes,
     functions_in,
@@ -42,6 +42,29 @@ class GlobalizeObjectGraphPass(ModulePass):
         if any(op_name(each) == "nn_module" for each in op.ops):
             make_calls_direct(op)
             _Globalizer(op).run()
+
+
+@dataclass(frozen=True)
+class PrepareObjectGraphPass(ModulePass):
+    """Turn calls of methods, and calls through a `func.constant`, into `func.call`.
+
+    `torch-globalize-object-graph` does this too, so it need not come first.
+    """
+
+    name = "torch-prepare-for-globalize-object-graph"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        make_calls_direct(op)
+        methods = {
+            (symbol_name(cast(Operation, each.parent_op())), _name(each)): _function_of(each)
+            for each in ops_in(op)
+            if op_name(each) == "method"
+        }
+        for call in [each for each in ops_in(op) if op_name(each) == "prim.CallMethod"]:
+            owner = cast(NnModuleType, call.operands[0].type).class_name
+            if (callee := methods.get((owner, _name(call)))) is None:
+                raise error_at(call, f'the class "{owner}" has no method "{_name(call)}"')
+            replace(call, insert(CallOp(callee, call.operands, call.result_types), call))
 
 
 @dataclass(eq=False)

@@ -1,7 +1,7 @@
 // Passes run in the order given, however their flags are spelled.
 // RUN: smelt-opt -cse %s --pass-pipeline 'builtin.module(func.func(canonicalize))' -o - \
 // RUN:   -fixpoint='max-iterations=3 pipeline=cse' -verify-each=true -dump-pass-pipeline 2>&1 | filecheck %s
-// CHECK:      builtin.module(cse,canonicalize,fixpoint{max-iterations=3 pipeline=cse})
+// CHECK:      builtin.module(cse,func.func(canonicalize),fixpoint{max-iterations=3 pipeline=cse})
 // CHECK:      %int2 = torch.constant.int 2
 // CHECK-NEXT: return %int2
 
