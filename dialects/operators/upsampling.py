@@ -136,6 +136,30 @@ def _antialiased(kernel: Callable[[Tensor], Tensor], radius: int, axis: Axis) ->
     return _unless_kept(axis, taps)
 
 
+def _lanczos(distance: Tensor) -> Tensor:
+    angle = distance * math.pi
+    lobes = where(distance == 0, 1, 3 * angle.sin() * (angle / 3).sin() / (angle * angle))
+    return where(distance.abs() < 3, lobes, 0)
+
+
+def _resampled_bytes(x: Tensor, dim: int, taps: Taps | None) -> Tensor:
+    """As in eager, the weights are int16 with as many bits of fraction as the largest allows."""
+    if taps is None or taps.weights is None:
+        return x
+    positions, weights = taps.positions, taps.weights
+    if taps.counts is None:
+        # Taps that are clamped to the edge become one before they are rounded.
+        is_repeat = positions == positions.pad([1, 0], [-1, 0], -1)
+        sums = where(positions == positions.unsqueeze(1), weights, 0).sum(1)
+        weights = where(is_repeat, 0, sums)
+    scales = semantics.literal([2.0**bits for bits in range(1, 23)], DType.float64)
+    bits = (weights.amax() * scales + 0.5 < 2**15).sum().to(DType.int32)
+    scaled = weights * (semantics.as_tensor(1, DType.int32) << bits)
+    fixed = Taps(positions, (scaled + where(scaled < 0, -0.5, 0.5)).to(DType.int32))
+    sums = resample(x.to(DType.int32), [fixed, *[None] * (x.ndim - 1 - dim)])
+    return (((sums >> (bits - 1)) + 1) >> 1).clamp(0, 255).to(DType.uint8)
+
+
 @dataclass(frozen=True)
 class Method:
     taps: Callable[[Axis], Taps | None]
@@ -163,9 +187,12 @@ class Method:
     def forward(self, x: Tensor, counts: list[Size], *options: float | None) -> Tensor:
         axes = self.axes(self.forward_rule, x, x.shape, counts, options)
         if self.interpolates:
-            if not x.dtype.is_floating_point:
-                semantics.unsupported(f"tensors of {x.dtype} cannot be interpolated")
-            return resample(x, [self.taps(axis) for axis in axes])
+            if x.dtype is DType.uint8 and len(axes) == 2:
+                for dim, axis in reversed(list(enumerate(axes, 2))):
+                    exact = replace(axis, dtype=DType.float64, has_special_cases=True)
+                    x = _resampled_bytes(x, dim, self.taps(exact))
+                return x
+            return resample(semantics.require_float(x), [self.taps(axis) for axis in axes])
         for dim, axis in enumerate(axes, 2):
             copies = sizes.exact_quotient(axis.count, axis.size)
             if isinstance(copies, int) and axis.factor in (None, copies) and _steps_evenly(copies):
@@ -240,6 +267,7 @@ _METHODS = {
     "upsample_trilinear3d": Method(_linear, _always, _always),
     "upsample_bicubic2d": Method(_cubic, _never, _if_all_kept),
     "_upsample_bilinear2d_aa": Method(partial(_antialiased, triangle, 1), _always, _never),
+    "_upsample_lanczos2d_aa": Method(partial(_antialiased, _lanczos, 3), _always, _never),
     "_upsample_bicubic2d_aa": Method(
         partial(_antialiased, partial(cubic, slope=-0.5), 2), _always, _never
     ),

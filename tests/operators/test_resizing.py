@@ -140,3 +140,22 @@ test_grid_sampling = against_eager(
 def test_grid_sampling_gradients(options):
     arguments = floats(2, 3, 4, 3), IMAGE, POINTS, *options, [True, True]
     Case("grid_sampler_2d_backward", *arguments, dtypes=[torch.float64]).check()
+
+
+BYTES = ints(1, 3, 13, 20, high=256).to(torch.uint8)
+
+test_images_of_bytes = against_eager(
+    Case("_upsample_bilinear2d_aa", BYTES, [5, 7], False),
+    Case("upsample_bicubic2d", BYTES, [30, 9], False),
+    Case("upsample_linear1d", BYTES[0], [5], False, error="expected a floating-point tensor"),
+)
+
+
+@pytest.mark.parametrize("size", [[4, 31], [13, 7], [40, 20], [2, 2]])
+@pytest.mark.parametrize("align_corners", [False, True])
+def test_bytes_are_rounded_exactly_as_in_eager(size, align_corners):
+    for mode in ("bilinear", "bicubic"):
+        Case(f"upsample_{mode}2d", BYTES, size, align_corners).check()
+    for mode in ("bilinear", "bicubic", "lanczos"):
+        Case(f"_upsample_{mode}2d_aa", BYTES, size, align_corners).check()
+    Case("_upsample_lanczos2d_aa", IMAGE, size, align_corners).check()
