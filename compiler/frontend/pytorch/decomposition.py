@@ -73,8 +73,10 @@ def _data_objection(node: Node, keep_undefined: bool = False) -> str | None:
         dtype = dtype_of(tensor.dtype)
         if dtype is None or not (dtype.is_compilable or keep_undefined):
             return f"tensors of dtype {tensor.dtype} are not supported"
-        if tensor.layout != torch.strided or tensor.is_nested:
-            return "sparse and nested tensors are not supported"
+        if tensor.is_nested:
+            return "nested tensors are not supported"
+        if tensor.layout != torch.strided:
+            return "a sparse tensor must be a constant matrix in a product with a dense tensor"
         if tensor.device.type != "cpu":
             return f"tensors on the device {tensor.device} are not supported"
     return None

@@ -32,6 +32,7 @@ from torchsmelt.frontend.pytorch import (
 from torchsmelt.frontend.pytorch.calls import location, op_name
 from torchsmelt.frontend.pytorch.graphs import example
 from torchsmelt.frontend.pytorch.mutation import same_tensor
+from torchsmelt.frontend.pytorch.sparse import expand_sparse_constants
 from torchsmelt.frontend.pytorch.translation import translate, weight
 from torchsmelt.frontend.pytorch.values import array_of
 from torchsmelt.passes.manager.pass_manager import PassManager
@@ -90,6 +91,7 @@ def _imported(exported: ExportedProgram, graph: Graph, keep_undefined: bool) -> 
         visible = [result for result in returned if isinstance(result, Node)]
         graph.output_node().args = ([*visible, *updates.values()],)
         graphs.drop_unused(graph)
+        expand_sparse_constants(graph, {n: t for n, (_, t) in held.items() if n not in updates})
         decomposition.decompose(graph)
     for node in specs:
         if node in fixed or not (node in arguments or node.users or node in updates):
