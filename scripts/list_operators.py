@@ -43,15 +43,16 @@ ops give eager's `info` instead.
 
 ## What is refused
 
-- Sparse, quantised, complex32 and 8-bit float tensors.
+- Quantised, complex32 and 8-bit float tensors.
+- Sparse tensors, except a constant matrix of an exported program in `mm`, `mv`, `matmul`, `addmm`,
+  `addmv` or `linear` with a dense tensor. That product costs only the stored entries.
 - A complex Python number that is known only at run time, such as `z.item()`.
 - `lstsq` by the drivers `gelsd` and `gelss`, for a tall matrix without full rank, which changes the
   shape of its residuals. This is a `RunError`.
 - Recurrent layers on packed sequences.
 - A `generator`, and an assertion about a tensor's strides.
-- Interpolation of integer images by anything but the nearest neighbour.
-- Bessel's J and Y in float64, and bicubic `grid_sample` in 16-bit floats, where eager's own results
-  are too inexact to be matched.
+- Bessel's J and Y and Airy's Ai in float64, and bicubic `grid_sample` in 16-bit floats, where
+  eager's own results are too inexact to be matched.
 
 ## Where results may differ from eager's
 
@@ -62,6 +63,7 @@ ops give eager's `info` instead.
   probabilities.
 - Eigenvectors and singular vectors are one valid choice of sign or phase, and `eig` may give its
   values in another order. An `_ex` op's other results mean nothing where `info` is not zero.
+- A Chebyshev polynomial that overflows is infinite, also where eager's is NaN.
 - A variance or a norm of equal values is exactly zero, also where eager's is a rounding error.
 - Where a scale factor other than 1 or 2 keeps or doubles a side, eager's nearest interpolation
   depends on the memory format. Results are those for a contiguous tensor.

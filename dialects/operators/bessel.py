@@ -1,4 +1,4 @@
-"""Bessel functions of orders 0 and 1: power series near zero, and Hankel's expansions far off."""
+"""Bessel's functions and Airy's: power series near zero, and Hankel's expansions far off."""
 
 from __future__ import annotations
 
@@ -31,12 +31,12 @@ def _series(order: int, x: Tensor, sign: int, with_digamma: bool = False) -> Ten
     return total * x / 2 if order else total
 
 
-def _hankel(order: int) -> list[float]:
+def _hankel(order: float) -> list[float]:
     factors = [(4 * order**2 - (2 * k - 1) ** 2) / (8 * k) for k in range(1, _EXPANSION_TERMS)]
     return [math.prod(factors[:k]) for k in range(_EXPANSION_TERMS)]
 
 
-def _wave(order: int, x: Tensor, quarter_turns: int) -> Tensor:
+def _wave(order: float, x: Tensor, quarter_turns: float) -> Tensor:
     phase = x - (2 * (order + quarter_turns) + 1) * math.pi / 4
     even, odd = (polynomial(-1 / (x * x), _hankel(order)[start::2]) for start in (0, 1))
     return (even * phase.cos() - odd / x * phase.sin()) * (2 / math.pi / x).sqrt()
@@ -63,7 +63,7 @@ def _scaled_i(order: int, x: Tensor) -> Tensor:
     return where(x.abs() < _FAR, near, _with_parity(order, x, far))
 
 
-def _i(order: int, x: Tensor) -> Tensor:
+def modified_bessel_i(order: int, x: Tensor) -> Tensor:
     return _scaled_i(order, x) * x.abs().exp()
 
 
@@ -83,25 +83,48 @@ def _k(order: int, x: Tensor) -> Tensor:
     return _scaled_k(order, x) * (-x).exp()
 
 
+def _airy(x: Tensor) -> Tensor:
+    """Far off, Ai is K of the order 1/3 on the right, and a sum of two J on the left."""
+
+    def series(shift: int) -> Tensor:
+        steps = [3 * k * (3 * k + shift) for k in range(1, _SERIES_TERMS)]
+        return polynomial(x * x * x, [1 / math.prod(steps[:k]) for k in range(_SERIES_TERMS)])
+
+    at_zero, slope = (3 ** (-third / 3) / math.gamma(third / 3) for third in (2, 1))
+    near = at_zero * series(-1) - slope * x * series(1)
+    root = x.abs().sqrt()
+    phase = x.abs() * root * (2 / 3)
+    right = polynomial(1 / phase, _hankel(1 / 3)) * (-phase).exp() / (4 * math.pi * root).sqrt()
+    left = _wave(1 / 3, phase, -1 / 3) * root / math.sqrt(3)
+    return where(x.abs() == math.inf, math.nan, where(x < -7, left, where(x > 6, right, near)))
+
+
+def _spherical_j0(x: Tensor) -> Tensor:
+    return where(x == 0, 1, where(x.abs() == math.inf, 0, x.sin() / x))
+
+
 _FAMILIES = {
     "special_bessel_j{}": _j,
     "special_bessel_y{}": _y,
-    "special_modified_bessel_i{}": _i,
-    "special_i{}": _i,
+    "special_modified_bessel_i{}": modified_bessel_i,
+    "special_i{}": modified_bessel_i,
     "special_i{}e": _scaled_i,
     "special_modified_bessel_k{}": _k,
     "special_scaled_modified_bessel_k{}": _scaled_k,
 }
 
 
-def _bessel(function: Callable[[int, Tensor], Tensor], order: int, x: Tensor) -> Any:
-    if x.dtype is DType.float64 and function in (_j, _y):
+def _bessel(function: Callable[[Tensor], Tensor], is_rough: bool, x: Tensor) -> Any:
+    if x.dtype is DType.float64 and is_rough:
         unsupported("in f64, eager PyTorch's result is right to only six digits, and ours differs")
-    return in_double(partial(function, order))(x)
+    return in_double(function)(x)
 
 
-COMPOSITES = {"aten.i0": partial(_bessel, _i, 0)} | {
-    f"aten.{name.format(order)}": partial(_bessel, function, order)
+COMPOSITES = {
+    f"aten.{name.format(order)}": partial(_bessel, partial(function, order), function in (_j, _y))
     for name, function in _FAMILIES.items()
     for order in (0, 1)
 }
+COMPOSITES["aten.i0"] = COMPOSITES["aten.special_i0"]
+COMPOSITES["aten.special_airy_ai"] = partial(_bessel, _airy, True)
+COMPOSITES["aten.special_spherical_bessel_j0"] = partial(_bessel, _spherical_j0, False)

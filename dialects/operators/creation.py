@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from functools import partial, reduce
 
@@ -185,17 +184,6 @@ def square_eye(size: Size, dtype: DType | None = None, *_: object) -> Tensor:
 @composite("aten.eye.m")
 def eye(rows: Size, columns: Size, dtype: DType | None = None, *_: object) -> Tensor:
     return (diagonal_offsets(rows, columns) == 0).to(dtype or default_float())
-
-
-@composite("aten.hann_window")
-def periodic_hann_window(count: Size, dtype: DType | None = None, *_: object) -> Tensor:
-    return hann_window(count, True, dtype)
-
-
-@composite("aten.hann_window.periodic")
-def hann_window(count: Size, periodic: bool, dtype: DType | None = None, *_: object) -> Tensor:
-    angle = iota(count).to(DType.float64) * (2 * math.pi) / (count if periodic else count - 1)
-    return where(as_tensor(count) == 1, 1.0, 0.5 - 0.5 * angle.cos()).to(dtype or default_float())
 
 
 _FILLERS = {"zeros": 0.0, "ones": 1.0, "empty": 0.0}

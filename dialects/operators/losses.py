@@ -8,7 +8,9 @@ from torchsmelt.dialects import semantics
 from torchsmelt.dialects.operators.attention import log_softmax
 from torchsmelt.dialects.operators.checks import require_probabilities
 from torchsmelt.dialects.operators.indexing import gather
+from torchsmelt.dialects.operators.scatter import scatter
 from torchsmelt.dialects.operators.statistics import pairwise_distance
+from torchsmelt.dialects.operators.views import at_least
 from torchsmelt.dialects.semantics import DType, Size, Tensor, composite, require, where
 
 _NONE, _MEAN, _SUM = range(3)
@@ -110,6 +112,44 @@ def kl_div(x: Tensor, target: Tensor, reduction: int, is_log_target: bool) -> Te
     if is_log_target:
         return _reduced(target.exp() * (target - x), reduction)
     return _reduced(where(target == 0, 0, target * target.log()) - target * x, reduction)
+
+
+def _margin_gradient(grad: Tensor, slopes: Tensor, x: Tensor, reduction: int) -> Tensor:
+    """`slopes` has a row for each sample, whose loss is a mean over the classes."""
+    samples, classes = slopes.shape
+    slopes = slopes / (samples * classes if reduction == _MEAN else classes)
+    return (grad.reshape((grad.numel(), 1)) * slopes).reshape(x.shape)
+
+
+@composite("aten.multi_margin_loss_backward")
+def multi_margin_loss_backward(
+    grad: Tensor,
+    x: Tensor,
+    target: Tensor,
+    p: float,
+    margin: float,
+    weight: Tensor | None,
+    reduction: int,
+) -> Tensor:
+    scores, labels = at_least(2, x), target.reshape((target.numel(), 1))
+    is_label = semantics.iota(scores.shape[1]) == labels
+    gaps = margin - gather(scores, 1, labels) + scores
+    slopes = where((gaps > 0) & ~is_label, gaps * 2 if p == 2 else 1, 0).to(x.dtype)
+    slopes = _weighted(slopes, None if weight is None else weight.flatten().index([labels]))
+    return _margin_gradient(grad, where(is_label, -slopes.sum(1, True), slopes), x, reduction)
+
+
+@composite("aten.multilabel_margin_loss_backward")
+def multilabel_margin_loss_backward(
+    grad: Tensor, x: Tensor, target: Tensor, reduction: int, is_label: Tensor
+) -> Tensor:
+    scores, labels, is_label = (at_least(2, each) for each in (x, target, is_label))
+    is_listed = (labels < 0).to(DType.int64).scan("add", 1) == 0
+    labels = where(is_listed, labels, 0)
+    gaps = 1 - gather(scores, 1, labels).unsqueeze(2) + scores.unsqueeze(1)
+    pairs = ((gaps > 0) & is_listed.unsqueeze(2) & (is_label == 0).unsqueeze(1)).to(x.dtype)
+    slopes = scatter(pairs.sum(1), 1, labels, -pairs.sum(2), "add")
+    return _margin_gradient(grad, slopes, x, reduction)
 
 
 def _class_dim(x: Tensor) -> int:

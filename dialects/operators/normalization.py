@@ -327,6 +327,15 @@ def weight_norm_interface(direction: Tensor, length: Tensor, dim: int = 0) -> tu
     return (direction * (length / norm)).to(direction.dtype), norm
 
 
+@composite("aten._weight_norm_interface_backward")
+def weight_norm_backward(
+    grad: Tensor, direction: Tensor, length: Tensor, norm: Tensor, dim: int
+) -> tuple[Tensor, Tensor]:
+    along = (_wide(grad) * direction).sum(other_dims(direction, dim), keepdim=True) / norm
+    across = length / norm * (grad - direction * (along / norm))
+    return across.to(direction.dtype), along.to(length.dtype)
+
+
 @composite("aten._weight_norm")
 def weight_norm(direction: Tensor, length: Tensor, dim: int = 0) -> Tensor:
     if dim == -1:

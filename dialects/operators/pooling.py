@@ -10,10 +10,10 @@ from typing import Any
 from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.dtypes import computation_dtype
-from torchsmelt.dialects.operators.indexing import take_from
+from torchsmelt.dialects.operators.indexing import gather, take_from
 from torchsmelt.dialects.operators.resampling import Taps, resample, resample_backward
 from torchsmelt.dialects.operators.scatter import scatter
-from torchsmelt.dialects.semantics import Size, Tensor, require, where
+from torchsmelt.dialects.semantics import DType, Size, Tensor, require, where
 from torchsmelt.dialects.semantics.definitions import Definition
 
 _FEW_TAPS = 16
@@ -247,10 +247,37 @@ def adaptive_max_pool(rank: int, x: Tensor, counts: list[Size]) -> tuple[Tensor,
     return maxima(x, [_adaptive(*pair)[0] for pair in pairs])
 
 
+def fractional_max_pool(
+    rank: int, x: Tensor, window: list[int], counts: list[Size], samples: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Each channel's windows are spread evenly, but for a shift that its samples give."""
+    _require_rank(x, rank)
+    require(len(window) == len(counts) == rank, f"expected {rank} window sizes and output sizes")
+    semantics.require_same_dtype(x, samples)
+    planes = x.shape[:-rank]
+    samples = samples.narrow(0, 0, sizes.product(planes[:-1])).reshape((*planes, rank))
+    samples = samples.flip(-1) if rank == 2 else samples
+    places = semantics.full((*planes, *[1] * 2 * rank), 0)
+    for dim, (size, width, count) in enumerate(zip(x.shape[-rank:], window, counts, strict=True)):
+        require(count + width - 1 <= size, f"{count} windows of {width} do not fit in {size}")
+        shift = samples.select(-1, dim).reshape((*planes, *[1] * 2 * rank))
+        step = semantics.as_tensor(size - width, x.dtype) / sizes.maximum(count - 1, 1)
+        index = semantics.iota(count, dim, 2 * rank)
+        starts = ((index + shift) * step).to(DType.int64) - (shift * step).to(DType.int64)
+        starts = where(index == count - 1, size - width, starts)
+        places = places * size + starts + semantics.iota(width, rank + dim, 2 * rank)
+    places = places.flatten(-rank)
+    values = gather(x.flatten(-rank), -1, places.flatten(len(planes))).reshape(places.shape)
+    chosen = gather(places, -1, values.arg_reduce("maximum", -1, keepdim=True))
+    return values.amax(-1), chosen.squeeze(-1)
+
+
 _FAMILIES: list[tuple[str, tuple[int, ...], Definition]] = [
     ("max_pool{}d", (1, 2, 3), max_pool),
     ("max_pool{}d_with_indices", (1, 2, 3), max_pool_with_indices),
     ("max_pool{}d_with_indices_backward", (2, 3), max_pool_backward),
+    ("fractional_max_pool{}d", (2, 3), fractional_max_pool),
+    ("fractional_max_pool{}d_backward", (2, 3), max_pool_backward),
     ("max_unpool{}d", (2, 3), max_unpool),
     ("avg_pool{}d", (1, 2, 3), avg_pool),
     ("avg_pool{}d_backward", (2, 3), avg_pool_backward),

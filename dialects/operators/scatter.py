@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from torchsmelt.dialects import semantics
-from torchsmelt.dialects.core import scalars
+from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.operators import indexing
 from torchsmelt.dialects.operators.indexing import Subscript
 from torchsmelt.dialects.semantics import DType, Number, Operand, Size, Tensor, composite, require
@@ -167,3 +167,11 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     mask = mask.expand(semantics.broadcast_shapes(x.shape, mask.shape))
     taken = mask.flatten().to(DType.int64).scan("add", 0).reshape(mask.shape)
     return semantics.where(mask, source.flatten().pad([1], [0]).index([taken], wrap=False), x)
+
+
+@composite("aten.masked_scatter_backward")
+def masked_scatter_backward(grad: Tensor, mask: Tensor, shape: list[Size]) -> Tensor:
+    mask = mask.expand(grad.shape).flatten()
+    places = semantics.where(mask, mask.to(DType.int64).scan("add", 0), 0)
+    zeros = semantics.full([sizes.product(shape) + 1], 0, grad.dtype)
+    return zeros.scatter([places], grad.flatten(), wrap=False).pad([-1], [0]).reshape(shape)

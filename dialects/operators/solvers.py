@@ -24,6 +24,7 @@ from torchsmelt.dialects.operators.factorizations import (
 )
 from torchsmelt.dialects.operators.matrix_products import matmul
 from torchsmelt.dialects.operators.special import largest_count
+from torchsmelt.dialects.operators.views import movedims
 from torchsmelt.dialects.semantics import DType, Size, Tensor, composite, require, where
 from torchsmelt.dialects.semantics.promotion import promote_types
 
@@ -105,6 +106,21 @@ def cholesky_inverse(factor: Tensor, upper: bool) -> Tensor:
     n = square_size(factor)
     assert_async((main_diagonal(factor) != 0).all(), SINGULAR)
     return cholesky_solve(eye(n, n, factor.dtype), factor, upper)
+
+
+@composite("aten.linalg_tensorinv")
+def tensor_inverse(a: Tensor, split: int) -> Tensor:
+    require(split > 0, f"expected a positive count of leading dims, got {split}")
+    rows, columns = a.shape[:split], a.shape[split:]
+    return inverse(a.reshape(map(sizes.product, (rows, columns))))[0].reshape((*columns, *rows))
+
+
+@composite("aten.linalg_tensorsolve")
+def tensor_solve(a: Tensor, b: Tensor, moved: list[int] | None) -> Tensor:
+    a = movedims(a, moved, list(range(-len(moved), 0))) if moved else a
+    shape = a.shape[b.ndim :]
+    matrix = a.reshape((b.numel(), sizes.product(shape)))
+    return solve(matrix, b.flatten(), True, True)[0].reshape(shape)
 
 
 def _identity_like(a: Tensor) -> Tensor:

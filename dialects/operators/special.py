@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 
 from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
@@ -18,6 +18,7 @@ _SHIFT = 9
 
 _CORRECTIONS = 7
 _ERFC_UNDERFLOW = 25
+_LARGE_SHAPE = 10_000
 
 
 def in_double(function: Callable[..., Tensor]) -> Definition:
@@ -150,7 +151,48 @@ def _ndtri(p: Tensor) -> Tensor:
     return where(p < 0.5, -distance, distance)
 
 
+def _gamma_tail_of_large(a: Tensor, x: Tensor, sign: int) -> Tensor:
+    """Temme's uniform expansion, to two terms. The upper tail has the sign 1, and the lower -1."""
+    excess = (x - a) / a
+    is_near = excess.abs() < 0.01
+    series = excess * polynomial(excess, [2 * (-1) ** k / (k + 2) for k in range(9)]).sqrt()
+    far = semantics.elementwise("copysign", (2 * (excess - excess.log1p())).sqrt(), excess)
+    eta = where(is_near, series, far)
+    first = 1 / excess - 1 / eta
+    first = where(is_near, polynomial(eta, [-1 / 3, 1 / 12, -2 / 135, 1 / 864]), first)
+    second = 1 / (eta * eta * eta) - polynomial(1 / excess, [0, 1 / 12, 1, 1])
+    second = where(is_near, polynomial(eta, [-1 / 540, -1 / 288, 1 / 378]), second)
+    rest = (-0.5 * a * eta * eta).exp() / (math.tau * a).sqrt() * (first + second / a)
+    return 0.5 * semantics.elementwise("erfc", sign * eta * (a / 2).sqrt()) + sign * rest
+
+
+def _incomplete_gamma(is_upper: bool, a: Tensor, x: Tensor) -> Tensor:
+    """A series gives the lower tail before the peak, and a continued fraction the upper after it.
+
+    Both are summed from their far end, and need more terms as the peak, at about `a`, widens.
+    """
+    count = largest_count(where((a > 0) & (a < _LARGE_SHAPE), 9 * a.sqrt(), 0)) + 100
+    is_before = x < a + 1
+
+    def turn(index: Size, rest: Tensor) -> list[Tensor]:
+        k = semantics.as_tensor(count - index, x.dtype)
+        dividend = where(is_before, (1 + rest) * x, k * (k - a))
+        return [dividend / where(is_before, a + k, x + 2 * k + 1 - a - rest)]
+
+    (rest,) = semantics.loop(count, turn, semantics.full(is_before.shape, 0, x.dtype))
+    density = (a * x.log() - x - semantics.elementwise("lgamma", a)).exp()
+    tail = density * where(is_before, (1 + rest) / a, 1 / (x + 1 - a - rest))
+    result = where(is_before == is_upper, 1 - tail, tail)
+    result = where(a < _LARGE_SHAPE, result, _gamma_tail_of_large(a, x, 1 if is_upper else -1))
+    is_none, is_all = (x == 0) | (a == math.inf), (a == 0) | (x == math.inf)
+    result = where(is_none, float(is_upper), where(is_all, float(not is_upper), result))
+    is_undefined = (a < 0) | (x < 0) | (is_none & is_all) | ((a == 0) & (x != x))
+    return where(is_undefined, math.nan, result)
+
+
 COMPOSITES: dict[str, Definition] = {
+    "aten.igamma": in_double(partial(_incomplete_gamma, False)),
+    "aten.igammac": in_double(partial(_incomplete_gamma, True)),
     "aten.digamma": in_double(_digamma),
     "aten.erfinv": in_double(_erfinv),
     "aten.special_erfcx": in_double(_erfcx),

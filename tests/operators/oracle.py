@@ -186,3 +186,14 @@ def against_eager(*cases):
         assert_matches(torchsmelt.compile(module, cache_dir=False)(*inputs), expected)
 
     return test
+
+
+def without_compiling(*cases):
+    """A test function for cases whose primitives others compile. Each runs in f32 and in f64."""
+
+    @pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
+    def test(case):
+        case.dtypes = case.dtypes if case.error else FLOATS[:2]
+        case.check()
+
+    return test

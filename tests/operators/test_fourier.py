@@ -52,6 +52,20 @@ test_short_time = against_eager(
 )
 
 
+@pytest.mark.parametrize(
+    "case",
+    [
+        *(Case(f"{name}_window", 8) for name in ("hamming", "blackman", "bartlett", "kaiser")),
+        Case("hamming_window.periodic_alpha", 7, False, 0.6, dtype=torch.float64),
+        Case("kaiser_window.beta", 5, False, 3.0),
+        Case("bartlett_window.periodic", 1, False),
+    ],
+    ids=lambda case: case.name,
+)
+def test_windows(case):
+    case.check()
+
+
 class Spectrum(torch.nn.Module):
     def forward(self, x):
         return torch.fft.rfft(x)

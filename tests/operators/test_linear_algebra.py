@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from oracle import FLOATS, Case, against_eager, assert_matches, complexes, floats
+from oracle import Case, against_eager, assert_matches, complexes, floats, without_compiling
 from torch import linalg
 
 import torchsmelt
@@ -15,18 +15,6 @@ GRAM, HERMITIAN = A @ A.mT, Z @ Z.mH
 SINGULAR = torch.stack([EYE, torch.ones(3, 3)])
 NAN = EYE.clone().fill_diagonal_(torch.nan)
 LU, PIVOTS = linalg.lu_factor(A)
-
-
-def evaluated(*cases):
-    """Without compiling: every job runs through the one body that `test_compiled` compiles."""
-
-    @pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
-    def test(case):
-        case.dtypes = FLOATS[:2] if case.dtypes == FLOATS[:1] and not case.error else case.dtypes
-        case.check()
-
-    return test
-
 
 test_compiled = against_eager(
     Case("linalg_cholesky_ex", torch.stack([GRAM[0], -EYE]), results=[1]),
@@ -41,7 +29,7 @@ test_compiled = against_eager(
     Case("linalg_matrix_exp", A),
 )
 
-test_factorizations = evaluated(
+test_factorizations = without_compiling(
     *(Case("linalg_lu_factor_ex", a) for a in (TALL, WIDE, SINGULAR, floats(0, 2))),
     *(Case("linalg_lu", a) for a in (WIDE, floats(3, 0))),
     Case("lu_unpack", LU, PIVOTS, False),
@@ -64,7 +52,7 @@ test_factorizations = evaluated(
     Case("lu_unpack", LU, PIVOTS + 9, error="the pivots are not those"),
 )
 
-test_solvers = evaluated(
+test_solvers = without_compiling(
     *(Case("_linalg_solve_ex", A, b) for b in (B, floats(2, 3), floats(4, 1, 3, 1))),
     Case("linalg_solve", Z, complexes(2, 1, 3), left=False),
     Case("linalg_inv_ex", SINGULAR, results=[1]),
@@ -77,12 +65,14 @@ test_solvers = evaluated(
     Case("cholesky_inverse", linalg.cholesky(HERMITIAN, upper=True), True),
     *(Case("linalg_matrix_power", Z / 2, n) for n in (-3, 0, 6)),
     *(Case("linalg_matrix_exp", a) for a in (Z, torch.stack([NAN, A[0], EYE * 0]), floats(1, 1))),
+    Case("linalg_tensorinv", A[0].reshape(1, 3, 3)),
+    Case("linalg_tensorsolve", A[0].reshape(3, 1, 3), B.T[:1], [0]),
     Case("linalg_inv", SINGULAR, error="singular"),
     Case("linalg_solve", A, TALL, error=r"expected the sizes \[3, 3\], got \[4, 3\]"),
     Case("linalg_solve", A, B.double(), error="expected one dtype"),
 )
 
-test_spectra = evaluated(
+test_spectra = without_compiling(
     *(Case("linalg_svdvals", a) for a in (TALL, WIDE, NAN.nan_to_num(torch.inf))),
     Case("linalg_svd", floats(0, 2)),
     Case("svd", TALL, True, False),

@@ -82,7 +82,7 @@ def _expand_product(node: Node, operand: Node, matrix: torch.Tensor) -> None:
     is_summand = _PRODUCTS[node.target] is _added_product and node.args[0] is operand
     if is_summand or matrix.dense_dim() or any(map(_is_sparse, examples)):
         return
-    matrix = matrix.detach().to_sparse_coo().coalesce()
+    matrix = matrix.detach().to_sparse(layout=torch.sparse_coo).coalesce()
     parts = [_constant(part, node) for part in (*matrix.indices(), matrix.values())]
 
     def apply(values: dict[Node, Any]) -> torch.Tensor:

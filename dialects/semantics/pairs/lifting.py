@@ -176,8 +176,9 @@ def _loop(
 
 
 def lift_primitives() -> None:
-    moving = (primitives.broadcast, primitives.reshape, primitives.permute, primitives.flip)
-    moving += (primitives.slice, primitives.concatenate, primitives.index, primitives.uniform)
+    moving: list[Any] = [primitives.broadcast, primitives.reshape, primitives.permute]
+    moving += (primitives.flip, primitives.slice, primitives.concatenate)
+    moving += (primitives.index, primitives.uniform)
     rules: dict[Any, Callable[..., Any]] = {
         **{each: partial(_on_each_part, each) for each in moving},
         **{each: partial(_bilinear, each) for each in (primitives.matmul, primitives.convolution)},
