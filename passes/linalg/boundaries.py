@@ -8,7 +8,6 @@ from xdsl.ir import Attribute, SSAValue
 
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.scalar_types import REAL_DTYPES
 from torchsmelt.dialects.core.size_syntax import named, without_bounds
 from torchsmelt.dialects.core.sizes import Condition, Expr, Size
 from torchsmelt.dialects.diagnostics import error_at
@@ -38,7 +37,7 @@ class BuiltinValues:
     def dtype_of(self, value: SSAValue) -> DType:
         fact = self.facts[value]
         if isinstance(fact, TensorFact) and not isinstance(value.type, NonValueTensorType):
-            if fact.shape is not None and fact.dtype in REAL_DTYPES:
+            if fact.shape is not None and fact.dtype and fact.dtype.is_compilable:
                 return fact.dtype
         elif isinstance(fact, bool | Condition):
             return DType.bool
@@ -49,7 +48,7 @@ class BuiltinValues:
         raise error_at(
             self.out.origin,
             f"cannot pass a value of type {value.type} in linalg",
-            "only ints, floats, bools and value tensors of a known rank and a real dtype can be",
+            "only ints, floats, bools and value tensors of a known rank and dtype can be",
         )
 
     def type_of(self, value: SSAValue) -> Attribute:

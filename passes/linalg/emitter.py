@@ -13,7 +13,14 @@ from typing import Any, Protocol, Self, TypeAlias, TypeVar
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, IntegerType, StringAttr
+from xdsl.dialects.builtin import (
+    ComplexType,
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    StringAttr,
+)
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
@@ -54,6 +61,8 @@ _ON_BOOLS = {"add": "or", "maximum": "or", "mul": "and", "minimum": "and"}
 
 
 def signless_type(dtype: DType) -> Attribute:
+    if dtype.is_complex:
+        return ComplexType(signless_type(dtype.real))  # type: ignore[type-var]
     return IntegerType(dtype.bits) if dtype.is_integer else scalar_type(dtype)
 
 

@@ -22,11 +22,12 @@ from xdsl.rewriter import InsertPoint
 
 from torchsmelt.dialects.core.convention import NAME, STATE, UPDATE
 from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.core.scalar_types import REAL_DTYPES, scalar_type
+from torchsmelt.dialects.core.scalar_types import scalar_type
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT
+from torchsmelt.dialects.semantics.inference import infer
 from torchsmelt.dialects.semantics.tracing import Step, check
 from torchsmelt.dialects.syntax import int_attribute
 from torchsmelt.dialects.torch import TensorLiteral, literal_of, op_name
@@ -44,10 +45,12 @@ from torchsmelt.passes.general.functions import (
 )
 from torchsmelt.passes.linalg import indexing, movement, pointwise  # noqa: F401 (rules)
 from torchsmelt.passes.linalg.boundaries import BuiltinValues
+from torchsmelt.passes.linalg.complex_parts import any_constant
 from torchsmelt.passes.linalg.emitter import ScalarValue
 from torchsmelt.passes.linalg.scalar_functions import as_index
 from torchsmelt.passes.linalg.tensors import LINALG_RULES, TensorEmitter, TensorValue, tensor_type
 from torchsmelt.passes.manager.plugin import plugin_of
+from torchsmelt.passes.torch.handoff.fourier import fourier_by_products
 from torchsmelt.passes.torch.handoff.mutated_arguments import pass_mutated_arguments_by_value
 from torchsmelt.passes.torch.refinement.analysis import Analysis
 
@@ -193,7 +196,7 @@ class _FunctionWriter:
                 self._loop(op)
             elif op.results and (literal := literal_of(op.results[0])):
                 self.values.dtype_of(op.results[0])
-                held[op.results[0]] = movement.constant(self.out, literal)
+                held[op.results[0]] = any_constant(self.out, literal)
             elif trace := self.analysis.traces.get(op):
                 results = trace.replay([held.get(x) for x in op.operands], self._step)
                 held.update(zip(op.results, results, strict=False))
@@ -212,7 +215,7 @@ class _FunctionWriter:
                 f"has no formula in linalg: it needs the primitive `{step.primitive}`",
                 "smelt-run and torchsmelt.compile can compile it",
             )
-        if (dtype := primitives.dtype_of(step.result)) not in REAL_DTYPES:
+        if not (dtype := primitives.dtype_of(step.result)).is_compilable:
             raise error_at(out.origin, f"tensors of {dtype} cannot be written in linalg")
         return LINALG_RULES[step.primitive](out, primitives.shape_of(step.result), *arguments)
 
@@ -233,6 +236,13 @@ class _FunctionWriter:
     def uniform(self, step: Step, shape: tuple[Size, ...], dtype: DType) -> TensorValue:
         path = [self.out.size(next(self._draws)), *self._loop_indices]
         return pointwise.uniform(self.out, shape, dtype, self.seed, path)
+
+    def fourier(self, step: Step, x: TensorValue, *options: Any) -> TensorValue:
+        found = infer(fourier_by_products, (step.arguments[0].fact, *options))
+        if found.trace is None:
+            raise error_at(self.out.origin, f"cannot be lowered: {found.obstacle}")
+        (result,) = found.trace.replay([x, *options], self._step)
+        return self.out.cast(result, primitives.shape_of(step.result))
 
     def traced_loop(
         self, step: Step, trips: Size, index: Symbol, body: Callable[..., Any], first: Any
@@ -314,6 +324,7 @@ _WRITER_RULES: dict[object, Callable[..., Any]] = {
     primitives.elementwise: _FunctionWriter.elementwise,
     primitives.item: _FunctionWriter.item,
     primitives.uniform: _FunctionWriter.uniform,
+    primitives.fourier: _FunctionWriter.fourier,
     primitives.loop: _FunctionWriter.traced_loop,
 }
 """These need more of a step than `linalg_of` passes on."""

@@ -55,6 +55,8 @@ class TensorValue:
     """The value of every element, if that is a constant."""
     unbroadcast: TensorValue | None = None
     """A smaller tensor that an indexing map can read in place of this one."""
+    parts: tuple[TensorValue, ...] = ()
+    """The real and the imaginary part, if this was made of them."""
 
     def held_in(self, value: SSAValue) -> TensorValue:
         return TensorValue(value, self.shape, self.dtype)

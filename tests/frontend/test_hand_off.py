@@ -31,6 +31,8 @@ RESPELLED = {
     "copysign": (lambda x: x.copysign(x[:, None]), EDGES),
     "fmod": (lambda x: x.fmod(x[:, None]), EDGES),
     "integer fmod": (lambda x: x.fmod(x[:, None]), torch.tensor([7, -7, 2, -3])),
+    "fft": (lambda x: torch.fft.fft2(x.reshape(2, 360)).real / 20, NOISE),
+    "odd irfft": (lambda x: torch.fft.irfft(torch.fft.rfft(x, dim=3) * 1j, 5, 3), NOISE),
     "scan": (lambda x: x.cummax(3).values, NOISE),
     "pool of one dim": (lambda x: F.adaptive_max_pool1d(x[0, 0], 3), NOISE),
     "pool of three dims": (lambda x: F.lp_pool3d(x, 2, 2), NOISE),

@@ -19,8 +19,10 @@ ANY = torch.export.Dim.DYNAMIC
 
 def on_iree(module, options=""):
     torchsmelt.PassManager([TO_CONTRACT, TO_LINALG + options], verify_each=True).run(module)
-    assert "seed" in options or {op.dialect_name() for op in module.walk()} <= DIALECTS
     text = torchsmelt.to_text(module)
+    has_complex_signature = "complex<" in next(x for x in text.splitlines() if "func.func" in x)
+    extras = {"ml_program": "seed" in options, "complex": has_complex_signature}
+    assert all(map(extras.get, {op.dialect_name() for op in module.walk()} - DIALECTS))
     assert torchsmelt.to_text(torchsmelt.parse(text)) == text
     binary = compiler.compile_str(text, target_backends=["llvm-cpu"], extra_args=FLAGS)
     main = runtime.load_vm_flatbuffer(binary, driver="local-sync").main
@@ -148,6 +150,29 @@ def test_integers_keep_their_sign_and_bits():
 def test_weights_may_be_bools_or_bytes():
     mask, levels = torch.rand(5, 9) > 0.5, torch.arange(200, 245).byte().reshape(5, 9)
     check(lambda x: (x.masked_fill(mask, 2), x.abs().byte().maximum(levels)), torch.randn(5, 9))
+
+
+def test_complex_tensors_pass_through_the_signature():
+    weight = torch.randn(9, 5, dtype=torch.complex64)
+    check(lambda z, x: ((z.conj() @ weight) * x + 1j, z.abs()), weight.T[:3].clone(), torch.ones(5))
+
+
+def test_a_fourier_transform_is_matrix_products():
+    def filtered(x, y):
+        return torch.fft.irfft(torch.fft.rfft(x) * 1j, 70), torch.fft.ifft(y, dim=0).imag
+
+    run = lowered(filtered, torch.randn(2, 70), torch.randn(6, 2), dynamic=(None, {0: ANY}))
+    inputs = torch.randn(2, 70), torch.randn(11, 2)
+    assert_same(run(*inputs), filtered(*inputs))
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "cause"),
+    [(torch.fft.rfft, [8209], "static factors of up to 8192"), (torch.det, [3, 3], "`lapack`")],
+)
+def test_what_needs_a_library_is_refused(function, shape, cause):
+    with pytest.raises(torchsmelt.CompileError, match=cause):
+        lowered(function, torch.ones(shape))
 
 
 def test_a_recurrent_layer_is_a_loop():

@@ -21,6 +21,7 @@ from torchsmelt.dialects.semantics.primitive_record import Nature, Primitive, To
 from torchsmelt.dialects.semantics.primitives.basic import add_step
 from torchsmelt.dialects.semantics.tracing import Variable
 from torchsmelt.passes.torch.decomposition.decompose import redefine
+from torchsmelt.passes.torch.handoff.fourier import fourier_by_products
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,7 @@ _RESPELLINGS: dict[str, Definition] = {
     "aten.fmod.Tensor": _fmod,
     "aten.rand": _rand,
     "smelt.scan": _scan,
+    "smelt.fourier": fourier_by_products,
     "smelt.pool": _pool,
     f"aten.max_pool2d.{BARE}": lambda x, *parameters: _pool("maximum", x, *parameters[:4]),
     f"aten.avg_pool2d.{BARE}": lambda x, *parameters: _pool("add", x, *parameters[:3], [1, 1]),
