@@ -4,13 +4,13 @@ BIN := $(VENV)/bin
 # mypy needs the four source folders in the layout in which they are installed.
 LAYOUT := build/layout
 
-.PHONY: demo test lint format typecheck lit pytest docs bytecode
+.PHONY: demo test lint format typecheck lit pytest downstream docs bytecode
 
 demo: $(VENV)/.runtime-installed
 	$(BIN)/smelt-opt examples/mlp.mlir --torch-function-to-torch-backend-pipeline
 	$(BIN)/smelt-run examples/mlp.mlir --benchmark
 
-test: lint typecheck lit pytest
+test: lint typecheck lit pytest downstream
 
 lint: $(VENV)/.dev-installed
 	$(BIN)/ruff check .
@@ -31,6 +31,12 @@ lit: $(VENV)/.dev-installed bytecode
 
 pytest: $(VENV)/.dev-installed bytecode
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -ra
+
+# Installed beside the environment, where its entry point cannot reach the other tests.
+downstream: $(VENV)/.dev-installed bytecode
+	rm -rf build/downstream
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --target build/downstream ./examples/downstream
+	PYTHONPATH=$(CURDIR)/build/downstream $(BIN)/lit --succinct --verbose examples/downstream/tests
 
 docs: $(VENV)/.runtime-installed
 	$(BIN)/python scripts/generate_pass_reference.py

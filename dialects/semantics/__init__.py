@@ -3,6 +3,8 @@
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size, Truth
 
+from . import pytorch_style  # noqa: F401
+from .aten_calls import aten
 from .definitions import composite
 from .functions import (
     as_pairs,
@@ -59,6 +61,7 @@ __all__ = [
     "as_size",
     "as_tensor",
     "as_truth",
+    "aten",
     "broadcast_shapes",
     "complex_of",
     "composite",

@@ -106,19 +106,20 @@ def call(definition: Definition, operands: Sequence[Any], result_count: int) -> 
     if isinstance(returned, list) and result_count > 1:
         results = tuple(returned)
     require(len(results) == result_count, f"expected {result_count} results, got {len(results)}")
-    return tuple(map(_held, results))
+    return tuple(map(held, results))
 
 
-def _held(result: Any) -> Any:
+def held(result: Any) -> Any:
+    """A value of a definition in the form that a trace holds it."""
     match result:
         case Tensor():
             return result.stored()
         case Scalar():
-            return _held(result.value)
+            return held(result.value)
         case Expr() if is_unwieldy(result):
             return computed_at_run_time(result)
         case DType():
             return result.code
         case list() | tuple():
-            return tuple(map(_held, result))
+            return tuple(map(held, result))
     return as_element(result, DType.int64) if type(result) is int else result

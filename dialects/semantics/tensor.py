@@ -192,7 +192,12 @@ class Tensor:
         return self.permute([*others[:target], source, *others[target:]]) if others else self
 
     def expand(self, shape: Iterable[Size]) -> Tensor:
-        return self._moved(primitives.broadcast, tuple(shape))
+        """A size of -1 keeps the one that the dim has."""
+        shape = tuple(shape)
+        if -1 in shape:
+            own = (-1,) * (len(shape) - self.ndim) + self.shape
+            shape = tuple(old if new == -1 else new for new, old in zip(shape, own, strict=False))
+        return self._moved(primitives.broadcast, shape)
 
     def narrow(self, dim: int, start: Size, count: Size, step: int = 1) -> Tensor:
         """Take `count` elements from `start`, which counts from the front. Nothing is clamped."""
