@@ -32,8 +32,16 @@ _TAYLOR_DEGREE = 18
 """Enough for double precision, for a matrix whose norm is at most one."""
 
 
-def _solved(job: str, a: Tensor, b: Tensor, pivots: Tensor) -> Tensor:
-    return run_lapack(job, a, b, n=square_size(a), k=matrix_sizes(b)[1], pivots=pivots)[1]
+def _solved(job: str, *given: Tensor, pivots: Tensor | None = None) -> Tensor:
+    """The last two of `given` are the matrices and the right-hand sides."""
+    *rest, a, b = given
+    n, k = square_size(a), matrix_sizes(b)[1]
+    if a.ndim == 2 < b.ndim and (pivots is None or pivots.ndim == 1):
+        # One matrix solves the whole batch side by side, and is not copied for each member.
+        columns = b.movedim(-2, 0)
+        solution = _solved(job, *rest, a, columns.flatten(1), pivots=pivots)
+        return solution.reshape(columns.shape).movedim(0, -2)
+    return run_lapack(job, *given, n=n, k=k, pivots=pivots)[len(given) - 1]
 
 
 @composite("aten.linalg_lu_solve")
@@ -42,14 +50,15 @@ def lu_solve(
 ) -> Tensor:
     if not left:
         return adjoint(lu_solve(lu, pivots, adjoint(b), True, not is_adjoint))
-    return _solved("lu_solve_adjoint" if is_adjoint else "lu_solve", lu, b, require_pivots(pivots))
+    job = "lu_solve_adjoint" if is_adjoint else "lu_solve"
+    return _solved(job, lu, b, pivots=require_pivots(pivots))
 
 
 @composite("aten.linalg_ldl_solve")
 def ldl_solve(factors: Tensor, pivots: Tensor, b: Tensor, hermitian: bool) -> Tensor:
     require(pivots.dtype.is_integer, f"expected pivots that are integers, got {pivots.dtype}")
     job = "ldl_solve_hermitian" if hermitian else "ldl_solve"
-    return _solved(job, factors, b, pivots.to(DType.int32))
+    return _solved(job, factors, b, pivots=pivots.to(DType.int32))
 
 
 def holds_vectors(a: Tensor, b: Tensor) -> bool:
@@ -78,12 +87,12 @@ def inverse(a: Tensor, is_checked: bool = True) -> tuple[Tensor, Tensor]:
 def solve_triangular(
     a: Tensor, b: Tensor, upper: bool, left: bool = True, has_unit_diagonal: bool = False
 ) -> Tensor:
-    n, k = square_size(a), matrix_sizes(b)[1]
+    square_size(a)
     a = with_unit_diagonal(a) if has_unit_diagonal else a
     if not left:
         return adjoint(solve_triangular(adjoint(a), adjoint(b), not upper))
     job, scale = "solve_upper" if upper else "solve_lower", semantics.full([1], 1, a.dtype)
-    return run_lapack(job, scale, a, b, n=n, k=k)[2]
+    return _solved(job, scale, a, b)
 
 
 @composite("aten.triangular_solve")

@@ -55,6 +55,7 @@ test_factorizations = without_compiling(
 test_solvers = without_compiling(
     *(Case("_linalg_solve_ex", A, b) for b in (B, floats(2, 3), floats(4, 1, 3, 1))),
     Case("linalg_solve", Z, complexes(2, 1, 3), left=False),
+    Case("linalg_solve", A[0], floats(2, 4, 3, 2)),
     Case("linalg_inv_ex", SINGULAR, results=[1]),
     Case("linalg_lu_solve", *linalg.lu_factor(Z), Z, left=False, adjoint=True),
     Case("lu_solve", B, LU, PIVOTS),
