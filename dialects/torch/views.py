@@ -71,6 +71,10 @@ VIEWS: dict[str, View] = {
     **_sure("numpy_T movedim.int movedim.intlist moveaxis.int moveaxis.intlist", _PERMUTED),
     **_sure("diagonal", _OTHER, "aten.diagonal_scatter"),
     **_sure("view.dtype", _OTHER, "aten.view.dtype"),
+    **_sure("view_as_real", _OTHER, "aten.view_as_complex"),
+    **_sure("view_as_complex", _OTHER, "aten.view_as_real"),
+    **_sure("_conj", _OTHER, "aten._conj"),
+    **_sure("_neg_view", _OTHER, "aten._neg_view"),
     **_sure("unfold as_strided expand expand_as broadcast_to", _OTHER),
     **_rows(
         "reshape reshape_as flatten.using_ints", Shares.IF_STRIDES_ALLOW, _REGROUPED, "aten.view"
@@ -92,6 +96,12 @@ VIEWS: dict[str, View] = {
 }
 
 SURE_VIEWS = frozenset(name for name, view in VIEWS.items() if view.shares is Shares.ALWAYS)
+
+REINTERPRETING = frozenset(
+    f"aten.{name}"
+    for name in ("view.dtype", "view_as_real", "view_as_complex", "_conj", "_neg_view")
+)
+"""Views whose elements are not some of their operand's."""
 
 SAME_TENSOR = frozenset(name for name in SURE_VIEWS if VIEWS[name].restrides is _SAME)
 """Ops that give their operand's memory, seen in the same way."""

@@ -12,7 +12,13 @@ from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.torch import constant_value, op_name
 from torchsmelt.dialects.torch.types import INT, ValueTensorType
-from torchsmelt.dialects.torch.views import READING_STRIDES, RESHAPES, ROW_MAJOR, same_tensor_origin
+from torchsmelt.dialects.torch.views import (
+    READING_STRIDES,
+    REINTERPRETING,
+    RESHAPES,
+    ROW_MAJOR,
+    same_tensor_origin,
+)
 from torchsmelt.passes.general.builder import Builder, ops_in
 from torchsmelt.passes.general.functions import functions_in
 from torchsmelt.passes.torch.mutation.aliasing import Sharing, is_plain_view, named_operands
@@ -82,7 +88,7 @@ def _resolve(function: FuncOp, op: Operation, strides: Strides) -> None:
 
 def _viewed(value: SSAValue, strides: Strides) -> SSAValue | None:
     """The tensor or list that the value is surely a view of, with elements of the same size."""
-    if not isinstance(value, OpResult) or (name := op_name(value.op)) == "aten.view.dtype":
+    if not isinstance(value, OpResult) or (name := op_name(value.op)) in REINTERPRETING:
         return None
     is_view = is_plain_view(value.op) or name in ("prim.ListUnpack", "aten.__getitem__.t")
     is_view = is_view or (name in RESHAPES and strides.sharing(value.op) is Sharing.ALWAYS)

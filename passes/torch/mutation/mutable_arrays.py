@@ -24,6 +24,12 @@ def as_eager_gives(name: str, operands: Sequence[Any], evaluate: Evaluate, copie
         return source
     if name == "aten.view.dtype":
         return source.view(result.dtype)
+    if name == "aten.view_as_real":
+        return source[..., None].view(result.dtype)
+    if name == "aten.view_as_complex" and source.strides[-1] == source.itemsize:
+        return source.view(result.dtype)[..., 0]
+    if name in views.REINTERPRETING:
+        return copied(result)
     if name in views.SURE_VIEWS | views.RESHAPES and (
         source.flags.c_contiguous or views.VIEWS[name].shares is not views.Shares.IF_CONTIGUOUS
     ):

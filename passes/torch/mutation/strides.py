@@ -98,7 +98,7 @@ class Strides:
         least = min(map(self.of, _sources(op)), default=Regularity.WHOLE)
         if view and view.shares is views.Shares.IF_CONTIGUOUS:
             return max(least, Regularity.CONTIGUOUS)
-        if view and name != "aten.view.dtype":
+        if view and name not in views.REINTERPRETING:
             return min(least, _AT_MOST.get(view.restrides, least))
         if _is_always_contiguous(op):
             return Regularity.WHOLE
@@ -161,7 +161,7 @@ def _apply(op: Operation, array: Any) -> Any:
         return np.empty_like(array) if is_elementwise and all(array.strides) else None
     if views.VIEWS[name].shares is views.Shares.IF_CONTIGUOUS and not array.flags.c_contiguous:
         array = np.empty(array.shape, array.dtype)
-    if views.VIEWS[name].inverse in ("aten.view.dtype", "aten.alias"):
+    if name in views.REINTERPRETING or views.VIEWS[name].inverse == "aten.alias":
         return None
     results = try_evaluate(name, [array, *operands])
     if not (results and isinstance(results[0], np.ndarray)):

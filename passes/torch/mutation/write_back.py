@@ -8,14 +8,14 @@ from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.torch import constant_value, op_name
 from torchsmelt.dialects.torch.types import INT, ListType, OptionalType, TensorType, ValueTensorType
-from torchsmelt.dialects.torch.views import VIEWS
+from torchsmelt.dialects.torch.views import REINTERPRETING, VIEWS
 from torchsmelt.passes.general.builder import Builder, producer
 from torchsmelt.passes.torch.mutation.aliasing import known_type, named_operands
 
 
 def can_write_through(views: Sequence[SSAValue]) -> bool:
     """`views` is a chain in which each is a view of the one before."""
-    return all(map(_keeps_width, views[_invertible(views) :]))
+    return all(map(_keeps_positions, views[_invertible(views) :]))
 
 
 def write_through(
@@ -119,9 +119,9 @@ def _scatter_by_position(
     return _shaped_like(builder, flat, base, base.type)
 
 
-def _keeps_width(view: SSAValue) -> bool:
+def _keeps_positions(view: SSAValue) -> bool:
     if _inverse(view) != "aten.view.dtype":
-        return True
+        return _inverse(view) not in REINTERPRETING
     old, new = known_type(_op(view).operands[0]).dtype, known_type(view).dtype
     return bool(old and new and old.itemsize == new.itemsize)
 
