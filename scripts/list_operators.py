@@ -8,8 +8,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from torchsmelt.dialects import operators
+from torchsmelt.dialects.onnx.registry import NEWEST_OPSET, OLDEST_OPSET, defined_ops
 from torchsmelt.dialects.semantics.definitions import builtin_definitions
 from torchsmelt.dialects.torch import find_schema
+from torchsmelt.passes.torch.onnx.subgraphs import CONVERSIONS
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
 
@@ -72,6 +74,21 @@ ops give eager's `info` instead.
 In the lists, a name without a prefix is in `aten`, and braces hold its overloads.
 """
 
+ONNX = """\
+## ONNX
+
+These ops may be nodes of an [ONNX model](onnx.md), in the opsets from {oldest} to {newest}.
+Their values are those of ONNX's specification, for the dtypes above.
+
+- A rank must be known when compiling. So must the length of a shape, a list of axes or a sequence,
+  and whether an optional holds a value. A loop may append to a sequence any number of times if
+  `ConcatFromSequence` then joins it.
+- `DFT`, `STFT` and `Det` need the `scientific` extra.
+- The attribute `seed` is ignored: `program.seed(n)` repeats random values.
+- `AveragePool` counts what `ceil_mode` adds as padding only in a dilated window. `LSTM` applies
+  `clip` to the inputs of its gates alone.
+"""
+
 
 def spelled(names: Iterable[str]) -> str:
     families = defaultdict(list)
@@ -82,7 +99,22 @@ def spelled(names: Iterable[str]) -> str:
         f"`{op}`" if overloads == ["default"] else f"`{op}{{{','.join(overloads)}}}`"
         for op, overloads in families.items()
     ]
+    return filled(entries)
+
+
+def filled(entries: Iterable[str]) -> str:
     return textwrap.fill(", ".join(entries), 100, break_long_words=False)
+
+
+def onnx_parts() -> list[str]:
+    domains = defaultdict(set, {"": {"Constant", *CONVERSIONS}})
+    for op in defined_ops():
+        domains[op.domain].add(op.name)
+    lists = (
+        f"### {domain or 'ai.onnx'}\n\n{filled(f'`{name}`' for name in sorted(names))}\n"
+        for domain, names in sorted(domains.items())
+    )
+    return [ONNX.format(oldest=OLDEST_OPSET, newest=NEWEST_OPSET), *lists]
 
 
 def page() -> str:
@@ -94,7 +126,7 @@ def page() -> str:
         marked = {name for function in own for name in getattr(function, "op_names", ())}
         if listed := names & (marked | set(getattr(module, "COMPOSITES", ()))):
             parts.append(f"## {found.name.replace('_', ' ').capitalize()}\n\n{spelled(listed)}\n")
-    return "\n".join(parts)
+    return "\n".join([*parts, *onnx_parts()])
 
 
 if __name__ == "__main__":

@@ -81,6 +81,11 @@ def bit_cast(x: Tensor, *, to: int) -> Tensor:
     return x.bitcast(dtype)
 
 
+@onnx_op("PRelu", since=7)
+def prelu(x: Tensor, slope: Tensor) -> Tensor:
+    return activations.prelu_kernel(x, slope)
+
+
 @onnx_op("Selu")
 def selu(
     x: Tensor, *, alpha: float = 1.67326319217681884765625, gamma: float = 1.05070102214813232421875
@@ -136,7 +141,6 @@ OPS: dict[str, Definition] = {
     "Relu": activations.relu,
     "Sigmoid": activations.sigmoid,
     "Mish": activations.mish,
-    "PRelu": activations.prelu_kernel,
     "Softplus": lambda x: activations.softplus(x, 1, 40),
     "Softsign": lambda x: x / (1 + x.abs()),
     "Elu": lambda x, *, alpha=1.0: activations.elu(x, alpha),

@@ -4,7 +4,12 @@ from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.onnx.operands import element_type
 from torchsmelt.dialects.onnx.registry import onnx_op
-from torchsmelt.dialects.operators import matrix_products, normalization
+from torchsmelt.dialects.operators import (
+    factorizations,
+    grouped_products,
+    matrix_products,
+    normalization,
+)
 from torchsmelt.dialects.operators.resampling import widened
 from torchsmelt.dialects.operators.statistics import p_norm
 from torchsmelt.dialects.semantics import Tensor, require, where
@@ -26,12 +31,32 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    left, right = a.transpose(0, -1) if transA else a, b.transpose(0, -1) if transB else b
-    product = matrix_products.mm(left, right)
+    require(b.ndim == 2, f"expected a matrix as the second input, got rank {b.ndim}")
+    left = a.transpose(-2, -1) if transA and a.ndim > 1 else a
+    product = matrix_products.matmul(left, b.transpose(0, 1) if transB else b)
     result = product if alpha == 1 else product * alpha
     if c is not None and beta != 0:
         result = result + (c if beta == 1 else c * beta)
     return result.reshape(product.shape).to(a.dtype)
+
+
+@onnx_op("GroupedMatMul", since=29)
+def grouped_matmul(
+    x: Tensor, weights: Tensor, groups: Tensor, bias: Tensor | None = None, *, transB: int = 0
+) -> Tensor:
+    """The rows are sorted by their group, so that each group is one matrix product."""
+    chosen, matrices = groups.flatten(), weights.transpose(1, 2) if transB else weights
+    order = chosen.argsort(0)
+    counts = semantics.full((weights.size(0),), 0).scatter([chosen], 1, "add", wrap=False)
+    rows = x.index([order // sizes.maximum(groups.size(1), 1)])
+    products = grouped_products.grouped_mm(rows, matrices, counts.scan("add", 0))
+    result = products.index([order.argsort(0)]).unflatten(0, groups.shape)
+    return result if bias is None else result + bias.index([groups])
+
+
+@onnx_op("Det")
+def det(x: Tensor) -> Tensor:
+    return factorizations.det(widened(x))[0].to(x.dtype)
 
 
 @onnx_op("Einsum")

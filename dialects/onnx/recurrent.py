@@ -58,7 +58,9 @@ def _layer(
     names = activations or [*usual_activations] * sides
     require(len(names) >= count * sides, f"expected {count * sides} activations")
     supplies = {"alpha": iter(activation_alpha), "beta": iter(activation_beta)}
-    functions = [_activation(name, clip, **supplies) for name in names]
+    # As in ONNX Runtime, an LSTM's third activation gets the cell state unclipped.
+    clips = [clip, clip, None][:count] * sides
+    functions = [_activation(*pair, **supplies) for pair in zip(names, clips, strict=False)]
     x, runs = x.transpose(0, 1) if layout else x, []
     zeros = semantics.full((x.shape[1], width), 0, x.dtype)
     for side in range(sides):

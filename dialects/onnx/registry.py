@@ -72,6 +72,10 @@ def _versions() -> dict[tuple[str, str], dict[int, Definition]]:
     return found
 
 
+def defined_ops() -> list[OnnxOp]:
+    return [OnnxOp(*key, since) for key, versions in _versions().items() for since in versions]
+
+
 def find_onnx_definition(
     name: str, opsets: Mapping[str, int], result_count: int = 1
 ) -> Definition | None:

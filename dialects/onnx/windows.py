@@ -184,10 +184,15 @@ def _inside(d: Slide) -> Tensor:
 def average_pool(
     x: Tensor, *, kernel_shape: list[int], count_include_pad: int = 0, **sliding: Any
 ) -> Tensor:
+    """The specification does not say if what `ceil_mode` adds beyond the pads counts as padding.
+
+    It does not in PyTorch, from which such nodes come. For dilated windows, which PyTorch lacks,
+    it does in ONNX's conformance cases.
+    """
     dims = slides(x.shape[2:], kernel_shape, **sliding)
     divisor: Tensor | Size = 1
     for trailing, d in enumerate(reversed(dims)):
-        low, high = (d.low, d.high) if count_include_pad else (0, 0)
+        low, high = (d.low, d.end if d.dilation > 1 else d.high) if count_include_pad else (0, 0)
         if (low, high) == (d.low, d.end):
             divisor = divisor * d.taps
         else:
@@ -215,9 +220,7 @@ def max_unpool(
 ) -> Tensor:
     dims = slides(x.shape[2:], kernel_shape, **sliding)
     shape = [*x.shape[:2], *((d.size - 1) * d.stride + d.reach - d.low - d.high for d in dims)]
-    written = pooling.max_unpool(x.ndim, x, indices, shape)
-    extras = [new - old for new, old in zip(output_shape or shape, shape, strict=True)]
-    return written.pad([0] * x.ndim, extras)
+    return pooling.max_unpool(x.ndim, x, indices, output_shape or shape)
 
 
 @onnx_op("Col2Im")

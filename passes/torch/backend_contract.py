@@ -14,6 +14,7 @@ from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, diagnostic_at
 from torchsmelt.dialects.semantics.facts import UNKNOWN, TensorFact
 from torchsmelt.dialects.torch import TorchOp, op_name, schema_of, types
+from torchsmelt.passes.general.builder import terminator
 from torchsmelt.passes.general.effects import CONTROL, holds_mutable_tensor
 from torchsmelt.passes.general.functions import functions_in
 from torchsmelt.passes.manager.plugin import plugin_of
@@ -118,12 +119,20 @@ class _Checker:
         if op in self.analysis.unsupported and not may_stay:
             return obstacle
         if type_fault := next(filter(None, map(self.fault_of, op.result_types)), None):
-            fault = obstacle or f"the result {type_fault}"
+            fault = obstacle or self._differing_ranks(op) or f"the result {type_fault}"
         elif may_stay or (not obstacle and (not trace or is_primitive(op, trace))):
             return None
         else:
             fault = obstacle or "the op is not decomposed"
         return None if not op.regions and any(map(self._is_at_fault, op.operands)) else fault
+
+    def _differing_ranks(self, op: Operation) -> str | None:
+        ends = [terminator(op, side) for side in (0, 1)] if op.name == "torch.prim.If" else []
+        for pair in zip(*(end.operands for end in ends), strict=True):
+            facts = [x for x in map(self.analysis.facts.get, pair) if isinstance(x, TensorFact)]
+            if len(ranks := {len(fact.shape) for fact in facts if fact.shape is not None}) > 1:
+                return f"its branches give ranks {min(ranks)} and {max(ranks)}, but a rank is fixed"
+        return None
 
     def _is_at_fault(self, value: SSAValue) -> bool:
         is_unknown = self.analysis.facts.get(value) is UNKNOWN and self.decompose

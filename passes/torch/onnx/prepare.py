@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
-from xdsl.ir import Attribute, Block, Operation
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.diagnostics import error_at
@@ -48,6 +48,8 @@ class PrepareOnnxPass(ModulePass):
         for function in functions.values():
             for argument in function.body.block.args if is_private(function) else ():
                 retype(argument, argument.type if argument.type == NONE else opened(argument.type))
+            for argument in () if is_private(function) else function.body.block.args:
+                _refuse_container(argument)
             _prepare_block(function.body.block, function)
             update_signature(function)
         for call in ops_in(op):
@@ -62,6 +64,13 @@ def opened(kind: Attribute) -> Attribute:
     if isinstance(kind, OptionalType):
         return OptionalType(SEQUENCE if isinstance(kind.element, ListType) else ValueTensorType())
     return SEQUENCE if isinstance(kind, ListType) else ValueTensorType() if kind == NONE else kind
+
+
+def _refuse_container(argument: SSAValue) -> None:
+    for use in argument.uses if isinstance(argument.type, ListType | OptionalType) else ():
+        if node_name(use.operation):
+            sort = "a sequence" if isinstance(argument.type, ListType) else "an optional"
+            raise error_at(use.operation, f"an argument that is {sort} cannot be compiled")
 
 
 def _prepare_block(block: Block, function: FuncOp) -> None:

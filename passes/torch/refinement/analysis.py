@@ -17,6 +17,7 @@ from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.caching import lazy
 from torchsmelt.dialects.core.size_syntax import with_names
 from torchsmelt.dialects.diagnostics import CompileError, diagnostic_at, source_name
+from torchsmelt.dialects.onnx.nodes import OPSET, node_name, opsets_of
 from torchsmelt.dialects.semantics import primitives, tracing
 from torchsmelt.dialects.semantics.definitions import NO_OPERATORS, Definition, DefinitionError
 from torchsmelt.dialects.semantics.facts import UNKNOWN, Fact, TensorFact, exact_key
@@ -298,6 +299,9 @@ def _may_change_shape(op: Operation) -> bool:
 
 
 def _why_undefined(op: Operation) -> str:
+    if node_name(op):
+        opset = opsets_of(op).get("")
+        return f"this op is not supported in opset {opset}" if opset else f"no {OPSET} is stated"
     schema = torch.schema_of(op)
     if schema and schema.is_mutating:
         return "it changes an operand in place, and could not be given value semantics"

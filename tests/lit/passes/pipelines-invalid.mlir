@@ -3,7 +3,7 @@
 func.func @a_rank_that_depends_on_a_branch(%x: !torch.vtensor<[3],f32>, %y: !torch.vtensor<[3,3],f32>, %flag: !torch.bool) -> !torch.vtensor {
   %a = torch.tensor_static_info_cast %x : !torch.vtensor<[3],f32> to !torch.vtensor
   %b = torch.tensor_static_info_cast %y : !torch.vtensor<[3,3],f32> to !torch.vtensor
-  // expected-error @below {{torch.prim.If: the result is a tensor of unknown rank}}
+  // expected-error @below {{torch.prim.If: its branches give ranks 1 and 2}}
   %either = torch.prim.If %flag -> (!torch.vtensor) {
     torch.prim.If.yield %a : !torch.vtensor
   } else {
