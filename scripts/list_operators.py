@@ -39,9 +39,13 @@ compile a program and to load one; without it, the refusal names the op and the 
 | `torch.fft`, `stft` and `istft`, for any length, in n log n | pocketfft, through rocket-fft |
 | Factorisations, solvers, determinants, eigenvalues and singular values | LAPACK, from scipy |
 
-The members of a batch are shared among the program's threads. A singular matrix, or one that is not
-positive-definite, raises `RunError`, and under `torch.compile` eager's own `LinAlgError`. The `_ex`
-ops give eager's `info` instead.
+The members of a batch are shared among the program's threads. Matrices that are known to have 128
+rows or columns or more are left to LAPACK's own threads, which `OMP_NUM_THREADS` limits and
+`threads=` does not.
+
+A singular matrix, or one that is not positive-definite, raises `RunError`, and under
+`torch.compile` eager's own `LinAlgError`. The `_ex` ops give eager's `info` instead. An op whose
+results are unused is dropped, and then raises nothing.
 
 ## What is refused
 

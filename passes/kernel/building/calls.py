@@ -34,6 +34,9 @@ from torchsmelt.passes.kernel.building.graph import (
 
 _NUMBER_DTYPES = {bool: DType.bool, int: DType.int64, float: DType.float64}
 
+_THREADED_MATRIX = 128
+"""From about this size LAPACK starts threads of its own, with which ours would compete."""
+
 
 def truth_value(place: Place, truth: Truth) -> SSAValue:
     sides = [place.make(loop.IndexOp.of(size)) for size in (sizes.margin(truth), 0)]
@@ -118,7 +121,8 @@ def _lapack(
 ) -> Any:
     operands = [ROUTINES[job, is_complex].number, *dimensions, floats, integers]
     types = [BufferType.of(plain(shape_of(part)), dtype_of(part)) for part in step.parts]
-    return add_call(lowering.graph, "lapack", operands, types, "by_rows")
+    is_large = sizes.interval(sizes.maximum(*dimensions[:2]))[0] >= _THREADED_MATRIX
+    return add_call(lowering.graph, "lapack", operands, types, None if is_large else "by_rows")
 
 
 primitives.lapack.kernel = _lapack
