@@ -39,6 +39,7 @@ PASSES: dict[str, str] = {
     ),
     # ONNX nodes
     "torch-onnx-prepare": "torch.onnx.prepare:PrepareOnnxPass",
+    "torch-onnx-choose-branches": "torch.onnx.choose_branches:ChooseBranchesPass",
     "torch-onnx-stack-sequences": "torch.onnx.stack_sequences:StackSequencesPass",
     "convert-torch-onnx-to-torch": "torch.onnx.pipeline:ConvertOnnxToTorch",
     # Steps of torch-mlir's pipelines that ours do without

@@ -119,20 +119,12 @@ class _Checker:
         if op in self.analysis.unsupported and not may_stay:
             return obstacle
         if type_fault := next(filter(None, map(self.fault_of, op.result_types)), None):
-            fault = obstacle or self._differing_ranks(op) or f"the result {type_fault}"
+            fault = obstacle or differing_ranks(op, self.analysis) or f"the result {type_fault}"
         elif may_stay or (not obstacle and (not trace or is_primitive(op, trace))):
             return None
         else:
             fault = obstacle or "the op is not decomposed"
         return None if not op.regions and any(map(self._is_at_fault, op.operands)) else fault
-
-    def _differing_ranks(self, op: Operation) -> str | None:
-        ends = [terminator(op, side) for side in (0, 1)] if op.name == "torch.prim.If" else []
-        for pair in zip(*(end.operands for end in ends), strict=True):
-            facts = [x for x in map(self.analysis.facts.get, pair) if isinstance(x, TensorFact)]
-            if len(ranks := {len(fact.shape) for fact in facts if fact.shape is not None}) > 1:
-                return f"its branches give ranks {min(ranks)} and {max(ranks)}, but a rank is fixed"
-        return None
 
     def _is_at_fault(self, value: SSAValue) -> bool:
         is_unknown = self.analysis.facts.get(value) is UNKNOWN and self.decompose
@@ -149,6 +141,20 @@ class _Checker:
         given = [n for fact in arguments if isinstance(fact, TensorFact) for n in fact.shape or ()]
         fact = facts[symbol]
         return isinstance(fact, sizes.Expr) and not fact.symbols <= sizes.symbols(*given)
+
+
+def differing_ranks(op: Operation, analysis: Analysis) -> str | None:
+    """The fault of a `prim.If` whose result has a rank that depends on the branch."""
+    if op.name != "torch.prim.If" or isinstance(analysis.facts.get(op.operands[0]), bool):
+        return None
+    for result, *pair in zip(
+        op.results, *(terminator(op, s).operands for s in (0, 1)), strict=True
+    ):
+        facts = [x for x in map(analysis.facts.get, pair) if isinstance(x, TensorFact)]
+        ranks = {len(fact.shape) for fact in facts if fact.shape is not None}
+        if len(ranks) > 1 and result in analysis.facts:
+            return f"its branches give ranks {min(ranks)} and {max(ranks)}, but a rank is fixed"
+    return None
 
 
 def _is_known(op: Operation) -> bool:

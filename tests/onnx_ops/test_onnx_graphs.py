@@ -127,6 +127,19 @@ def test_a_scan_of_opset_8_has_a_batch(tmp_path):
     assert_same(compiled(model_of(graph, 8), tmp_path)(first, x), [sums[:, -1], sums])
 
 
+def test_of_two_ranks_the_one_that_later_ops_suit_is_compiled(tmp_path):
+    graph = """(float[2, n] x) => (y) <int64[1] one = {1}> {
+      width = Shape<start = 1>(x)  is_thin = Equal(width, one)
+      rows = If(is_thin) <then_branch = a () => (s) { s = Squeeze(x, one) },
+                          else_branch = b () => (t) { t = Identity(x) }>
+      y = Einsum<equation = "ij->i">(rows)
+    }"""
+    program, x = compiled(model_of(graph), tmp_path), floats(2, 3)
+    assert_same(program(x), [x.sum(1)])
+    with pytest.raises(torchsmelt.RunError, match="If: its condition must be False"):
+        program(floats(2, 1))
+
+
 def test_scanned_inputs_must_be_equally_long(tmp_path):
     graph = """(float[a] x, float[b] z) => (float[?] y) {
       y = Scan(x, z) <num_scan_inputs = 2,

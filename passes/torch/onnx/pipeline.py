@@ -9,6 +9,7 @@ from torchsmelt.passes.general.cse import CsePass
 from torchsmelt.passes.general.inline import InlinePass
 from torchsmelt.passes.manager.execution import Pipeline
 from torchsmelt.passes.pipelines import FunctionToBackendPipeline, LowerToBackendContract
+from torchsmelt.passes.torch.onnx.choose_branches import ChooseBranchesPass
 from torchsmelt.passes.torch.onnx.prepare import PrepareOnnxPass
 from torchsmelt.passes.torch.onnx.stack_sequences import StackSequencesPass
 from torchsmelt.passes.torch.refinement.dimension_bounds import BoundDimensionsPass
@@ -16,7 +17,9 @@ from torchsmelt.passes.torch.refinement.dimension_bounds import BoundDimensionsP
 
 def structure_passes() -> list[ModulePass]:
     """After these, the nodes that are left are composite ops like any other."""
-    return [PrepareOnnxPass(), InlinePass(), StackSequencesPass()]
+    # A branch may need the rank of what a loop collects, and the other way round.
+    ranking = StackSequencesPass(), ChooseBranchesPass(), StackSequencesPass()
+    return [PrepareOnnxPass(), InlinePass(), *ranking]
 
 
 @dataclass(frozen=True)
