@@ -62,8 +62,8 @@ def _trials(
     for branch, condition in given.items():
         constant, branch.operands[0] = branch.operands[0].owner, condition
         erase(cast(Operation, constant))
-    undecided = (op for op in ops_in(function) if analysis and differing_ranks(op, analysis))
-    if following := next(undecided, None):
+    others = (op for op in ops_in(function) if op not in assumed)
+    if analysis and (following := next((x for x in others if differing_ranks(x, analysis)), None)):
         for side in (True, False):
             yield from _trials(function, analyse, assumed | {following: side})
     else:
