@@ -18,7 +18,10 @@ from torchsmelt.dialects.core.dtypes import DType
 
 ENTRY = "smelt_entry"
 HEAP_HEADER = 64
-"""A heap block starts with the next live block's address and its own size; its data follows."""
+"""A heap block starts with the next block's address and its own size; its data follows."""
+
+SPARE_SIZES = range(128 << 10, 1 << 30)
+"""A block of such a size is worth keeping for reuse, since each fresh page costs a fault."""
 
 
 class FrameSlot(IntEnum):
@@ -36,7 +39,9 @@ class FrameSlot(IntEnum):
     """In a profile, the address of two integers for each launch: nanoseconds and calls."""
     HEAP = 6
     """The first live heap block. Unless it is zero after a call, call `take_results`."""
-    ARGUMENTS = 7
+    SPARES = 7
+    """The address of a `SpareBlocks`, or zero to give each freed block back to the system."""
+    ARGUMENTS = 8
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,22 @@ class _HeapBlock:
 
     def __del__(self) -> None:
         self.free(self.address)
+
+
+class SpareBlocks(ctypes.Structure):
+    """Two lists of freed heap blocks: those that this call has used, and the last call's."""
+
+    _fields_ = (("recent", ctypes.c_int64), ("older", ctypes.c_int64))
+
+    def age(self) -> None:
+        """After a call, free the blocks that it has not needed."""
+        address, self.older, self.recent = self.older, self.recent, 0
+        while address:
+            address = _HeapBlock(address).next
+
+    def __del__(self) -> None:
+        self.age()
+        self.age()
 
 
 def take_results(frame: Any, interface: Interface) -> list[NDArray[Any] | None]:

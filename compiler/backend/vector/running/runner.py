@@ -1,5 +1,6 @@
 """Calling the vector back end's machine code from Python."""
 
+import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from torchsmelt.backend.bodies import exception_message
 from torchsmelt.backend.calls import CallSite
 from torchsmelt.backend.vector import machine
-from torchsmelt.backend.vector.running.frame import FrameSlot, Interface, take_results
+from torchsmelt.backend.vector.running.frame import FrameSlot, Interface, SpareBlocks, take_results
 from torchsmelt.backend.vector.running.linking import link
 from torchsmelt.backend.vector.running.pool import pool_address
 from torchsmelt.dialects.core.arrays import Array, address_of, aligned_empty
@@ -38,6 +39,7 @@ class _Workspace:
         self.words = self.frame.data
         self.address = address_of(self.frame)
         self.arena = _NO_ARENA
+        self.spares = SpareBlocks()
         self.shapes: list[ConcreteShape] | None = None
         self.wants_tensors = False
         self.peak_bytes: int | None = None
@@ -127,6 +129,8 @@ class FrameRunner(Runner):
                 words[FrameSlot.TIMERS] = 0
             if words[_HEAP]:  # Ctrl-C is noticed just as the machine code returns.
                 take_results(workspace.frame, self._body.interface)
+            if workspace.spares.recent or workspace.spares.older:
+                workspace.spares.age()
             self._idle.append(workspace)
 
     def error(self, failure: Failure, value: int, layout: Layout) -> RunError:
@@ -138,6 +142,7 @@ class FrameRunner(Runner):
         from torchsmelt.backend.vector.running.native import native_call
 
         self._attach(workspace := self._new_workspace(), instance)
+        workspace.words[FrameSlot.SPARES] = 0  # Threads would share the lists.
         header = Pinned(workspace.frame, self, instance)
         return native_call(self._entry, header, self._body.interface, self.signature)
 
@@ -146,6 +151,8 @@ class FrameRunner(Runner):
         workers = self._body.interface.workers
         workspace.words[FrameSlot.POOL] = pool_address(workers) if workers > 1 else 0
         workspace.words[FrameSlot.CONSTANTS] = address_of(self._constants)
+        if self.executable.code.pre_alloc:
+            workspace.words[FrameSlot.SPARES] = ctypes.addressof(workspace.spares)
         return workspace
 
     def _lay_out(

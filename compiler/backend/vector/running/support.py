@@ -2,15 +2,72 @@
 
 import time
 
-from torchsmelt.backend.vector.running.frame import HEAP_HEADER, FrameSlot
+from torchsmelt.backend.vector.running.frame import HEAP_HEADER, SPARE_SIZES, FrameSlot
+
+# A block that may be kept has room for the next power of two, and serves any size that rounds to it.
+_SPARES = f"""
+  %spares_slot = getelementptr i64, ptr %frame, i64 {FrameSlot.SPARES}
+  %spares = load ptr, ptr %spares_slot
+  %keeps = icmp ne ptr %spares, null
+  %excess = sub i64 %size, {SPARE_SIZES.start}
+  %is_worth = icmp ult i64 %excess, {len(SPARE_SIZES)}
+  %is_kept = and i1 %keeps, %is_worth
+"""
 
 ROUTINES = {
     "allocate": f"""
 declare i32 @posix_memalign(ptr, i64, i64)
 
+define internal i64 @room_for(i64 %size) #0 {{
+  %last = sub i64 %size, 1
+  %zeros = call i64 @llvm.ctlz(i64 %last, i1 false)
+  %highest = lshr i64 -1, %zeros
+  %room = add i64 %highest, 1
+  ret i64 %room
+}}
+
+define internal ptr @take_spare(ptr %list, i64 %room) #0 {{
+start:
+  br label %follow
+follow:
+  %link = phi ptr [%list, %start], [%block, %compare]
+  %block = load ptr, ptr %link
+  %ended = icmp eq ptr %block, null
+  br i1 %ended, label %done, label %compare
+compare:
+  %size_field = getelementptr i64, ptr %block, i64 1
+  %size = load i64, ptr %size_field
+  %its_room = call i64 @room_for(i64 %size)
+  %fits = icmp eq i64 %its_room, %room
+  br i1 %fits, label %unlink, label %follow
+unlink:
+  %next = load ptr, ptr %block
+  store ptr %next, ptr %link
+  br label %done
+done:
+  ret ptr %block
+}}
+
 define internal ptr @allocate(ptr %frame, i64 %size) #0 {{
+start:
   %place = alloca ptr
-  %total = add i64 %size, {HEAP_HEADER}
+  {_SPARES}
+  br i1 %is_kept, label %try_recent, label %fresh
+try_recent:
+  %rounded = call i64 @room_for(i64 %size)
+  %recent = call ptr @take_spare(ptr %spares, i64 %rounded)
+  store ptr %recent, ptr %place
+  %lacks_recent = icmp eq ptr %recent, null
+  br i1 %lacks_recent, label %try_older, label %link
+try_older:
+  %older_list = getelementptr i64, ptr %spares, i64 1
+  %older = call ptr @take_spare(ptr %older_list, i64 %rounded)
+  store ptr %older, ptr %place
+  %lacks_older = icmp eq ptr %older, null
+  br i1 %lacks_older, label %fresh, label %link
+fresh:
+  %room = phi i64 [%size, %start], [%rounded, %try_older]
+  %total = add i64 %room, {HEAP_HEADER}
   %status = call i32 @posix_memalign(ptr %place, i64 {HEAP_HEADER}, i64 %total)
   %failed = icmp ne i32 %status, 0
   br i1 %failed, label %refuse, label %link
@@ -48,6 +105,16 @@ compare:
 unlink:
   %next = load ptr, ptr %block
   store ptr %next, ptr %link
+  %size_field = getelementptr i64, ptr %block, i64 1
+  %size = load i64, ptr %size_field
+  {_SPARES}
+  br i1 %is_kept, label %keep, label %free
+keep:
+  %recent = load ptr, ptr %spares
+  store ptr %recent, ptr %block
+  store ptr %block, ptr %spares
+  br label %done
+free:
   call void @free(ptr %block)
   br label %done
 done:
