@@ -215,6 +215,13 @@ def index_value(size: Size) -> Expression:
     return constant(size, DType.int64) if isinstance(size, int) else Index(DType.int64, size)
 
 
+def size_in(value: Expression) -> Size | None:
+    """The inverse of `index_value`, or None for a value that is not a size."""
+    if isinstance(value, Constant) and value.dtype is DType.int64:
+        return int(value.text)
+    return value.size if isinstance(value, Index) else None
+
+
 def apply(function: str, *operands: Expression) -> Expression:
     dtype = scalars.SCALAR_FUNCTIONS[function].result_dtype(operands[-1].dtype)
     return Apply(dtype, function, operands)

@@ -10,8 +10,9 @@ from torchsmelt.dialects.semantics import DType, Size, Tensor, composite, requir
 
 def _true_positions(mask: Tensor, count: Size | None = None) -> Tensor:
     """Where a vector of bools is true: `count` of those places, and then -1."""
-    count = sizes.maximum(semantics.as_size(mask.sum().item()), 0) if count is None else count
     ordinals = mask.to(DType.int64).scan("add", 0)
+    if count is None:
+        count = sizes.maximum(semantics.as_size(ordinals.pad([1], [0]).select(0, -1).item()), 0)
     # Every other position is written to one spare place at the front.
     places = where(mask & (ordinals <= count), ordinals, 0)
     positions = semantics.full((count + 1,), -1).scatter([places], semantics.iota(mask.numel()))

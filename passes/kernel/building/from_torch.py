@@ -118,6 +118,9 @@ class _GraphBuilder:
     def _step(self, step: Step, *arguments: Any) -> Any:
         for each in step.checks:
             self.graph.check(each.condition, each.message)
+        match step.result.fact:
+            case TensorFact(dtype=DType.int64, contents=(size,), shape=shape):
+                return pointwise.full(self.graph, plain(shape), plain(size), DType.int64)
         is_random = step.primitive.nature is Nature.RANDOM
         is_merged = isinstance(step.result.fact, TensorFact) and not is_random
         key = (self.graph.place.block, step.primitive, exact_key(arguments)) if is_merged else step

@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 from torchsmelt.dialects import memory
 from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.dtypes import DType, computation_dtype
+from torchsmelt.dialects.core.limits import MAX_RANK
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Element, Expression, Slot, apply, element
@@ -126,6 +127,9 @@ class _Lookup:
         return found, list(values.values())
 
     def _position(self, index: Expression, size: Size) -> Expression:
+        known = ex.size_in(index)
+        if known is not None and sizes.all_of(known >= 0, known < size) is True:
+            return index
         if self.wrap:
             wrapped = apply("add", index, ex.index_value(size))
             index = apply("where", apply("lt", index, ex.index_value(0)), wrapped, index)
@@ -177,10 +181,17 @@ def concatenate(graph: Graph, shape: Shape, xs: Sequence[Node], dim: int) -> Nod
         assert buffer is not None
         node.lives_in(buffer, lambda index: tuple(index[d] for d in order))
 
-    role = Role.MAP if len(xs) <= _MOST_PIECES_INLINED else Role.STORED
+    # Coordinates are joined only to be taken apart, and a reader of one piece then sees a size.
+    is_coordinates = len(xs) <= MAX_RANK and all(map(_is_made_of_sizes, xs))
+    role = Role.MAP if len(xs) <= _MOST_PIECES_INLINED or is_coordinates else Role.STORED
     edges = [Edge(x, ReadPattern.GUARDED) for x in xs]
     dtype = xs[0].dtype
     return graph.add(role, shape, dtype, edges, define, store=store, has_a_stage_per_operand=True)
+
+
+def _is_made_of_sizes(x: Node) -> bool:
+    source = [x, *(edge.node for edge in x.views())][-1]
+    return x.dtype is DType.int64 and source.role is Role.FREE
 
 
 @dataclass(frozen=True)

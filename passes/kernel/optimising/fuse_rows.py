@@ -114,7 +114,11 @@ def _depth(stage: Stage, access: Element) -> int:
 def _own_depth(stage: Stage) -> int:
     if stage.ordered or not sizes.symbols(volume(stage.reduced)).isdisjoint(stage.axes):
         return 0
-    return min(len(stage.axes) - bool(stage.tile), *(_depth(stage, t) for t in stage.targets))
+    most = len(stage.axes) - bool(stage.tile)
+    if stage.tile and (product := Contraction.of(stage)) and product.rows:
+        # Under a shared axis along which the right operand varies, a tile would have one row.
+        most = stage.axes.index(product.rows[-1]) + 1
+    return min(most, *(_depth(stage, target) for target in stage.targets))
 
 
 def _reread_bytes(stage: Stage) -> int:

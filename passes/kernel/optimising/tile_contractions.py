@@ -62,6 +62,7 @@ class TileContractionsPass(TargetedPass):
     def _tile(self, op: ComputeOp, product: Contraction) -> None:
         rows, columns = volume(product.rows), extent(product.column)
         if at_most(columns, _FEWEST_COLUMNS - 1):
+            _align_weights(op, product.stage, product.left, product.right)
             return
         tile = choose_tile(rows, columns, product.sum.dtype, self.cpu)
         right = product.right
@@ -78,9 +79,13 @@ class TileContractionsPass(TargetedPass):
         elif choices and product.lies_along_depth and not isinstance(rows, int):
             tile = tile_of_dot_products(self.cpu)
         elif not in_rows:
+            _align_weights(op, product.stage, product.right, product.left)
             return
-        stage = product.with_factors(_unguarded(op, product.left), right)
-        replace_stage(op, replace(stage, tile=tile))
+        left = _unguarded(op, product.left)
+        if not at_most(columns, tile.columns) and _is_divided(left, product.stage.reduced[-1]):
+            axes = (*product.stage.axes, *product.stage.reduced)
+            left = precompute(op, tuple(a for a in axes if a in left.symbols), left, "gathering")
+        replace_stage(op, replace(product.with_factors(left, right), tile=tile))
 
 
 def _as_dot_products(op: ComputeOp, product: Contraction) -> None:
@@ -93,13 +98,16 @@ def _as_dot_products(op: ComputeOp, product: Contraction) -> None:
 
 
 def _align_weights(op: ComputeOp, stage: Stage, data: Expression, weights: Expression) -> None:
-    """Make a depthwise product's weights contiguous along the same axis as its data."""
+    """Make the weights of a product with no tile contiguous along the same axis as its data."""
     if not stage.axes or not is_weight_only(weights) or is_weight_only(data):
         return
-    if is_contiguous(data, stage.axes[-1]) and stage.axes[-1] in weights.symbols:
-        axes = tuple(axis for axis in (*stage.reduced, *stage.axes) if axis in weights.symbols)
-        if not isinstance(weights, ex.Element) or not is_contiguous(weights, stage.axes[-1]):
-            replace_stage(op, stage.replacing(weights, precompute(op, axes, weights, "packing")))
+    for *outer, inner in ((*stage.reduced, *stage.axes), (*stage.axes, *stage.reduced)):
+        if is_contiguous(data, inner) and inner in weights.symbols:
+            if not isinstance(weights, ex.Element) or not is_contiguous(weights, inner):
+                axes = tuple(axis for axis in (*outer, inner) if axis in weights.symbols)
+                packed = precompute(op, axes, weights, "packing")
+                replace_stage(op, stage.replacing(weights, packed))
+            return
 
 
 def _is_updated_in_place(value: Expression) -> bool:
@@ -137,6 +145,12 @@ def _repacked(
     op: ComputeOp, axes: Axes, value: Expression, choices: dict[Symbol, Size]
 ) -> Expression:
     return ex.substitute(precompute(op, (*choices, *axes), value, "packing"), choices)
+
+
+def _is_divided(value: Expression, axis: Symbol) -> bool:
+    """Whether each step along the axis would take a division to find an element or its guard."""
+    arithmetic = (size for load in ex.elements(value) for size in (load.offset, *load.guard))
+    return any(sizes.stride(size, axis) is None for size in arithmetic)
 
 
 def _with_one_column_axis(product: Contraction) -> Stage:

@@ -123,3 +123,19 @@ func.func @a_sort_calls_a_body_on_rows_of_wide_floats(%x: !torch.vtensor<[2,3,8]
   %y = torch.aten.argsort %x, %last, %false : !torch.vtensor<[2,3,8],f16>, !torch.int, !torch.bool -> !torch.vtensor<[2,3,8],si64>
   return %y : !torch.vtensor<[2,3,8],si64>
 }
+
+// CHECK-LABEL: func.func @an_index_that_is_surely_in_range_is_not_checked
+// CHECK-NOT:     bounded
+// CHECK:         return
+func.func @an_index_that_is_surely_in_range_is_not_checked(%x: !torch.vtensor<[?,4],f32>) -> !torch.vtensor<[?,4],f32> {
+  %int0 = torch.constant.int 0
+  %int1 = torch.constant.int 1
+  %int4 = torch.constant.int 4
+  %none = torch.constant.none
+  %rows = torch.aten.size.int %x, %int0 : !torch.vtensor<[?,4],f32>, !torch.int -> !torch.int
+  %all = torch.aten.arange.start_step %int0, %rows, %int1, %int4, %none, %none, %none
+      : !torch.int, !torch.int, !torch.int, !torch.int, !torch.none, !torch.none, !torch.none -> !torch.vtensor<[?],si64>
+  %indices = torch.prim.ListConstruct %all : (!torch.vtensor<[?],si64>) -> !torch.list<vtensor>
+  %y = torch.aten.index.Tensor_hacked_twin %x, %indices : !torch.vtensor<[?,4],f32>, !torch.list<vtensor> -> !torch.vtensor<[?,4],f32>
+  return %y : !torch.vtensor<[?,4],f32>
+}

@@ -49,3 +49,17 @@ func.func @few_rows_are_better_shared_within_each_stage(%x: !memory.buffer<[2, 6
   >
   return %y : !memory.buffer<[2, 64], f32>
 }
+
+// CHECK-LABEL: func.func @groups_that_follow_the_rows_are_not_shared
+// CHECK:         shared 1
+func.func @groups_that_follow_the_rows_are_not_shared(%x: !memory.buffer<[64, 8], f32>, %w: !memory.buffer<[4, 8, 16], f32>) -> !memory.buffer<[64, 4, 16], f32> {
+  %products = kernel.compute(%x, %w) <
+    in0: f32[64, 8], in1: f32[4, 8, 16], out0: f32[64, 4, 16]
+    for i < 64, g < 4, j < 16 over k < 8 tile 6 by 16 { out0[i, g, j] = reduce add(mul(in0[i, k], in1[g, k, j])) }
+  >
+  %y = kernel.compute(%products) <
+    in0: f32[64, 4, 16], out0: f32[64, 4, 16]
+    for i < 64, g < 4, j < 16 { out0[i, g, j] = tanh(in0[i, g, j]) }
+  >
+  return %y : !memory.buffer<[64, 4, 16], f32>
+}

@@ -89,3 +89,25 @@ func.func @a_chosen_matrix_that_is_not_constant_is_read_where_it_lies(%x: !memor
   >
   return %y : !memory.buffer<[rows, 64], f32>
 }
+
+// CHECK-LABEL: func.func @the_weights_of_a_single_filter_follow_the_channels
+// CHECK:         in0: f32[32, 3], out0: f32[3, 32]
+func.func @the_weights_of_a_single_filter_follow_the_channels(%x: !memory.buffer<[12, 32], f32>) -> !memory.buffer<[10], f32> {
+  %w = memory.constant(dense<1.0> : tensor<32x3xf32>) : !memory.buffer<[32, 3], f32>
+  %y = kernel.compute(%x, %w) <
+    in0: f32[12, 32], in1: f32[32, 3], out0: f32[10]
+    for i < 10 over tap < 3, c < 32 { out0[i] = reduce add(mul(in0[i + tap, c], in1[c, tap])) }
+  >
+  return %y : !memory.buffer<[10], f32>
+}
+
+// CHECK-LABEL: func.func @a_left_operand_that_takes_divisions_to_find_is_gathered_first
+// CHECK:         in0: f32[36, 7], out0: f32[36, 32]
+// CHECK:         mul(in0[i0, k0], in1[
+func.func @a_left_operand_that_takes_divisions_to_find_is_gathered_first(%x: !memory.buffer<[36, 7], f32>, %w: !memory.buffer<[32, 128], f32>) -> !memory.buffer<[36, 128], f32> {
+  %y = kernel.compute(%x, %w) <
+    in0: f32[36, 7], in1: f32[32, 128], out0: f32[36, 128]
+    for i < 36, j < 128 over k < 32 { out0[i, j] = reduce add(mul(in0[i, floordiv(k, 5)], in1[k, j])) }
+  >
+  return %y : !memory.buffer<[36, 128], f32>
+}
