@@ -5,7 +5,7 @@ from collections import ChainMap
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, defs
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, TypeProto
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, LocationAttr, StringAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -15,6 +15,7 @@ from torchsmelt.dialects import torch
 from torchsmelt.dialects.core import convention, sizes
 from torchsmelt.dialects.core.limits import MAX_RANK
 from torchsmelt.dialects.diagnostics import file_location
+from torchsmelt.dialects.onnx.nodes import DOMAIN
 from torchsmelt.dialects.torch import ShapeMap, TensorLiteral, types
 from torchsmelt.frontend.onnx.protos import (
     Malformed,
@@ -144,18 +145,17 @@ class _GraphWriter:
         ]
         attributes = {text(each.name): self._attribute(each) for each in held}
         parts = {"operands": operands, "result_types": kinds, "regions": regions}
-        return self._add(self._operator(name, attributes, location=location, **parts))
+        op = self._operator(name, attributes, location=location, **parts)
+        if (domain := domain_of(node.domain)) in _KNOWN_DOMAINS:
+            op.attributes[DOMAIN] = StringAttr(domain)
+        return self._add(op)
 
     def _op_name(self, node: NodeProto) -> str:
-        """torch-mlir leaves out every domain. It stays here if the op could pass for another."""
+        """torch-mlir leaves out every domain. An unknown one stays, to be seen in errors."""
         domain, name = domain_of(node.domain), text(node.op_type)
         if domain not in self.opsets:
             raise Malformed(f"the model imports no opset for the domain {domain or 'ai.onnx'}")
-        if not domain:
-            return name
-        version = min(max(self.opsets.get("", 1), 1), defs.onnx_opset_version())
-        is_clear = domain in _KNOWN_DOMAINS and not defs.has(name, version)
-        return name if is_clear else f"{domain}.{name}"
+        return name if domain in ("", *_KNOWN_DOMAINS) else f"{domain}.{name}"
 
     def _region(self, graph: GraphProto, location: LocationAttr) -> Region:
         kinds = [_type(value.type, text(value.name)) or _TENSOR for value in graph.input]

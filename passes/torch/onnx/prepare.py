@@ -11,15 +11,17 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.onnx.nodes import OPSET, OPSETS, node_attributes, node_name, stated
-from torchsmelt.dialects.torch import TensorLiteral
+from torchsmelt.dialects.torch import TensorLiteral, literal_of
 from torchsmelt.dialects.torch.types import NONE, ListType, OptionalType, ValueTensorType
 from torchsmelt.passes.general.builder import Builder, ops_in, replace, retype
 from torchsmelt.passes.general.functions import functions_in, is_private, update_signature
 from torchsmelt.passes.torch.onnx.subgraphs import CONVERSIONS, SEQUENCE, converted, graph_of
 from torchsmelt.passes.torch.refinement.attributes import python_value
 
+_READ_FOUR_BITS = ("DequantizeLinear", "GatherBlockQuantized")
 _CONSTANT_DTYPES = {
     **dict.fromkeys(["value_float", "value_floats"], np.float32),
     **dict.fromkeys(["value_int", "value_ints"], np.int64),
@@ -85,6 +87,8 @@ def _prepare_block(block: Block, function: FuncOp) -> None:
         if name == "Constant":
             replace(op, [Builder(op).value(_literal(op))])
         elif name or isinstance(op, CallOp):
+            if name in _READ_FOUR_BITS:
+                op.operands = [_in_whole_bytes(operand, op) for operand in op.operands]
             for result, kind in zip(op.results, _result_types(op, name), strict=True):
                 retype(result, kind)
             for key in (OPSET, OPSETS) if name and is_private(function) else ():
@@ -94,6 +98,14 @@ def _prepare_block(block: Block, function: FuncOp) -> None:
                 CONVERSIONS[name](op)
             elif name == "Identity" and op.operand_types == op.result_types == (SEQUENCE,):
                 replace(op, op.operands)
+
+
+def _in_whole_bytes(value: SSAValue, user: Operation) -> SSAValue:
+    """Constants of 4-bit integers, which cannot be compiled, have the same values in int8."""
+    literal = literal_of(value)
+    if literal and literal.array is not None and literal.dtype in (DType.int4, DType.uint4):
+        return Builder(user).value(TensorLiteral.of(literal.array.astype(np.int8)))
+    return value
 
 
 def _result_types(node: Operation, name: str | None) -> list[Attribute]:

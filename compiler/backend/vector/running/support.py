@@ -4,7 +4,7 @@ import time
 
 from torchsmelt.backend.vector.running.frame import HEAP_HEADER, SPARE_SIZES, FrameSlot
 
-# A block that may be kept has room for the next power of two, and serves any size that rounds to it.
+# A block that may be kept has a power of two of room, and serves any size that rounds up to that.
 _SPARES = f"""
   %spares_slot = getelementptr i64, ptr %frame, i64 {FrameSlot.SPARES}
   %spares = load ptr, ptr %spares_slot
