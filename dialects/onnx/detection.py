@@ -152,7 +152,7 @@ def max_roi_pool(
 
 
 def _survivors(lows: Tensor, highs: Tensor, limit: Size, threshold: semantics.Number) -> Tensor:
-    """Whether each box is kept, from corners as [2, boxes] with the best box first."""
+    """The places of the boxes that are kept, from corners as [2, boxes] with the best first."""
     count, areas = lows.shape[1], (highs - lows).prod(0)
 
     def suppress(best: Size, is_kept: Tensor, room: Tensor) -> list[Tensor]:
@@ -169,8 +169,8 @@ def _survivors(lows: Tensor, highs: Tensor, limit: Size, threshold: semantics.Nu
         return [is_kept, room - is_taken.to(DType.int64)]
 
     first = semantics.full((count,), True), semantics.as_tensor(limit, DType.int64)
-    is_kept = semantics.loop(count, suppress, *first)[0]
-    return is_kept & (is_kept.to(DType.int64).scan("add", 0) <= limit)
+    (places,) = selection.nonzero_columns(semantics.loop(count, suppress, *first)[0])
+    return places.narrow(0, 0, sizes.minimum(places.numel(), limit))
 
 
 @onnx_op("NonMaxSuppression", since=10)
@@ -197,12 +197,11 @@ def non_max_suppression(
         order = places.index([own.index([places]).argsort(0, descending=True)])
         image = row // sizes.maximum(classes, 1)
         lows, highs = (take_from(part.select(0, image), 1, order) for part in corners)
-        kept = where(_survivors(lows, highs, limit, iou_threshold), order, -1)
-        return [chosen.scatter([semantics.as_tensor(row), iota(order.numel())], kept, wrap=False)]
+        kept = order.index([_survivors(lows, highs, most, iou_threshold)])
+        return [chosen.scatter([semantics.as_tensor(row), iota(kept.numel())], kept, wrap=False)]
 
-    (chosen,) = semantics.loop(
-        batch * classes, choose, semantics.full((batch * classes, count), -1)
-    )
-    chosen = chosen.reshape(scores.shape)
+    most = sizes.maximum(sizes.minimum(limit, count), 0)
+    (chosen,) = semantics.loop(batch * classes, choose, semantics.full((batch * classes, most), -1))
+    chosen = chosen.reshape((batch, classes, most))
     places = selection.nonzero_columns(chosen >= 0)
     return joining.stack([*places[:2], chosen.index(places)], 1)

@@ -144,7 +144,8 @@ def rms_norm(
 def mean_variance_norm(
     x: Tensor, *, axes: list[int] | None = None, epsilon: float = 1e-9
 ) -> Tensor:
-    mean, variance = normalization.moments(x, [0, 2, 3] if axes is None else axes)
+    dims = semantics.normalize_dims([0, 2, 3] if axes is None else axes, x.ndim)
+    mean, variance = normalization.moments(x, dims)
     return (x - mean) / (variance.sqrt() + epsilon)
 
 

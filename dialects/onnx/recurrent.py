@@ -50,7 +50,9 @@ def _layer(
 ) -> tuple[Tensor, ...]:
     """`cell` gets a side's number, activations, weight and bias, then its input and state."""
     x, input_weights, hidden_weights, biases, lengths = inputs
-    require(x.ndim == input_weights.ndim == hidden_weights.ndim == 3, "expected tensors of rank 3")
+    ranks = {each.ndim for each in (x, input_weights, hidden_weights, *firsts) if each is not None}
+    require(ranks == {3}, "expected an input, weights and first states of rank 3")
+    require(biases is None or biases.ndim == 2, "expected biases of rank 2")
     way = one_of("direction", direction, "forward", "reverse", "bidirectional")
     sides, width, count = 1 + way // 2, hidden_weights.shape[2], len(usual_activations)
     semantics.same_size(input_weights.shape[0], sides, f"expected weights for {sides} directions")

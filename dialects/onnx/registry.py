@@ -6,12 +6,14 @@ import operator
 import pkgutil
 from collections.abc import Callable, Mapping
 from functools import cache, wraps
+from types import NoneType
 from typing import Any, NamedTuple, get_args, get_type_hints
 
 from torchsmelt.dialects import onnx
 from torchsmelt.dialects.onnx.operands import read_numbers, read_sizes
-from torchsmelt.dialects.semantics import Number, Scalar, Size, Tensor, as_size
+from torchsmelt.dialects.semantics import Number, Scalar, Size, Tensor, as_size, require
 from torchsmelt.dialects.semantics.definitions import Definition, Function
+from torchsmelt.dialects.semantics.tracing import Rejected
 
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 """The versions of the default domain against which the definitions are checked."""
@@ -53,7 +55,7 @@ def onnx_op(*names: str, since: int = 1, domain: str = "") -> Callable[[Function
     return mark
 
 
-def ops_of(members: Mapping[str, Any]) -> dict[OnnxOp, Definition]:
+def _ops_of(members: Mapping[str, Any]) -> dict[OnnxOp, Definition]:
     """The ops that a module's globals define."""
     own = [f for f in members.values() if inspect.isfunction(f)]
     own = [f for f in own if f.__module__ == members["__name__"]]
@@ -65,7 +67,7 @@ def ops_of(members: Mapping[str, Any]) -> dict[OnnxOp, Definition]:
 def _versions() -> dict[tuple[str, str], dict[int, Definition]]:
     found: dict[tuple[str, str], dict[int, Definition]] = {}
     for module in pkgutil.walk_packages(onnx.__path__, f"{onnx.__name__}."):
-        for op, function in ops_of(vars(importlib.import_module(module.name))).items():
+        for op, function in _ops_of(vars(importlib.import_module(module.name))).items():
             versions = found.setdefault((op.domain, op.name), {})
             if versions.setdefault(op.since, function) is not function:
                 raise ImportError(f"{op} is defined twice")
@@ -92,6 +94,7 @@ def _adapted(function: Definition, result_count: int) -> Definition:
     parameters = inspect.signature(function).parameters
     hints = get_type_hints(getattr(function, "func", function))
     positional = [p for p in parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
+    variadic = [p for p in parameters.values() if p.kind is p.VAR_POSITIONAL]
     counted = {"result_count": result_count} if "result_count" in parameters else {}
 
     def converted(value: Any, parameter: inspect.Parameter) -> Any:
@@ -100,10 +103,25 @@ def _adapted(function: Definition, result_count: int) -> Definition:
         read = _reader(hints.get(parameter.name)) if isinstance(value, Tensor) else None
         return read(value) if read else value
 
+    def is_needed(place: int) -> bool:
+        taker = next(iter(positional[place : place + 1] + variadic), None)
+        if taker is None or taker.default is not taker.empty:
+            return False
+        return _options(hints.get(taker.name)).isdisjoint((NoneType, Any))
+
     @wraps(function)
     def definition(*inputs: Any, **attributes: Any) -> Any:
         given = [*map(converted, inputs, positional), *inputs[len(positional) :]]
-        results = function(*given, **attributes, **counted)
+        for place, value in enumerate(given or [None]):
+            require(value is not None or not is_needed(place), f"input {place} is left out")
+        try:
+            results = function(*given, **attributes, **counted)
+        except (TypeError, AttributeError):
+            # The caller checks the attributes that have a hint.
+            if unchecked := sorted(attributes.keys() - hints.keys()):
+                listed = ", ".join(f"{key} = {attributes[key]!r}" for key in unchecked)
+                raise Rejected(f"an attribute is unknown or of a wrong type: {listed}") from None
+            raise
         return results[:result_count] if isinstance(results, tuple) else results
 
     return definition

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from torchsmelt.dialects import semantics
-from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.operators.indexing import at_least_1d, gather
 from torchsmelt.dialects.operators.scans import doublings
 from torchsmelt.dialects.semantics import DType, Operand, Size, Tensor, composite, require, where
@@ -50,10 +50,20 @@ def topk(x: Tensor, k: Size, dim: int, largest: bool, *_: object) -> Pair:
     require(sizes.all_of(k >= 0, k <= x.size(dim)), f"k must be from 0 to {x.size(dim)}, got {k}")
     if k == 1 and largest:
         order = x.arg_reduce("maximum", dim, keepdim=True)
+    elif largest and type(k) is int and type(size := x.size(dim)) is int and size >= 64 * k > 0:
+        order = _few_largest(x.movedim(dim, -1), k, math.isqrt(size // k)).movedim(-1, dim)
     else:
         order = x.argsort(dim, largest)
         order = order.narrow(dim, 0, k) if x.ndim else order
     return gather(x, dim, order), order
+
+
+def _few_largest(x: Tensor, k: int, width: int) -> Tensor:
+    """They lie in the `k` blocks with the largest maxima, so only those need to be sorted."""
+    padded = x.pad([0], [-x.size(-1) % width], scalars.identity("maximum", x.dtype))
+    blocks = padded.unflatten(-1, [-1, width]).amax(-1).argsort(-1, True).narrow(-1, 0, k)
+    places = (sort(blocks, -1)[0].unsqueeze(-1) * width + semantics.iota(width)).flatten(-2)
+    return gather(places, -1, gather(padded, -1, places).argsort(-1, True).narrow(-1, 0, k))
 
 
 def _ranked(x: Tensor, rank: Operand, dim: int, keepdim: bool) -> Pair:

@@ -120,6 +120,7 @@ INDEXING = [
     Node("NonZero", bools(3, 4)),
     Node("Compress", X, [True, False, True], axis=1),
     Node("TopK", X, [2], largest=0, results=2),
+    Node("TopK", integers(2, 333, low=0, high=150), [5], results=2),
     Node("TopK", X, k=2, axis=1, results=2, opset=9, **ORT),
     Node("Unique", integers(12, low=0, high=5), sorted=0, results=4),
 ]
@@ -357,6 +358,8 @@ def test_a_random_op_has_its_distribution(node, mean, deviation):
         (Node("Resize", X, None, [1.0, 2.0]), "expected 3 scales or sizes"),
         (Node("Resize", X, None, [1, 1, 0.0]), "a scale must be positive"),
         (Node("Resize", X, None, [1, 1, 2.0], mode="area"), "one of nearest, linear, cubic"),
+        (Node("Add", X, None), "input 1 is left out"),
+        (Node("MaxPool", X, kernel_shape=[2], stride=[2]), "unknown or of a wrong type: stride ="),
         (Node("Attention", X, X, X), "needs its number of heads"),
         (Node("GRU", X, floats(1, 6, 4), floats(1, 6, 2), hidden_size=3), "`hidden_size`"),
         (Node("DFT", floats(4, 2), onesided=1), "needs real input"),

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.core.dtypes import DType
@@ -27,7 +27,7 @@ from torchsmelt.passes.general.builder import (
 from torchsmelt.passes.general.functions import functions_in
 from torchsmelt.passes.manager.plugin import plugin_of
 from torchsmelt.passes.torch.decomposition.size_builder import SizeBuilder
-from torchsmelt.passes.torch.onnx.subgraphs import TENSOR
+from torchsmelt.passes.torch.onnx.subgraphs import TENSOR, open_block
 from torchsmelt.passes.torch.refinement.analysis import Analysis
 from torchsmelt.passes.torch.refinement.attributes import python_value
 
@@ -156,16 +156,16 @@ def _outside(builder: SizeBuilder, size: Any) -> SSAValue | None:
 def _with_room(
     builder: Builder, buffer: SSAValue, rows: SSAValue, needed: SSAValue, rank: int
 ) -> SSAValue:
-    """The buffer, or one with twice the rows that are needed. Only an empty one changes shape."""
+    """The buffer, with the shape of the rows, and longer by `needed` if it is full.
+
+    It grows in a loop of one turn or none, for a branch would copy a buffer that it only passes on.
+    """
     capacity = builder.emit("aten.size.int", buffer, 0, to=INT)
     is_full = builder.emit("aten.ge.int", needed, capacity, to=BOOL)
-    ends = [build("prim.If.yield", [buffer], (), builder.location) for _ in range(2)]
-    regions = [Region(Block([end])) for end in ends]
-    branch = build("prim.If", [is_full], [TENSOR], builder.location, regions=regions)
-    builder.insert(branch)
-    inner = Builder(ends[0])
+    region, inner = open_block(builder.anchor, "prim.Loop.condition", INT, TENSOR)
     row_shape = [inner.emit("aten.size.int", rows, dim, to=INT) for dim in range(1, rank)]
-    kept = inner.emit("aten.reshape", buffer, [capacity, *row_shape], to=TENSOR)
-    amounts = [*[0] * (2 * rank - 1), needed]
-    ends[0].operands = [inner.emit("aten.constant_pad_nd", kept, amounts, 0, to=TENSOR)]
-    return branch.results[0]
+    kept = inner.emit("aten.reshape", region.block.args[1], [capacity, *row_shape], to=TENSOR)
+    longer = inner.emit("aten.constant_pad_nd", kept, [*[0] * (2 * rank - 1), needed], 0, to=TENSOR)
+    inner.anchor.operands = [inner.value(False), longer]
+    operands = [builder.value(1), is_full, buffer]
+    return builder.insert(build("prim.Loop", operands, [TENSOR], regions=[region]))[0]

@@ -83,7 +83,7 @@ def _take_graph(node: Operation, builder: Builder, arguments: Values, region: in
     return list(end.operands)
 
 
-def _open_block(node: Operation, end: str, *kinds: Attribute) -> tuple[Region, Builder]:
+def open_block(node: Operation, end: str, *kinds: Attribute) -> tuple[Region, Builder]:
     """A new region, and a builder that stands before its terminator."""
     block = Block([build(end, (), (), Builder(node).location)], arg_types=kinds)
     return Region(block), Builder(cast(Operation, block.last_op), node)
@@ -96,7 +96,7 @@ def convert_if(node: Operation) -> None:
     builder, kinds, regions = Builder(node), list(map(_varying, node.result_types)), []
     condition = builder.emit("aten.Bool.Tensor", _tensor(builder, node.operands[0], node), to=BOOL)
     for side in (1, 0):
-        region, inner = _open_block(node, "prim.If.yield")
+        region, inner = open_block(node, "prim.If.yield")
         values = _take_graph(node, inner, (), side)
         if len(values) != len(kinds):
             raise error_at(node, f"a branch gives {len(values)} results, not {len(kinds)}")
@@ -113,7 +113,7 @@ def _repeat(
 ) -> tuple[Values, Values]:
     """Build a loop. Gives its last state, and a sequence for each value that its turns collect."""
     kinds = [_varying(x.type) for x in state]
-    region, inner = _open_block(node, "prim.Loop.condition", INT, *kinds)
+    region, inner = open_block(node, "prim.Loop.condition", INT, *kinds)
     goes_on, results = turn(inner, region.block.args[0], region.block.args[1:])
     if len(results) < len(state):
         raise error_at(node, f"its subgraph must give a new value for each of {len(state)} states")

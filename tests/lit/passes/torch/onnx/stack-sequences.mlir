@@ -3,7 +3,7 @@
 // CHECK-LABEL: func.func @a_scan_makes_its_result_beforehand
 // CHECK:         %[[RESULT:.*]] = torch.aten.zeros
 // CHECK:         torch.prim.Loop {{.*}} init(%[[RESULT]],
-// CHECK-NOT:       torch.prim.If
+// CHECK-NOT:       torch.prim.Loop
 // CHECK:           torch.aten.index_put
 // CHECK-NOT:     onnx.ConcatFromSequence
 func.func @a_scan_makes_its_result_beforehand(%x: !torch.vtensor<[?,?],f32>) -> !torch.vtensor<[?,?],f32> attributes {torch.onnx_meta.opset_version = 17 : si64} {
@@ -17,7 +17,7 @@ func.func @a_scan_makes_its_result_beforehand(%x: !torch.vtensor<[?,?],f32>) -> 
 
 // CHECK-LABEL: func.func @a_loop_with_a_condition_grows_its_result
 // CHECK:         torch.prim.Loop
-// CHECK:           torch.prim.If
+// CHECK:           torch.prim.Loop
 // CHECK:             torch.aten.constant_pad_nd
 // CHECK:           torch.aten.index_put
 // CHECK:         torch.aten.narrow
