@@ -460,6 +460,10 @@ def margin(truth: Truth) -> Size:
 
 
 def equal(left: Size, right: Size) -> Truth:
+    difference = dict(terms(left - right))
+    constant = difference.pop((), 0)
+    if difference and constant % math.gcd(*difference.values()):
+        return False  # An even size, for one, is never 1.
     return all_of(nonnegative(left - right), nonnegative(right - left))
 
 

@@ -60,8 +60,11 @@ def stft(
     require(length <= x.shape[1], "the signal is shorter than a frame")
     count = (x.shape[1] - length) // sizes.maximum(step, 1) + 1
     frames = take_from(x, 1, iota(count, 0, 2) * step + iota(length))
+    # In f32, the faint bins of a steady signal cancel to exactly zero. A model that takes their
+    # phase as `atan(imaginary / real)`, as exported vocoders do, would then give only NaNs.
+    frames = frames.to(DType.float64)
     frames = frames if window is None else frames * window.reshape((length, 1))
-    return dft(frames, onesided=onesided)
+    return dft(frames, onesided=onesided).to(x.dtype)
 
 
 def _cosine_window(

@@ -10,7 +10,7 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, SSAValue
 
-from torchsmelt.dialects.core.convention import STATE
+from torchsmelt.dialects.core.convention import NAME, STATE
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import diagnostic_at
 from torchsmelt.dialects.torch import ShapeMap, declared_symbol, op_name, types
@@ -51,10 +51,14 @@ def fits(arguments: Sequence[Any], kinds: Sequence[Attribute]) -> bool:
 
 def guesses(function: FuncOp, shapes: Mapping[int | str, tuple[int, ...]]) -> Iterator[list[Any]]:
     """Arguments for a function of the torch dialect, with ever other open sizes and integers."""
+    names = [getattr(marks.get(NAME), "data", "") for marks in argument_attributes(function)]
     for size, bound in product(_SIZE_GUESSES, _INTEGER_BOUNDS):
-        maker = _Maker(function, size, bound)
+        maker = _Maker(function, size, bound, shapes)
         parameters = enumerate(parameters_of(function))
-        yield [maker.make(kind, value, shapes.get(n)) for n, (value, kind) in parameters]
+        yield [
+            maker.make(kind, value, shapes.get(n, shapes.get(names[n])))
+            for n, (value, kind) in parameters
+        ]
 
 
 def within_every_domain(argument: Any) -> Any:
@@ -78,7 +82,10 @@ def leaves(value: Any) -> Iterator[Any]:
 class _Maker:
     """Makes seeded values, with `size` for every open size and integers below `bound`."""
 
-    def __init__(self, function: FuncOp, size: int, bound: int) -> None:
+    def __init__(
+        self, function: FuncOp, size: int, bound: int, named: Mapping[int | str, tuple[int, ...]]
+    ) -> None:
+        self._named = named
         self._function, self._size, self._bound = function, size, bound
         self._random = np.random.default_rng(0)
 
@@ -125,5 +132,6 @@ class _Maker:
     def _symbol(self, value: SSAValue) -> int:
         if declaration := producer(value, "symbolic_int"):
             symbol = declared_symbol(declaration)
-            return int(min(max(self._size, symbol.low), symbol.high))
+            size = self._named.get(symbol.name, (self._size,))[0]
+            return int(min(max(size, symbol.low), symbol.high))
         return self._size
