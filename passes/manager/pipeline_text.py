@@ -73,10 +73,15 @@ def find_pass(name: str, plugin: Plugin) -> type[ModulePass] | None:
     return load() if load else None
 
 
+def pass_names(plugin: Plugin) -> list[str]:
+    """Those to suggest for a mistyped one."""
+    return [*plugin.passes, *PASSES, *installed_passes()]
+
+
 def require_pass(name: str, plugin: Plugin) -> type[ModulePass]:
     if pass_class := find_pass(name, plugin):
         return pass_class
-    hint = advice_on(name) or suggestion(name, [*plugin.passes, *PASSES])
+    hint = advice_on(name) or suggestion(name, pass_names(plugin))
     raise PipelineError(f"no pass named '{name}'{hint}")
 
 

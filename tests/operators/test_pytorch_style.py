@@ -93,7 +93,8 @@ def test_a_mistake_is_named(expression, error, message):
 @pytest.mark.filterwarnings("error:.*mylib")
 def test_it_is_compiled_for_dynamic_sizes_under_torch_compile():
     def shifted(x: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-        return F.softmax(x[1:, ..., ::2] - x[:-1, :, :1], dim=-1)[rows].sum(dim=1) + x[-1, 0, 0]
+        steps = torch.sub(x[1:, ..., ::2], x[:-1, :, :1])
+        return F.softmax(steps, dim=-1)[rows].sum(dim=1) + x[-1, 0, 0]
 
     custom = torch.library.custom_op("mylib::shifted", shifted, mutates_args=())
     custom.register_fake(shifted)

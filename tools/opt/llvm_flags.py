@@ -80,9 +80,9 @@ def build_passes(command: click.Command, values: Iterable[str], plugin: Plugin) 
         build_pass,
         find_pass,
         parse_pipeline,
+        pass_names,
         suggestion,
     )
-    from torchsmelt.passes.manager.registry import PASSES
     from torchsmelt.passes.manager.upstream_names import advice_on
 
     passes = []
@@ -93,7 +93,7 @@ def build_passes(command: click.Command, values: Iterable[str], plugin: Plugin) 
         name, _, options = value.removeprefix("--").partition("=")
         if find_pass(name, plugin) is None:
             flags = [flag for parameter in command.params for flag in parameter.opts]
-            flags += [f"--{known}" for known in (*plugin.passes, *PASSES)]
+            flags += [f"--{known}" for known in pass_names(plugin)]
             hint = advice_on(name) or suggestion(f"--{name}", flags)
             raise click.UsageError(f"no pass or option named '--{name}'{hint}")
         passes.append(build_pass(name, options, plugin))

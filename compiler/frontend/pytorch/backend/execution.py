@@ -108,7 +108,9 @@ class CompiledPart:
             # PyTorch's count starts as OMP_NUM_THREADS, and `set_num_threads` overrules that.
             most = thread_count(options.get("threads"), ["NUMBA_NUM_THREADS"])
             keywords = {**options, "threads": min(threads, most)}
-            self._programs[threads] = torchsmelt.compile(self._module, **keywords)
+            # A plug-in's definitions may call PyTorch's functions on traced tensors.
+            with torch._C._EnableTorchFunction():
+                self._programs[threads] = torchsmelt.compile(self._module, **keywords)
         return self._programs[threads]
 
     def _run(self, values: NodeValues) -> Sequence[Any]:
