@@ -66,7 +66,8 @@ def assert_tensor_metadata(
 
 @composite("aten._linalg_check_errors")
 def check_linalg_errors(info: Tensor, function: str, is_matrix: bool) -> None:
-    assert_async((info == 0).all(), f"{function} failed: its input is singular or ill-conditioned")
+    cause = "not positive-definite" if "cholesky" in function else "singular or ill-conditioned"
+    assert_async((info == 0).all(), f"{function} failed: its input is {cause}")
 
 
 @composite("aten._make_dep_token")

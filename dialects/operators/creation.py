@@ -190,6 +190,7 @@ _FILLERS = {"zeros": 0.0, "ones": 1.0, "empty": 0.0}
 
 COMPOSITES: dict[str, Callable[..., Tensor]] = {
     "aten.zeros": partial(_filled, 0.0),
+    "aten._efficientzerotensor": partial(_filled, 0.0),
     "aten.ones": partial(_filled, 1.0),
     "aten.empty.memory_format": partial(_filled, 0.0),
     **{f"aten.{name}_like": partial(_filled_like, value) for name, value in _FILLERS.items()},

@@ -8,6 +8,8 @@ from torch import linalg
 import torchsmelt
 from torchsmelt.runtime.tensors import as_tensor
 
+pytestmark = pytest.mark.filterwarnings("error::torchsmelt.frontend.dynamo.EagerFallbackWarning")
+
 EYE = torch.eye(3)
 A, Z = floats(2, 3, 3) / 3 + 2 * EYE.flip(0), complexes(2, 3, 3) / 3 + 2 * EYE.flip(0)
 B, TALL, WIDE = floats(3, 2), floats(2, 4, 3), complexes(2, 4)
@@ -128,7 +130,9 @@ def test_a_failed_factorization_is_an_error_of_the_call():
         def forward(self, a):
             return linalg.cholesky(a)
 
-    with pytest.raises(torchsmelt.RunError, match="not positive-definite"):
-        torchsmelt.compile(torch.export.export(Factor(), (GRAM,)))(-GRAM)
+    exported = torch.export.export(Factor(), (GRAM,))
+    for source in (exported, exported.run_decompositions()):
+        with pytest.raises(torchsmelt.RunError, match="not positive-definite"):
+            torchsmelt.compile(source)(-GRAM)
     with pytest.raises(linalg.LinAlgError, match="leading minor of order 1"):
         torch.compile(Factor(), backend="smelt")(-GRAM)

@@ -107,6 +107,14 @@ def editable_copy(module: GraphModule) -> Graph:
             replace(node, inline(body.meta["graph"], operands, before=node))
             if not body.users:
                 graph.erase_node(body)
+    for node in graph.find_nodes(op="call_function", target=torch.ops.higher_order.with_effects):
+        token, op, *operands = node.args
+        if op is aten._linalg_check_errors.default:
+            # An op without results keeps its place anyway, so it needs no token to order it.
+            with graph.inserting_before(node):
+                check = graph.call_function(op, tuple(operands), node.kwargs)
+            check.meta.update(node.meta, val=None)
+            replace(node, (token, None))
     return graph
 
 
