@@ -117,7 +117,7 @@ def outcome(case):
         return "refused by the parser"
     require_round_trip(module)
     if case.passes:
-        was_located = not unlocated(module)
+        was_located = not unlocated(module) and "strip-debuginfo{}" not in case.passes
         try:
             PassManager(list(case.passes)).run(module)
         except CompileError as error:
