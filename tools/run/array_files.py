@@ -49,7 +49,7 @@ def write_results(path: Path, results: Sequence[Any], names: Sequence[str | None
         raise click.ClickException(f"{path} can hold one array, not {len(arrays)}; use .npz")
     with atomic_output(path) as file:
         if path.suffix == ".npy":
-            np.save(file, *arrays.values())
+            np.save(file, arrays[keys[0]])
             return
         # `np.savez` takes names as keywords, so it cannot write a result that is called `file`.
         with zipfile.ZipFile(file, "w") as archive:

@@ -1,6 +1,7 @@
 """Attention in its three fused forms, and the rotary embedding."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from torchsmelt.dialects import semantics
@@ -13,6 +14,7 @@ from torchsmelt.dialects.operators import joining
 from torchsmelt.dialects.operators.attention import attention_scores, for_each_head, softmax
 from torchsmelt.dialects.operators.matrix_products import matmul
 from torchsmelt.dialects.semantics import DType, Size, Tensor, concatenate, iota, require, where
+from torchsmelt.dialects.semantics.tracing import Rejected
 
 
 def _refuse(**features: object) -> None:
@@ -89,7 +91,7 @@ def attend_to_projections(
 ) -> tuple[Tensor, Tensor]:
     """Self-attention, with the queries, keys and values side by side in the last dim."""
     _refuse(do_rotary=do_rotary, past_present_share_buffer=past_present_share_buffer)
-    widths = qkv_hidden_sizes or [projected.size(2) // 3] * 3
+    widths: Sequence[Size] = qkv_hidden_sizes or [projected.size(2) // 3] * 3
     query, key, value = joining.split_with_sizes(projected, list(widths), 2)
     cached = [] if past is None else joining.unbind(past, 0)
     result, key, value, _ = multi_head_attention(
@@ -200,8 +202,11 @@ def group_query_attention(
     places = (last + 1 - count).maximum(0) + iota(count)
     if do_rotary:
         if cos is None or sin is None:
-            raise semantics.Rejected("`do_rotary` needs the tables of cosines and sines")
-        turned = {"interleaved": rotary_interleaved, "rotary_embedding_dim": 2 * cos.size(1)}
+            raise Rejected("`do_rotary` needs the tables of cosines and sines")
+        turned: dict[str, Any] = {
+            "interleaved": rotary_interleaved,
+            "rotary_embedding_dim": 2 * cos.size(1),
+        }
         at = places if positions is None else positions
         queries, key = (
             standard.rotary_embedding(x, cos, sin, at, **turned) for x in (queries, key)

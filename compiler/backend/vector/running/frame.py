@@ -87,6 +87,8 @@ class SpareBlocks(ctypes.Structure):
     """Two lists of freed heap blocks: those that this call has used, and the last call's."""
 
     _fields_ = (("recent", ctypes.c_int64), ("older", ctypes.c_int64))
+    recent: int
+    older: int
 
     def age(self) -> None:
         """After a call, free the blocks that it has not needed."""
