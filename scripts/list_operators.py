@@ -86,7 +86,9 @@ Their values are those of ONNX's specification, for the dtypes above.
 
 - A rank must be known when compiling. So must the length of a shape, a list of axes or a sequence,
   and whether an optional holds a value. A loop may append to a sequence any number of times if
-  `ConcatFromSequence` then joins it.
+  `ConcatFromSequence` then joins it, and `SequenceAt` may read any piece of a `SplitToSequence`.
+- Of an `If` whose branches give different ranks, the one that later ops suit is compiled, and the
+  other is a `RunError`. If they suit both, fix the size on which the condition depends.
 - `DFT`, `STFT` and `Det` need the `scientific` extra.
 - The attribute `seed` is ignored: `program.seed(n)` repeats random values.
 - `AveragePool` counts what `ceil_mode` adds as padding only in a dilated window. `LSTM` applies

@@ -53,7 +53,7 @@ def deform_conv(
     """Each tap of each channel is sampled, and becomes a channel of a pointwise convolution."""
     dims, taps = slides(x.shape[2:], weight.shape[2:], **sliding), sizes.product(weight.shape[2:])
     rank, images, counts = len(dims), x.shape[0] * offset_group, [d.count for d in dims]
-    moves, grid = offsets.reshape((images, *weight.shape[2:], rank, *counts)), []
+    moves, grid = offsets.reshape((images, *weight.shape[2:], rank, *counts)), list[Tensor]()
     for dim, d in enumerate(dims):
         at = widened(moves.select(1 + rank, dim)) + d.laid_out(dim, rank)
         grid.insert(0, ((at * 2 + 1) / d.size - 1).reshape((images, taps * counts[0], *counts[1:])))

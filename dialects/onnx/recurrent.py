@@ -15,17 +15,26 @@ from torchsmelt.dialects.semantics.definitions import Definition
 
 Activation = Callable[[Tensor], Tensor]
 
+
+def _affine(x: Tensor, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
+    return x * alpha + beta
+
+
+def _scaled_tanh(x: Tensor, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
+    return (x * beta).tanh() * alpha
+
+
 _ACTIVATIONS: dict[str, tuple[Definition, int]] = {
     **{n: (elementwise.OPS[n], 0) for n in ("Relu", "Tanh", "Sigmoid", "Softsign", "Softplus")},
     **{n: (elementwise.OPS[n], 1) for n in ("LeakyRelu", "ThresholdedRelu", "Elu")},
     "HardSigmoid": (elementwise.hard_sigmoid, 2),
-    "Affine": (lambda x, alpha=1.0, beta=0.0: x * alpha + beta, 2),
-    "ScaledTanh": (lambda x, alpha=1.0, beta=1.0: (x * beta).tanh() * alpha, 2),
+    "Affine": (_affine, 2),
+    "ScaledTanh": (_scaled_tanh, 2),
 }
 """Each with how many of `alpha` and `beta` it takes."""
 
 
-def _activation(name: str, clip: float | None, **supplies: Iterator[float]) -> Activation:
+def _activation(name: str, clip: float | None, supplies: dict[str, Iterator[float]]) -> Activation:
     known = {key.lower(): each for key, each in _ACTIVATIONS.items()}
     one_of("activations", name.lower(), *known)
     function, count = known[name.lower()]
@@ -62,7 +71,7 @@ def _layer(
     supplies = {"alpha": iter(activation_alpha), "beta": iter(activation_beta)}
     # As in ONNX Runtime, an LSTM's third activation gets the cell state unclipped.
     clips = [clip, clip, None][:count] * sides
-    functions = [_activation(*pair, **supplies) for pair in zip(names, clips, strict=False)]
+    functions = [_activation(*pair, supplies) for pair in zip(names, clips, strict=False)]
     x, runs = x.transpose(0, 1) if layout else x, []
     zeros = semantics.full((x.shape[1], width), 0, x.dtype)
     for side in range(sides):

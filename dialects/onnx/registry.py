@@ -75,7 +75,9 @@ def _versions() -> dict[tuple[str, str], dict[int, Definition]]:
 
 
 def defined_ops() -> list[OnnxOp]:
-    return [OnnxOp(*key, since) for key, versions in _versions().items() for since in versions]
+    """Those that a model may use. A name with an underscore in front is our own."""
+    ops = (OnnxOp(*key, since) for key, versions in _versions().items() for since in versions)
+    return [op for op in ops if not op.name.startswith("_")]
 
 
 def find_onnx_definition(

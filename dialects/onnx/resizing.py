@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any
 
 from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
@@ -168,10 +167,10 @@ def resize(
 @onnx_op("Resize")
 def upsample(x: Tensor, scales: list[Number], *, mode: str = "nearest") -> Tensor:
     """Before opset 11, the nearest input is the one before when growing, and else the one after."""
-    options: dict[str, Any] = {"coordinate_transformation_mode": "asymmetric", "mode": mode}
+    stretch = partial(resize, coordinate_transformation_mode="asymmetric")
     if mode != "nearest":
-        return resize(x, None, scales, **options | {"mode": mode.removeprefix("bi")})
+        return stretch(x, None, scales, mode=mode.removeprefix("bi"))
     for part, rounding in ((Tensor.minimum, "ceil"), (Tensor.maximum, "floor")):
         factors = [part(_exact(scale), 1).item() for scale in scales]
-        x = resize(x, None, factors, nearest_mode=rounding, **options)
+        x = stretch(x, None, factors, nearest_mode=rounding)
     return x

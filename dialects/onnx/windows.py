@@ -209,6 +209,11 @@ def lp_pool(x: Tensor, *, kernel_shape: list[int], p: int = 2, **sliding: Any) -
     )
 
 
+@onnx_op("GlobalLpPool")
+def global_lp_pool(x: Tensor, *, p: float = 2) -> Tensor:
+    return p_norm(x, p, range(2, x.ndim), keepdim=True)
+
+
 @onnx_op("MaxUnpool")
 def max_unpool(
     x: Tensor,
@@ -238,5 +243,4 @@ def col2im(x: Tensor, image_shape: list[Size], block_shape: list[Size], **slidin
 OPS: dict[str, Definition] = {
     "GlobalAveragePool": lambda x: x.mean(range(2, x.ndim), keepdim=True),
     "GlobalMaxPool": lambda x: x.amax(range(2, x.ndim), keepdim=True),
-    "GlobalLpPool": lambda x, *, p=2: p_norm(x, p, range(2, x.ndim), keepdim=True),
 }

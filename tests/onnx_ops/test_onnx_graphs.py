@@ -96,6 +96,31 @@ PROGRAMS = {
         }""",
         [(floats(3, 2),), (floats(3, 5),)],
     ),
+    "pieces of a split, in any number": (
+        """(float[n, 2] x, int64[k] lengths) => (float[?, 2] y, float[?] z, row, rest, flat)
+          <int64 two = {2}, int64 last = {-1}, int64[1] zero = {0}> {
+          pieces = SplitToSequence(x, lengths)  count = SequenceLength(pieces)
+          none = SequenceEmpty()
+          all = Loop(count, "", none) <
+            body = b (int64 i, bool c, seq(float) s) => (bool d, seq(float) t) {
+              d = Identity(c)  piece = SequenceAt(pieces, i)
+              sums = ReduceMean<keepdims = 0>(piece, zero)  t = SequenceInsert(s, sums)
+            }>
+          y = ConcatFromSequence<axis = 0, new_axis = 1>(all)  z = ConcatFromSequence<axis = 0>(all)
+          rows = SplitToSequence<keepdims = 0>(x)  row = SequenceAt(rows, last)
+          flat = ConcatFromSequence<axis = -1>(rows)
+          pairs = SplitToSequence(x, two)  rest = SequenceAt(pairs, last)
+        }""",
+        [(floats(5, 2), np.array([1, 3, 1])), (floats(4, 2), np.array([4]))],
+    ),
+    "a squeeze that only an empty tensor escapes": (
+        """(float[2, n] x) => (y) <int64[1] zero = {0}, int64[1] one = {1}> {
+          first = Slice(x, zero, one, one)  width = Shape<start = 1>(first)  c = Equal(width, one)
+          y = If(c) <then_branch = a () => (s) { s = Squeeze(first, one) },
+                     else_branch = b () => (t) { t = Identity(first) }>
+        }""",
+        [(floats(2, 3),), (floats(2, 1),)],
+    ),
     "an optional": (
         """(int64[n] x) => (bool has, int64[n] y) {
           maybe = Optional(x)  has = OptionalHasElement(maybe)  y = OptionalGetElement(maybe)

@@ -18,10 +18,8 @@ from torchsmelt.dialects.torch.types import BOOL, INT, NONE, ListType
 from torchsmelt.passes.general.builder import (
     Builder,
     add_result,
-    erase,
     ops_in,
     replace,
-    retype,
     terminator,
 )
 from torchsmelt.passes.general.functions import functions_in
@@ -53,10 +51,9 @@ class StackSequencesPass(ModulePass):
 
 @dataclass(frozen=True)
 class Collection:
-    """A sequence that is a loop's result `position`, with the nodes that extend and join it."""
+    """A sequence that a loop carries, with the node that extends it and one that joins it."""
 
     loop: Operation
-    position: int
     append: Operation
     join: Operation
 
@@ -71,11 +68,17 @@ def _collections(loop: Operation) -> list[Collection]:
     for position, result in enumerate(loop.results if loop.name == "torch.prim.Loop" else ()):
         first, last = loop.operands[2 + position].owner, terminator(loop).operands[1 + position]
         append = _only_user(loop.regions[0].block.args[1 + position], "onnx.SequenceInsert")
-        join = _only_user(result, "onnx.ConcatFromSequence")
-        if append and join and isinstance(first, Operation) and node_name(first) == "SequenceEmpty":
+        joins = [use.operation for use in result.uses]
+        is_joined = all(node_name(join) == "ConcatFromSequence" for join in joins)
+        if (
+            append
+            and is_joined
+            and isinstance(first, Operation)
+            and node_name(first) == "SequenceEmpty"
+        ):
             is_at_end = append.operand_types[2:] in ((), (NONE,)) and len(append.operands) > 1
             if is_at_end and last.owner is append and _only_user(last, "prim.Loop.condition"):
-                found.append(Collection(loop, position, append, join))
+                found += [Collection(loop, append, join) for join in joins]
     return found
 
 
@@ -96,7 +99,7 @@ def _visit(block: Block, analysis: Analysis, builder: SizeBuilder) -> bool:
 
 
 def _replace(collection: Collection, analysis: Analysis, before: SizeBuilder) -> bool:
-    loop, position, append, join = vars(collection).values()
+    loop, append, join = collection.loop, collection.append, collection.join
     element, end, body = append.operands[1], terminator(loop), loop.regions[0].block
     options = {key: python_value(join, key, x) for key, x in node_attributes(join).items()}
     fact, axis, is_stack = analysis.facts.get(element), options.get("axis"), options.get("new_axis")
@@ -119,7 +122,7 @@ def _replace(collection: Collection, analysis: Analysis, before: SizeBuilder) ->
     sizes = [capacity, *(size or 0 for size in row_shape)]
     first = before.emit("aten.zeros", sizes, fact.dtype.code, None, None, None, to=TENSOR)
 
-    buffer, used = body.args[1 + position], body.insert_arg(INT, len(body.args))
+    buffer, used = (body.insert_arg(kind, len(body.args)) for kind in (TENSOR, INT))
     moving = ("aten.unsqueeze", element, 0) if is_stack else ("aten.movedim.int", element, axis, 0)
     rows = inner.emit(*moving, to=TENSOR)
     count = inner.emit("aten.size.int", rows, 0, to=INT)
@@ -128,21 +131,16 @@ def _replace(collection: Collection, analysis: Analysis, before: SizeBuilder) ->
     places = inner.emit("aten.arange", count, DType.int64.code, None, None, None, to=TENSOR)
     places = inner.emit("aten.add.Scalar", places, used, 1, to=TENSOR)
     indices = inner.value([places], ListType(TENSOR))
-    replace(
-        append, [inner.emit("aten.index_put.hacked_twin", roomy, indices, rows, False, to=TENSOR)]
-    )
+    written = inner.emit("aten.index_put.hacked_twin", roomy, indices, rows, False, to=TENSOR)
 
-    empty, result = cast(Operation, loop.operands[2 + position].owner), loop.results[position]
-    loop.operands = [*loop.operands, before.value(0)]
-    loop.operands[2 + position], end.operands = first, [*end.operands, needed]
-    if empty.results[0].first_use is None:
-        erase(empty)
-    for value in (buffer, result):
-        retype(value, TENSOR)
-    total = add_result(loop, INT)
+    loop.operands = [*loop.operands, first, before.value(0)]
+    end.operands = [*end.operands, written, needed]
+    result, total = add_result(loop, TENSOR), add_result(loop, INT)
     filled = result if is_sized else after.emit("aten.narrow", result, 0, 0, total, to=TENSOR)
-    kind = join.results[0].type
+    sequence, kind = join.operands[0], join.results[0].type
     replace(join, [after.emit("aten.movedim.int", filled, 0, axis, to=kind)])
+    if sequence.first_use is None:
+        replace(append, append.operands[:1])
     return True
 
 

@@ -1,4 +1,4 @@
-"""Turning the nodes that have subgraphs into `prim.If` and `prim.Loop`."""
+"""Turning the nodes that have subgraphs into `prim.If` and `prim.Loop`, over sequences too."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, cast
@@ -7,11 +7,24 @@ from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from torchsmelt.dialects.diagnostics import error_at
-from torchsmelt.dialects.onnx.nodes import ATTRIBUTE_PREFIX, OPSET, node_attributes, opsets_of
+from torchsmelt.dialects.onnx.nodes import (
+    ATTRIBUTE_PREFIX,
+    OPSET,
+    node_attributes,
+    node_name,
+    opsets_of,
+)
 from torchsmelt.dialects.onnx.registry import NEWEST_OPSET
 from torchsmelt.dialects.torch import build, op_name
 from torchsmelt.dialects.torch.types import BOOL, INT, NONE, ListType, ValueTensorType
-from torchsmelt.passes.general.builder import Builder, can_cast, insert, replace
+from torchsmelt.passes.general.builder import (
+    Builder,
+    ValueLike,
+    can_cast,
+    insert,
+    producer,
+    replace,
+)
 from torchsmelt.passes.torch.refinement.attributes import python_value
 
 TENSOR = ValueTensorType()
@@ -32,7 +45,7 @@ def converted(builder: Builder, value: SSAValue, kind: Attribute, node: Operatio
 
 def graph_of(node: Operation, region: int = 0) -> tuple[Block, Operation]:
     """A node's subgraph, and the op that ends it."""
-    blocks = node.regions[region].blocks if region < len(node.regions) else ()
+    blocks = [*node.regions[region].blocks] if region < len(node.regions) else []
     end = blocks[0].last_op if len(blocks) == 1 else None
     if end is None or op_name(end) != "operator_terminator":
         raise error_at(node, "a subgraph is missing, or is not one block with a terminator")
@@ -147,8 +160,9 @@ def convert_loop(node: Operation) -> None:
         return builder.emit("aten.Bool.Tensor", _tensor(builder, value, node), to=BOOL)
 
     def turn(inner: Builder, index: SSAValue, state: Values) -> tuple[SSAValue | bool, Values]:
-        counters = []
-        for value, declared in zip((index, True), graph_of(node)[0].arg_types, strict=False):
+        counters: list[SSAValue] = []
+        given: list[ValueLike] = [index, True]
+        for value, declared in zip(given, graph_of(node)[0].arg_types, strict=False):
             shape = [1] if getattr(declared, "shape", None) == (1,) else []
             counters.append(inner.emit("aten.full", shape, value, *[None] * 4, to=TENSOR))
         results = _take_graph(node, inner, [*counters, *state])
@@ -242,9 +256,25 @@ def convert_sequence_map(node: Operation) -> None:
     _finish(node, builder, _repeat(node, builder, trips, True, (), turn)[1])
 
 
+def look_through_split(node: Operation) -> None:
+    """Let a node read the tensor that was split, so that the number of pieces may be dynamic."""
+    split = producer(node.operands[0], "onnx.SplitToSequence") if node.operands else None
+    if not split or not split.operands or len(node.results) != 1:
+        return
+    if node_name(node) == "ConcatFromSequence" and len(split.operands) > 1:
+        return
+    operands = split.operands[0], *node.operands[1:], *split.operands[1:]
+    value = _node(Builder(node), f"_{node_name(node)}OfSplit", *operands, to=node.results[0].type)
+    renamed = {f"split_{key}": x for key, x in node_attributes(split).items()}
+    for key, attribute in (renamed | node_attributes(node)).items():
+        cast(Operation, value.owner).attributes[ATTRIBUTE_PREFIX + key] = attribute
+    replace(node, [value])
+
+
 CONVERSIONS: dict[str, Callable[[Operation], None]] = {
     "If": convert_if,
     "Loop": convert_loop,
     "Scan": convert_scan,
     "SequenceMap": convert_sequence_map,
+    **dict.fromkeys(["SequenceAt", "SequenceLength", "ConcatFromSequence"], look_through_split),
 }

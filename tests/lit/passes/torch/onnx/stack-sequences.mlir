@@ -2,7 +2,7 @@
 
 // CHECK-LABEL: func.func @a_scan_makes_its_result_beforehand
 // CHECK:         %[[RESULT:.*]] = torch.aten.zeros
-// CHECK:         torch.prim.Loop {{.*}} init(%[[RESULT]],
+// CHECK:         torch.prim.Loop {{.*}} init({{.*}}, %[[RESULT]],
 // CHECK-NOT:       torch.prim.Loop
 // CHECK:           torch.aten.index_put
 // CHECK-NOT:     onnx.ConcatFromSequence
