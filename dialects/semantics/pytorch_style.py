@@ -70,13 +70,16 @@ def _either_spelling(name: str) -> Callable[..., Any]:
     return method
 
 
-def _converted(x: Tensor, dtype: Any, own: Callable[..., Tensor] = Tensor.to) -> Tensor:
+_to_dtype = Tensor.to
+
+
+def _converted(self: Tensor, dtype: Any) -> Tensor:
     if dtype is None or type(dtype) is DType:
-        return own(x, dtype)
+        return _to_dtype(self, dtype)
     wanted = from_pytorch(dtype)
     if not isinstance(wanted, DType | Tensor):
         raise TypeError(f"a traced tensor's `to` takes a dtype or a tensor, got {dtype!r}")
-    return own(x, wanted if isinstance(wanted, DType) else wanted.dtype)
+    return _to_dtype(self, wanted if isinstance(wanted, DType) else wanted.dtype)
 
 
 def _product(x: Tensor, y: Tensor, own: Callable[..., Tensor] = Tensor.__matmul__) -> Any:
