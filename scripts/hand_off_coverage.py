@@ -26,6 +26,7 @@ MOST_SECONDS = 60
 CONTEXT = ir.Context()
 CONTEXT.enable_multithreading(False)
 torch_dialect.register_dialect(CONTEXT)
+CONTEXT.load_all_available_dialects()  # Once, and not in each child.
 
 
 def complaint(text: str, *pipelines: str) -> str:

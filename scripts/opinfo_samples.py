@@ -62,7 +62,9 @@ def samples(every: int, seed: int = 0) -> Iterator[tuple[str, Sample]]:
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)  # A forked child has no use of its parent's threads.
     fixed = (i for i in op_db if not i.has_nondeterministic_output and "empty" not in i.name)
-    for info in [i for i in fixed if torch.float32 in i.supported_dtypes("cpu")][::every]:
+    for info in [i for i in fixed if torch.float32 in i.supported_dtypes("cpu")][
+        seed % every :: every
+    ]:
         if sample := captured(info, seed):
             yield info.full_name, sample
 
@@ -71,7 +73,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--every", type=int, default=1, help="take every Nth entry")
-    parser.add_argument("--seed", type=int, default=0, help="chooses the samples")
+    parser.add_argument("--seed", type=int, default=0, help="chooses the entries and samples")
     options = parser.parse_args()
     for importer in ("torch-mlir", "torchsmelt"):
         (options.folder / importer).mkdir(parents=True, exist_ok=True)
