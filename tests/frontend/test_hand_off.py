@@ -54,6 +54,9 @@ LOWERED = {
     "sort": (lambda x: (*x.sort(1), x.topk(2)[0], x.argsort(stable=True)), [LINALG]),
     "remainder": (lambda x: x.long() % 3, [TOSA, STABLEHLO, LINALG]),
     "trunc": (torch.trunc, [TOSA, STABLEHLO, LINALG]),
+    "determinant": (lambda x: torch.ops.aten._linalg_det(x[0, 0, :, :, :5])[0], [LINALG]),
+    "a check on a size": (lambda x: x[0, 0, 0, 0].nonzero(), [LINALG]),
+    "fft": (lambda x: torch.fft.rfft(x).real, [TOSA, STABLEHLO, LINALG]),
     "layers": (lambda x: F.gelu(F.layer_norm(x, [6])).softmax(1), [TOSA, STABLEHLO, LINALG]),
 }
 
@@ -104,6 +107,9 @@ def test_our_own_back_end_takes_the_result():
     assert results[1] is ours[0]
 
 
-def test_an_op_with_no_definition_may_give_a_tensor_and_a_list():
-    module = handed_off(lambda x: torch.histogramdd(x[0, 0, 0, :, :2], [2, 3])[1][1], NOISE)
-    assert "torch.prim.ListUnpack" in torchsmelt.to_text(module)
+def test_an_op_may_give_a_tensor_and_a_list():
+    def edges(x):
+        return torch.histogramdd(x[0, 0, 0, :, :2], [2, 3])[1][1]
+
+    result = interpret(handed_off(edges, NOISE), NOISE.numpy())[0]
+    assert_same(torch.from_numpy(result.copy()), edges(NOISE))

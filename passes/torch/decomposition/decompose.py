@@ -58,16 +58,21 @@ def redefine(ctx: Context, module: ModuleOp, definitions: Mapping[str, Definitio
     """Replace the ops that `definitions` names with the traces of those, and no other op."""
     if any(definition_name(op) in definitions for op in ops_in(module)):
         operators = {**definitions, **plugin_of(ctx).operators}
-        decompose_chosen(module, operators, lambda op: definition_name(op) in definitions)
+        decompose_chosen(
+            module, operators, lambda op: definition_name(op) in definitions, even_primitives=True
+        )
 
 
 def decompose_chosen(
-    module: ModuleOp, operators: Mapping[str, Definition], is_chosen: Callable[[Operation], bool]
+    module: ModuleOp,
+    operators: Mapping[str, Definition],
+    is_chosen: Callable[[Operation], bool],
+    even_primitives: bool = False,
 ) -> None:
     for function in functions_in(module):
         entry = function.body.block
         builder = SizeBuilder(cast(Operation, entry.first_op))
-        _Decomposer(Analysis(function, operators), builder, is_chosen).visit(entry)
+        _Decomposer(Analysis(function, operators), builder, is_chosen, even_primitives).visit(entry)
 
 
 def legal_names(legal_ops: Iterable[str]) -> set[str]:
@@ -91,6 +96,7 @@ class _Decomposer:
     analysis: Analysis
     builder: SizeBuilder
     is_chosen: Callable[[Operation], bool]
+    even_primitives: bool
 
     def visit(self, block: Block) -> None:
         facts, builder = self.analysis.facts, self.builder
@@ -102,7 +108,11 @@ class _Decomposer:
                     self.visit(region.block)
             values: Iterable[SSAValue | None] = op.results
             trace = self.analysis.traces.get(op)
-            if trace and not is_primitive(op, trace) and self.is_chosen(op):
+            if (
+                trace
+                and (self.even_primitives or not is_primitive(op, trace))
+                and self.is_chosen(op)
+            ):
                 values = self._decompose(op, trace) or values
             for result, value in zip(op.results, values, strict=True):
                 if value is not None and not op.name.startswith("torch.constant."):
@@ -112,7 +122,8 @@ class _Decomposer:
         builder = self.builder
         builder.move_to(op)
         try:
-            operands = list(map(_unwrapped, op.operands, trace.operands)) if op.results else []
+            is_needed = op.results or trace.steps
+            operands = list(map(_unwrapped, op.operands, trace.operands)) if is_needed else []
             results = trace.replay(operands, partial(write_step, builder))
             values = [
                 None if old.first_use is None else self._packed(new, old.type)

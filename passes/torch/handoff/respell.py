@@ -13,6 +13,7 @@ from xdsl.passes import ModulePass
 
 from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import scalars, sizes
+from torchsmelt.dialects.operators import checks, factorizations
 from torchsmelt.dialects.operators.bare_primitives import BARE, bare_pool
 from torchsmelt.dialects.operators.scans import doublings
 from torchsmelt.dialects.semantics import DType, Size, Tensor, elementwise, where
@@ -35,6 +36,7 @@ class RespellPass(ModulePass):
     name = "torch-respell-for-hand-off"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        redefine(ctx, op, {"smelt.fourier": fourier_by_products})  # It gives an `fmod`.
         redefine(ctx, op, _RESPELLINGS)
 
 
@@ -76,6 +78,11 @@ def _rand(shape: list[Size], dtype: DType | None, *_: object) -> Tensor:
     return _whole("aten.uniform", zeros, 0.0, 1.0, None, like=zeros)
 
 
+def _determinant(x: Tensor) -> tuple[Tensor, ...]:
+    determinant, *factors = factorizations.det(x)
+    return _whole("aten.linalg_det", x, like=determinant), *factors
+
+
 def _scan(combiner: str, x: Tensor, dim: int) -> Tensor:
     """Each step doubles the reach of every element."""
     totals, identity = x.movedim(dim, -1), scalars.identity(combiner, x.dtype)
@@ -114,8 +121,12 @@ _RESPELLINGS: dict[str, Definition] = {
     "aten.copysign.Tensor": _copysign,
     "aten.fmod.Tensor": _fmod,
     "aten.rand": _rand,
+    "aten._linalg_det": _determinant,
+    # The trace of a check is written as a `runtime.assert`.
+    "aten._assert_scalar": checks.assertion,
+    "aten.sym_constrain_range": checks.constrain_range,
+    "aten.sym_constrain_range_for_size": checks.constrain_size,
     "smelt.scan": _scan,
-    "smelt.fourier": fourier_by_products,
     "smelt.pool": _pool,
     f"aten.max_pool2d.{BARE}": lambda x, *parameters: _pool("maximum", x, *parameters[:4]),
     f"aten.avg_pool2d.{BARE}": lambda x, *parameters: _pool("add", x, *parameters[:3], [1, 1]),

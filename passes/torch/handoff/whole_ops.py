@@ -30,6 +30,7 @@ _BY_SUBJECT = {
         diag_embed diagonal reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d
         replication_pad2d replication_pad3d slice.Tensor squeeze squeeze.dim transpose.int tril triu
     """,
+    "algebra": "_linalg_det linalg_det",
     "creation": "arange.start_step empty.memory_format multinomial uniform",
 }
 

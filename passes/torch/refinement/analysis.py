@@ -15,6 +15,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from torchsmelt.dialects import torch
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.caching import lazy
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.size_syntax import with_names
 from torchsmelt.dialects.diagnostics import CompileError, diagnostic_at, source_name
 from torchsmelt.dialects.onnx.nodes import OPSET, node_name, opsets_of
@@ -32,6 +33,7 @@ from torchsmelt.passes.torch.refinement.attributes import (
     default_float_at,
     definition_of,
     implicit_operands,
+    with_complex64_code,
 )
 from torchsmelt.passes.torch.refinement.type_facts import (
     fact_of_literal,
@@ -147,6 +149,8 @@ class Analysis:
             self._adopt(op, Inference((UNKNOWN,) * len(op.results), None, obstacle, True))
             return
         operands = (*[self._operand_fact(value) for value in op.operands], *implicit_operands(op))
+        if op.results and getattr(op.results[0].type, "dtype", None) is DType.complex64:
+            operands = with_complex64_code(op, operands)
         used = tuple([result.first_use is not None for result in op.results])
         if len(used) == 1:
             used = (True,)

@@ -15,7 +15,7 @@ from torchsmelt.dialects.onnx.nodes import node_attributes, node_name, opsets_of
 from torchsmelt.dialects.onnx.registry import find_onnx_definition
 from torchsmelt.dialects.operators.bare_primitives import BARE
 from torchsmelt.dialects.semantics.definitions import Definition, WithAttributes, find_definition
-from torchsmelt.dialects.semantics.facts import exact_key
+from torchsmelt.dialects.semantics.facts import Fact, exact_key
 from torchsmelt.dialects.semantics.promotion import DEFAULT_FLOAT
 from torchsmelt.dialects.semantics.tracing import unsupported
 from torchsmelt.dialects.torch import (
@@ -101,6 +101,15 @@ def implicit_operands(op: Operation) -> tuple[str | int, ...]:
     return (message.data,) if isinstance(message, builtin.StringAttr) else ()
 
 
+def with_complex64_code(op: Operation, operands: tuple[Fact, ...]) -> tuple[Fact, ...]:
+    """For an op that gives complex64: torch-mlir's importer writes the code of complex128."""
+    places = {at for at, kind in _option_positions(op_name(op)) if kind == "ScalarType"}
+    return tuple(
+        DType.complex64.code if at in places and fact == DType.complex128.code else fact
+        for at, fact in enumerate(operands)
+    )
+
+
 def _unsupported_option(op: Operation) -> str | None:
     """Definitions ignore a layout and a generator, which is right only for the default ones."""
     for position, kind in _option_positions(op_name(op)):
@@ -116,7 +125,7 @@ def _unsupported_option(op: Operation) -> str | None:
 def _option_positions(name: str) -> list[tuple[int, str]]:
     schema = find_schema(name)
     kinds = [argument.base for argument in schema.arguments] if schema else []
-    return [pair for pair in enumerate(kinds) if pair[1] in ("Layout", "Generator")]
+    return [pair for pair in enumerate(kinds) if pair[1] in ("Layout", "Generator", "ScalarType")]
 
 
 def python_value(op: Operation, key: str, attribute: Attribute) -> Any:

@@ -55,6 +55,15 @@ def keep_operand(op: Operation, rewriter: Rewriter) -> Sequence[SSAValue] | None
     return op.operands if op.operands[0].type == op.results[0].type else None
 
 
+def take_part(op: Operation, rewriter: Rewriter) -> Sequence[SSAValue] | None:
+    """A part that has every size of the result is not broadcast."""
+    joining, kind = producer(op.operands[0], "aten.complex"), op.results[0].type
+    if joining is None or not isinstance(kind, ValueTensorType) or kind.shape is None:
+        return None
+    part = joining.operands[op_name(op) == "aten.imag"]
+    return [part] if part.type == kind and None not in kind.shape else None
+
+
 def merge_constant_factors(op: Operation, rewriter: Rewriter) -> Sequence[SSAValue] | None:
     inner = producer(op.operands[0], op_name(op))
     if inner is None or not all(
@@ -74,5 +83,6 @@ REWRITES: dict[str, Rewrite] = {
     **dict.fromkeys(("aten.__is__", "aten.__isnot__"), compare_with_none),
     **dict.fromkeys((*SAME_TENSOR, "aten.Float.Scalar", "aten.Int.Scalar"), keep_operand),
     **dict.fromkeys(_SCALAR_READS, unwrap_number),
+    **dict.fromkeys(("aten.real", "aten.imag"), take_part),
     **dict.fromkeys(("aten.mul.int", "aten.add.int"), merge_constant_factors),
 }

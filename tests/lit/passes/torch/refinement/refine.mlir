@@ -176,3 +176,15 @@ func.func @a_wrapped_float_may_be_declared_f32(%number: !torch.float) -> !torch.
   %y = torch.aten.neg %x : !torch.vtensor<[],f32> -> !torch.vtensor
   return %y : !torch.vtensor
 }
+
+// -----
+
+// torch-mlir's FX importer writes 10, the code of complex128, for complex64.
+// CHECK-LABEL: func.func @a_declared_complex64_outweighs_its_code
+// CHECK:         torch.aten.real {{.*}} -> !torch.vtensor<[2],f32>
+func.func @a_declared_complex64_outweighs_its_code(%x: !torch.vtensor<[2],f32>) -> !torch.vtensor {
+  %code = torch.constant.int 10
+  %z = torch.prims.convert_element_type %x, %code : !torch.vtensor<[2],f32>, !torch.int -> !torch.vtensor<[2],complex<f32>>
+  %y = torch.aten.real %z : !torch.vtensor<[2],complex<f32>> -> !torch.vtensor
+  return %y : !torch.vtensor
+}

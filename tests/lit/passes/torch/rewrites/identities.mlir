@@ -67,3 +67,14 @@ func.func @constant_factors_merge(%n: !torch.int) -> !torch.int {
   %product = torch.aten.mul.int %twice, %three : !torch.int, !torch.int -> !torch.int
   return %product : !torch.int
 }
+
+// CHECK-LABEL: func.func @a_part_of_a_joined_tensor_is_its_operand_unless_that_broadcasts
+// CHECK:         %[[IMAG:.*]] = torch.aten.imag
+// CHECK-NEXT:    return %arg0, %[[IMAG]]
+func.func @a_part_of_a_joined_tensor_is_its_operand_unless_that_broadcasts(
+    %x: !torch.vtensor<[3],f32>, %y: !torch.vtensor<[1],f32>) -> (!torch.vtensor<[3],f32>, !torch.vtensor<[3],f32>) {
+  %z = torch.aten.complex %x, %y : !torch.vtensor<[3],f32>, !torch.vtensor<[1],f32> -> !torch.vtensor<[3],complex<f32>>
+  %real = torch.aten.real %z : !torch.vtensor<[3],complex<f32>> -> !torch.vtensor<[3],f32>
+  %imag = torch.aten.imag %z : !torch.vtensor<[3],complex<f32>> -> !torch.vtensor<[3],f32>
+  return %real, %imag : !torch.vtensor<[3],f32>, !torch.vtensor<[3],f32>
+}
