@@ -18,6 +18,7 @@ from torchsmelt.driver import Recipe, emit
 from torchsmelt.options import Options
 from torchsmelt.passes.manager.execution import Hooks
 from torchsmelt.passes.manager.plugin import Plugin
+from torchsmelt.precision import Narrowing
 from torchsmelt.program import Program, instantiate
 from torchsmelt.storage import saved
 from torchsmelt.storage.sources import Source, source_of
@@ -37,6 +38,9 @@ def compile(
     pre_alloc: bool = True,
     fuse: bool = True,
     winograd: bool = True,
+    precision: str | None = None,
+    calibration: Iterable[Any] | None = None,
+    keep_wide: Iterable[str] = (),
     backend: str | None = None,
     threads: int | None = None,
     cache_dir: str | os.PathLike[str] | bool | None = None,
@@ -56,6 +60,10 @@ def compile(
         pre_alloc: Keep an arena for intermediates, instead of allocating them in each call.
         fuse: Join ops into kernels. Turning it off helps to find the op that is at fault.
         winograd: Allow Winograd's method for 3x3 convolutions, which rounds differently from eager.
+        precision: "bf16" or "int8" for the operands of products. By default they stay in f32.
+        calibration: With a precision, typical arguments: a tuple or a dict for each call. They
+            make int8 more accurate, and `Program.accuracy` tells the error on them.
+        keep_wide: With a precision, the layers or modules to leave in f32. `*` is a wildcard.
         backend: "vector", which is fast, or "numba", which runs a readable Python module of @njit
             functions. By default the first, wherever it can run.
         threads: The most threads that a call uses. By default, one for each usable CPU.
@@ -72,7 +80,8 @@ def compile(
         raise CompileError(Diagnostic(f"{source} is a saved program; read it with torchsmelt.load"))
     observers = tuple(hooks)
     folder = False if observers else cache_dir
-    job = CompileJob.read(source, options, weights, threads, folder, plugins, backend)
+    narrowing = Narrowing.of(precision, calibration, keep_wide, winograd)
+    job = CompileJob.read(source, options, weights, threads, folder, plugins, backend, narrowing)
     return job.build(*observers)
 
 
@@ -103,6 +112,7 @@ class CompileJob:
     recipe: Recipe
     state: Mapping[str, Array]
     plugins: Sequence[Plugin]
+    narrowing: Narrowing | None = None
 
     @classmethod
     def read(
@@ -114,6 +124,7 @@ class CompileJob:
         cache_dir: str | os.PathLike[str] | bool | None,
         plugins: Iterable[Plugin],
         backend: str | None = None,
+        narrowing: Narrowing | None = None,
     ) -> CompileJob:
         """`given` is anything that `compile` or `load` takes, and so are the other arguments."""
         given_plugins = tuple(plugins)
@@ -122,7 +133,7 @@ class CompileJob:
         if not saved.is_saved(given):
             with reading_dialects(plugins):
                 source, state = source_of(given, weights, bool(plugins)), dict[str, Array]()
-        elif weights or options != Options():
+        elif weights or narrowing or options != Options():
             message = f"{given} is a saved program, which has its own weights and options"
             raise CompileError(Diagnostic(message))
         else:
@@ -132,10 +143,17 @@ class CompileJob:
         folder: Path | bool = cache_dir is not False
         if not (cache_dir is None or isinstance(cache_dir, bool)):
             folder = Path(cache_dir).absolute()
-        return cls(Recipe(source, options, threads, folder, backend), state, plugins)
+        plugins = [Plugin.merged(*plugins, narrowing.plugin())] if narrowing else plugins
+        return cls(Recipe(source, options, threads, folder, backend), state, plugins, narrowing)
 
     def build(self, *hooks: Hooks) -> Program:
-        return instantiate(self.recipe.with_plugins_applied(self.plugins, hooks), self.state, hooks)
+        recipe = self.recipe.with_plugins_applied(self.plugins, hooks)
+        program = instantiate(recipe, self.state, hooks)
+        program.accuracy = self.narrowing.accuracy(program) if self.narrowing else None
+        return program
 
     def emit(self, form: str, *hooks: Hooks, output: Path | None = None) -> str:
-        return emit(self.recipe, form, self.plugins, hooks, self.state, output)
+        text = emit(self.recipe, form, self.plugins, hooks, self.state, output)
+        if self.narrowing:
+            self.narrowing.check()
+        return text

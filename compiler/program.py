@@ -8,6 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ from torchsmelt.runtime.runner import Runner
 from torchsmelt.runtime.signature import Parameter, Result
 from torchsmelt.runtime.state import Instance, State
 from torchsmelt.runtime.tensors import as_tensor
+
+_LAYERS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,34 @@ class ArrayInfo:
     """A size is a number, a formula in the names of dimensions, or None if it depends on data."""
 
 
+@dataclass(frozen=True)
+class Accuracy:
+    """What a lower precision costs on the calibration data.
+
+    An error is the root mean square of the differences from f32, over that of the f32 values.
+    """
+
+    results: dict[str, float]
+
+    layers: dict[str, float]
+    """The error that each layer adds to its own result, the largest first."""
+
+    kept_wide: tuple[str, ...]
+    """Those of the layers that were left in f32, because their error was too large."""
+
+    def __str__(self) -> str:
+        lines = [f"result {name}: error {error:.1e}" for name, error in self.results.items()]
+        for name, error in islice(self.layers.items(), _LAYERS_SHOWN):
+            fate = ", so it stays in f32" if name in self.kept_wide else ""
+            lines.append(f"layer {name}: error {error:.1e}{fate}")
+        return "\n".join(lines)
+
+
 class Program:
     """Call it with numpy arrays or torch tensors. `compile` and `load` make one."""
+
+    accuracy: Accuracy | None = None
+    """What its precision costs, if it has just been compiled with calibration data."""
 
     def __init__(self, recipe: Recipe, runner: Runner) -> None:
         self._recipe = recipe

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from torchsmelt.dialects.core.arrays import Array
+from torchsmelt.dialects.core.dots import DOTS, Dot
 from torchsmelt.dialects.core.dtypes import DType, computation_dtype
 
 FLOATS = frozenset({"float"})
@@ -116,12 +117,20 @@ COMBINERS: dict[str, np.ufunc] = {
 """The scalar functions by which a reduction, a scan or a scatter may combine values."""
 
 
-CASTS = ("convert", "bitcast")
+CASTS = ("convert", "bitcast", "pack")
 """These are applied as scalar functions are, and the result's dtype is their target."""
 
 
 def misuse(name: str, operands: Sequence[DType], result: DType) -> str | None:
-    """What is wrong with applying a scalar function or a cast with these dtypes, if anything."""
+    """What is wrong with applying a scalar function, cast or dot with these dtypes, if anything."""
+    given = ", ".join(map(str, operands))
+    if dot := DOTS.get(name):
+        fits = [*operands, result] == [*dot.operands, dot.total]
+        return None if fits else f"{name} takes {', '.join(map(str, dot.operands))}, got {given}"
+    if name == "pack":
+        fits = len(set(operands)) == 1 and operands[0].bits * len(operands) == result.bits
+        fits = fits and result.is_integer and operands[0].bits <= 16 and operands[0].kind != "bool"
+        return None if fits else f"cannot pack {given} into {result}"
     function = SCALAR_FUNCTIONS.get(name)
     if function is None and name not in CASTS:
         return f"there is no scalar function {name}"
@@ -134,14 +143,26 @@ def misuse(name: str, operands: Sequence[DType], result: DType) -> str | None:
     expected = [DType.bool if is_choice else dtype, *[dtype] * (arity - 1)]
     is_computable = is_choice or computation_dtype(dtype) is dtype
     if dtype.kind not in function.kinds or not is_computable or list(operands) != expected:
-        return f"{name} cannot take {', '.join(map(str, operands))}"
-    given = function.result_dtype(dtype)
-    return None if given is result else f"{name} gives {given}, not {result}"
+        return f"{name} cannot take {given}"
+    gives = function.result_dtype(dtype)
+    return None if gives is result else f"{name} gives {gives}, not {result}"
 
 
 def evaluate(function: str, *operands: Array) -> Array:
     with np.errstate(all="ignore"):
         return np.asarray(SCALAR_FUNCTIONS[function].evaluate(*operands))
+
+
+def pack(dtype: DType, *parts: Array) -> Array:
+    return np.stack(np.broadcast_arrays(*parts), -1).view(dtype.numpy)[..., 0]
+
+
+def evaluate_dot(dot: Dot, lefts: Array, rights: Array, total: Array) -> Array:
+    wide = dot.total.numpy
+    left = np.ascontiguousarray(lefts[..., None]).view(dot.left.numpy).astype(wide)
+    right = np.ascontiguousarray(rights[..., None]).view(dot.right.numpy).astype(wide)
+    with np.errstate(all="ignore"):
+        return np.asarray(total + (left * right).sum(-1, wide))
 
 
 def truncation_dtype(dtype: DType) -> DType:

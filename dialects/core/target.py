@@ -1,7 +1,14 @@
-"""The CPU parameters that schedules are chosen by: vector width, registers and caches."""
+"""The CPU parameters that schedules are chosen by: vectors, registers, caches and dot products."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from torchsmelt.dialects.core.dots import (
+    BFLOAT_PAIRS,
+    MIXED_BYTES,
+    SIGNED_BYTES,
+    WORDS_BY_BYTES,
+    Dot,
+)
 from torchsmelt.dialects.core.dtypes import DType
 
 
@@ -15,14 +22,29 @@ class Target:
     is_scalar: bool = False
     """Schedule plain loop nests, for a person to read and another compiler to vectorise."""
 
+    dots: tuple[Dot, ...] = ()
+    """The dot products that it has instructions for: at most one for each dtype of total."""
+
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // max(dtype.itemsize, 4)
 
+    def dot(self, total: DType) -> Dot | None:
+        return next((dot for dot in self.dots if dot.total is total), None)
+
+
+_AVX512 = Target(vector_bytes=64, registers=32, l1_bytes=32 << 10, l2_bytes=1 << 20)
+_AVX2 = Target(vector_bytes=32, registers=16, l1_bytes=32 << 10, l2_bytes=512 << 10)
+_NEON = Target(vector_bytes=16, registers=32, l1_bytes=64 << 10, l2_bytes=1 << 20)
 
 TARGETS = {
-    "avx512": Target(vector_bytes=64, registers=32, l1_bytes=32 << 10, l2_bytes=1 << 20),
-    "avx2": Target(vector_bytes=32, registers=16, l1_bytes=32 << 10, l2_bytes=512 << 10),
-    "neon": Target(vector_bytes=16, registers=32, l1_bytes=64 << 10, l2_bytes=1 << 20),
-    "scalar": Target(32, registers=16, l1_bytes=32 << 10, l2_bytes=512 << 10, is_scalar=True),
+    "avx512": replace(_AVX512, dots=(WORDS_BY_BYTES,)),
+    "avx512-vnni": replace(_AVX512, dots=(MIXED_BYTES,)),
+    "avx512-bf16": replace(_AVX512, dots=(MIXED_BYTES, BFLOAT_PAIRS)),
+    "avx2": replace(_AVX2, dots=(WORDS_BY_BYTES,)),
+    "avx2-vnni": replace(_AVX2, dots=(MIXED_BYTES,)),
+    "neon": _NEON,
+    "neon-sdot": replace(_NEON, dots=(SIGNED_BYTES,)),
+    "neon-bf16": replace(_NEON, dots=(SIGNED_BYTES, BFLOAT_PAIRS)),
+    "scalar": replace(_AVX2, is_scalar=True),
 }
 DEFAULT_TARGET = "avx512"

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.arrays import Array
+from torchsmelt.dialects.core.dots import DOTS
 from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
@@ -83,6 +84,10 @@ class _Box:
                 return scalars.convert(self._value(node.arguments[0]), node.dtype)
             case ex.Apply(function="bitcast"):
                 return self._value(node.arguments[0]).view(node.dtype.numpy)
+            case ex.Apply(function="pack"):
+                return scalars.pack(node.dtype, *map(self._value, node.arguments))
+            case ex.Apply(function=name) if name in DOTS:
+                return scalars.evaluate_dot(DOTS[name], *map(self._value, node.arguments))
             case ex.Apply():
                 return scalars.evaluate(node.function, *map(self._value, node.arguments))
             case ex.Reduce():

@@ -17,6 +17,7 @@ from xdsl.ir import SSAValue
 
 from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.caching import lazy
+from torchsmelt.dialects.core.dots import DOTS
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Expr, Size, Symbol
 from torchsmelt.dialects.memory import BufferType
@@ -122,7 +123,7 @@ class Index(Expression):
 
 @dataclass(frozen=True, eq=False)
 class Apply(Expression):
-    """A scalar function, `convert` or `bitcast`."""
+    """A scalar function, a cast or a dot product."""
 
     function: str
     arguments: tuple[Expression, ...]
@@ -326,4 +327,12 @@ def factors(value: Expression | None) -> tuple[Expression, Expression] | None:
     match value:
         case Reduce(combiner="add", body=Apply(function="mul", arguments=(left, right))):
             return left, right
+    return None
+
+
+def dot_factors(value: Expression | None) -> tuple[str, Expression, Expression] | None:
+    """The function and the two groups of a sum of dot products."""
+    match value:
+        case Reduce(combiner="add", body=Apply(arguments=(left, right, Constant(number=0))) as dot):
+            return (dot.function, left, right) if dot.function in DOTS else None
     return None

@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import StringAttr, UnknownLoc
 from xdsl.parser import AttrParser
 
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dots import DOTS
 from torchsmelt.dialects.core.dtypes import DTYPE_BY_SPELLING, DType
 from torchsmelt.dialects.core.scalars import CASTS, COMBINERS, SCALAR_FUNCTIONS
 from torchsmelt.dialects.core.size_syntax import named, parse_dtype, parse_size, parse_sizes
@@ -189,8 +190,11 @@ class BodyParser:
         if name in DTYPE_BY_SPELLING and DTYPE_BY_SPELLING[name].fits_buffer:
             return self._constant(DTYPE_BY_SPELLING[name])
         if name in CASTS:
-            dtype, (value,) = parse_dtype(parser), self._operands(1)
-            return ex.Apply(dtype, name, (value,))
+            dtype = parse_dtype(parser)
+            operands = parser.parse_list(parser.Delimiter.PAREN, self._expression)
+            return ex.Apply(dtype, name, tuple(operands))
+        if name in DOTS:
+            return ex.Apply(DOTS[name].total, name, tuple(self._operands(3)))
         if name == "reduce":
             combiner, (body,) = parser.parse_keyword_in(COMBINERS), self._operands(1)
             return ex.Reduce(body.dtype, combiner, body)

@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from typing import Self
 
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.dots import DOTS, WORDS_BY_BYTES, Dot
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.core.target import Target
-from torchsmelt.dialects.kernel.expressions import Expression, Reduce, apply, elements, factors
-from torchsmelt.dialects.kernel.stages import Axes, Stage, Tile
+from torchsmelt.dialects.kernel import expressions as ex
+from torchsmelt.dialects.kernel.expressions import Expression, Reduce
+from torchsmelt.dialects.kernel.stages import Axes, Stage, Tile, extent, volume
 from torchsmelt.passes.kernel.axes import estimate
+
+FEWEST_COLUMNS = 4
+"""A product with fewer is not tiled."""
 
 _MOST_ROWS = 8
 """Each row of a tile may need its own pointer, and x86 has few registers for them."""
@@ -30,15 +34,17 @@ class Contraction:
     left: Expression
     right: Expression
 
+    dot: Dot | None = None
+    """If there is one, the factors are groups of narrow numbers, and this multiplies them."""
+
     @classmethod
     def of(cls, stage: Stage) -> Self | None:
-        pair = factors(stage.reduction)
-        if not pair or not stage.reduction or not stage.axes or stage.ordered:
+        if not stage.reduction or not stage.axes or stage.ordered:
             return None
-        if stage.reduction.dtype.is_floating_point:
-            for left, right in (pair, pair[::-1]):
-                if stage.axes[-1] in right.symbols - left.symbols:
-                    return cls(stage, stage.reduction, left, right)
+        pair, dot = ex.factors(stage.reduction), ex.dot_factors(stage.reduction)
+        for left, right in (pair, pair[::-1]) if pair else [dot[1:]] if dot else ():
+            if stage.axes[-1] in right.symbols - left.symbols:
+                return cls(stage, stage.reduction, left, right, DOTS[dot[0]] if dot else None)
         return None
 
     @property
@@ -58,14 +64,21 @@ class Contraction:
         """Whether both operands are contiguous along the one reduced axis, and not the columns."""
         depth, *others = self.stage.reduced
         is_along = is_contiguous(self.left, depth) and is_contiguous(self.right, depth)
-        return is_along and not others and not is_contiguous(self.right, self.column)
+        return is_along and not (others or self.dot) and not is_contiguous(self.right, self.column)
 
     def with_factors(self, left: Expression, right: Expression) -> Stage:
-        return self.stage.replacing(self.sum, Reduce(left.dtype, "add", apply("mul", left, right)))
+        return self.stage.replacing(self.sum, sum_of_products(left, right, self.dot))
+
+
+def sum_of_products(left: Expression, right: Expression, dot: Dot | None = None) -> Reduce:
+    if dot is None:
+        return Reduce(left.dtype, "add", ex.apply("mul", left, right))
+    operands = left, right, ex.constant(0, dot.total)
+    return Reduce(dot.total, "add", ex.Apply(dot.total, dot.name, operands))
 
 
 def is_contiguous(value: Expression, axis: Symbol) -> bool:
-    return all(sizes.stride(load.offset, axis) == 1 for load in elements(value))
+    return all(sizes.stride(load.offset, axis) == 1 for load in ex.elements(value))
 
 
 def tile_of_dot_products(target: Target) -> Tile:
@@ -74,9 +87,12 @@ def tile_of_dot_products(target: Target) -> Tile:
     return Tile(rows, (target.registers - 1) // rows - 1)
 
 
-def choose_tile(rows: Size, columns: Size, dtype: DType, target: Target) -> Tile:
+def choose_tile(product: Contraction, target: Target) -> Tile:
     """The tile that fits the registers and covers the result in the fewest cycles."""
-    lanes = target.lanes(dtype)
+    rows, columns = volume(product.rows), extent(product.column)
+    lanes = target.lanes(product.sum.dtype)
+    # Integers are multiplied into a register of their own, unless one instruction also adds them.
+    is_two_steps = product.sum.dtype.is_integer and product.dot in (None, WORDS_BY_BYTES)
 
     def count(size: Size, step: int) -> float:
         return math.ceil(size / step) if isinstance(size, int) else estimate(size) / step + 0.25
@@ -93,7 +109,7 @@ def choose_tile(rows: Size, columns: Size, dtype: DType, target: Target) -> Tile
         (height, vectors)
         for height in range(1, _MOST_ROWS + 1)
         for vectors in widths
-        if (height + 1) * vectors + 1 <= target.registers
+        if (height + 1) * vectors + 1 + is_two_steps <= target.registers
     ]
     height, vectors = min(shapes, key=cycles)
     return Tile(height, vectors * lanes)

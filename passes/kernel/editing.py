@@ -22,7 +22,7 @@ from torchsmelt.passes.general.builder import erase, insert, replace
 @dataclass(frozen=True)
 class TargetedPass(ModulePass, ABC):
     target: str = DEFAULT_TARGET
-    """The kind of CPU to plan for: avx512, avx2, neon or scalar."""
+    """The kind of CPU to plan for: avx512, avx2 or neon, perhaps with a suffix, or scalar."""
 
     def __post_init__(self) -> None:
         if self.target not in TARGETS:

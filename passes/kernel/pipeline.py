@@ -8,10 +8,12 @@ from xdsl.passes import ModulePass
 from torchsmelt.passes.kernel.building.from_torch import TorchToKernelsPass
 from torchsmelt.passes.kernel.editing import TargetedPass
 from torchsmelt.passes.kernel.optimising.evaluate_weights import EvaluateWeightsPass
+from torchsmelt.passes.kernel.optimising.factor_scales import FactorScalesPass
 from torchsmelt.passes.kernel.optimising.fold_scales import FoldScalesPass
 from torchsmelt.passes.kernel.optimising.fuse_rows import FuseRowsPass
 from torchsmelt.passes.kernel.optimising.split_reductions import SplitReductionsPass
 from torchsmelt.passes.kernel.optimising.tile_contractions import TileContractionsPass
+from torchsmelt.passes.kernel.optimising.use_dots import UseDotsPass
 from torchsmelt.passes.kernel.optimising.winograd import WinogradPass
 from torchsmelt.passes.loop.from_kernels import KernelsToLoopsPass
 from torchsmelt.passes.manager.execution import Pipeline
@@ -34,9 +36,11 @@ class KernelsPipeline(Pipeline, TargetedPass):
         return (
             TorchToKernelsPass(self.fuse),
             EvaluateWeightsPass(),
+            FactorScalesPass(),
             *([FoldScalesPass()] if self.fuse else []),
             *([WinogradPass(self.target)] if in_blocks and self.winograd else []),
             EvaluateWeightsPass(),
+            UseDotsPass(self.target),
             TileContractionsPass(self.target),
             EvaluateWeightsPass(),
             SplitReductionsPass(),

@@ -7,6 +7,7 @@ next piece is prefetched: weights come from main memory behind the arithmetic.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from xdsl.ir import SSAValue
 
@@ -16,15 +17,16 @@ from torchsmelt.dialects.core.arrays import CACHE_LINE
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
-from torchsmelt.dialects.kernel.stages import Tile, extent, shape_of, volume
-from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest
-from torchsmelt.passes.kernel.contractions import Contraction
+from torchsmelt.dialects.kernel.stages import Axes, Tile, extent, shape_of, volume
+from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest, widest
+from torchsmelt.passes.kernel.contractions import Contraction, sum_of_products
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.costs import cycles, instructions
 from torchsmelt.passes.loop.reductions import accumulate
 
 _MOST_BLOCK_ROWS = 256
 _FEWEST_BLOCK_ROWS = 24
+_MOST_PARTS = 8
 _BYTES_PER_CYCLE = 16
 """How fast a core fetches panels, which with few rows takes longer than the arithmetic."""
 _LONGEST_EPILOGUE_IN_REGISTERS = 12
@@ -57,19 +59,26 @@ class _Task:
 class _Schedule:
     def __init__(self, builder: LoopBuilder, product: Contraction, tile: Tile) -> None:
         self.builder, self.product, self.tile = builder, product, tile
-        self.stage = stage = product.stage
+        self.stage = product.stage
         self.dtype = product.sum.dtype
         self.lanes = min(builder.target.lanes(self.dtype), tile.columns)
         self.rows, self.columns = volume(product.rows), extent(product.column)
         self.panels = sizes.ceildiv(self.columns, tile.columns)
 
-        outermost, *inner = stage.reduced
-        step_bytes = max(estimate(volume(inner)), 1) * tile.columns * self.dtype.itemsize
+        outermost, *inner = self.walked = self._walked_axes()
+        itemsize = (self._panels or product.sum).dtype.itemsize
+        step_bytes = max(estimate(volume(inner)), 1) * tile.columns * itemsize
         most_steps = max(builder.target.l2_bytes // 4 // step_bytes, 1)
         self.depth_blocks = sizes.maximum(sizes.ceildiv(extent(outermost), most_steps), 1)
         is_static = isinstance(self.depth_blocks, int)
         depth = extent(outermost)
         self.steps = sizes.ceildiv(depth, self.depth_blocks) if is_static else most_steps
+
+    def _walked_axes(self) -> Axes:
+        """The reduced axes, less a last one that only picks a part of the element just loaded."""
+        *outer, last = reduced = self.stage.reduced
+        picks = outer and self._panels and last not in self._panels.symbols
+        return reduced[:-1] if picks and extent(last) in range(_MOST_PARTS + 1) else reduced
 
     def emit(self) -> None:
         builder, product = self.builder, self.product
@@ -136,7 +145,8 @@ class _Schedule:
         consume: Callable[[Size, Size, SSAValue], None],
     ) -> None:
         """Accumulate tile `number` of `count` over one block of the depth."""
-        builder, tile, reduced = self.builder, self.tile, self.stage.reduced
+        builder, tile, reduced = self.builder, self.tile, self.walked
+        parts = self.stage.reduced[len(reduced) :]
         start = depth * self.steps
         extents = [sizes.minimum(self.steps, extent(reduced[0]) - start), *shape_of(reduced[1:])]
         registers = loop.Vector(self.lanes, max(tile.columns // self.lanes, 1))
@@ -155,7 +165,9 @@ class _Schedule:
                     return builder.fold(size, [total], lambda k, t: nest([*indices, k], t))
                 at = point | dict(zip(reduced, (start + indices[0], *indices[1:]), strict=True))
                 self._prefetch(task, start, indices, number, count)
-                return [accumulate(builder, self._term(at), total)]
+                for part in range(int(volume(parts))):
+                    total = accumulate(builder, self._term(at | dict.fromkeys(parts, part)), total)
+                return [total]
 
             consume(i, j, nest([], builder.value(ex.constant(0, self.dtype)))[0])
 
@@ -164,15 +176,16 @@ class _Schedule:
         at = dict(zip(rows, ex.unflatten(row, shape_of(rows)), strict=True))
         return task.batch | at | {self.product.column: task.first_column + column}
 
-    @property
+    @cached_property
     def _panels(self) -> ex.Element | None:
-        """The load of the right operand, if that is packed."""
-        load = ex.without_conversion(self.product.right)
-        if not isinstance(load, ex.Element) or load.guard or load.displacement:
-            return None
-        width = self.tile.columns
-        last = (ex.type_of(load.tensor).shape[-1], load.indices[-1])
-        return load if last == (width, self.product.column.size % width) else None
+        """The largest load of the right operand, if that is packed."""
+        column, width = self.product.column, self.tile.columns
+        loads = [load for load in ex.elements(self.product.right) if column in load.symbols]
+        for load in loads:
+            last = (ex.type_of(load.tensor).shape[-1], load.indices[-1])
+            if load.guard or load.displacement or last != (width, column.size % width):
+                return None
+        return widest(loads, (*self.stage.axes, *self.stage.reduced))
 
     @property
     def fetched_bytes(self) -> Size:
@@ -191,7 +204,7 @@ class _Schedule:
         left, right = (ex.substitute(x, at) for x in (self.product.left, self.product.right))
         if self._panels is None:
             right = ex.guarded(right, self._inside_columns(at[self.product.column]))
-        return ex.Reduce(self.dtype, "add", ex.apply("mul", left, right))
+        return sum_of_products(left, right, self.product.dot)
 
     def _prefetch(
         self, task: _Task, start: Size, steps: Sequence[Size], number: Size, count: Size
@@ -200,7 +213,7 @@ class _Schedule:
         builder, panels, width = self.builder, self._panels, self.tile.columns
         if panels is None or self.fetched_bytes == 0:
             return
-        outermost, *inner = self.stage.reduced
+        outermost, *inner = self.walked
         corner = {outermost: start + self.steps, self.product.column: task.first_column}
         following = sizes.substitute(panels.offset, task.batch | dict.fromkeys(inner, 0) | corner)
         shape = (self.steps, *shape_of(inner))

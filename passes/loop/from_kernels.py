@@ -11,10 +11,18 @@ from xdsl.ir import Operation, Region, SSAValue
 
 from torchsmelt.dialects import loop, memory
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dots import DOTS
 from torchsmelt.dialects.core.dtypes import DType, computation_dtype
 from torchsmelt.dialects.core.size_syntax import SizesAttr
 from torchsmelt.dialects.core.sizes import Size, index_below
-from torchsmelt.dialects.kernel.expressions import Slot, convert, element, elements, factors
+from torchsmelt.dialects.kernel.expressions import (
+    Slot,
+    convert,
+    dot_factors,
+    element,
+    elements,
+    factors,
+)
 from torchsmelt.dialects.kernel.ops import ArgsortOp, ComputeOp, KernelCallOp
 from torchsmelt.dialects.kernel.stages import Body, Stage, indices_of
 from torchsmelt.dialects.memory import BufferType, buffer_type
@@ -152,8 +160,11 @@ def _launch(
 
 
 def _flops(body: Body) -> Size:
-    counts = (stage.points * (2 if factors(stage.reduction) else 1) for stage in body.stages)
-    return sizes.total(counts)
+    def per_point(stage: Stage) -> int:
+        dot = dot_factors(stage.reduction)
+        return 2 * DOTS[dot[0]].count if dot else 2 if factors(stage.reduction) else 1
+
+    return sizes.total(stage.points * per_point(stage) for stage in body.stages)
 
 
 def _overwritable(body: Body, inputs: Sequence[Slot]) -> Iterator[tuple[int, int]]:

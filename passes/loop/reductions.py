@@ -30,7 +30,7 @@ def written_out(stage: Stage) -> Stage:
 
     def combine(total: Expression, term: Expression) -> Expression:
         function, operands = _step(term)
-        return ex.apply(function, *operands, total)
+        return ex.Apply(total.dtype, function, (*operands, total))
 
     return stage.replacing(node, reduce(combine, terms, _identity(node))).reindexed({}, reduced=())
 
@@ -83,5 +83,7 @@ def _identity(node: ex.Reduce) -> Expression:
 
 def _step(node: Expression) -> tuple[str, Sequence[Expression]]:
     assert isinstance(node, ex.Reduce)
+    if dot := ex.dot_factors(node):
+        return dot[0], dot[1:]
     pair = ex.factors(node)
     return ("muladd", pair) if pair else (node.combiner, [node.body])

@@ -37,6 +37,8 @@ PASSES: dict[str, str] = {
     "torch-overwrite-mutated-arguments": (
         "torch.handoff.mutated_arguments:OverwriteMutatedArgumentsPass"
     ),
+    "torch-narrow-to-bf16": "torch.narrowing.to_bf16:NarrowToBfloatPass",
+    "torch-narrow-to-int8": "torch.narrowing.to_int8:NarrowToInt8Pass",
     # ONNX nodes
     "torch-onnx-prepare": "torch.onnx.prepare:PrepareOnnxPass",
     "torch-onnx-choose-branches": "torch.onnx.choose_branches:ChooseBranchesPass",
@@ -62,8 +64,10 @@ PASSES: dict[str, str] = {
     # Kernel level
     "convert-torch-to-kernels": "kernel.building.from_torch:TorchToKernelsPass",
     "kernel-evaluate-weights": "kernel.optimising.evaluate_weights:EvaluateWeightsPass",
+    "kernel-factor-scales": "kernel.optimising.factor_scales:FactorScalesPass",
     "kernel-fold-scales": "kernel.optimising.fold_scales:FoldScalesPass",
     "kernel-winograd": "kernel.optimising.winograd:WinogradPass",
+    "kernel-use-dots": "kernel.optimising.use_dots:UseDotsPass",
     "kernel-tile-contractions": "kernel.optimising.tile_contractions:TileContractionsPass",
     "kernel-split-reductions": "kernel.optimising.split_reductions:SplitReductionsPass",
     "kernel-fuse-rows": "kernel.optimising.fuse_rows:FuseRowsPass",

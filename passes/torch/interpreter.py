@@ -83,6 +83,17 @@ def interpret(
     return tuple(visible)
 
 
+def evaluate_constant(value: SSAValue) -> Any:
+    """The value of an expression of constants, such as a transposed weight."""
+    if not isinstance(value, OpResult) or value.op.regions:
+        raise CannotInterpret(Diagnostic("the value is not a constant"))
+    operands = list(map(evaluate_constant, value.op.operands))
+    try:
+        return _Interpreter(None, NO_OPERATORS, 0, None)._apply(value.op, operands, {})[value.index]
+    except (Rejected, Unsupported) as error:
+        raise CannotInterpret(diagnostic_at(value.op, str(error))) from error
+
+
 def _only_entry_point(module: ModuleOp) -> FuncOp:
     functions = entry_points(module)
     if len(functions) != 1:

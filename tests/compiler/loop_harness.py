@@ -16,7 +16,7 @@ HOST = machine.host()
 CPUS = {"host": HOST}
 if HOST.is_x86:
     CPUS["sse2"] = machine.describe(HOST.triple, "x86-64")
-if HOST.target == "avx512":
+if HOST.target.startswith("avx512"):
     CPUS["avx2"] = machine.describe(HOST.triple, "haswell")
 
 

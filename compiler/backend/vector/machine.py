@@ -20,7 +20,33 @@ define <16 x float> @probe(<16 x half> %x) {WIDE_VECTORS} {{
   %wide = fpext <16 x half> %x to <16 x float>
   ret <16 x float> %wide
 }}
+define <16 x bfloat> @narrow(<16 x float> %x) {WIDE_VECTORS} {{
+  %narrow = fptrunc <16 x float> %x to <16 x bfloat>
+  ret <16 x bfloat> %narrow
+}}
+define i32 @dot(<16 x i8> %x, <16 x i8> %y, <16 x i8> %z) {{
+  %unsigned = zext <16 x i8> %x to <16 x i32>
+  %signed = sext <16 x i8> %y to <16 x i32>
+  %right = sext <16 x i8> %z to <16 x i32>
+  %x86 = mul <16 x i32> %unsigned, %right
+  %arm = mul <16 x i32> %signed, %right
+  %first = call i32 @llvm.vector.reduce.add(<16 x i32> %x86)
+  %second = call i32 @llvm.vector.reduce.add(<16 x i32> %arm)
+  %both = mul i32 %first, %second
+  ret i32 %both
+}}
 """
+_SIGNS = {
+    "avx512-bf16": ("zmm", "vpdpbusd", "vcvtneps2bf16"),
+    "avx512-vnni": ("zmm", "vpdpbusd"),
+    "avx512": ("zmm",),
+    "avx2-vnni": ("vpdpbusd",),
+    "avx2": ("retq",),
+    "neon-bf16": ("sdot", "bfcvtn"),
+    "neon-sdot": ("sdot",),
+    "neon": (),
+}
+"""The target is the first whose words are all in the assembly of the probe."""
 _SKIPPED_STEPS = (
     # It would keep an epilogue's constants in the registers that a tile's accumulators need.
     "disable-machine-licm",
@@ -37,7 +63,7 @@ def describe(triple: str, name: str, features: str = "") -> Cpu:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     text = assembly(_PROBE, Cpu(triple, name, features, "", False))
-    target = "avx512" if "zmm" in text else "avx2" if triple.startswith("x86") else "neon"
+    target = next(name for name, words in _SIGNS.items() if all(word in text for word in words))
     return Cpu(triple, name, features, target, converts_halves="__extendhfsf2" not in text)
 
 

@@ -14,7 +14,7 @@ from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from torchsmelt.backend.vector.access import AccessCopy
-from torchsmelt.backend.vector.arithmetic import casts, functions
+from torchsmelt.backend.vector.arithmetic import casts, dots, functions
 from torchsmelt.backend.vector.builder import Value
 from torchsmelt.backend.vector.indices import IndexScope, Lanes, conjunction, split
 from torchsmelt.backend.vector.running import polling
@@ -24,6 +24,7 @@ from torchsmelt.backend.vector.uniformity import find_dependences, is_side_by_si
 from torchsmelt.backend.vector.unit import Unit
 from torchsmelt.dialects import loop, memory
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dots import DOTS
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import dtype_of
 from torchsmelt.dialects.core.sizes import Size, Symbol
@@ -183,6 +184,10 @@ class Vectoriser:
             return casts.convert(operands[0], dtype, scalar_dtype(op.result))
         if name == "bitcast":
             return casts.bitcast(operands[0], scalar_dtype(op.result))
+        if name == "pack":
+            return dots.pack(scalar_dtype(op.result), *operands)
+        if name in DOTS:
+            return dots.apply_dot(DOTS[name], *operands)
         return functions.apply_function(name, dtype, *operands)
 
     def _let(self, op: loop.LetOp) -> None:

@@ -34,7 +34,7 @@ _NodeMaker = TypeVar("_NodeMaker", bound=Callable[..., Any])
 
 class Role(Enum):
     FREE = auto()
-    """Costs nothing to repeat: a view, a constant, a widening conversion."""
+    """Is computed by whoever reads it: a view, a constant, a narrow number made wide."""
     MAP = auto()
     REDUCTION = auto()
     STORED = auto()
@@ -96,6 +96,9 @@ class Node:
     cost: int = 1
     is_weight: bool = False
     """Whether it is known at compile time."""
+
+    steps_from_bytes: int = 0
+    """If it dequantises a tensor of bytes, how many ops that has taken so far."""
 
     is_row_major: bool = False
     has_a_stage_per_operand: bool = False

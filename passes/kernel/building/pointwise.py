@@ -40,6 +40,8 @@ _CHEAP_FUNCTIONS = frozenset(
     | {"and", "or", "xor", "not", "shift_left", "shift_right", "convert", "bitcast"}
     | {"floor", "ceil", "trunc", "round", "eq", "ne", "lt", "le", "gt", "ge"}
 )
+_DEQUANTISING = ("add", "sub", "mul", "and", "shift_right")
+_MOST_DEQUANTISING_STEPS = 7
 _INTEGER_DIVISIONS = ("floordiv", "truncdiv", "fmod")
 
 # SplitMix64, as signed numbers: its increment, then each round's shift and multiplier.
@@ -137,7 +139,24 @@ def elementwise(graph: Graph, function: str, shape: Shape, *operands: Node) -> N
 
     dtype = scalars.SCALAR_FUNCTIONS[function].result_dtype(operands[-1].dtype)
     edges = [Edge(operand, ReadPattern.SAME) for operand in operands]
+    varying = [operand for operand in operands if not _is_parameter(operand)]
+    if function in _DEQUANTISING and len(varying) == 1 and (steps := _next_step(*varying)):
+        edges.sort(key=lambda edge: edge.node not in varying)
+        return graph.add(Role.FREE, shape, dtype, edges, define, steps_from_bytes=steps)
     return graph.add(Role.MAP, shape, dtype, edges, define, cost=cost_of(function))
+
+
+def _is_parameter(x: Node) -> bool:
+    """Whether it is broadcast, as a scale or a zero point is."""
+    return any(edge.access is ReadPattern.REPEATED for edge in x.views())
+
+
+def _next_step(x: Node) -> int:
+    """`steps_from_bytes` for an op on `x`. Bytes stay bytes in memory, and readers widen them."""
+    if x.dtype.is_integer and x.dtype.bits == 8:
+        return 1
+    steps = max(node.steps_from_bytes for node in (x, *(edge.node for edge in x.views())))
+    return steps + 1 if 0 < steps < _MOST_DEQUANTISING_STEPS else 0
 
 
 @kernel_of(primitives.convert)
@@ -146,8 +165,13 @@ def convert(graph: Graph, x: Node, dtype: DType) -> Node:
         return x
     # A narrow float is best kept narrow in memory, and widened by whoever reads it.
     widens = x.dtype.is_floating_point and x.dtype.bits == 16 and dtype is DType.float32
-    role, edges = Role.FREE if widens else Role.MAP, [Edge(x, ReadPattern.SAME)]
-    return graph.add(role, x.shape, dtype, edges, lambda read, i: ex.convert(read(x, i), dtype))
+    steps = _next_step(x) if dtype.bits > 8 else 0
+    role, edges = Role.FREE if widens or steps else Role.MAP, [Edge(x, ReadPattern.SAME)]
+
+    def define(read: Reader, index: Indices) -> Expression:
+        return ex.convert(read(x, index), dtype)
+
+    return graph.add(role, x.shape, dtype, edges, define, steps_from_bytes=steps)
 
 
 def _view(

@@ -14,7 +14,8 @@ from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage
-from torchsmelt.passes.kernel.editing import is_weight, precompute, reductions, replace_stage
+from torchsmelt.passes.kernel.contractions import sum_of_products
+from torchsmelt.passes.kernel.editing import is_weight_only, precompute, reductions, replace_stage
 
 _SAFE_MAGNITUDE = 1e6
 """Constants below this cannot make folded weights overflow where the sums would not."""
@@ -24,53 +25,68 @@ _SAFE_MAGNITUDE = 1e6
 class FoldScalesPass(ModulePass):
     """Fold constant scales that follow a product into its weights, and the shifts into one.
 
-    This is what removes an inference batch norm after a convolution.
+    This is what removes an inference batch norm after a convolution. Narrow weights are left as
+    they are, and the scales become one.
     """
 
     name = "kernel-fold-scales"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel, stage in reductions(op):
-            match ex.factors(stage.reduction):
-                case (data, ex.Element() as weights) if is_weight(weights.tensor):
-                    if weights.dtype.is_floating_point:
-                        _fold(kernel, stage, data, weights)
+            if (pair := ex.factors(stage.reduction)) and is_weight_only(pair[1]):
+                _fold(kernel, stage, *pair)
 
 
-def _fold(op: ComputeOp, stage: Stage, data: Expression, weights: ex.Element) -> None:
-    steps = list(_affine_steps(stage, weights))
-    if not any(step.function == "mul" for step, _ in steps):
+def _fold(op: ComputeOp, stage: Stage, data: Expression, weights: Expression) -> None:
+    total: Expression | None = stage.reduction
+    if weights.dtype.is_integer and (total := _only_reader(stage, total)) is None:
         return
-    scale, shift = ex.constant(1, weights.dtype), ex.constant(-0.0, weights.dtype)
+    assert total is not None
+    steps = list(_affine_steps(stage, total, weights))
+    is_wide = isinstance(weights, ex.Element) and weights.dtype.is_floating_point
+    if not any(step.function == "mul" for step, _ in steps) or (len(steps) <= 2 and not is_wide):
+        return
+    scale, shift = ex.constant(1, total.dtype), ex.constant(-0.0, total.dtype)
     for step, operand in steps:
         scale = ex.apply("mul", scale, operand) if step.function == "mul" else scale
         shift = ex.apply(step.function, shift, operand)
     axes = tuple(axis for axis in stage.axes if axis in shift.symbols)
-    scaled = ex.apply("mul", weights, scale)
-    folded: Expression = ex.Reduce(data.dtype, "add", ex.apply("mul", data, scaled))
+    if is_wide:
+        folded: Expression = sum_of_products(data, ex.apply("mul", weights, scale))
+    else:
+        folded = ex.apply("mul", total, precompute(op, axes, scale, "scale"))
     if any(step.function != "mul" for step, _ in steps):
         folded = ex.apply("add", folded, precompute(op, axes, shift, "shift"))
     replace_stage(op, stage.replacing(steps[-1][0], folded))
 
 
-def _affine_steps(stage: Stage, weights: ex.Element) -> Iterator[tuple[ex.Apply, ex.Element]]:
-    """The chain of sums and products with per-channel constants that alone reads the reduction."""
-    value: Expression | None = stage.reduction
-    while all(value is not store.value for store in stage.stores):
-        step, *others = (node for node in stage.nodes if value in node.operands)
-        if others or not isinstance(step, ex.Apply) or step.function not in ("add", "sub", "mul"):
-            return
+def _affine_steps(
+    stage: Stage, value: Expression, weights: Expression
+) -> Iterator[tuple[ex.Apply, Expression]]:
+    """The chain of sums and products with per-channel constants that alone reads the value."""
+    while (step := _only_reader(stage, value)) and step.function in ("add", "sub", "mul"):
         left, right = step.arguments
-        if left is not value or not isinstance(right, ex.Element):
+        if left is not value or not right.symbols <= weights.symbols:
             return
-        if not right.symbols <= weights.symbols or not _is_tame(right):
+        # A number for all channels is folded only where it would be a second scale.
+        is_number = isinstance(right, ex.Constant) and not isinstance(weights, ex.Element)
+        if not value.dtype.is_floating_point or not _is_tame(right, is_number):
             return
         yield step, right
         value = step
 
 
-def _is_tame(load: ex.Element) -> bool:
-    owner = load.tensor.owner if isinstance(load.tensor, SSAValue) else None
-    if load.displacement or not isinstance(owner, memory.ConstantOp):
-        return False
-    return bool(np.all(np.abs(owner.array) < _SAFE_MAGNITUDE))
+def _only_reader(stage: Stage, value: Expression | None) -> ex.Apply | None:
+    if any(value is store.value for store in stage.stores):
+        return None
+    reader, *others = (node for node in stage.nodes if value in node.operands)
+    return reader if isinstance(reader, ex.Apply) and not others else None
+
+
+def _is_tame(value: Expression, may_be_number: bool) -> bool:
+    match value:
+        case ex.Constant(number=number):
+            return may_be_number and abs(number) < _SAFE_MAGNITUDE
+        case ex.Element(tensor=SSAValue(owner=memory.ConstantOp(array=array)), displacement=None):
+            return bool(np.all(np.abs(array) < _SAFE_MAGNITUDE))
+    return False

@@ -1,5 +1,6 @@
 """The `kernel-tile-contractions` pass."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -12,9 +13,10 @@ from torchsmelt.dialects.core.sizes import Size, Symbol, index_below
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.ops import ComputeOp
-from torchsmelt.dialects.kernel.stages import Axes, Stage, extent, indices_of, volume
+from torchsmelt.dialects.kernel.stages import Axes, Stage, extent, volume
 from torchsmelt.passes.kernel.axes import are_contiguous, at_most, estimate, fewest, merge
 from torchsmelt.passes.kernel.contractions import (
+    FEWEST_COLUMNS,
     Contraction,
     choose_tile,
     is_contiguous,
@@ -22,16 +24,18 @@ from torchsmelt.passes.kernel.contractions import (
 )
 from torchsmelt.passes.kernel.editing import (
     TargetedPass,
-    insert_stage,
     is_weight_only,
     precompute,
     reductions,
     replace_stage,
 )
+from torchsmelt.passes.kernel.optimising.left_copies import as_plain_load, span
+from torchsmelt.passes.kernel.quantised import is_byte
 
-_FEWEST_COLUMNS = 4
 _ROWS_THAT_REPAY_A_TRANSPOSITION = 4
 _ROWS_THAT_REPAY_A_COPY = 32
+_MOST_WEIGHTS_WIDENED = 1 << 14
+"""So few, as a depthwise filter has, are better widened once than for each pixel."""
 
 
 @dataclass(frozen=True)
@@ -61,10 +65,10 @@ class TileContractionsPass(TargetedPass):
 
     def _tile(self, op: ComputeOp, product: Contraction) -> None:
         rows, columns = volume(product.rows), extent(product.column)
-        if at_most(columns, _FEWEST_COLUMNS - 1):
+        if at_most(columns, FEWEST_COLUMNS - 1):
             _align_weights(op, product.stage, product.left, product.right)
             return
-        tile = choose_tile(rows, columns, product.sum.dtype, self.cpu)
+        tile = choose_tile(product, self.cpu)
         right = product.right
         in_rows = is_contiguous(right, product.column)
         repays = _ROWS_THAT_REPAY_A_COPY if in_rows else _ROWS_THAT_REPAY_A_TRANSPOSITION
@@ -74,14 +78,14 @@ class TileContractionsPass(TargetedPass):
         expected_rows = fewest([rows]) if may_have_few_rows else estimate(rows)
         if is_weight_only(whole):
             right = _packed(op, replace(product, right=whole), tile.columns, choices)
-        elif expected_rows >= repays:
+        elif expected_rows >= repays or product.dot:
             right = _packed(op, product, tile.columns, {})
         elif choices and product.lies_along_depth and not isinstance(rows, int):
             tile = tile_of_dot_products(self.cpu)
         elif not in_rows:
             _align_weights(op, product.stage, product.right, product.left)
             return
-        left = _unguarded(op, product.left)
+        left = as_plain_load(op, product)
         if not at_most(columns, tile.columns) and _is_divided(left, product.stage.reduced[-1]):
             axes = (*product.stage.axes, *product.stage.reduced)
             left = precompute(op, tuple(a for a in axes if a in left.symbols), left, "gathering")
@@ -92,22 +96,35 @@ def _as_dot_products(op: ComputeOp, product: Contraction) -> None:
     stage, right = product.stage, product.right
     whole, choices = _with_choices(right)
     if is_weight_only(whole):
-        axes = tuple(axis for axis in (*stage.axes, *stage.reduced) if axis in right.symbols)
-        right = _repacked(op, axes, whole, choices)
-    replace_stage(op, product.with_factors(_unguarded(op, product.left), right))
+
+        def in_order(part: Expression) -> Expression:
+            axes = tuple(axis for axis in (*stage.axes, *stage.reduced) if axis in part.symbols)
+            return _repacked(op, axes, part, choices)
+
+        right = _with_parts_stored(whole, product.column, in_order)
+    replace_stage(op, product.with_factors(as_plain_load(op, product), right))
 
 
 def _align_weights(op: ComputeOp, stage: Stage, data: Expression, weights: Expression) -> None:
     """Make the weights of a product with no tile contiguous along the same axis as its data."""
     if not stage.axes or not is_weight_only(weights) or is_weight_only(data):
         return
-    for *outer, inner in ((*stage.reduced, *stage.axes), (*stage.axes, *stage.reduced)):
-        if is_contiguous(data, inner) and inner in weights.symbols:
-            if not isinstance(weights, ex.Element) or not is_contiguous(weights, inner):
-                axes = tuple(axis for axis in (*outer, inner) if axis in weights.symbols)
-                packed = precompute(op, axes, weights, "packing")
-                replace_stage(op, stage.replacing(weights, packed))
-            return
+    orders = (*stage.reduced, *stage.axes), (*stage.axes, *stage.reduced)
+    fits = (
+        axes for axes in orders if is_contiguous(data, axes[-1]) and axes[-1] in weights.symbols
+    )
+    if not (order := next(fits, ())):
+        return
+
+    def in_order(part: Expression) -> Expression:
+        if isinstance(part, ex.Element) and is_contiguous(part, order[-1]):
+            return part
+        return precompute(op, tuple(a for a in order if a in part.symbols), part, "packing")
+
+    is_small = at_most(volume([a for a in order if a in weights.symbols]), _MOST_WEIGHTS_WIDENED)
+    aligned = in_order(weights) if is_small else _with_parts_stored(weights, order[-1], in_order)
+    if aligned is not weights:
+        replace_stage(op, stage.replacing(weights, aligned))
 
 
 def _is_updated_in_place(value: Expression) -> bool:
@@ -130,7 +147,7 @@ def _with_choices(value: Expression) -> tuple[Expression, dict[Symbol, Size]]:
         return value, choices
     indices = list(load.indices)
     for dim, size in enumerate(ex.type_of(load.tensor).shape):
-        start, end = _span(indices[dim]) or (0, size)
+        start, end = span(indices[dim]) or (0, size)
         if not isinstance(start, int) and isinstance(length := end - start, int) and length > 0:
             choice, count = (sizes.exact_quotient(x, length) for x in (start, size))
             if choice is not None and count is not None:
@@ -167,61 +184,31 @@ def _with_one_column_axis(product: Contraction) -> Stage:
 def _packed(
     op: ComputeOp, product: Contraction, width: int, choices: dict[Symbol, Size]
 ) -> Expression:
-    """The right operand, read from `[batch, panel, depth, lane]`. Narrow floats stay narrow."""
-    stored, column = ex.without_conversion(product.right), product.column
-    if stored.dtype.bits > product.right.dtype.bits:
-        stored = product.right
+    """The right operand, read from `[batch, panel, depth, lane]`."""
+    column = product.column
     panel = index_below("panel", sizes.ceildiv(extent(column), width))
     lane = index_below("lane", width)
     position = panel.size * width + lane.size
-    inside, zero = [extent(column) - 1 - position], ex.constant(0, stored.dtype)
-    value = ex.choose(inside, ex.substitute(stored, {column: position}), zero)
-    load = _repacked(op, (*product.batch, panel, *product.stage.reduced, lane), value, choices)
     place = ex.unflatten(column.size, [extent(panel), width])
-    packed = ex.substitute(load, dict(zip((panel, lane), place, strict=True)))
-    return ex.convert(packed, product.right.dtype)
+
+    def in_panels(part: Expression) -> Expression:
+        inside, zero = [extent(column) - 1 - position], ex.constant(0, part.dtype)
+        value = ex.choose(inside, ex.substitute(part, {column: position}), zero)
+        axes = (*product.batch, panel, *product.stage.reduced, lane)
+        used = tuple(axis for axis in axes if axis in (panel, lane, *part.symbols))
+        load = _repacked(op, used, value, choices)
+        return ex.substitute(load, dict(zip((panel, lane), place, strict=True)))
+
+    return _with_parts_stored(product.right, column, in_panels)
 
 
-def _unguarded(op: ComputeOp, left: Expression) -> Expression:
-    """The left operand as a plain load, from a widened or padded copy if need be."""
-    load = ex.without_conversion(left)
-    if not isinstance(load, ex.Element) or load.displacement or (load is left and not load.guard):
-        return left
-    axes, starts, inside = [], [], list[Size]()
-    remaining = set(load.guard)
-    shape = ex.type_of(load.tensor).shape
-    for dim, (index, size) in enumerate(zip(load.indices, shape, strict=True)):
-        edges = {margin for margin in remaining if _is_edge(margin, index)}
-        span = _span(index) if edges else (0, size)
-        if span is None:
-            return left
-        remaining -= edges
-        starts.append(span[0])
-        axes.append(index_below(f"p{dim}", span[1] - span[0]))
-        shift = axes[-1].size + span[0] - index
-        own = (margin for margin in load.guard if margin in edges)
-        inside += [m + shift if _is_fixed(m - index) else m - shift for m in own]
-    if remaining:
-        return left
-    source = [index + start for index, start in zip(indices_of(axes), starts, strict=True)]
-    value = ex.convert(ex.element(load.tensor, source, None, inside), left.dtype)
-    padded = insert_stage(op, Stage.defining(tuple(axes), value), "padding")
-    return ex.element(padded, (i - start for i, start in zip(load.indices, starts, strict=True)))
-
-
-def _is_fixed(size: Size) -> bool:
-    return all(symbol.extent is None for symbol in sizes.symbols(size))
-
-
-def _is_edge(margin: Size, index: Size) -> bool:
-    return _is_fixed(margin - index) or _is_fixed(margin + index)
-
-
-def _span(index: Size) -> tuple[Size, Size] | None:
-    """The first value of an index that grows with each of its axes, and one past its last."""
-    axes = [symbol for symbol in sizes.symbols(index) if symbol.extent is not None]
-    steps = [sizes.stride(index, axis) for axis in axes]
-    if not all(isinstance(step, int) and step > 0 for step in steps):
-        return None
-    first = sizes.substitute(index, dict.fromkeys(axes, 0))
-    return first, sizes.substitute(index, {axis: extent(axis) - 1 for axis in axes}) + 1
+def _with_parts_stored(
+    right: Expression, column: Symbol, store: Callable[[Expression], Expression]
+) -> Expression:
+    """Narrow weights stay narrow, and are widened or dequantised in registers."""
+    loads = [load for load in ex.elements(right) if column in load.symbols]
+    is_group = isinstance(right, ex.Apply) and right.function == "pack"
+    if is_weight_only(right) and any(map(is_byte, loads)) and not is_group:
+        return ex.rewrite([right], lambda node: store(node) if node in loads else node)[0]
+    narrow = ex.without_conversion(right)
+    return ex.convert(store(narrow if narrow.dtype.bits < right.dtype.bits else right), right.dtype)

@@ -84,6 +84,8 @@ class _Convolution:
             return None
         if not isinstance(image, ex.Element) or not editing.is_weight_only(product.right):
             return None
+        if any(load.dtype.bits < 32 for load in ex.elements(product.right)):
+            return None  # Narrow weights stay narrow.
         sliding = [
             (pixel, tap)
             for pixel, tap in pairs(product.rows, stage.reduced)

@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from torchsmelt.backend.numba.writing import expressions
+from torchsmelt.backend.numba.writing import dots, expressions
 from torchsmelt.backend.numba.writing.expressions import ZERO, Term, call, conditional, negation
 from torchsmelt.backend.numba.writing.names import Names, comment
 from torchsmelt.dialects import loop
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dots import DOTS
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import dtype_of
 from torchsmelt.dialects.core.scalars import CASTS
@@ -234,6 +235,10 @@ class StatementWriter:
     def application(self, op: loop.ApplyOp) -> Term:
         name, operands = op.function.data, [self.terms[operand] for operand in op.operands]
         dtype = scalar_dtype(op.operands[-1])
+        if name == "pack":
+            return dots.pack(operands, dtype, scalar_dtype(op.result))
+        if name in DOTS:
+            return dots.apply_dot(DOTS[name], *operands)
         if name in CASTS:
             cast = expressions.convert if name == "convert" else expressions.bitcast
             return cast(operands[0], dtype, scalar_dtype(op.result))

@@ -54,7 +54,10 @@ def convert(x: Value, source: DType, target: DType) -> Value:
     if source.is_floating_point and target.is_floating_point:
         return x.cast("fpext" if target.bits > source.bits else "fptrunc", element)
     if source.is_floating_point:
-        return _truncate(x, scalars.truncation_dtype(target).bits).resize(element)
+        # An f32 that is too large for int32 ends in a byte of zeros, as int32's lowest does.
+        is_byte = source is DType.float32 and target.bits == 8
+        through = DType.int32 if is_byte else scalars.truncation_dtype(target)
+        return _truncate(x, through.bits).resize(element)
     if target.is_floating_point:
         return x.cast("sitofp" if signed else "uitofp", element)
     return x.resize(element, signed=signed)

@@ -40,7 +40,7 @@ def _clamp(x: Value, low: float, high: float) -> Value:
 
 def _scaled(x: Value, rounded: Value) -> Value:
     """`x * 2 ** (rounded - _ROUNDER)`, rounded once even if that is a denormal."""
-    if x.lanes == 16 and x.builder.cpu.target == "avx512":
+    if x.lanes == 16 and x.builder.cpu.target.startswith("avx512"):
         power, name = rounded - _ROUNDER, "llvm.x86.avx512.mask.scalef.ps.512"
         text = f"call {x.type} @{name}({x}, {power}, {x}, i16 -1, i32 4)"
         return x.builder.pure(text, x.element, x.lanes, x, power)

@@ -1,0 +1,129 @@
+"""`precision=`: narrowing a source before it is compiled, and the report of what that cost."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.passes import ModulePass
+
+from torchsmelt.dialects.core import convention
+from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
+from torchsmelt.dialects.torch.types import TensorType
+from torchsmelt.passes.general.functions import argument_attributes, entry_points
+from torchsmelt.passes.manager.plugin import Plugin
+from torchsmelt.passes.torch.mutation.mutable_arrays import copied
+from torchsmelt.passes.torch.narrowing.calibration import error_squares, relative_error
+from torchsmelt.passes.torch.narrowing.narrow import Findings, NarrowingPass
+from torchsmelt.passes.torch.narrowing.to_bf16 import NarrowToBfloatPass
+from torchsmelt.passes.torch.narrowing.to_int8 import NarrowToInt8Pass
+from torchsmelt.program import Accuracy, Program
+from torchsmelt.runtime.nesting import Nesting
+from torchsmelt.runtime.tensors import array_of, is_tensor
+
+
+@dataclass
+class Narrowing:
+    """One request for a lower precision, and what came of it."""
+
+    rewrite: NarrowingPass
+    calibration: Sequence[Any]
+    samples: list[list[Any]] = field(default_factory=list)
+    findings: Findings | None = None
+
+    @classmethod
+    def of(
+        cls,
+        precision: str | None,
+        calibration: Iterable[Any] | None,
+        keep_wide: Iterable[str],
+        winograd: bool,
+    ) -> "Narrowing | None":
+        """The keywords are those of `compile`."""
+        names = (keep_wide,) if isinstance(keep_wide, str) else tuple(keep_wide)
+        passes = {"bf16": NarrowToBfloatPass(names, (), winograd), "int8": NarrowToInt8Pass(names)}
+        if precision in (None, "f32"):
+            if names or calibration is not None:
+                raise ValueError("calibration and keep_wide need a precision of bf16 or int8")
+            return None
+        if precision not in passes:
+            raise ValueError(f"precision must be one of 'f32', 'bf16', 'int8', got {precision!r}")
+        if isinstance(calibration, Mapping) or hasattr(calibration, "shape"):
+            raise TypeError(
+                "calibration must be a list, with the arguments of one call in each item"
+            )
+        if not (samples := list(calibration or ())) and calibration is not None:
+            raise ValueError("calibration has no samples")
+        return cls(passes[precision], samples)
+
+    def plugin(self) -> Plugin:
+        """It runs as a plug-in's pass does, so what is cached and saved is the narrow program."""
+        request, plugin = self, Plugin()
+
+        class Narrow(ModulePass):
+            name = self.rewrite.name
+
+            def apply(self, ctx: Context, op: ModuleOp) -> None:
+                (function,) = entry_points(op)
+                numbered = enumerate(request.calibration)
+                request.samples = [_arguments(function, *sample) for sample in numbered]
+                request.findings = request.rewrite.narrow(ctx, op, request.samples)
+
+        plugin.place("torch", Narrow())
+        return plugin
+
+    def check(self) -> Findings:
+        if self.findings is None:
+            raise CompileError(Diagnostic("a precision can be chosen only in the torch dialect"))
+        if not self.findings.narrowed:
+            message = f"{self.rewrite.name} found no f32 layer to narrow; the program is unchanged"
+            warnings.warn(message, stacklevel=5)
+        return self.findings
+
+    def accuracy(self, program: Program) -> Accuracy | None:
+        findings = self.check()
+        if not self.samples:
+            return None
+        squares = np.zeros((len(program.results), 2))
+        for sample, exact in zip(self.samples, findings.exact_results, strict=True):
+            found = program.new_instance()._call_flat(copied(sample))
+            squares += list(map(error_squares, found, exact))
+        names = (result.name for result in program.results)
+        results = dict(zip(names, map(relative_error, squares), strict=True))
+        layers = dict(sorted(findings.layer_errors.items(), key=lambda item: -item[1]))
+        return Accuracy(results, layers, tuple(n for n in layers if n not in findings.narrowed))
+
+
+def _arguments(function: FuncOp, number: int, sample: Any) -> list[Any]:
+    """A sample is the arguments of a call: a tuple, a dict of keywords, or the only one."""
+    pairs = zip(function.args, argument_attributes(function), strict=True)
+    wanted = [(x.type, marks) for x, marks in pairs if convention.STATE not in marks]
+    keywords = sample if isinstance(sample, Mapping) else {}
+    given = [] if keywords else list(sample) if isinstance(sample, tuple | list) else [sample]
+    try:
+        if isinstance(nesting := function.attributes.get(convention.NESTING), StringAttr):
+            given = list(Nesting(nesting.data).flatten(given, keywords))
+        elif keywords:
+            names = [getattr(marks.get(convention.NAME), "data", None) for _, marks in wanted]
+            if set(keywords) != set(names):
+                raise ValueError(f"expected the keywords {names}, got {list(keywords)}")
+            given = [keywords[name] for name in names]
+        if len(given) != len(wanted):
+            raise ValueError(f"expected {len(wanted)} arguments, got {len(given)}")
+        return [_as_declared(value, kind) for value, (kind, _) in zip(given, wanted, strict=True)]
+    except (TypeError, ValueError) as error:
+        raise CompileError(Diagnostic(f"calibration sample {number}: {error}")) from None
+
+
+def _as_declared(value: Any, kind: Any) -> Any:
+    array = np.asarray(array_of(value) if is_tensor(value) else value)
+    if not isinstance(kind, TensorType) or kind.shape is None or kind.dtype is None:
+        return array.item()
+    fits = array.ndim == len(kind.shape) and array.dtype == kind.dtype.numpy
+    if not fits or any(a not in (None, b) for a, b in zip(kind.shape, array.shape, strict=True)):
+        raise ValueError(f"expected a {kind}, got {array.dtype}{list(array.shape)}")
+    return array

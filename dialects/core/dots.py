@@ -1,0 +1,49 @@
+"""Dot products of a few narrow numbers, which CPUs compute in each 32-bit lane of a vector.
+
+`pack` puts such a group into one integer, with the first number in its lowest bits.
+"""
+
+from dataclasses import dataclass
+
+from torchsmelt.dialects.core.dtypes import DType
+
+
+@dataclass(frozen=True)
+class Dot:
+    """The function `name(lefts, rights, total)`, which adds the products of two groups to a total.
+
+    Every product is exact, and a total of integers wraps.
+    """
+
+    left: DType
+    right: DType
+
+    @property
+    def name(self) -> str:
+        return f"dot_{self.left}_{self.right}"
+
+    @property
+    def count(self) -> int:
+        """How many numbers a group has."""
+        return 32 // self.left.bits
+
+    @property
+    def total(self) -> DType:
+        return DType.float32 if self.left.is_floating_point else DType.int32
+
+    @property
+    def operands(self) -> list[DType]:
+        return [DType.int32, packed_dtype(self.right, self.count), self.total]
+
+
+def packed_dtype(element: DType, count: int) -> DType:
+    return DType[f"int{element.bits * count}"]
+
+
+BFLOAT_PAIRS = Dot(DType.bfloat16, DType.bfloat16)
+MIXED_BYTES = Dot(DType.uint8, DType.int8)
+SIGNED_BYTES = Dot(DType.int8, DType.int8)
+WORDS_BY_BYTES = Dot(DType.int16, DType.int8)
+"""For x86 without VNNI, whose only instruction for bytes saturates."""
+
+DOTS = {dot.name: dot for dot in (BFLOAT_PAIRS, MIXED_BYTES, SIGNED_BYTES, WORDS_BY_BYTES)}

@@ -1,0 +1,101 @@
+"""Products of bytes and of bf16 numbers, planned for each kind of dot product."""
+
+import random
+
+import pytest
+import torch
+import torch.nn.functional as F
+from test_schedules import Function, lowered, size
+from torch.export import Dim
+
+TARGETS = ("avx2", "avx512-bf16", "neon-bf16", "neon", "avx2-vnni", "scalar")
+
+
+def bytes_of(rng, *shape):
+    dtype = rng.choice([torch.uint8, torch.int8])
+    return torch.randint(torch.iinfo(dtype).min, torch.iinfo(dtype).max + 1, shape, dtype=dtype)
+
+
+def zero_point(rng, x, *shape):
+    """None, one for all, or one for each channel."""
+    low = torch.iinfo(x.dtype).min
+    choices = [0, low + rng.randrange(256), torch.randint(low, low + 256, shape, dtype=x.dtype)]
+    return rng.choice(choices)
+
+
+def integer_product(rng):
+    rows, depth, columns = size(rng, 40), size(rng, 3000), size(rng, 100)
+    a, b, flip = bytes_of(rng, rows, depth), bytes_of(rng, depth, columns), rng.random() < 0.5
+    za, zb = zero_point(rng, a, rows, 1), zero_point(rng, b, columns)
+    weight = b if rng.random() < 0.5 else None
+    return (
+        lambda a, b: (
+            (a.int() - za) @ ((weight if weight is not None else b.T if flip else b).int() - zb)
+        ),
+        [a, b.T.contiguous() if flip else b],
+    )
+
+
+def quantised_convolution(rng):
+    groups, window = rng.choice([1, 1, 2, 8]), rng.choice([1, 3, 4])
+    channels, filters = rng.choice([1, 3, 8, 18]), rng.choice([1, 9, 32])
+    x = bytes_of(rng, rng.randint(1, 2), channels * groups, size(rng, 12) + 4, size(rng, 20) + 4)
+    w = bytes_of(rng, filters * groups, channels, window, window)
+    zx, zw = zero_point(rng, x, 1), zero_point(rng, w, len(w), 1, 1, 1)
+    scales, bias = 2.0 ** -torch.randint(8, 12, (len(w), 1, 1, 1)), torch.randn(len(w))
+    stride, padding, raw = rng.randint(1, 2), rng.randint(0, 2), [rng.random() < 0.2] * 4
+    is_last = rng.random() < 0.6
+
+    def convolve(x):
+        x = F.pad(x.permute(0, 3, 1, 2) if is_last else x, list(map(int, raw)))
+        weight = (w.float() - zw) * scales
+        return F.conv2d((x.float() - zx) * 2**-7, weight, bias, stride, padding, groups=groups)
+
+    return convolve, [x.permute(0, 2, 3, 1).contiguous() if is_last else x]
+
+
+def quantised_weights(rng):
+    """In groups with a scale each, and perhaps two to a byte."""
+    rows, groups, columns = rng.choice([1, size(rng, 30)]), rng.choice([1, 5]), size(rng, 90)
+    w, scales = bytes_of(rng, columns, groups, 16), torch.rand(columns, groups, 1) / 500
+    zero, shifts = zero_point(rng, w, columns, groups, 1), torch.tensor([0, 4], dtype=w.dtype)
+    in_halves = rng.random() < 0.5
+
+    def multiply(x):
+        whole = (w[..., None] >> shifts & 15).flatten(2) if in_halves else w
+        return x @ ((whole.float() - zero) * scales).flatten(1).T
+
+    return multiply, [torch.randn(rows, groups * 16 * (1 + in_halves))]
+
+
+def bfloat_layers(rng):
+    channels, filters = size(rng, 20), size(rng, 70)
+    x = torch.randn(1, channels, size(rng, 9) + 2, size(rng, 9) + 2).bfloat16()
+    w = (torch.randn(filters, channels, 3, 3) / channels).bfloat16()
+    matrix, padding = torch.randn(size(rng, 40), filters).bfloat16(), rng.randint(0, 1)
+
+    def layers(x, matrix):
+        y = F.conv2d(x.float(), w.float(), padding=padding)
+        rows = x.flatten(2)[0].T[:, :1].expand(-1, filters).contiguous()
+        return y, rows.float() @ matrix.float().T, matrix.float() @ w.flatten(1).float()
+
+    return layers, [x, matrix]
+
+
+FAMILIES = [integer_product, quantised_convolution, quantised_weights, bfloat_layers]
+
+
+def check(family, seed):
+    torch.manual_seed(seed)
+    function, inputs = family(random.Random(seed))
+    free = (tuple([Dim.AUTO] * x.ndim for x in inputs),) if seed % 5 == 4 else None
+    exported = torch.export.export(Function(function), tuple(inputs), dynamic_shapes=free)
+    program = lowered(exported, TARGETS[seed % len(TARGETS)], threads=1 + seed % 3)
+    tolerance = 0 if family is integer_product else 1e-4
+    torch.testing.assert_close(program(*inputs), function(*inputs), rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("family", FAMILIES)
+def test_matches_eager(family, seed):
+    check(family, seed)
