@@ -31,7 +31,10 @@ class Narrowing:
     """One request for a lower precision, and what came of it."""
 
     rewrite: NarrowingPass
+
     calibration: Sequence[Any]
+    """Each is the arguments of a call, or a function from their names to their flat list."""
+
     samples: list[list[Any]] = field(default_factory=list)
     findings: Findings | None = None
 
@@ -99,24 +102,27 @@ class Narrowing:
 
 
 def _arguments(function: FuncOp, number: int, sample: Any) -> list[Any]:
-    """A sample is the arguments of a call: a tuple, a dict of keywords, or the only one."""
     pairs = zip(function.args, argument_attributes(function), strict=True)
     wanted = [(x.type, marks) for x, marks in pairs if convention.STATE not in marks]
-    keywords = sample if isinstance(sample, Mapping) else {}
-    given = [] if keywords else list(sample) if isinstance(sample, tuple | list) else [sample]
+    names = [getattr(marks.get(convention.NAME), "data", None) for _, marks in wanted]
     try:
-        if isinstance(nesting := function.attributes.get(convention.NESTING), StringAttr):
-            given = list(Nesting(nesting.data).flatten(given, keywords))
-        elif keywords:
-            names = [getattr(marks.get(convention.NAME), "data", None) for _, marks in wanted]
-            if set(keywords) != set(names):
-                raise ValueError(f"expected the keywords {names}, got {list(keywords)}")
-            given = [keywords[name] for name in names]
+        given = sample(names) if callable(sample) else _flattened(function, names, sample)
         if len(given) != len(wanted):
             raise ValueError(f"expected {len(wanted)} arguments, got {len(given)}")
         return [_as_declared(value, kind) for value, (kind, _) in zip(given, wanted, strict=True)]
     except (TypeError, ValueError) as error:
         raise CompileError(Diagnostic(f"calibration sample {number}: {error}")) from None
+
+
+def _flattened(function: FuncOp, names: Sequence[str | None], sample: Any) -> Sequence[Any]:
+    """A sample is the arguments of a call: a tuple, a dict of keywords, or the only one."""
+    keywords = dict(sample) if isinstance(sample, Mapping) else {}
+    given = [] if keywords else list(sample) if isinstance(sample, tuple | list) else [sample]
+    if isinstance(nesting := function.attributes.get(convention.NESTING), StringAttr):
+        return Nesting(nesting.data).flatten(given, keywords)
+    if keywords and set(keywords) != set(names):
+        raise ValueError(f"expected the keywords {list(names)}, got {list(keywords)}")
+    return [keywords[name] for name in names] if keywords else given
 
 
 def _as_declared(value: Any, kind: Any) -> Any:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import torchsmelt
+from torchsmelt.backend.vector.machine import host_target
 
 FLUSH_TO_ZERO = 1 << 24
 
@@ -45,18 +46,21 @@ def check_that_a_signal_ends_a_call(program):
     raise AssertionError("the loop has no end")
 
 
-def main(folder):
+def main(folder, only=None):
     assert platform.machine() == "aarch64"
     programs = {}
-    for path in sorted(folder.glob("*.smelt")):
+    for path in sorted(folder.glob(f"{only or '*'}.smelt")):
         program = torchsmelt.load(path, threads=2, cache_dir=False, backend="vector")
         arguments, expected = pickle.loads(path.with_suffix(".pickle").read_bytes())
         check_results(program, arguments, expected)
         programs[path.stem] = program, *arguments
-        print(f"aarch64: {path.stem} matches PyTorch", flush=True)
+        print(f"aarch64: {path.stem} matches PyTorch on {host_target()}", flush=True)
+    if only:
+        assert programs and host_target() == "neon-bf16"
+        return
     check_that_every_thread_flushes_as_the_caller_does(*programs["denormals"])
     check_that_a_signal_ends_a_call(programs["halving"][0])
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), *sys.argv[2:])

@@ -35,6 +35,14 @@ def programs():
     yield "attention", attention, [torch.randn(2, 19, 32)], []
     yield "product", lambda a, b: (a @ b).softmax(1), [torch.randn(131, 67), x.T.contiguous()], [0]
     yield "narrow", lambda a, b: (a * a, b * b, a.bfloat16()), [x.half(), x.bfloat16()], []
+    small = torch.randint(-128, 128, (2, 37, 67), dtype=torch.int8)
+    halves = small.bfloat16() / 64
+    yield (
+        "dots",
+        lambda a, b: ((a.int() - 3) @ small[1].T.int(), b.float() @ halves[1].T.float()),
+        [small[0].to(torch.uint8), halves[0]],
+        [],
+    )
     yield "double", lambda a: (a.tanh().sum(1), a.argmax(0)), [x.double()], []
     yield (
         "special",

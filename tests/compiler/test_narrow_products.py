@@ -1,12 +1,19 @@
 """Products of bytes and of bf16 numbers, planned for each kind of dot product."""
 
 import random
+import re
 
 import pytest
 import torch
 import torch.nn.functional as F
 from test_schedules import Function, lowered, size
 from torch.export import Dim
+
+from torchsmelt.backend.vector import machine
+from torchsmelt.backend.vector.translation import translate
+from torchsmelt.frontend.pytorch.exported import import_program
+from torchsmelt.options import Options
+from torchsmelt.pipeline import Lowering
 
 TARGETS = ("avx2", "avx512-bf16", "neon-bf16", "neon", "avx2-vnni", "scalar")
 
@@ -99,3 +106,27 @@ def check(family, seed):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_matches_eager(family, seed):
     check(family, seed)
+
+
+@pytest.mark.parametrize(
+    ("triple", "cpu", "instructions"),
+    [
+        ("x86_64", "haswell", ["vpmaddwd"]),
+        ("x86_64", "skylake-avx512", ["vpmaddwd.*zmm"]),
+        ("x86_64", "alderlake", ["vpdpbusd.*ymm"]),
+        ("x86_64", "znver4", ["vpdpbusd.*zmm", "vdpbf16ps.*zmm"]),
+        ("aarch64", "neoverse-v2", ["sdot", "bfdot"]),
+    ],
+)
+def test_a_register_tile_is_made_of_the_cpus_own_dot_products(triple, cpu, instructions):
+    weights = torch.randint(-99, 99, (256, 64), dtype=torch.int8), torch.randn(256, 64).bfloat16()
+    both = Function(lambda a, b: (torch._int_mm(a, weights[0]), b @ weights[1]))
+    module = import_program(torch.export.export(both, tuple(w.T.contiguous() for w in weights)))
+    described = machine.describe(f"{triple}-unknown-linux-gnu", cpu)
+    function = Lowering(Options(), described.target, 1).run(module)
+    text = machine.assembly(translate(module, function, described).llvm, described)
+    for instruction in instructions:
+        loops = re.findall(r"(\.LBB\w+):((?:(?!\.LBB).)*?)\1\b", text, re.DOTALL)
+        (inner,) = (body for _, body in loops if re.search(instruction, body))
+        assert len(re.findall(instruction, inner)) >= 8
+        assert not re.search(r"%rsp.*mm|mm.*%rsp|\[sp|movz|ldrb|ldrh", inner)

@@ -167,8 +167,16 @@ def test_a_tile_stays_in_full_registers(cpu, register, rows, copies, lanes, row)
 
 
 def test_targets_follow_the_processor():
-    names = [(X86, "skylake-avx512"), (X86, "haswell"), (X86, "znver5", "-avx512f"), NEON]
-    assert [machine.describe(*name).target for name in names] == ["avx512", "avx2", "avx2", "neon"]
+    targets = {
+        (X86, "skylake-avx512"): "avx512",
+        (X86, "cascadelake"): "avx512-vnni",
+        (X86, "znver5"): "avx512-bf16",
+        (X86, "znver5", "-avx512f"): "avx2-vnni",
+        (X86, "haswell"): "avx2",
+        NEON: "neon-sdot",
+        (NEON[0], "generic"): "neon",
+    }
+    assert {name: machine.describe(*name).target for name in targets} == targets
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -124,6 +124,18 @@ Prints a summary of each result, and which results are arguments.
 )
 @_option_flags
 @click.option(
+    "--precision", type=click.Choice(["f32", "bf16", "int8"]), help="Of the operands of products."
+)
+@click.option(
+    "--calibration",
+    multiple=True,
+    type=_FILE,
+    help="With --precision, a file of typical arguments. The error on these is printed.",
+)
+@click.option(
+    "--keep-wide", multiple=True, metavar="LAYER", help="With --precision, leave this in f32."
+)
+@click.option(
     "--backend", type=click.Choice(BACKENDS), help="By default vector, wherever it can run."
 )
 @click.option(

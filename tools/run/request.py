@@ -16,6 +16,7 @@ from torchsmelt.dialects.text.output_files import write_text
 from torchsmelt.options import Options
 from torchsmelt.passes.manager.execution import Hooks
 from torchsmelt.passes.manager.plugin import Plugin
+from torchsmelt.precision import Narrowing
 from torchsmelt.program import Program
 from torchsmelt.runtime.errors import ArgumentError, RunError
 from torchsmelt.runtime.profile import Profile
@@ -49,6 +50,9 @@ class RunRequest:
     weights: Path | None
     plugin_names: Sequence[str]
     placements: Sequence[str]
+    precision: str | None
+    calibration: Sequence[Path]
+    keep_wide: Sequence[str]
     backend: str | None
     threads: int | None
     cache_dir: Path | None
@@ -72,9 +76,8 @@ class RunRequest:
             # No pass runs if the cache has the program.
             watches_passes = self.report or self.check_numerics
             folder = False if self.no_cache or watches_passes else self.cache_dir
-            job = CompileJob.read(
-                self.file, self.options, self.weights, self.threads, folder, plugins, self.backend
-            )
+            read = partial(CompileJob.read, self.file, self.options, self.weights, self.threads)
+            job = read(folder, plugins, self.backend, self._narrowing())
             output = None if str(self.output) == "-" else self.output
             compile_with = partial(job.emit, self.emit, output=output) if self.emit else job.build
             progress.activity = "compiling"
@@ -85,6 +88,8 @@ class RunRequest:
             write_text(self.output or "-", compiled)
             return None
         compile_seconds = time.perf_counter() - start
+        if compiled.accuracy:
+            click.echo(compiled.accuracy, err=str(self.output) == "-")
         if self.save:
             compiled.save(self.save)
         if self.lists:
@@ -96,6 +101,14 @@ class RunRequest:
             return self._run(compiled, compile_seconds)
         except (ArgumentError, RunError) as error:
             raise click.ClickException(str(error)) from error
+
+    def _narrowing(self) -> Narrowing | None:
+        if self.precision in (None, "f32") and (self.calibration or self.keep_wide):
+            raise click.UsageError("--calibration and --keep-wide need --precision bf16 or int8")
+        if self.check_numerics and self.precision not in (None, "f32"):
+            raise click.UsageError("--precision changes results: to check them, use --calibration")
+        samples = [partial(read_arguments, [path]) for path in self.calibration] or None
+        return Narrowing.of(self.precision, samples, self.keep_wide, self.options.winograd)
 
     def _plugin(self) -> Plugin:
         if self.placements and saved.is_saved(self.file):

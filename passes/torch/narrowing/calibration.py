@@ -85,7 +85,7 @@ def error_squares(found: Any, expected: Any) -> Array:
         return np.array([np.inf, 1])
     if not (finite := np.isfinite(expected)).all():
         found, expected = found[finite], expected[finite]
-    return np.array([np.linalg.norm(x.ravel()) for x in (found - expected, expected)], float) ** 2
+    return np.array([float(np.linalg.norm(x.ravel())) ** 2 for x in (found - expected, expected)])
 
 
 def relative_error(squares: Array) -> float:
