@@ -254,9 +254,9 @@ def rms_norm(
 def fused_rms_norm(
     x: Tensor, shape: list[Size], weight: Tensor | None, eps: Number | None
 ) -> tuple[Tensor, Tensor]:
-    wide = _wide(x)
+    wide = x if x.dtype.is_complex else _wide(x)
     power = (wide * wide).mean(_trailing_dims(x, shape, weight), keepdim=True)
-    eps = 2.0 ** (1 - SIGNIFICANT_BITS[wide.dtype]) if eps is None else eps
+    eps = 2.0 ** (1 - SIGNIFICANT_BITS[wide.dtype.real]) if eps is None else eps
     rstd = 1 / (power + eps).sqrt()
     return _affine(wide * rstd, weight).to(x.dtype), rstd
 

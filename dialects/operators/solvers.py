@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import reduce
+from operator import add, mul
 from typing import Any
 
 from torchsmelt.dialects import semantics
@@ -23,13 +24,39 @@ from torchsmelt.dialects.operators.factorizations import (
     with_unit_diagonal,
 )
 from torchsmelt.dialects.operators.matrix_products import matmul
+from torchsmelt.dialects.operators.resampling import widened
 from torchsmelt.dialects.operators.special import largest_count
 from torchsmelt.dialects.operators.views import movedims
 from torchsmelt.dialects.semantics import DType, Size, Tensor, composite, require, where
-from torchsmelt.dialects.semantics.promotion import promote_types
 
-_TAYLOR_DEGREE = 18
-"""Enough for double precision, for a matrix whose norm is at most one."""
+_TAYLOR_FACTORS = (
+    (0.0, -0.10036558103014462, -0.00802924648241157, -0.00089213849804573, 0.0),
+    (0.0, 0.3978497494996451, 1.3678377846041172, 0.49828962252538267, -0.0006378981945947233),
+    (
+        -10.967639605296206,
+        1.680158138789062,
+        0.05717798464788655,
+        -0.006982101224880521,
+        3.349750170860705e-05,
+    ),
+    (
+        -0.09043168323908106,
+        -0.06764045190713819,
+        0.06759613017704597,
+        0.029555257042931552,
+        -1.391802575160607e-05,
+    ),
+    (0.0, 0.0, -0.09233646193671186, -0.016936493900208172, -1.400867981820361e-05),
+)
+"""Sums of the powers 0, 1, 2, 3 and 6, from which two more products make exp's series to degree 18.
+
+They are from Bader, Blanes and Casas, Mathematics 7(12), 1174 (2019), as is the norm up to which
+that series is exact in each precision.
+"""
+_TAYLOR_REACH = {DType.float32: 3.010066362817634, DType.float64: 1.090863719290036}
+
+_SMALL_PRODUCT = 400
+"""Below this many multiplications, eager's `bmm` is a plain loop with no fused multiply-add."""
 
 
 def _solved(job: str, *given: Tensor, pivots: Tensor | None = None) -> Tensor:
@@ -148,23 +175,33 @@ def matrix_power(a: Tensor, exponent: int) -> Tensor:
     return reduce(lambda x, y: matmul(x, y).rounded(), factors or [identity])
 
 
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    """Eager rounds each term of a small product, and squaring would magnify a difference."""
+    n = a.shape[-1]
+    if not (isinstance(n, int) and 0 < n**3 < _SMALL_PRODUCT) or a.dtype.is_complex:
+        return a @ b
+    return reduce(add, (a.narrow(-1, k, 1) * b.narrow(-2, k, 1) for k in range(n)))
+
+
 @composite("aten.linalg_matrix_exp", "aten.matrix_exp")
 def matrix_exp(a: Tensor) -> Tensor:
-    """By scaling and squaring. LAPACK has no routine for it."""
-    x = semantics.require_inexact(a).to(promote_types(a.dtype, DType.float64))
+    """By scaling and squaring, with eager's polynomial. LAPACK has no routine for it."""
+    x = widened(semantics.require_inexact(a))
     identity = _identity_like(x)
     norms = x.abs().sum(-2, True).pad([0], [1]).amax(-1, True)
-    halvings = where(norms < math.inf, (norms.log() / math.log(2)).ceil().maximum(0), 0)
-    x = x * 0.5**halvings
-
-    def add_term(index: Size, total: Tensor) -> list[Tensor]:
-        degree = semantics.as_tensor(_TAYLOR_DEGREE - index, DType.float64)
-        return [identity + (x @ total) * (1 / degree)]
+    excess = semantics.elementwise("log2", norms / _TAYLOR_REACH[norms.dtype])
+    halvings = where(norms < math.inf, excess.ceil().maximum(0), 0)
+    x = x * semantics.elementwise("exp2", -halvings)
+    second = _product(x, x)
+    third = _product(x, second)
+    powers = identity, x, second, third, _product(third, third)
+    b = [reduce(add, map(mul, powers, factors)) for factors in _TAYLOR_FACTORS]
+    ninth = b[3] + _product(b[0], b[4])
+    total = b[1] + _product(b[2] + ninth, ninth)
 
     def square(index: Size, total: Tensor) -> list[Tensor]:
-        return [where(halvings > index, total @ total, total)]
+        return [where(halvings > index, _product(total, total), total)]
 
-    total = semantics.loop(_TAYLOR_DEGREE, add_term, identity)[0]
     total = semantics.loop(largest_count(halvings), square, total)[0]
     # Eager takes a matrix of one element for a number.
     is_number = semantics.as_tensor(sizes.equal(a.shape[-1], 1))

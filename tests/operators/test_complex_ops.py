@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from oracle import FLOATS, Case, against_eager, bools, complexes, floats, ints
+from oracle import FLOATS, Case, against_eager, bools, complexes, floats, ints, without_compiling
 
 from torchsmelt.dialects.semantics.definitions import find_definition
 from torchsmelt.dialects.semantics.evaluation import evaluate
@@ -43,6 +43,13 @@ test_arithmetic = against_eager(
     Case("view_as_complex", X, error="expected a last dim of size 2"),
 )
 
+test_layers = without_compiling(
+    Case("rms_norm", Z, [4], W[0]),
+    Case("softmax.int", Z, 1, torch.float64),
+    Case("tanh_backward", Z, W),
+    Case("sigmoid_backward", Z, W),
+)
+
 test_moving_and_combining = against_eager(
     Case("cat", [Z, X, complexes(0, 4)]),
     Case("constant_pad_nd", Z, [1, 2], 1 + 2j),
@@ -59,8 +66,6 @@ test_moving_and_combining = against_eager(
     Case("addmm", complexes(3), Z, W.T, beta=1j),
     Case("vdot", Z[0], W[0]),
     Case("conv1d", complexes(1, 2, 5), complexes(3, 2, 2), complexes(3)),
-    Case("tanh_backward", Z, W),
-    Case("sigmoid_backward", Z, W),
 )
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 import torch
-from oracle import FLOATS, Case, against_eager, complexes, floats, ints
+from oracle import Case, against_eager, complexes, floats, ints, without_compiling
 
 import torchsmelt
 from torchsmelt.backend import libraries
@@ -12,8 +12,14 @@ from torchsmelt.backend import libraries
 X, Z = floats(3, 6, 7), complexes(3, 6, 7)
 WAVE, WINDOW = floats(2, 50), floats(12, low=0.5, high=1)
 
-test_transforms = against_eager(
-    Case("fft_fft", Z, dtypes=FLOATS[:2]),
+test_compiled = against_eager(
+    Case("fft_ifft2", Z, [-1, 9], [2, 0], "ortho"),
+    Case("stft.center", WAVE, 12, None, None, WINDOW, True, "reflect", False, None, True),
+    Case("istft", complexes(7, 6), 12, 3, None, WINDOW, False, True, True, 40),
+)
+
+test_transforms = without_compiling(
+    Case("fft_fft", Z),
     Case("fft_fft", ints(5), 11, norm="ortho"),
     Case("fft_ifft", X, 4, 1),
     Case("fft_rfft", X, norm="forward"),
@@ -22,7 +28,6 @@ test_transforms = against_eager(
     Case("fft_hfft", Z, 9),
     Case("fft_ihfft", X),
     Case("fft_fftn", Z),
-    Case("fft_ifft2", Z, [-1, 9], [2, 0], "ortho"),
     Case("fft_rfftn", X, [4, 8]),
     Case("fft_irfft2", Z, [5, 5]),
     Case("fft_hfftn", Z, None, [2, 0], "forward"),
@@ -39,13 +44,11 @@ test_transforms = against_eager(
     Case("fft_fft2", X, None, [1, -2], error="expected distinct dims"),
 )
 
-test_short_time = against_eager(
+test_short_time = without_compiling(
     Case("stft", WAVE, 16, 5, 12, WINDOW, True, None, True),
     Case("stft", WAVE[0], 15, 4, 12, WINDOW, False, False, False, True),
     Case("stft", complexes(30), 12, 3, 12, WINDOW),
-    Case("stft.center", WAVE, 12, None, None, WINDOW, True, "reflect", False, None, True),
-    Case("istft", complexes(2, 9, 6), 16, 4, 12, WINDOW, static=True),
-    Case("istft", complexes(7, 6), 12, 3, None, WINDOW, False, True, True, 40),
+    Case("istft", complexes(2, 9, 6), 16, 4, 12, WINDOW),
     Case("istft", complexes(12, 6), 12, 3, None, WINDOW, True, False, False, 9, True),
     Case("stft", WAVE, 64, 5, 12, WINDOW, False, None, True, error="does not fit"),
     Case("istft", complexes(7, 6), 12, 3, None, WINDOW * 0, error="leave a gap"),

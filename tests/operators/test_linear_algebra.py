@@ -28,7 +28,7 @@ test_compiled = against_eager(
     Case("linalg_pinv.atol_rtol_float", TALL),
     Case("linalg_slogdet", A),
     Case("linalg_eigvalsh", HERMITIAN),
-    Case("linalg_matrix_exp", A),
+    Case("linalg_matrix_exp", floats(20, 5, 5) * 3, static=True),
 )
 
 test_factorizations = without_compiling(
