@@ -62,6 +62,12 @@ class DType(Enum):
         """Whether the levels below the torch dialect know it."""
         self.is_compilable = self.fits_buffer or (self.is_complex and bits >= 64)
 
+    def __eq__(self, other: object) -> bool:
+        """It equals PyTorch's dtype too, which a plug-in's definition may compare it with."""
+        if type(other) is DType:
+            return self is other
+        return type(other).__name__ == "dtype" and str(other) == f"torch.{self.name}"
+
     def __str__(self) -> str:
         return self.spelling
 

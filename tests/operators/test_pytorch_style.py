@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from oracle import assert_matches, floats
 
 import torchsmelt
-from torchsmelt.dialects.semantics import aten
+from torchsmelt.dialects.semantics import DType, aten
 from torchsmelt.dialects.semantics.definitions import DefinitionError
 from torchsmelt.dialects.semantics.evaluation import evaluate
 from torchsmelt.dialects.semantics.tracing import Rejected, Unsupported
@@ -104,3 +104,8 @@ def test_it_is_compiled_for_dynamic_sizes_under_torch_compile():
     compiled = torch.compile(custom, backend="smelt", dynamic=True, options=options)
     for x in (floats(6, 4, 5), floats(9, 2, 8)):
         assert_matches(compiled(x, ROWS), shifted(x, ROWS))
+
+
+def test_a_dtype_equals_pytorchs_own():
+    assert DType.float32 == torch.float32 != DType.float16
+    assert DType.bool in (torch.int64, torch.bool)

@@ -13,7 +13,8 @@ test_logarithms = against_eager(
     Case("xlogy.Scalar_Self", 2, ints(4)),
     Case("logit", UNIT, dtypes=BOTH),
     Case("logit", UNIT, 0.1),
-    Case("logit_backward", UNIT.flip(0), UNIT, 0.1),
+    # For a NaN, eager's vector loop gives 0 and its scalar tail NaN.
+    Case("logit_backward", UNIT.flip(0), UNIT.nan_to_num(0.5), 0.1),
 )
 
 test_gamma_family = against_eager(
