@@ -62,7 +62,7 @@ class Symbol:
 
     @lazy
     def size(self) -> Expr:
-        return Expr((((self,), 1),))
+        return _shared_expr((((self,), 1),))
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Call:
 
     @lazy
     def size(self) -> Expr:
-        return Expr((((self,), 1),))
+        return _shared_expr((((self,), 1),))
 
 
 class Expr:
@@ -203,6 +203,9 @@ class Condition:
         return f"{self.margin} >= 0"
 
 
+# Equal sizes are mostly one object, which compares at once and knows its bounds already.
+_shared_expr, _shared_call = _remembered(Expr), _remembered(Call)
+
 Size: TypeAlias = int | Expr
 Truth: TypeAlias = bool | Condition
 
@@ -298,7 +301,7 @@ def _sum(left: Expr, right: Size) -> Size:
 @_remembered
 def _product(left: Expr, right: Size) -> Size:
     if isinstance(right, int):
-        return Expr(tuple((m, c * right) for m, c in left.terms)) if right else 0
+        return _shared_expr(tuple((m, c * right) for m, c in left.terms)) if right else 0
     return _polynomial(
         (tuple(sorted(first + second, key=lambda atom: atom.text)), a * b)
         for first, a in left.terms
@@ -316,7 +319,7 @@ def _polynomial(unmerged: Iterable[tuple[Monomial, int]]) -> Size:
         return constant
     if len(ordered) > 1:
         ordered.sort(key=lambda term: (-len(term[0]), [atom.text for atom in term[0]]))
-    return Expr((*ordered, *terms(constant)))
+    return _shared_expr((*ordered, *terms(constant)))
 
 
 # Division
@@ -357,7 +360,7 @@ def floordiv(dividend: Size, divisor: Size) -> Size:
     if isinstance(inner, Call) and inner.function == "floordiv" and interval(divisor)[0] >= 0:
         numerator, step = inner.arguments
         return quotient + floordiv(numerator + constant * step, step * divisor)
-    atom = Call("floordiv", (rest, divisor))
+    atom = _shared_call("floordiv", (rest, divisor))
     low, high = atom.interval
     return quotient + (int(low) if low == high else atom.size)
 
@@ -431,7 +434,7 @@ def _select(function: str, sizes: Iterable[Size], beats: Callable[[Size, Size], 
                 kept = [other for other in kept if not beats(candidate, other)] + [candidate]
     if not kept:
         raise ValueError(f"{function} needs at least one size")
-    return kept[0] if len(kept) == 1 else Call(function, tuple(sorted(kept, key=str))).size
+    return kept[0] if len(kept) == 1 else _shared_call(function, tuple(sorted(kept, key=str))).size
 
 
 FUNCTIONS: dict[str, Callable[..., Size]] = {
