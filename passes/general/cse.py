@@ -53,6 +53,8 @@ class _Merger:
     def _can_merge(self, op: Operation) -> bool:
         if not isinstance(op, TorchOp):
             return bool(op.results) and is_side_effect_free(op)
+        if op.name == "torch.symbolic_int":  # Each declares a size of its own, whatever its name.
+            return False
         return effects.is_pure(op) and all(map(self._is_constant, (*op.operands, *op.results)))
 
     def _is_constant(self, value: SSAValue) -> bool:

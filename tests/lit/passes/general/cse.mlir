@@ -109,3 +109,25 @@ func.func @keeps_buffers_and_their_loads(%x: !memory.buffer<[], f32>) -> !memory
   loop.store %after to %b[0]
   return %b : !memory.buffer<[], f32>
 }
+
+// CHECK-LABEL: func.func @symbols_of_one_name_stay_apart
+// CHECK-COUNT-2: torch.symbolic_int
+func.func @symbols_of_one_name_stay_apart(%a: !torch.vtensor<[?],f32>, %b: !torch.vtensor<[?],f32>) {
+  %m = torch.symbolic_int "s0" {min_val = 0, max_val = 100} : !torch.int
+  %n = torch.symbolic_int "s0" {min_val = 0, max_val = 100} : !torch.int
+  torch.bind_symbolic_shape %a, [%m], affine_map<()[s0] -> (s0)> : !torch.vtensor<[?],f32>
+  torch.bind_symbolic_shape %b, [%n], affine_map<()[s0] -> (s0)> : !torch.vtensor<[?],f32>
+  return
+}
+
+// CHECK-LABEL: func.func @onnx_nodes_are_merged_unless_they_are_random
+// CHECK:         onnx.Relu
+// CHECK-NOT:     onnx.Relu
+// CHECK-COUNT-2: onnx.Bernoulli
+func.func @onnx_nodes_are_merged_unless_they_are_random(%x: !torch.vtensor) -> (!torch.vtensor, !torch.vtensor) {
+  %a = torch.operator "onnx.Relu"(%x) : (!torch.vtensor) -> !torch.vtensor
+  %b = torch.operator "onnx.Relu"(%x) : (!torch.vtensor) -> !torch.vtensor
+  %c = torch.operator "onnx.Bernoulli"(%a) : (!torch.vtensor) -> !torch.vtensor
+  %d = torch.operator "onnx.Bernoulli"(%b) : (!torch.vtensor) -> !torch.vtensor
+  return %c, %d : !torch.vtensor, !torch.vtensor
+}
