@@ -30,7 +30,8 @@ def _window(
     *rest: DType | float | None,
 ) -> Tensor:
     """`given` operands replace the first of `defaults`: whether it is periodic, and parameters."""
-    is_periodic, *parameters = [*rest[:given], *defaults[given:]]
+    options: list[Any] = [*rest[:given], *defaults[given:]]
+    is_periodic, *parameters = options
     dtype = cast(DType | None, rest[given]) or semantics.default_float()
     place = semantics.iota(count).to(DType.float64) / (count if is_periodic else count - 1)
     heights = where(as_tensor(count) == 1, 1.0, shape(place, *parameters))
