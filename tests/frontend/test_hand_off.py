@@ -33,6 +33,7 @@ RESPELLED = {
     "integer fmod": (lambda x: x.fmod(x[:, None]), torch.tensor([7, -7, 2, -3])),
     "fft": (lambda x: torch.fft.fft2(x.reshape(2, 360)).real / 20, NOISE),
     "odd irfft": (lambda x: torch.fft.irfft(torch.fft.rfft(x, dim=3) * 1j, 5, 3), NOISE),
+    "pad": (lambda x: F.pad(x, [2, -3, -1, 0, 1, 2], value=7), NOISE),
     "scan": (lambda x: x.cummax(3).values, NOISE),
     "pool of one dim": (lambda x: F.adaptive_max_pool1d(x[0, 0], 3), NOISE),
     "pool of three dims": (lambda x: F.lp_pool3d(x, 2, 2), NOISE),
@@ -57,6 +58,7 @@ LOWERED = {
     "determinant": (lambda x: torch.ops.aten._linalg_det(x[0, 0, :, :, :5])[0], [LINALG]),
     "a check on a size": (lambda x: x[0, 0, 0, 0].nonzero(), [LINALG]),
     "fft": (lambda x: torch.fft.rfft(x).real, [TOSA, STABLEHLO, LINALG]),
+    "a cut and a norm": (lambda x: F.pad(x, [2, -2]).norm(math.inf), [TOSA, STABLEHLO, LINALG]),
     "layers": (lambda x: F.gelu(F.layer_norm(x, [6])).softmax(1), [TOSA, STABLEHLO, LINALG]),
 }
 

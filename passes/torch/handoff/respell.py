@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import sub
 from typing import Any
 
 from xdsl.context import Context
@@ -16,7 +17,7 @@ from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.operators import checks, factorizations
 from torchsmelt.dialects.operators.bare_primitives import BARE, bare_pool
 from torchsmelt.dialects.operators.scans import doublings
-from torchsmelt.dialects.semantics import DType, Size, Tensor, elementwise, where
+from torchsmelt.dialects.semantics import DType, Number, Size, Tensor, elementwise, where
 from torchsmelt.dialects.semantics.definitions import Definition
 from torchsmelt.dialects.semantics.primitive_record import Nature, Primitive, TorchCall
 from torchsmelt.dialects.semantics.primitives.basic import add_step
@@ -78,6 +79,16 @@ def _rand(shape: list[Size], dtype: DType | None, *_: object) -> Tensor:
     return _whole("aten.uniform", zeros, 0.0, 1.0, None, like=zeros)
 
 
+def _pad(x: Tensor, amounts: list[Size], value: Number) -> Tensor:
+    """TOSA cannot pad by a negative amount, so that is a slice of its own."""
+    lows, highs = amounts[-2::-2], amounts[::-2]
+    cuts = [[n if (n < 0) is True else 0 for n in side] for side in (lows, highs)]
+    x = x.pad(list(map(sub, lows, cuts[0])), list(map(sub, highs, cuts[1])), value)
+    for dim, (low, high) in enumerate(zip(*cuts, strict=True), -len(lows)):
+        x = x.narrow(dim, -low, x.size(dim) + low + high)
+    return x
+
+
 def _determinant(x: Tensor) -> tuple[Tensor, ...]:
     determinant, *factors = factorizations.det(x)
     return _whole("aten.linalg_det", x, like=determinant), *factors
@@ -120,6 +131,7 @@ _RESPELLINGS: dict[str, Definition] = {
     "aten.exp2": lambda x: 2 ** Tensor.to_float(x),
     "aten.copysign.Tensor": _copysign,
     "aten.fmod.Tensor": _fmod,
+    "aten.constant_pad_nd": _pad,
     "aten.rand": _rand,
     "aten._linalg_det": _determinant,
     # The trace of a check is written as a `runtime.assert`.

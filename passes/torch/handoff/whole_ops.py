@@ -5,12 +5,12 @@ _BY_SUBJECT = {
         __and__.Scalar __and__.Tensor __lshift__.Scalar __or__.Tensor __rshift__.Scalar add.Scalar
         add.Tensor bitwise_and.Scalar clamp clamp.Tensor div.Scalar_mode div.Tensor_mode gelu
         gelu_backward hardtanh_backward isclose isfinite logical_and logical_not logical_or
-        logical_xor logit pow.Scalar pow.Tensor_Scalar remainder.Scalar remainder.Tensor rsqrt
-        rsub.Scalar sigmoid sub.Scalar sub.Tensor threshold_backward
+        logical_xor logit polar pow.Scalar pow.Tensor_Scalar remainder.Scalar remainder.Tensor
+        rsqrt rsub.Scalar sigmoid sub.Scalar sub.Tensor threshold_backward
     """,
     "reductions": """
         all all.dim any any.dim any.dims bincount cumprod cumsum frobenius_norm.dim kthvalue
-        linalg_vector_norm max max.dim min min.dim norm.Scalar prod prod.dim_int sort sum
+        max max.dim min min.dim norm.Scalar prod prod.dim_int sort sum
         sum.dim_IntList
     """,
     "windows": """
