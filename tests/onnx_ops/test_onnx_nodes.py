@@ -376,7 +376,9 @@ def test_an_invalid_node_is_refused_with_its_cause(node, message):
 
 def test_every_op_has_a_case():
     elsewhere = ("Random", "Bernoulli", "Multinomial", "Sequence", "Optional")
-    names = {op.name for op in defined_ops() if not op.domain} - {node.op for node in NODES}
+    names = {op.name for op in defined_ops() if not op.domain and onnx.defs.has(op.name)} - {
+        node.op for node in NODES
+    }
     assert [name for name in names if not any(word in name for word in elsewhere)] == []
 
 

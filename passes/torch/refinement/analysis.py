@@ -304,8 +304,8 @@ def _may_change_shape(op: Operation) -> bool:
 
 def _why_undefined(op: Operation) -> str:
     if node_name(op):
-        opset = opsets_of(op).get("")
-        return f"this op is not supported in opset {opset}" if opset else f"no {OPSET} is stated"
+        opsets = " or ".join(f"{key} opset {n}".strip() for key, n in opsets_of(op).items())
+        return f"this op is not supported in {opsets}" if opsets else f"no {OPSET} is stated"
     schema = torch.schema_of(op)
     if schema and schema.is_mutating:
         return "it changes an operand in place, and could not be given value semantics"
