@@ -2,7 +2,7 @@
 
 import re
 from collections import ChainMap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, TypeProto
@@ -89,6 +89,7 @@ class _GraphWriter:
     ) -> None:
         self.store, self.filename, self.opsets = store, filename, opsets
         self.block, self.values = block, values
+        self.constants: dict[Hashable, SSAValue] = {}
 
     def run(self, graph: GraphProto) -> list[SSAValue]:
         used, location = set(names_read_in(graph)), place_of(self.filename, None)
@@ -125,9 +126,16 @@ class _GraphWriter:
         return TensorLiteral.of(array, key if array.size > _INLINE_ELEMENTS else None)
 
     def _constant(self, tensor: TensorProto, name: str, location: LocationAttr) -> SSAValue:
-        value = self._literal(tensor, text(name))
-        parts = {"result_types": [value.type], "location": location}
-        return self._add(self._operator("Constant", {"value": value}, **parts))[0]
+        """Exporters repeat a few small constants thousands of times, so equal ones are shared."""
+        place = tuple(entry.value for entry in tensor.external_data)
+        key = tensor.data_type, tuple(tensor.dims), tensor.raw_data, place
+        if key not in self.constants:
+            value = self._literal(tensor, text(name))
+            parts = {"result_types": [value.type], "location": location}
+            self.constants[key] = self._add(self._operator("Constant", {"value": value}, **parts))[
+                0
+            ]
+        return self.constants[key]
 
     def _node(self, node: NodeProto, inferred: dict[str, TypeProto]) -> Sequence[SSAValue]:
         name, location = self._op_name(node), place_of(self.filename, node)
