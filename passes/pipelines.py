@@ -23,6 +23,7 @@ from torchsmelt.passes.torch.mutation.addressing import ResolveStridesPass
 from torchsmelt.passes.torch.mutation.alias_record import RecordAliasesPass
 from torchsmelt.passes.torch.mutation.op_variants import ReduceOpVariantsPass
 from torchsmelt.passes.torch.mutation.value_semantics import MaximizeValueSemanticsPass
+from torchsmelt.passes.torch.quantized_ops import FuseQuantizedOpsPass
 from torchsmelt.passes.torch.refinement.public_return import RefinePublicReturnPass
 from torchsmelt.passes.torch.refinement.refine import RefineTypesPass
 from torchsmelt.passes.torch.torchscript.calling_conventions import AdjustCallingConventionsPass
@@ -107,7 +108,8 @@ class LowerToBackendContract(Repetition):
             decompose_complex_ops=self.decompose,
             shape_dtype_refine=self.shape_dtype_refine,
         )
-        return [InlineGlobalSlotsPass(), *simplification.passes()]
+        fusion = [FuseQuantizedOpsPass()] * self.decompose
+        return [InlineGlobalSlotsPass(), *fusion, *simplification.passes()]
 
     def obstacles(self, context: Context, module: ModuleOp) -> Sequence[Diagnostic]:
         return contract_violations(context, module, self.backend_legal_ops, self.decompose)

@@ -16,6 +16,7 @@ from torchsmelt.dialects.semantics.definitions import is_defined
 from torchsmelt.frontend.pytorch import graphs, mutation, strides
 from torchsmelt.frontend.pytorch.calls import schema_name
 from torchsmelt.frontend.pytorch.graphs import aten, example_tensors, overload
+from torchsmelt.frontend.pytorch.packed_weights import PACKED_OPS
 from torchsmelt.frontend.pytorch.translation import STACKING, STACKS, is_structural
 from torchsmelt.frontend.pytorch.values import dtype_of
 
@@ -89,6 +90,8 @@ def _definitions(node: Node) -> Iterator[Callable[..., Any]]:
         if node.target in _HIGHER_ORDER:
             yield _HIGHER_ORDER[node.target]
         return
+    if op in PACKED_OPS:
+        yield PACKED_OPS[op]
     if op._can_decompose():
         yield op.decompose
     if op in decomposition_table:

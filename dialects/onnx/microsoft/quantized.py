@@ -13,17 +13,9 @@ from torchsmelt.dialects.onnx.quantization import dequantize, integer_matmul, qu
 from torchsmelt.dialects.operators import activations, attention, joining
 from torchsmelt.dialects.operators.indexing import take_from
 from torchsmelt.dialects.operators.matrix_products import matmul
+from torchsmelt.dialects.operators.quantized_products import unpacked
 from torchsmelt.dialects.operators.resampling import widened
-from torchsmelt.dialects.semantics import DType, Size, Tensor, iota, require, where
-
-
-def _unpacked(packed: Tensor, bits: int, count: Size) -> Tensor:
-    """The first `count` codes in each row of bytes, where the low bits come first."""
-    if bits not in (2, 4, 8):
-        semantics.unsupported(f"codes of {bits} bits are not supported, only of 2, 4 or 8")
-    shifts = (iota(8 // bits) * bits).to(DType.uint8)
-    codes = (packed.unsqueeze(-1) >> shifts) & ((1 << bits) - 1)
-    return codes.flatten(-2).narrow(-1, 0, count)
+from torchsmelt.dialects.semantics import DType, Tensor, require, where
 
 
 @microsoft_op("MatMulNBits")
@@ -51,8 +43,8 @@ def matmul_in_blocks(
         return take_from(values.reshape((N, blocks)), 1, block_of_row.narrow(0, 0, K))
 
     if zeros is not None and zeros.dtype is DType.uint8:
-        zeros = _unpacked(zeros.reshape((N, -1)), bits, blocks)
-    codes = _unpacked(packed.reshape((N, -1)), bits, K).to(scales.dtype)
+        zeros = unpacked(zeros.reshape((N, -1)), bits, blocks)
+    codes = unpacked(packed.reshape((N, -1)), bits, K).to(scales.dtype)
     centred = codes - (2 ** (bits - 1) if zeros is None else spread(zeros).to(scales.dtype))
     weight = (centred * spread(scales)).to(x.dtype)
     return plus(matmul(x, weight.transpose(0, 1)), bias)
@@ -79,9 +71,9 @@ def gather_in_blocks(
     codes, scales = (take_from(x, dim, rows, wrap=True) for x in (table, scales))
     zeros = None if zeros is None else take_from(zeros, dim, rows, wrap=True)
     if table.dtype is DType.uint8:
-        codes = _unpacked(codes, bits, codes.size(-1) * 8 // bits)
+        codes = unpacked(codes, bits, codes.size(-1) * 8 // bits)
         middle = semantics.full(scales.shape, 2 ** (bits - 1), DType.uint8)
-        zeros = middle if zeros is None else _unpacked(zeros, bits, scales.size(-1))
+        zeros = middle if zeros is None else unpacked(zeros, bits, scales.size(-1))
     values = dequantize(codes, scales, zeros, axis=axis, block_size=block_size)
     values = where(is_valid.reshape((rows.numel(), *[1] * (table.ndim - dim - 1))), values, 0)
     return values.reshape((*values.shape[:dim], *indices.shape, *values.shape[dim + 1 :]))
