@@ -55,12 +55,14 @@ def _pack(codes: Tensor, inner_tiles: int) -> Tensor:
 def _product(x: Tensor, packed: Tensor, group_size: int, scales_and_offsets: Tensor) -> Tensor:
     parts, depth = [], packed.shape[1] * 2
     for rows, size, pairs_halves in _runs(packed.shape[0]):
-        blocks = packed[rows].reshape(-1, depth, size // 2)
-        codes = _nibbles(blocks, -2 if pairs_halves else -1).flatten(2).transpose(0, 1)
-        scales, offsets = scales_and_offsets[:, None, rows].float().unbind(-1)
-        groups = codes.reshape(depth // group_size, group_size, -1).float()
-        parts.append(x.float() @ ((groups - 8) * scales + offsets).reshape(depth, -1))
-    return torch.cat(parts, 1).to(x.dtype)
+        codes = _nibbles(packed[rows].reshape(-1, depth, size // 2), -2 if pairs_halves else -1)
+        parts.append(codes.transpose(0, 1).reshape(depth, -1))
+    # A product keeps two codes to a byte only if they are neighbours along its depth.
+    codes = torch.cat(parts, 1)
+    groups = _nibbles(codes[::2] | codes[1::2] << 4, -2).reshape(-1, group_size, codes.shape[1])
+    scales, offsets = scales_and_offsets[:, None].float().unbind(-1)
+    weight = (groups.float() - 8) * scales + offsets
+    return (x.float() @ weight.reshape(depth, -1)).to(x.dtype)
 
 
 def _pack_with_scales(codes: Tensor, scales: Tensor, bias: Tensor | None, *sizes: int) -> Tensor:
@@ -87,7 +89,10 @@ def _dynamic_product(x: Tensor, packed: Tensor, group_size: int, depth: int, row
     ties_away_from_zero = steps.trunc() + (steps.frac() * 2).trunc()
     centred = (ties_away_from_zero + zero).clamp(-128, 127) - zero
     result = centred @ weight.t() * factor.reciprocal()
-    return (result + bias if bias.numel() else result).to(x.dtype)
+    if bias.numel():
+        # A view would keep all of `packed` in the program, where a byte takes a whole f32.
+        result = result + bias.index_select(0, torch.arange(rows))
+    return result.to(x.dtype)
 
 
 PACKED_OPS: dict[Any, Callable[..., Tensor]] = {

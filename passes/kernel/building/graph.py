@@ -100,6 +100,9 @@ class Node:
     steps_from_bytes: int = 0
     """If it dequantises a tensor of bytes, how many ops that has taken so far."""
 
+    unpacks: bool = False
+    """Whether it reads each byte several times, for the several codes that the byte holds."""
+
     is_row_major: bool = False
     has_a_stage_per_operand: bool = False
     buffer: SSAValue | None = None

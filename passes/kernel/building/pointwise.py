@@ -140,15 +140,23 @@ def elementwise(graph: Graph, function: str, shape: Shape, *operands: Node) -> N
     dtype = scalars.SCALAR_FUNCTIONS[function].result_dtype(operands[-1].dtype)
     edges = [Edge(operand, ReadPattern.SAME) for operand in operands]
     varying = [operand for operand in operands if not _is_parameter(operand)]
+    unpacks = function == "shift_right" and not varying
+    varying = [operands[0]] if unpacks else varying
     if function in _DEQUANTISING and len(varying) == 1 and (steps := _next_step(*varying)):
         edges.sort(key=lambda edge: edge.node not in varying)
-        return graph.add(Role.FREE, shape, dtype, edges, define, steps_from_bytes=steps)
+        return graph.add(
+            Role.FREE, shape, dtype, edges, define, steps_from_bytes=steps, unpacks=unpacks
+        )
     return graph.add(Role.MAP, shape, dtype, edges, define, cost=cost_of(function))
 
 
 def _is_parameter(x: Node) -> bool:
     """Whether it is broadcast, as a scale or a zero point is."""
-    return any(edge.access is ReadPattern.REPEATED for edge in x.views())
+    for edge in x.views():
+        if x.unpacks or edge.access is ReadPattern.REPEATED:
+            return not x.unpacks
+        x = edge.node
+    return False
 
 
 def _next_step(x: Node) -> int:
