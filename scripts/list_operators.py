@@ -49,7 +49,8 @@ results are unused is dropped, and then raises nothing.
 
 ## What is refused
 
-- Quantised, complex32 and 8-bit float tensors.
+- Complex32 and 8-bit float tensors, and arithmetic on tensors of a dtype such as `qint8`.
+  [Narrow numbers](precision.md#models-that-are-narrow-already) has the quantised ops that compile.
 - Sparse tensors, except a constant matrix of an exported program in `mm`, `mv`, `matmul`, `addmm`,
   `addmv` or `linear` with a dense tensor. That product costs only the stored entries.
 - A complex Python number that is known only at run time, such as `z.item()`.

@@ -78,8 +78,8 @@ class FuseQuantizedOpsPass(ModulePass):
         for inner in ops_in(op):
             name = op_name(inner)
             if name in _FROM_FLOATS or name in _FROM_INTEGERS:
-                if made := _Writer(inner).made(name):
-                    known[inner.results[0]] = made
+                if parts := _Writer(inner).created(name):
+                    known[inner.results[0]] = parts
             elif known and inner.operands and (parts := known.get(inner.operands[0])):
                 if name in _SAME_SHAPE or (name in _CHOOSING and not parts.is_per_channel):
                     known[inner.results[0]] = _Writer(inner).moved(name, parts)
@@ -107,7 +107,7 @@ def _type(x: SSAValue) -> TensorType:
 class _Writer(Builder):
     """Writes the stand-in for its anchor."""
 
-    def made(self, name: str) -> _Parts | None:
+    def created(self, name: str) -> _Parts | None:
         """None until enough is known of the operands."""
         x, scale, zero, *rest = self.anchor.operands
         if not isinstance(x.type, ValueTensorType):
