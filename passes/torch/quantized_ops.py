@@ -74,24 +74,24 @@ class FuseQuantizedOpsPass(ModulePass):
     name = "torch-fuse-quantized-ops"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        known: dict[SSAValue, _Parts] = {}
+        known: dict[SSAValue, _ScaledIntegers] = {}
         for inner in ops_in(op):
             name = op_name(inner)
             if name in _FROM_FLOATS or name in _FROM_INTEGERS:
-                if parts := _Writer(inner).created(name):
+                if parts := _StandInWriter(inner).created(name):
                     known[inner.results[0]] = parts
             elif known and inner.operands and (parts := known.get(inner.operands[0])):
                 if name in _SAME_SHAPE or (name in _CHOOSING and not parts.is_per_channel):
-                    known[inner.results[0]] = _Writer(inner).moved(name, parts)
+                    known[inner.results[0]] = _StandInWriter(inner).moved(name, parts)
                 else:
-                    _Writer(inner).read(name, parts)
+                    _StandInWriter(inner).read(name, parts)
         for value in reversed(known):
             if value.first_use is None:
                 erase(cast(Operation, value.owner))
 
 
 @dataclass(frozen=True)
-class _Parts:
+class _ScaledIntegers:
     """A quantised tensor. Its scale and zero point are f32 tensors that broadcast to it."""
 
     integers: SSAValue
@@ -104,10 +104,10 @@ def _type(x: SSAValue) -> TensorType:
     return cast(TensorType, x.type)
 
 
-class _Writer(Builder):
+class _StandInWriter(Builder):
     """Writes the stand-in for its anchor."""
 
-    def created(self, name: str) -> _Parts | None:
+    def created(self, name: str) -> _ScaledIntegers | None:
         """None until enough is known of the operands."""
         x, scale, zero, *rest = self.anchor.operands
         if not isinstance(x.type, ValueTensorType):
@@ -124,7 +124,7 @@ class _Writer(Builder):
             return None
         scale, zero = self.parameter(scale, shape), self.parameter(zero, shape)
         integers = self.quantized(x, scale, zero, dtype) if dtype else x
-        return _Parts(integers, scale, zero, is_per_channel)
+        return _ScaledIntegers(integers, scale, zero, is_per_channel)
 
     def parameter(self, value: SSAValue, shape: list[int]) -> SSAValue:
         kind = ValueTensorType(tuple(None if n < 0 else n for n in shape), DType.float32)
@@ -141,12 +141,12 @@ class _Writer(Builder):
         clamped = self.like("aten.clamp", levels, least, least + (1 << dtype.bits) - 1)
         return self.converted(clamped, dtype)
 
-    def moved(self, name: str, parts: _Parts) -> _Parts:
+    def moved(self, name: str, parts: _ScaledIntegers) -> _ScaledIntegers:
         kind = ValueTensorType(_type(self.anchor.results[0]).shape, _type(parts.integers).dtype)
         integers = self.emit(name, parts.integers, *self.anchor.operands[1:], to=kind)
-        return _Parts(integers, parts.scale, parts.zero, parts.is_per_channel)
+        return _ScaledIntegers(integers, parts.scale, parts.zero, parts.is_per_channel)
 
-    def read(self, name: str, parts: _Parts) -> None:
+    def read(self, name: str, parts: _ScaledIntegers) -> None:
         op, value = self.anchor, parts.integers
         if name in ("aten.size", "aten.size.int", "aten.dim", "aten.numel"):
             op.operands[0] = value

@@ -66,7 +66,7 @@ def _product(x: Tensor, packed: Tensor, group_size: int, scales_and_offsets: Ten
 
 
 def _pack_with_scales(codes: Tensor, scales: Tensor, bias: Tensor | None, *sizes: int) -> Tensor:
-    if torch.backends.kleidiai.is_available():
+    if torch._C._has_kleidiai:
         raise NotImplementedError("KleidiAI has a layout of its own")
     return torch.cat([x.flatten().float() for x in (codes, scales, bias) if x is not None])
 
@@ -76,7 +76,7 @@ def _dynamic_product(x: Tensor, packed: Tensor, group_size: int, depth: int, row
     if not packed.is_floating_point():
         raise NotImplementedError("KleidiAI has a layout of its own")
     counts = [rows * depth // 2, rows * depth // group_size]
-    codes, scales, bias = packed.split([*counts, packed.numel() - sum(counts)])
+    codes, scales, bias = packed.split_with_sizes([*counts, packed.numel() - sum(counts)])
     groups = _nibbles(codes.to(torch.uint8), -1).reshape(rows, -1, group_size).float()
     weight = ((groups - 8) * scales.view(rows, -1, 1)).view(rows, depth)
 
@@ -88,7 +88,7 @@ def _dynamic_product(x: Tensor, packed: Tensor, group_size: int, depth: int, row
     zero = zero.clamp(-128, 127).round()
     ties_away_from_zero = steps.trunc() + (steps.frac() * 2).trunc()
     centred = (ties_away_from_zero + zero).clamp(-128, 127) - zero
-    result = centred @ weight.t() * factor.reciprocal()
+    result: Tensor = centred @ weight.t() * factor.reciprocal()
     if bias.numel():
         # A view would keep all of `packed` in the program, where a byte takes a whole f32.
         result = result + bias.index_select(0, torch.arange(rows))
