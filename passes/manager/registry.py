@@ -33,6 +33,7 @@ PASSES: dict[str, str] = {
     "torch-set-argument-sizes": "torch.refinement.argument_sizes:SetArgumentSizesPass",
     "torch-bound-dimensions": "torch.refinement.dimension_bounds:BoundDimensionsPass",
     "torch-unroll-loops": "torch.torchscript.unroll_loops:UnrollLoopsPass",
+    "torch-drop-symbolic-shapes": "torch.handoff.symbolic_shapes:DropSymbolicShapesPass",
     "torch-respell-for-hand-off": "torch.handoff.respell:RespellPass",
     "torch-overwrite-mutated-arguments": (
         "torch.handoff.mutated_arguments:OverwriteMutatedArgumentsPass"
