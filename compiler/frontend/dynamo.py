@@ -9,11 +9,13 @@ import warnings
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.exc import RestartAnalysis, SkipFrame, exceptions_allowed_to_be_fallback
 from torch._dynamo.symbolic_convert import InstructionTranslator
+from torch._guards import TracingContext
 from torch.fx import GraphModule
 
 import torchsmelt
@@ -62,7 +64,9 @@ def backend(
             report(reason)
             return module.forward
         keep_resizing_whole(module)
-        return compiler(module, examples)
+        # Dynamo leaves in a graph the ops that read a number from a tensor for their own use.
+        with patch.object(TracingContext.get().fake_mode, "allow_scalar_outputs", True):
+            return compiler(module, examples)
     except (EagerFallbackWarning, RestartAnalysis, SkipFrame):
         raise  # The user has made the warning an error, or Dynamo wants to trace again.
     except Exception as error:

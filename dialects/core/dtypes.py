@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from enum import Enum
 from typing import TYPE_CHECKING, Any
 
@@ -62,7 +63,7 @@ class DType(Enum):
         """Whether the levels below the torch dialect know it."""
         self.is_compilable = self.fits_buffer or (self.is_complex and bits >= 64)
 
-    def __eq__(self, other: object) -> bool:
+    def __eq__(self, other: object) -> builtins.bool:
         """It equals PyTorch's dtype too, which a plug-in's definition may compare it with."""
         if type(other) is DType:
             return self is other

@@ -294,6 +294,18 @@ def test_a_graph_that_aotautograd_cannot_trace_falls_back(monkeypatch, may_break
     assert len(graphs) == may_break
 
 
+def test_an_op_may_read_its_sizes_from_tensors():
+    def function(x, left, right):
+        return torch.nn.functional.pad(x, (left, right), "reflect").sin()
+
+    compiled = smelted(function)
+    for widths in ((1, 2), (2, 0)):
+        ours, theirs = (X.clone().requires_grad_() for _ in range(2))
+        for run, x in ((compiled, ours), (function, theirs)):
+            run(x, *map(torch.tensor, widths)).sum().backward()
+        assert_same(ours.grad, theirs.grad)
+
+
 def test_the_warning_can_be_made_an_error():
     with pytest.raises(Exception, match=r"EagerFallbackWarning.*doubled"):
         smelted(lambda x: doubled(x))(X)
