@@ -40,6 +40,9 @@ _FROM_INTEGERS = {
     "per_tensor_affine.create",
 }
 _TO_FLOATS = {"aten.dequantize.self", "aten.dequantize.tensor"}
+FUSED_OPS = {*_FROM_FLOATS, *_FROM_INTEGERS, *_TO_FLOATS, "aten.int_repr"}
+"""These have no definition: `torch-fuse-quantized-ops` replaces them."""
+
 _SAME_SHAPE = {"tensor_static_info_cast", "aten.contiguous", "aten.clone", "aten.detach"}
 _CHOOSING = {
     *("aten.view", "aten.reshape", "aten.flatten.using_ints", "aten.unflatten.int", "aten.expand"),

@@ -143,6 +143,17 @@ def test_quantised_tensor_types(dtype, code, stored):
     torch.testing.assert_close(program(x, s, z), (i, j, u, v))
 
 
+@pytest.mark.filterwarnings("ignore:torch.quantize_per_tensor")
+def test_an_exported_quantised_tensor_is_pooled_but_not_returned():
+    def quantised(x):
+        return torch.quantize_per_tensor(x, 0.1, 3, torch.qint8)
+
+    x = torch.randn(1, 2, 4, 4)
+    assert_runs(WithWeights(lambda x: torch.max_pool2d(quantised(x), 2).dequantize()), x, 0)
+    with pytest.raises(torchsmelt.CompileError, match="quantize_per_tensor: this op is not"):
+        torchsmelt.compile(torch.export.export(WithWeights(quantised), (x,)), cache_dir=False)
+
+
 def test_a_product_with_groups_of_codes():
     types = [tensor("1,2,16", "f32"), tensor("8,8", "ui8"), *[tensor("8,2,1", "f32")] * 2]
     arguments = ", ".join(f"%x{number}: {kind}" for number, kind in enumerate(types))

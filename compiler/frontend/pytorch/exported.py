@@ -36,6 +36,7 @@ from torchsmelt.frontend.pytorch.sparse import expand_sparse_constants
 from torchsmelt.frontend.pytorch.translation import translate, weight
 from torchsmelt.frontend.pytorch.values import array_of
 from torchsmelt.passes.manager.pass_manager import PassManager
+from torchsmelt.passes.torch.quantized_ops import FUSED_OPS
 from torchsmelt.runtime import nesting
 
 __all__ = ["import_program"]
@@ -195,6 +196,7 @@ def _refuse_unsupported(graph: Graph, keep_undefined: bool, *others: Diagnostic)
         Diagnostic(f"{op_name(culprit)}: {reason}", location(culprit))
         for node in graph.nodes
         for culprit, reason in decomposition.objections(node, keep_undefined)
+        if op_name(culprit).removeprefix("torch.") not in FUSED_OPS
     ]
     if diagnostics or others:
         raise CompileError(*diagnostics, *others)
