@@ -30,7 +30,7 @@ lit: $(VENV)/.dev-installed bytecode
 	$(BIN)/lit --succinct --verbose tests/lit
 
 pytest: $(VENV)/.dev-installed bytecode
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -ra
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -ra
 
 # Installed beside the environment, where its entry point cannot reach the other tests.
 downstream: $(VENV)/.dev-installed bytecode

@@ -59,7 +59,7 @@ def table() -> str:
     rows = {name: (FOREIGN_TAGS.get(name, []), signature) for name, signature in FOREIGN.items()}
     for schema in torch._C._jit_get_all_schemas():
         name = f"{schema.name.replace('::', '.')}.{schema.overload_name}".removesuffix(".")
-        if name.partition(".")[0] in NAMESPACES or name in in_torch_mlir:
+        if name.partition(".")[0] in NAMESPACES or name in in_torch_mlir.difference(FOREIGN):
             rows[name] = tags_of(schema), str(schema)[str(schema).index("(") :]
     return "".join(
         f"{name}\t{' '.join(['torch_mlir'] * (name in in_torch_mlir) + tags)}\t{signature}\n"

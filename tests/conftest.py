@@ -1,4 +1,18 @@
+import gc
+import os
+
 import pytest
+
+# The tests fill every core, so a library's idle threads must not spin while they wait.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
+
+def pytest_collection_finish():
+    """PyTorch and its test databases are millions of objects, which no collection need visit."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -13,5 +27,10 @@ def pytest_addoption(parser):
     parser.addoption(
         "--whole",
         action="store_true",
-        help="Run all of OpInfo, of module_db and of the transformers models, instead of slices.",
+        help="Run the tests marked whole, and all of OpInfo, module_db and transformers' models.",
     )
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--whole"):
+        items[:] = [item for item in items if not item.get_closest_marker("whole")]

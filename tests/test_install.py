@@ -84,7 +84,7 @@ def test_the_wheel_holds_every_source_file_and_nothing_else(checkout, wheel):
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == sources
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.whole)])
 def test_the_example_runs_elsewhere_without_torch(origin, checkout, wheel, tmp_path):
     source = wheel if origin == "wheel" else f"git+{checkout.as_uri()}"
     scripts = install_alone(source, tmp_path / "environment")

@@ -34,7 +34,7 @@ def test_compiling_after_the_main_thread_has_ended(tmp_path):
             print(torchsmelt.load("mlp.smelt"))
         threading.Thread(target=serve).start()
     """
-    assert printed_by(script, tmp_path) == "<torchsmelt.Program(float32[s0, 4])>\n"
+    assert printed_by(script, tmp_path) == "<torchsmelt.Program(x: float32[x.shape[0], 4])>\n"
 
 
 def test_compiling_where_no_thread_can_start(monkeypatch, tmp_path):

@@ -143,7 +143,7 @@ class Mixed(torch.nn.Module):
         return scores[picks] + shift, x[x > 5], x.shape[0] * 2, self.calls
 
 
-@both_backends
+@pytest.mark.parametrize("backend", ["vector", pytest.param("numba", marks=pytest.mark.whole)])
 def test_several_results_with_scalars_sizes_from_data_and_errors(backend):
     model, picks, dynamic = Mixed(), np.array([1, 0]), torch.export.Dim.DYNAMIC
     example = torch.ones(3, 4), torch.tensor(picks), 2

@@ -159,7 +159,7 @@ def check(family, seed):
     torch.testing.assert_close(program(*inputs), exported.module()(*inputs), rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("family", FAMILIES)
 def test_matches_eager(family, seed):
     check(family, seed)

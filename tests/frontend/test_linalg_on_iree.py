@@ -157,6 +157,7 @@ def test_complex_tensors_pass_through_the_signature():
     check(lambda z, x: ((z.conj() @ weight) * x + 1j, z.abs()), weight.T[:3].clone(), torch.ones(5))
 
 
+@pytest.mark.whole
 def test_a_fourier_transform_is_matrix_products():
     def filtered(x, y):
         return torch.fft.irfft(torch.fft.rfft(x) * 1j, 70), torch.fft.ifft(y, dim=0).imag

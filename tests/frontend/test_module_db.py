@@ -7,7 +7,7 @@ import torch
 from compiling import SEED, judge_all, seeded_slice
 from torch.testing._internal.common_modules import module_db
 
-ENTRIES = 12
+ENTRIES = 8
 
 
 def cases(config, training):

@@ -11,7 +11,7 @@ from test_random_programs import random_program
 
 import torchsmelt
 
-ENTRIES = {torch.float32: 14, torch.int64: 4, torch.bool: 2, torch.bfloat16: 3, torch.float16: 3}
+ENTRIES = {torch.float32: 8, torch.int64: 4, torch.bool: 2, torch.bfloat16: 3, torch.float16: 3}
 MOST_INTERPRETED_ELEMENTS = 2000
 
 

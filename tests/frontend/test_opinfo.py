@@ -14,7 +14,7 @@ import torchsmelt
 
 ENTRIES = {torch.float32: 30, torch.int64: 8, torch.bool: 4, torch.bfloat16: 8, torch.float64: 4}
 TOLERANCES = {torch.bfloat16: 5e-2, torch.float16: 1e-2, torch.float32: 1e-4, torch.float64: 1e-7}
-ENTRIES_WITH_GRADIENTS = 40
+ENTRIES_WITH_GRADIENTS = 20
 LEAST_SHARE_COMPILED = 0.7
 
 

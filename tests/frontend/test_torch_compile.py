@@ -261,7 +261,11 @@ def test_every_norm_trains_under_autocast():
 
 @pytest.mark.parametrize(
     ("owner", "name"),
-    [(partitioning, "decompose"), (execution, "translate"), (execution.CompiledPart, "_program")],
+    [
+        (partitioning.decomposition, "decompose"),
+        (execution, "translate"),
+        (execution.CompiledPart, "_program"),
+    ],
 )
 def test_any_failure_to_compile_falls_back(monkeypatch, owner, name):
     def function(x):

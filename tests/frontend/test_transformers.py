@@ -25,7 +25,7 @@ MODELS = {
     "MixtralForCausalLM": GROUPED | {"num_local_experts": 3},
     "Qwen3ForCausalLM": GROUPED,
 }
-ALWAYS_RUN = 3
+ALWAYS_RUN = 2
 TOKENS = {"vocab_size": 50, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
 MASK = torch.tensor([[1] * 6, [0] * 2 + [1] * 4])
 

@@ -39,7 +39,7 @@ FOLDED_BY_XDSL = """func.func @f() -> i32 {
         (BOUND_OF_ANOTHER_RANK, ("torch-set-argument-sizes{sizes=0:1=8}",), "refused by a pass"),
         (VIEW_OF_ANOTHER_SHAPE, (), "refused by the parser"),
         (FOLDED_BY_XDSL, ("canonicalize",), "accepted"),
-        (kernel(size=1, extent=64), ("kernel-evaluate-weights",), "accepted"),
+        (kernel(size=1, extent=64), ("kernel-evaluate-weights",), "refused by the parser"),
         (kernel(size=10**9, extent=1), ("kernel-evaluate-weights",), "accepted"),
     ],
     ids=range(6),

@@ -6,7 +6,8 @@
     )
 
 Every case is evaluated from the op's definition, in each of its dtypes. The cases of a group are
-also compiled as one program, in their first dtype: with constant sizes, and with unknown ones.
+also compiled as one program, in their first dtype: with constant sizes or with unknown ones, and
+under `--whole` with both.
 """
 
 from operator import getitem
@@ -174,8 +175,11 @@ def against_eager(*cases):
     """A test function for a group of cases."""
     valid = [case for case in cases if not case.error]
     programs = {"static": valid, "dynamic": [case for case in valid if not case.static]}
+    usual = "dynamic" if programs["dynamic"] and len(cases) % 2 else "static"
     compiled = [
-        pytest.param(sizes, id=f"compiled-{sizes}") for sizes in programs if programs[sizes]
+        pytest.param(sizes, id=f"compiled-{sizes}", marks=[pytest.mark.whole] * (sizes != usual))
+        for sizes in programs
+        if programs[sizes]
     ]
 
     @pytest.mark.parametrize("case", [*(pytest.param(c, id=c.name) for c in cases), *compiled])
