@@ -91,8 +91,9 @@ def layers_of(function: FuncOp) -> Iterator[Layer]:
         if array is not None:
             by_filter = array.T if is_matrix else array
             array = by_filter.reshape(groups, len(by_filter) // groups, by_filter.shape[1], -1)
-        key = literal.key if literal else None
-        yield Layer(op, key.removesuffix(".weight") if key else f"product{number}", array)
+        # The key of an ONNX initialiser is its name after an underscore.
+        key = (literal and literal.key) or f"product{number}"
+        yield Layer(op, key.removeprefix("_").removesuffix(".weight"), array)
 
 
 def without_named(layers: Sequence[Layer], patterns: Sequence[str]) -> list[Layer]:
