@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 import zipfile
 
@@ -6,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
+from test_torch_mlir_usage import THEIRS, needs_torch_mlir
 from torch import nn
 
 import torchsmelt
@@ -61,12 +61,10 @@ def test_places_in_the_python_source_are_kept_on_request(archive):
     assert f'"{__file__}":' in smelt_import(archive, "--mlir-print-debuginfo").stdout
 
 
-@pytest.mark.skipif(not shutil.which("torch-mlir-opt"), reason="needs torch-mlir (the peers extra)")
+@needs_torch_mlir
 def test_torch_mlir_reads_the_text(archive):
     text = smelt_import(archive).stdout
-    peer = subprocess.run(
-        ["torch-mlir-opt"], input=text, text=True, capture_output=True, check=True
-    )
+    peer = subprocess.run([THEIRS], input=text, text=True, capture_output=True, check=True)
     assert "torch.bind_symbolic_shape" in peer.stdout
 
 
