@@ -13,6 +13,7 @@ import models
 import single_kernels
 import torch
 import transformers
+from cliffs import runner as cliffs
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 
@@ -32,6 +33,7 @@ SECTIONS: dict[str, Callable[[bool], Table]] = {
     "kernels": lambda write: single_kernels.rows(),
     "call": lambda write: single_kernels.call_rows(),
     "decoding": lambda write: decoding.rows(),
+    "cliffs": lambda write: cliffs.rows(),
 }
 
 
