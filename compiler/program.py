@@ -27,7 +27,7 @@ from torchsmelt.runtime.profile import Profile
 from torchsmelt.runtime.runner import Runner
 from torchsmelt.runtime.signature import Parameter, Result
 from torchsmelt.runtime.state import Instance, State
-from torchsmelt.runtime.tensors import as_tensor
+from torchsmelt.runtime.tensors import as_tensor, permuted
 
 _LAYERS_SHOWN = 5
 
@@ -97,7 +97,8 @@ class Program:
             signature.state
             or signature.nesting
             or any(p.is_mutated or p.alignment > p.dtype.itemsize for p in signature.parameters)
-            or any(p.required_layout for p in signature.parameters)
+            or any(p.required_layout or p.order for p in signature.parameters)
+            or any(result.order for result in signature.results)
             or any(result.is_scalar or result.alias is not None for result in signature.results)
         )
 
@@ -218,7 +219,8 @@ class Program:
             names = self._signature.dimension_names
             return size if isinstance(size, int) else with_names(size, names)
 
-        return ArrayInfo(name, value.dtype.numpy, tuple(map(listed, value.shape)))
+        shape = value.callers_shape if isinstance(value, Result) else value.shape
+        return ArrayInfo(name, value.dtype.numpy, tuple(map(listed, shape)))
 
     def _flatten(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Sequence[Any]:
         if self._signature.nesting:
@@ -262,6 +264,8 @@ class Program:
                 results[number] = results[number].item()
             elif borrowed.has_tensors and type(results[number]) is np.ndarray:
                 results[number] = as_tensor(results[number])
+            if result.order and result.alias is None:
+                results[number] = permuted(results[number], result.callers_dims)
         return results
 
     def _profile_flat(self, arguments: Sequence[Any], calls: int) -> Profile:

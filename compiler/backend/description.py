@@ -142,8 +142,10 @@ def _parameters(
         is_scalar, is_mutated = convention.SCALAR in marks, convention.MUTATED in marks
         demands = convention.UNSHARED in marks, convention.RequiredLayout.of(marks)
         alignment = _alignment(argument)
+        (shape, dtype), order = convention.callers_type(type, marks), convention.order_of(marks)
+        shape = convention.in_callers_order(shape, order)
         parameter = Parameter(
-            *convention.callers_type(type, marks), name, is_scalar, is_mutated, alignment, *demands
+            shape, dtype, name, is_scalar, is_mutated, alignment, *demands, order=order
         )
         (state if convention.STATE in marks else parameters).append(parameter)
     return tuple(parameters), tuple(state)
@@ -165,8 +167,8 @@ def _results(function: FuncOp) -> Iterator[Result]:
         type, root = buffer_type(value), root_of(value)
         alias = host.integer(marks, convention.ALIAS)
         slot = root.index if isinstance(root, BlockArgument) and alias is None else None
-        held = convention.callers_type(type, marks)
-        yield Result(*held, convention.SCALAR in marks, alias, slot, _name(marks))
+        held, order = convention.callers_type(type, marks), convention.order_of(marks)
+        yield Result(*held, convention.SCALAR in marks, alias, slot, _name(marks), order)
 
 
 def _bindings(function: FuncOp, parameters: Sequence[Parameter]) -> Iterator[Binding]:

@@ -36,10 +36,12 @@ class Borrowed:
                     self._mutated.append(index)
             except ArgumentError as error:
                 raise ArgumentError(f"{signature.label(index)}: {error}") from None
-            is_usable = array.flags.c_contiguous and array.dtype.isnative
+            order = parameter.order
+            held = array.transpose(order) if order and len(order) == array.ndim else array
+            is_usable = held.flags.c_contiguous and array.dtype.isnative
             is_usable = is_usable and address_of(array) % parameter.alignment == 0
             self._given.append(array)
-            self.arrays.append(array if is_usable else aligned_copy(array))
+            self.arrays.append(array if is_usable else aligned_copy(array, order))
         if self._mutated:
             self._separate_overlapping()
         self.has_tensors = any(map(is_tensor, arguments))
@@ -72,7 +74,8 @@ class Borrowed:
             use = "reads one after it writes to the other" if read else "writes to both"
             raise ArgumentError(f"{labels} share memory, and the program {use}")
         if len(read) == 1 and self.arrays[read[0]] is self._given[read[0]]:
-            self.arrays[read[0]] = aligned_copy(self._given[read[0]])
+            order = self._signature.parameters[read[0]].order
+            self.arrays[read[0]] = aligned_copy(self._given[read[0]], order)
 
 
 def as_array(value: Any, parameter: Parameter) -> Array:

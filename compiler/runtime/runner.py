@@ -36,8 +36,8 @@ class Runner(ABC):
         """Call the function. The results are arrays, with None for each that is an argument.
 
         Args:
-            arrays: The caller's arguments: dense, aligned and of the right dtypes. It is for
-                `layout` to check their shapes.
+            arrays: The caller's arguments: dense in their parameters' orders, aligned and of the
+                right dtypes. It is for `layout` to check their shapes.
             instance: The state and the random generator.
             timers: For each launch, the nanoseconds and the count of calls to add to.
             wants_tensors: The results will become torch tensors, so they may be made as such.

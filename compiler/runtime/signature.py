@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.caching import lazy
-from torchsmelt.dialects.core.convention import RequiredLayout
+from torchsmelt.dialects.core.convention import RequiredLayout, in_callers_order
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.size_syntax import with_names
 from torchsmelt.dialects.core.sizes import Size, Symbol, format_sizes
@@ -32,6 +32,9 @@ class Parameter(NamedTuple):
     dimension_names: Mapping[str, str] = {}
     """As the signature's, for messages."""
 
+    order: tuple[int, ...] | None = None
+    """The dims from the outermost in the function's buffer, if that is not row-major."""
+
     def __str__(self) -> str:
         if self.is_scalar:
             return scalar_name(self.dtype)
@@ -47,6 +50,17 @@ class Result(NamedTuple):
     alias: int | None
     slot: int | None
     name: str | None = None
+
+    order: tuple[int, ...] | None = None
+    """If there is one, `shape` is the buffer's, and this tells which dim each is for the caller."""
+
+    @property
+    def callers_dims(self) -> tuple[int, ...]:
+        return in_callers_order(range(len(self.shape)), self.order)
+
+    @property
+    def callers_shape(self) -> tuple[Size, ...]:
+        return in_callers_order(self.shape, self.order)
 
     @property
     def is_on_heap(self) -> bool:

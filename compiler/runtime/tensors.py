@@ -75,3 +75,11 @@ def as_tensor(array: Array) -> Any:
     tensor = tensor_maker(array.shape, DType[array.dtype.name])()
     cast(Array, array_of(tensor))[...] = array
     return tensor
+
+
+def permuted(result: Any, dims: tuple[int, ...]) -> Any:
+    """A new array or tensor, with its dims rearranged. A tensor does not become a view."""
+    if isinstance(result, np.ndarray):
+        return result.transpose(dims)
+    shape, strides = result.shape, result.stride()
+    return result.as_strided_([shape[dim] for dim in dims], [strides[dim] for dim in dims])

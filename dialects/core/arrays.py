@@ -37,7 +37,10 @@ def aligned(array: Array) -> Array:
     return aligned_copy(array)
 
 
-def aligned_copy(array: Array) -> Array:
+def aligned_copy(array: Array, order: Sequence[int] | None = None) -> Array:
+    """`order` lists the dims from the outermost in memory."""
+    if order and len(order) == array.ndim:
+        return aligned_copy(array.transpose(order)).transpose(np.argsort(order))
     copy = aligned_empty(array.shape, array.dtype.newbyteorder("="))
     copy[...] = array
     return copy

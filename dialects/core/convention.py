@@ -16,8 +16,8 @@ that the function starts with are conditions on those. Each result is an argumen
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, UnitAttr, i64
 from xdsl.ir import Attribute
@@ -25,6 +25,8 @@ from xdsl.ir import Attribute
 if TYPE_CHECKING:
     from torchsmelt.dialects.core.dtypes import DType
     from torchsmelt.dialects.core.sizes import Size
+
+_T = TypeVar("_T")
 
 NESTING = "smelt.nesting"
 """On a function: the containers in which its Python caller holds the arguments and results."""
@@ -62,6 +64,12 @@ UNSHARED = "smelt.unshared"
 LAYOUT = "smelt.layout"
 """On an argument: the answer depends on its strides, so a call must give it a `RequiredLayout`."""
 
+ORDER = "smelt.order"
+"""On an argument or a result: its dims from the outermost in memory, if it is not row-major.
+
+Below the torch dialect, the buffer's dims are these. The caller sees them in their own order.
+"""
+
 RESULT = "memory.result"
 """On an argument: the number of the result that it is the storage of."""
 
@@ -78,6 +86,22 @@ def callers_type(buffer: Any, marks: Mapping[str, Attribute]) -> tuple[tuple[Siz
     """The shape and dtype that the caller sees in a buffer of this type."""
     shape, dtype = buffer.data
     return (shape[:-1], dtype.complex) if COMPLEX in marks else (shape, dtype)
+
+
+def order_of(marks: Mapping[str, Attribute]) -> tuple[int, ...] | None:
+    """The `ORDER` among the marks, if there is a well-formed one."""
+    given = getattr(marks.get(ORDER), "data", ())
+    order = tuple(n.value.data if isinstance(n, IntegerAttr) else -1 for n in given)
+    return order if order and sorted(order) == list(range(len(order))) else None
+
+
+def order_mark(order: Sequence[int] | None) -> dict[str, Attribute]:
+    return {ORDER: ArrayAttr([IntegerAttr(dim, i64) for dim in order])} if order else {}
+
+
+def in_callers_order(of_buffer: Sequence[_T], order: Sequence[int] | None) -> tuple[_T, ...]:
+    """From something for each dim of a buffer, the same for each dim that the caller sees."""
+    return tuple([of_buffer[order.index(dim)] for dim in sorted(order)] if order else of_buffer)
 
 
 class RequiredLayout(NamedTuple):

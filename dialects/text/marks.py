@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, StringAttr, UnitAttr
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, StringAttr, UnitAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
@@ -25,6 +25,7 @@ _ON_ARGUMENTS: dict[str, type[Attribute]] = {
     convention.COMPLEX: UnitAttr,
     convention.UNSHARED: UnitAttr,
     convention.LAYOUT: DictionaryAttr,
+    convention.ORDER: ArrayAttr,
 }
 _ON_RESULTS: dict[str, type[Attribute]] = {
     convention.NAME: StringAttr,
@@ -33,6 +34,7 @@ _ON_RESULTS: dict[str, type[Attribute]] = {
     convention.FRESH: UnitAttr,
     convention.SCALAR: UnitAttr,
     convention.COMPLEX: UnitAttr,
+    convention.ORDER: ArrayAttr,
 }
 _BUILTIN_TYPES = ("tensor", "integer_type", "f64")
 _ONLY_ON_TENSORS = (convention.UPDATE, convention.FRESH)
@@ -77,7 +79,15 @@ def _misuse(value: SSAValue, marks: Marks, allowed: Mapping[str, type[Attribute]
             return f"is marked {name}, but has dimensions"
         if name == convention.COMPLEX and not _holds_pairs(value.type):
             return f"is marked {name}, but its last dim is not a pair of f32 or f64"
+        if name == convention.ORDER and not _is_ordered_by(value, marks):
+            return f"has a {name} that does not list each dim of a real tensor once"
     return None
+
+
+def _is_ordered_by(value: SSAValue, marks: Marks) -> bool:
+    order, (shape, dtype) = convention.order_of(marks), _type_of(value)
+    is_real = convention.COMPLEX not in marks and not getattr(dtype, "is_complex", False)
+    return bool(order and is_real and dtype is not False and len(shape or order) == len(order))
 
 
 def _holds_pairs(buffer: Any) -> bool:
@@ -91,6 +101,8 @@ def _argument_fault(argument: SSAValue, marks: Marks) -> str | None:
     first = marks.get(convention.STATE)
     if isinstance(first, TensorLiteral) and not _fits(shape, dtype, first.shape, first.dtype):
         return f"is a {argument.type}, which its first value in {convention.STATE} is not"
+    if first is not None and convention.ORDER in marks:
+        return f"is state, which cannot have a {convention.ORDER}"
     if convention.LAYOUT in marks:
         layout = RequiredLayout.of(marks)
         if layout is None or (shape is not None and len(shape) != len(layout.order)):

@@ -80,6 +80,8 @@ def _obstacle(
         return "a Python scalar has no memory to share"
     if (convention.COMPLEX in arguments[argument]) != (convention.COMPLEX in results[result]):
         return "only one of them is complex"
+    if convention.order_of(arguments[argument]) != convention.order_of(results[result]):
+        return "their dims lie in memory in different orders"
     if aliases[result] == argument:
         return None
     if aliases[result] is not None:

@@ -204,3 +204,44 @@ def test_as_strided_in_mlir_addresses_the_storage_behind_a_view(kind, body, view
     assert_same(program(square()), (view.as_strided((2,), (2,)), view.as_strided((2,), (2,), 1)))
     with pytest.raises(torchsmelt.ArgumentError, match="depends on its layout"):
         program(square().T)
+
+
+def channels_last(*shape):
+    return torch.randn(shape).contiguous(memory_format=torch.channels_last)
+
+
+def scale_in_place(x, y):
+    return x.mul_(2), x + y.mT, y.sum(1)
+
+
+@pytest.mark.parametrize("backend", ["vector", pytest.param("numba", marks=pytest.mark.whole)])
+def test_arguments_and_results_keep_the_order_of_the_examples(backend):
+    x, y = channels_last(2, 3, 4, 5), torch.randn(4, 5).T
+    program = compiled(scale_in_place, x, y, backend=backend)
+    assert [each.shape for each in program.arguments] == [(2, 3, 4, 5), (5, 4)]
+    assert [each.shape for each in program.results] == [(2, 3, 4, 5), (2, 3, 4, 5), (5,)]
+    for lay_out in (torch.clone, lambda x: x.clone(memory_format=torch.contiguous_format)):
+        ours, eager = lay_out(x), x.clone()
+        results, expected = program(ours, lay_out(y)), scale_in_place(eager, y)
+        assert_same((results, ours), (expected, eager))
+        assert results[1].stride() == expected[1].stride() and results[1]._base is None
+    with pytest.raises(torchsmelt.ArgumentError, match=r"float32\[2, 3, 4, 5\], got float32\[3\]"):
+        program(torch.zeros(3), y)
+
+
+@pytest.mark.whole
+def test_jitted_programs_keep_the_order_of_the_examples():
+    x, y = channels_last(2, 3, 4, 5), torch.randn(4, 5).T
+    jitted = compiled(scale_in_place, x, y).jitted
+    for ours in (x.clone(), x.contiguous()):
+        results = jitted(ours.numpy(), y.numpy())
+        assert_same(list(map(torch.from_numpy, results)), scale_in_place(x.clone(), y))
+
+
+def test_a_channels_last_convolution_moves_no_data():
+    layers = torch.nn.Sequential(torch.nn.Conv2d(8, 16, 1), torch.nn.ReLU())
+    x = channels_last(2, 8, 6, 6)
+    program = compiled(layers, x)
+    assert program.memory.arena_bytes == 0
+    assert program(x).is_contiguous(memory_format=torch.channels_last)
+    assert_same(program(x), layers(x).detach())

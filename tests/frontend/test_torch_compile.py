@@ -288,7 +288,7 @@ def test_a_graph_that_aotautograd_cannot_trace_falls_back(monkeypatch, may_break
         return callee(x).index_fill(0, rows, x.sum())
 
     graphs, translate = [], execution.translate
-    monkeypatch.setattr(execution, "translate", lambda g: graphs.append(g) or translate(g))
+    monkeypatch.setattr(execution, "translate", lambda *a: graphs.append(a) or translate(*a))
     arguments = X.clone().requires_grad_(), torch.tensor([1, 2])
     with (
         torch._dynamo.error_on_graph_break(not may_break),

@@ -218,7 +218,7 @@ class _PublicWriter(StatementWriter):
         for path, parameter in zip(given, self._signature.parameters, strict=True):
             lines.append(f"{path}: {parameter}{', updated in place' * parameter.is_mutated}")
         for number, result in enumerate(self._signature.results):
-            type = describe(result.dtype.name, result.shape)
+            type = describe(result.dtype.name, result.callers_shape)
             lines.append(
                 f"result {number}: {scalar_name(result.dtype) if result.is_scalar else type}"
             )
@@ -264,6 +264,8 @@ class _PublicWriter(StatementWriter):
             if layout := parameter.required_layout:
                 wanted = layout.order, layout.is_dense, layout.strides
                 self.line(str(call("check_layout", f"{arrays}[{position}]", quoted(path), *wanted)))
+            if parameter.order:
+                self.line(f"{arrays}[{position}] = {arrays}[{position}].transpose{parameter.order}")
 
     def _run(self, given: Sequence[str]) -> None:
         signature, arrays, rows = self._signature, self._arrays, self._rows
@@ -293,6 +295,7 @@ class _PublicWriter(StatementWriter):
         for result in self._signature.results:
             if result.alias is None:
                 term, fresh = f"{self._results}[{fresh}]{_user_view(result.dtype)}", fresh + 1
+                term += f".transpose{result.callers_dims}" if result.order else ""
             elif result.alias < len(self._signature.parameters):
                 yield given[result.alias]
                 continue

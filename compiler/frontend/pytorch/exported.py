@@ -29,6 +29,7 @@ from torchsmelt.frontend.pytorch import (
     retracing,
     strides,
 )
+from torchsmelt.frontend.pytorch.backend.layouts import kept_orders, order_marks
 from torchsmelt.frontend.pytorch.calls import location, op_name
 from torchsmelt.frontend.pytorch.graphs import example
 from torchsmelt.frontend.pytorch.mutation import same_tensor
@@ -90,6 +91,7 @@ def _imported(exported: ExportedProgram, graph: Graph, keep_undefined: bool) -> 
             elif spec.kind is not OutputKind.TOKEN:
                 returned.append(result)
         visible = [result for result in returned if isinstance(result, Node)]
+        returned_examples = list(map(example, visible))
         graph.output_node().args = ([*visible, *updates.values()],)
         graphs.drop_unused(graph)
         expand_sparse_constants(graph, {n: t for n, (_, t) in held.items() if n not in updates})
@@ -111,7 +113,10 @@ def _imported(exported: ExportedProgram, graph: Graph, keep_undefined: bool) -> 
         argument_attributes[position[node]][convention.LAYOUT] = layout.attribute
     for node in unshared:
         argument_attributes[position[node]][convention.UNSHARED] = UnitAttr()
-    result_attributes = {}
+    passed = [example(node) for node in position if node not in state]
+    for index, marks in order_marks(passed).items():
+        argument_attributes[index] |= marks
+    result_attributes = order_marks(kept_orders(passed, returned_examples))
     for index, (node, contents) in enumerate(updates.items(), len(visible)):
         argument = IntegerAttr(position[node], i64)
         result_attributes[index] = {UPDATE: argument}

@@ -194,7 +194,8 @@ class _CallWriter:
         yield f"slots = np.empty({signature.slot_count}, np.int64)"
         for n, parameter in self._parameters:
             if parameter.shape:
-                yield f"slots[{n}], b{n} = dense(a{n}, {parameter.alignment}, status)"
+                held = _transposed(f"a{n}", parameter.order)
+                yield f"slots[{n}], b{n} = dense({held}, {parameter.alignment}, status)"
             else:
                 yield f"b{n} = np.empty(1, {_type(parameter.dtype)})"
                 yield f"slots[{n}], b{n}[0] = b{n}.ctypes.data, a{n}.item()"
@@ -237,11 +238,14 @@ class _CallWriter:
         yield from (f"keep_alive({name})" for name in ["arena", *(f"b{n}" for n in range(count))])
 
     def _results(self) -> Iterator[str]:
-        yield from (f"write_back(a{n}, b{n})" for n, p in self._parameters if p.is_mutated)
+        for n, parameter in self._parameters:
+            if parameter.is_mutated:
+                yield f"write_back({_transposed(f'a{n}', parameter.order)}, b{n})"
         values = [
             f"a{result.alias}"
             if result.alias is not None and result.alias < len(self._parameters)
-            else f"r{n}" + ".item()" * result.is_scalar
+            else _transposed(f"r{n}", result.order and result.callers_dims)
+            + ".item()" * result.is_scalar
             for n, result in enumerate(self._signature.results)
         ]
         yield f"return {values[0] if len(values) == 1 else _tuple(values)}"
@@ -268,6 +272,10 @@ def _shelved(intermediates: Sequence[Intermediate]) -> tuple[dict[Size, int], Ar
         ends[shelf : shelf + 1] = [buffer.last]
         rows.append((buffer.slot, list(busy_until).index(buffer.nbytes), shelf))
     return {size: len(ends) for size, ends in busy_until.items()}, np.array(rows, np.int64)
+
+
+def _transposed(array: str, dims: tuple[int, ...] | None) -> str:
+    return f"{array}.transpose({dims})" if dims else array
 
 
 def _tuple(items: Iterable[str]) -> str:

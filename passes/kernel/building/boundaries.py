@@ -21,6 +21,9 @@ from torchsmelt.passes.general.functions import Attributes
 from torchsmelt.passes.kernel.building import complex_values, pointwise
 from torchsmelt.passes.kernel.building.graph import Graph, Node, Place, plain
 
+Order = tuple[int, ...] | None
+"""The dims of a tensor that its buffer has, from the outermost."""
+
 
 class Boundaries:
     """Sends and receives values, and knows which symbols have a value so far."""
@@ -51,12 +54,13 @@ class Boundaries:
             return {convention.SCALAR: UnitAttr()}
         return {convention.COMPLEX: UnitAttr()} if self.is_complex(value) else {}
 
-    def type_of(self, value: SSAValue) -> BufferType:
+    def type_of(self, value: SSAValue, order: Order = None) -> BufferType:
         fact = self.facts[value]
         if isinstance(fact, TensorFact):
             if fact.shape is not None and fact.dtype and fact.dtype.is_compilable:
                 pair = (2,) if fact.dtype.is_complex else ()
-                return BufferType.of((*fact.shape, *pair), fact.dtype.real)
+                shape = [fact.shape[dim] for dim in order] if order else fact.shape
+                return BufferType.of((*shape, *pair), fact.dtype.real)
         elif isinstance(fact, bool | Condition):
             return BufferType.of((), DType.bool)
         elif isinstance(fact, int | Expr):
@@ -74,7 +78,7 @@ class Boundaries:
         shape = tuple(size if sizes.symbols(size) <= known else 0 for size in type.shape)
         return self.graph.dense(pointwise.full(self.graph, shape, 0, type.dtype))
 
-    def send(self, value: SSAValue, receiver: SSAValue | None = None) -> Node:
+    def send(self, value: SSAValue, receiver: SSAValue | None = None, order: Order = None) -> Node:
         if receiver and producer(value, "prim.Uninitialized"):
             return self.nothing(receiver)
         graph, fact, dtype = self.graph, self.facts[value], self.type_of(value).dtype
@@ -86,17 +90,22 @@ class Boundaries:
         held = self.values[value]
         if self.is_complex(value):
             held = complex_values.interleaved(graph, held)
-        return graph.dense(held)
+        return graph.dense(pointwise.permute(graph, held, order) if order else held)
 
     def receive(
         self,
         values: Sequence[SSAValue],
         buffers: Callable[[], Sequence[SSAValue]],
         is_trusted: bool = True,
+        orders: Sequence[Order] = (),
     ) -> None:
         """Define `values` by buffers that will exist by then. The caller's are not trusted."""
-        nodes = self.graph.received(map(self.type_of, values), buffers)
-        for value, node in zip(values, nodes, strict=True):
+        orders = orders or [None] * len(values)
+        nodes = self.graph.received(map(self.type_of, values, orders), buffers)
+        for value, node, order in zip(values, nodes, orders, strict=True):
+            if order:
+                dims = convention.in_callers_order(range(len(order)), order)
+                node = pointwise.permute(self.graph, node, dims)
             is_complex = self.is_complex(value)
             self.values[value] = complex_values.separated(self.graph, node) if is_complex else node
         facts, before = [self.facts[value] for value in values], set(self._bound)

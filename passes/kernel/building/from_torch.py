@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 from xdsl.context import Context
@@ -81,10 +82,11 @@ class _GraphBuilder:
         verify_marks(function)
         old = function.body.block
         arguments = functions.argument_attributes(function)
-        for value, marks in zip(old.args, arguments, strict=True):
-            entry.insert_arg(self.boundaries.type_of(value), len(entry.args))
+        orders = list(map(convention.order_of, arguments))
+        for value, marks, order in zip(old.args, arguments, orders, strict=True):
+            entry.insert_arg(self.boundaries.type_of(value, order), len(entry.args))
             marks |= self.boundaries.marks_for(value)
-        self.boundaries.receive(old.args, lambda: entry.args, is_trusted=False)
+        self.boundaries.receive(old.args, lambda: entry.args, is_trusted=False, orders=orders)
         self._block(old)
         results = self._return(functions.return_of(function), entry.args, arguments)
         for node in nodes_to_store(self.graph.nodes, fuse):
@@ -247,12 +249,16 @@ class _GraphBuilder:
         for value, marks in zip(op.operands, marked, strict=True):
             marks.pop(FRESH, None)
             updated, aliased = host.integer(marks, UPDATE), host.integer(marks, ALIAS)
+            if (argument := aliased if updated is None else updated) is not None:
+                marks.pop(convention.ORDER, None)
+                marks |= convention.order_mark(convention.order_of(arguments[argument]))
+            send = partial(self.boundaries.send, value, order=convention.order_of(marks))
             if updated is not None:
-                updates[buffers[updated]] = node = self.boundaries.send(value)
+                updates[buffers[updated]] = node = send()
                 self._require_same_shape(node, buffers[updated], updated)
                 arguments[updated][convention.MUTATED] = UnitAttr()
                 continue
-            results.append(self.boundaries.send(value) if aliased is None else buffers[aliased])
+            results.append(send() if aliased is None else buffers[aliased])
             marks |= self.boundaries.marks_for(value)
             kept.append(marks)
 

@@ -103,6 +103,9 @@ class Node:
     unpacks: bool = False
     """Whether it reads each byte several times, for the several codes that the byte holds."""
 
+    permutation: tuple[int, ...] = ()
+    """If it permutes its operand, which dim of that each of its own is."""
+
     is_row_major: bool = False
     has_a_stage_per_operand: bool = False
     buffer: SSAValue | None = None

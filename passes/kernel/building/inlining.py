@@ -73,8 +73,21 @@ def _may_inline(node: Node, uses: set[_Use], cost: float, reducing: set[Hashable
     if node.role is Role.MAP:
         return cost <= _CHEAP or not (others or ReadPattern.REPEATED in accesses)
     # A product is fast only in the layout that it chooses.
-    is_forced = use.root.is_row_major and ReadPattern.PERMUTED in accesses
+    is_forced = use.root.is_row_major and _is_permuted(use)
     return not (others or is_forced or use.stage in reducing or accesses & _BARS_REDUCTIONS)
+
+
+def _is_permuted(use: _Use) -> bool:
+    """Whether the stage sees the node's dims in another order. Permutations may cancel."""
+    order: tuple[int, ...] = ()
+    for node, _ in use.path:
+        if node.permutation:
+            order = tuple(node.permutation[dim] for dim in order or range(len(node.shape)))
+        elif order:
+            return True
+        if list(order) == sorted(order):
+            order = ()
+    return bool(order)
 
 
 def _inlined_costs(nodes: Sequence[Node]) -> dict[Node, float]:

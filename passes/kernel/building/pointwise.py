@@ -226,9 +226,9 @@ def _equal_runs(new: Shape, old: Shape) -> Iterator[tuple[slice, Shape]]:
 @kernel_of(primitives.permute)
 def permute(graph: Graph, x: Node, order: Ints) -> Node:
     shape, inverse = [x.shape[dim] for dim in order], np.argsort(order)
-    return _view(
-        graph, x, shape, ReadPattern.PERMUTED, lambda index: (index[dim] for dim in inverse)
-    )
+    node = _view(graph, x, shape, ReadPattern.PERMUTED, lambda index: (index[d] for d in inverse))
+    node.permutation = tuple(order)
+    return node
 
 
 @kernel_of(primitives.broadcast)

@@ -145,7 +145,7 @@ class PythonRunner(Runner):
         for intermediate, block in zip(signature.dynamic, layout.blocks, strict=False):
             start = block.offset or 0
             slots[intermediate.slot] = arena[start : start + block.nbytes]
-        return [slots[n].reshape(-1).view(dtype) for n, (dtype, _) in enumerate(self._body.slots)]
+        return [slots[n].ravel("K").view(dtype) for n, (dtype, _) in enumerate(self._body.slots)]
 
     @contextmanager
     def _arena(self, layout: Layout) -> Iterator[Array]:

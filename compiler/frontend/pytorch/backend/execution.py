@@ -13,7 +13,7 @@ from torch.fx import Graph, GraphModule, Node, map_arg
 import torchsmelt
 from torchsmelt.dialects.diagnostics import CompileError
 from torchsmelt.frontend.pytorch import ambient, graphs
-from torchsmelt.frontend.pytorch.backend.layouts import restrider
+from torchsmelt.frontend.pytorch.backend.layouts import order_marks, restrider
 from torchsmelt.frontend.pytorch.backend.partitioning import Part, Report, partition
 from torchsmelt.frontend.pytorch.graphs import aten, example, overload
 from torchsmelt.frontend.pytorch.translation import translate
@@ -83,7 +83,8 @@ class CompiledPart:
     def __init__(self, part: Part, graph: Graph, settings: Settings) -> None:
         self.draws = any(map(_is_random, graphs.all_nodes(graph)))
         self._part, self._settings = part, settings
-        self._module = translate(graph)
+        given, made = ([example(node) for node in nodes] for nodes in (part.inputs, part.outputs))
+        self._module = translate(graph, {}, order_marks(given), order_marks(made))
         self._restorers = [_restorer(example(node)) for node in part.outputs]
         self._programs: dict[int, Program] = {}
         self._local = threading.local()

@@ -1,9 +1,12 @@
-"""Giving a program's contiguous results the strides for which PyTorch traced what follows."""
+"""The orders in memory that PyTorch traced, and giving a program's results its exact strides."""
 
 from collections.abc import Callable, Sequence
 
 import torch
 from torch.fx.experimental.symbolic_shapes import optimization_hint
+from xdsl.ir import Attribute
+
+from torchsmelt.dialects.core.convention import order_mark
 
 _TYPICAL_SIZE = 64
 """Stands for a size that depends on data."""
@@ -18,8 +21,32 @@ def is_dense(example: torch.Tensor) -> bool:
     return 0 in shape or not (has_gaps or optimization_hint(example.storage_offset(), 1))
 
 
+def traced_order(example: object) -> tuple[int, ...] | None:
+    """The dims of a real tensor from the outermost in memory, unless it is row-major."""
+    if not isinstance(example, torch.Tensor) or example.layout != torch.strided:
+        return None
+    if example.is_nested or example.is_complex():
+        return None
+    shape, strides, order = _hints(example.shape), _hints(example.stride()), _memory_order(example)
+    long = [dim for dim in order if shape[dim] > 1]
+    has_order = all(shape) and all(strides[dim] for dim in long) and long != sorted(long)
+    return tuple(order) if has_order else None
+
+
+def order_marks(examples: Sequence[object]) -> dict[int, dict[str, Attribute]]:
+    """By position, the marks with which a program takes or gives each tensor as it lies."""
+    orders = enumerate(map(traced_order, examples))
+    return {position: order_mark(order) for position, order in orders if order}
+
+
+def kept_orders(arguments: Sequence[object], results: Sequence[object]) -> list[object]:
+    """The results that are channels-last, or lie as an argument does, and None for the others."""
+    kept = {(0, 2, 3, 1), (0, 2, 3, 4, 1), *map(traced_order, arguments)}
+    return [result if traced_order(result) in kept else None for result in results]
+
+
 def restrider(example: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
-    """A function that lays a contiguous tensor out like the example, without any gaps it has."""
+    """A function that lays a program's result out like the example, without any gaps it has."""
     order = _memory_order(example)
     is_static = all(isinstance(size, int) for size in (*example.shape, *example.stride()))
     fixed = example.stride() if is_static and is_dense(example) else None
