@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from torchsmelt.passes.manager.pass_manager import PassManager
     from torchsmelt.passes.manager.plugin import Plugin
     from torchsmelt.program import Program
+    from torchsmelt.programs import Programs
     from torchsmelt.runtime.errors import ArgumentError, RunError
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "PipelineError",
     "Plugin",
     "Program",
+    "Programs",
     "RunError",
     "compile",
     "import_model",
@@ -56,6 +58,7 @@ _HOMES = {
     "passes.manager.module_hash": ("module_hash",),
     "passes.manager.plugin": ("Plugin",),
     "program": ("Program",),
+    "programs": ("Programs",),
     "runtime.errors": ("ArgumentError", "RunError"),
 }
 

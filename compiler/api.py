@@ -1,40 +1,39 @@
-"""`compile` and `load`, the public entry points, and the steps that they share with smelt-run."""
+"""`compile` and `load`, where the public API begins."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 
-from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.caching import collector_paused
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
-from torchsmelt.dialects.text.extensions import reading_dialects
-from torchsmelt.driver import Recipe, emit
+from torchsmelt.jobs import BuildSettings, CompileJob, EntryRequest, JointJob, saved_job
 from torchsmelt.options import Options
 from torchsmelt.passes.manager.execution import Hooks
 from torchsmelt.passes.manager.plugin import Plugin
 from torchsmelt.precision import Narrowing
-from torchsmelt.program import Program, instantiate
 from torchsmelt.storage import saved
-from torchsmelt.storage.sources import Source, source_of
 
 if TYPE_CHECKING:
     from torch.export import ExportedProgram
 
 
+_Source: TypeAlias = "str | os.PathLike[str] | ModuleOp | ExportedProgram"
+
+
 @collector_paused()
 def compile(
-    source: str | os.PathLike[str] | ModuleOp | ExportedProgram,
+    source: _Source | Mapping[str, _Source],
     *,
-    function: str | None = None,
+    function: str | Sequence[str] | None = None,
     weights: str | os.PathLike[str] | None = None,
-    dimensions: Mapping[Any, int | None] | None = None,
-    donate: Mapping[int, int] | None = None,
+    dimensions: Mapping[Any, Any] | None = None,
+    donate: Mapping[Any, Any] | None = None,
+    replaceable: Iterable[str] = (),
     pre_alloc: bool = True,
     fuse: bool = True,
     winograd: bool = True,
@@ -46,17 +45,22 @@ def compile(
     cache_dir: str | os.PathLike[str] | bool | None = None,
     plugins: Iterable[Plugin] = (),
     hooks: Iterable[Hooks] = (),
-) -> Program:
-    """Compile one function to machine code for this CPU.
+) -> Any:
+    """Compile a function to a `Program` for this CPU, or several entry points to `Programs`.
+
+    With several, `dimensions`, `donate` and `calibration` may be dicts by entry point.
 
     Args:
         source: The path of an ONNX model or of IR at any level, a module, which is left unchanged,
-            or a `torch.export` program. Its weights are taken as they are now.
-        function: The function's name, if the module has more than one that is public.
+            or a `torch.export` program. Its weights are taken as they are now. A dict of these
+            gives an entry point for each, with one copy of the weights and one state.
+        function: The function's name, if the module has more than one that is public. A list of
+            names gives an entry point for each.
         weights: A safetensors file with the resources that the file of IR leaves out.
         dimensions: For the name of a dimension, or for (argument, dimension), a size to fix it to,
             or None to make it dynamic. An argument is a name or a number.
         donate: For a result, the argument whose memory it takes over.
+        replaceable: The weights or modules that `Program.weights` can set. `*` is a wildcard.
         pre_alloc: Keep an arena for intermediates, instead of allocating them in each call.
         fuse: Join ops into kernels. Turning it off helps to find the op that is at fault.
         winograd: Allow Winograd's method for 3x3 convolutions, which rounds differently from eager.
@@ -75,14 +79,73 @@ def compile(
         CompileError: The program is refused. Each diagnostic gives a place and a cause.
         OSError: A file cannot be read.
     """
-    options = Options.from_keywords(locals())
-    if saved.is_saved(source):
-        raise CompileError(Diagnostic(f"{source} is a saved program; read it with torchsmelt.load"))
-    observers = tuple(hooks)
-    folder = False if observers else cache_dir
-    narrowing = Narrowing.of(precision, calibration, keep_wide, winograd)
-    job = CompileJob.read(source, options, weights, threads, folder, plugins, backend, narrowing)
-    return job.build(*observers)
+    keywords, observers = dict(locals()), tuple(hooks)
+    for given in source.values() if isinstance(source, Mapping) else [source]:
+        if saved.is_saved(given):
+            message = f"{given} is a saved program; read it with torchsmelt.load"
+            raise CompileError(Diagnostic(message))
+    folder, names = False if observers else cache_dir, _names(replaceable)
+    settings, keep_wide = BuildSettings(threads, folder, tuple(plugins), backend), _names(keep_wide)
+
+    def narrowing(samples: Iterable[Any] | None) -> Narrowing | None:
+        return Narrowing.of(precision, samples, keep_wide, winograd)
+
+    if (entries := _entry_points(source, function)) is None:
+        options = Options.from_keywords(keywords)
+        job = CompileJob.read(source, options, settings, weights, narrowing(calibration), names)
+        return job.build(*observers)
+    if not isinstance(calibration, Mapping | None):
+        raise TypeError("calibration must be a dict, with a list of samples for an entry point")
+    samples = _by_entry("calibration", calibration or {}, entries)
+    requests = {
+        name: EntryRequest(
+            given,
+            Options.from_keywords(keywords | _own_keywords(keywords, name, entries)),
+            narrowing(samples.get(name)),
+            is_named=function is not None,
+        )
+        for name, given in entries.items()
+    }
+    optional = not _is_by_entry(dimensions)
+    return JointJob.read(requests, settings, weights, names, optional).build(*observers)
+
+
+def _names(given: Iterable[str]) -> tuple[str, ...]:
+    names = (given,) if isinstance(given, str) else tuple(given)
+    if wrong := [name for name in names if not isinstance(name, str)]:
+        raise TypeError(f"expected a name, got a {type(wrong[0]).__name__}")
+    return names
+
+
+def _entry_points(source: Any, function: Any) -> dict[str, Any] | None:
+    """The source of each, or None if just a function is asked for."""
+    if isinstance(source, Mapping):
+        if function is not None:
+            raise TypeError("function= does not go with a dict, whose keys name the entry points")
+        entries = dict(zip(_names(source), source.values(), strict=True))
+    elif isinstance(function, list | tuple):
+        entries = dict.fromkeys(_names(function), source)
+    else:
+        return None
+    if not entries or "" in entries:
+        raise ValueError("expected at least one entry point, and a name for each")
+    return entries
+
+
+def _is_by_entry(value: Any) -> bool:
+    return isinstance(value, Mapping) and any(isinstance(each, Mapping) for each in value.values())
+
+
+def _by_entry(keyword: str, values: Mapping[str, Any], entries: Iterable[str]) -> Mapping[str, Any]:
+    if unknown := [name for name in values if name not in entries]:
+        known = ", ".join(entries)
+        raise ValueError(f"{keyword}: no entry point is named {unknown[0]!r}; there are {known}")
+    return values
+
+
+def _own_keywords(keywords: Mapping[str, Any], name: str, entries: Iterable[str]) -> dict[str, Any]:
+    split = (key for key in ("dimensions", "donate") if _is_by_entry(keywords[key]))
+    return {"function": None} | {k: _by_entry(k, keywords[k], entries).get(name) for k in split}
 
 
 def load(
@@ -92,8 +155,10 @@ def load(
     threads: int | None = None,
     cache_dir: str | os.PathLike[str] | bool | None = None,
     plugins: Iterable[Plugin] = (),
-) -> Program:
-    """Compile a file that `Program.save` wrote. The keywords are those of `compile`.
+) -> Any:
+    """Compile a file that `save` wrote, to a `Program` or `Programs`.
+
+    The keywords are those of `compile`.
 
     Raises:
         CompileError: The file is not a saved program, is damaged, or is of a later version.
@@ -102,58 +167,4 @@ def load(
     Path(path).stat()
     if not saved.is_saved(path):
         raise CompileError(Diagnostic(f"{path} is not a saved program, or is cut short"))
-    return CompileJob.read(path, Options(), None, threads, cache_dir, plugins, backend).build()
-
-
-@dataclass(frozen=True)
-class CompileJob:
-    """A source that has been read, and can be built or printed any number of times."""
-
-    recipe: Recipe
-    state: Mapping[str, Array]
-    plugins: Sequence[Plugin]
-    narrowing: Narrowing | None = None
-
-    @classmethod
-    def read(
-        cls,
-        given: Any,
-        options: Options,
-        weights: str | os.PathLike[str] | None,
-        threads: int | None,
-        cache_dir: str | os.PathLike[str] | bool | None,
-        plugins: Iterable[Plugin],
-        backend: str | None = None,
-        narrowing: Narrowing | None = None,
-    ) -> CompileJob:
-        """`given` is anything that `compile` or `load` takes, and so are the other arguments."""
-        given_plugins = tuple(plugins)
-        plugins = [Plugin.merged(*given_plugins)] if given_plugins else []
-        source: Source
-        if not saved.is_saved(given):
-            with reading_dialects(plugins):
-                source, state = source_of(given, weights, bool(plugins)), dict[str, Array]()
-        elif weights or narrowing or options != Options():
-            message = f"{given} is a saved program, which has its own weights and options"
-            raise CompileError(Diagnostic(message))
-        else:
-            source, options, state = saved.read(given)
-            # Their passes ran before the program was saved.
-            plugins = [replace(plugin, placed={}) for plugin in plugins]
-        folder: Path | bool = cache_dir is not False
-        if not (cache_dir is None or isinstance(cache_dir, bool)):
-            folder = Path(cache_dir).absolute()
-        plugins = [Plugin.merged(*plugins, narrowing.plugin())] if narrowing else plugins
-        return cls(Recipe(source, options, threads, folder, backend), state, plugins, narrowing)
-
-    def build(self, *hooks: Hooks) -> Program:
-        recipe = self.recipe.with_plugins_applied(self.plugins, hooks)
-        program = instantiate(recipe, self.state, hooks)
-        program.accuracy = self.narrowing.accuracy(program) if self.narrowing else None
-        return program
-
-    def emit(self, form: str, *hooks: Hooks, output: Path | None = None) -> str:
-        text = emit(self.recipe, form, self.plugins, hooks, self.state, output)
-        if self.narrowing:
-            self.narrowing.check()
-        return text
+    return saved_job(path, BuildSettings(threads, cache_dir, tuple(plugins), backend)).build()

@@ -8,13 +8,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from torchsmelt import dialects, passes
 from torchsmelt.backend.selection import Backend, select_backend
-from torchsmelt.dialects.core.arrays import Array, aligned, aligned_copy, bytes_of
+from torchsmelt.dialects.core.arrays import Array, DistinctArrays, aligned, aligned_copy, bytes_of
 from torchsmelt.dialects.core.threads import TaskThreads
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.kernel.algorithms import Algorithm
@@ -28,7 +29,7 @@ from torchsmelt.pipeline import Level, Lowering
 from torchsmelt.runtime.executable import Code, Executable, Linkage
 from torchsmelt.runtime.processors import thread_count
 from torchsmelt.storage.cache import Cache, default_folder
-from torchsmelt.storage.sources import ModuleSource, Source
+from torchsmelt.storage.sources import ModuleSource, Source, taking_weights
 
 _LARGEST_EMITTED_LITERAL = 1 << 16
 _FORM_OWNERS = {"llvm": "vector", "asm": "vector", "numba": "numba"}
@@ -51,9 +52,13 @@ class Recipe:
     kernels: tuple[tuple[str, Algorithm], ...] = ()
     """The plug-ins' bodies that the program calls, by name. A pickle carries their code."""
 
+    shares_weights: bool = False
+    """Whether another entry point has some of its weights, and must pack them in the same way."""
+
     def lowering(self, plugins: Sequence[Plugin] = (), hooks: Sequence[Hooks] = ()) -> Lowering:
         target = select_backend(self.backend).target
-        return Lowering(self.options, target, thread_count(self.threads), plugins, hooks)
+        threads = thread_count(self.threads)
+        return Lowering(self.options, target, threads, plugins, hooks, self.shares_weights)
 
     def with_plugins_applied(
         self, plugins: Sequence[Plugin], hooks: Sequence[Hooks], stop: Level = Level.LOOP
@@ -84,27 +89,42 @@ def _portable(body: Algorithm) -> Algorithm:
     return body if hasattr(body, "py_func") else njit(body)
 
 
-def build(recipe: Recipe, hooks: Sequence[Hooks] = ()) -> Executable:
+def build(recipes: Sequence[Recipe], hooks: Sequence[Hooks] = ()) -> list[Executable]:
     """The machine code and weights. No pass runs, and no hook is called, if the cache has them.
+
+    The recipes are the entry points of one program, which hold equal weights once.
 
     The key takes only a sample of the weights, so that a miss is known at once. Digesting them all
     then goes on beside the passes, and aligning and storing the packed ones beside LLVM.
     """
-    folder = default_folder() if recipe.cache_dir is True else recipe.cache_dir
-    backend, lowering = select_backend(recipe.backend), recipe.lowering(hooks=hooks)
-    linkage = Linkage(dict(recipe.kernels), folder or None, _compiler_digest)
-    with recipe.source.taking_weights(), TaskThreads(2) as workers:
+    first, sources = recipes[0], [recipe.source for recipe in recipes]
+    folder = default_folder() if first.cache_dir is True else first.cache_dir
+    backend, lowerings = select_backend(first.backend), [r.lowering(hooks=hooks) for r in recipes]
+
+    def executables(record: Sequence[tuple[Code, int]], data: Sequence[Array]) -> list[Executable]:
+        arrays = iter(data)
+        linkages = (Linkage(dict(r.kernels), folder or None, _compiler_digest) for r in recipes)
+        return [Executable(code, list(islice(arrays, n)), next(linkages)) for code, n in record]
+
+    with taking_weights(sources), TaskThreads(2) as workers:
         if folder:
-            key = _key(recipe.source, lowering, backend)
-            digest = workers.submit(recipe.source.digest)
+            key = _key(sources, lowerings, backend)
+            digest = workers.submit(lambda: " ".join(source.digest() for source in sources))
             if found := Cache(folder).fetch(key, digest.result):
-                return Executable(*found, linkage)
-        _, finish, arrays = translated(recipe.source, lowering, backend)
-        code = workers.submit(finish)
-        data = _own_bytes(arrays, recipe.source)
+                return executables(*found)
+        pending, data, distinct = [], list[Array](), DistinctArrays()
+        for source, lowering in zip(sources, lowerings, strict=True):
+            _, finish, arrays = translated(source, lowering, backend)
+            pending.append((workers.submit(finish), len(arrays)))
+            arrays = _own_bytes(arrays, source)
+            data += map(distinct, arrays) if recipes[1:] else arrays
+
+        def record() -> list[tuple[Code, int]]:
+            return [(code.result(), count) for code, count in pending]
+
         if folder:
-            Cache(folder).store(key, data, lambda: (digest.result(), code.result()))
-        return Executable(code.result(), data, linkage)
+            Cache(folder).store(key, data, lambda: (digest.result(), record()))
+        return executables(record(), data)
 
 
 def emit(
@@ -157,8 +177,9 @@ def translated(
     return text, lambda: Code(*described, finish()), [*initial_state(function), *constants]
 
 
-def _key(source: Source, lowering: Lowering, backend: Backend) -> str:
-    program = source.sample(), lowering.options, lowering.threads
+def _key(sources: Sequence[Source], lowerings: Sequence[Lowering], backend: Backend) -> str:
+    pairs = zip(sources, lowerings, strict=True)
+    program = [(s.sample(), how.options, how.threads, how.shares_weights) for s, how in pairs]
     compiler = backend, _compiler_digest()
     return hashlib.sha256(ascii((program, compiler)).encode()).hexdigest()
 

@@ -53,7 +53,9 @@ def is_onnx(contents: Contents, name: str) -> bool:
 
 
 @collector_paused()
-def import_onnx(contents: Contents, name: str, infer_types: bool) -> ModuleOp:
+def import_onnx(
+    contents: Contents, name: str, infer_types: bool, for_linking: bool = False
+) -> ModuleOp:
     try:
         import onnx  # noqa: F401
     except ImportError:
@@ -61,7 +63,7 @@ def import_onnx(contents: Contents, name: str, infer_types: bool) -> ModuleOp:
         raise CompileError(Diagnostic(message, notes=["install torchsmelt[onnx]"])) from None
     from torchsmelt.frontend.onnx.model import import_file
 
-    return import_file(contents, Path(name), infer_types)
+    return import_file(contents, Path(name), infer_types, for_linking)
 
 
 def _read_archive(archive: Path, contents: Contents) -> ExportedProgram:

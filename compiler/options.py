@@ -62,7 +62,7 @@ class Options:
     Saved programs and pickles keep them all. An older one gets the default of a field it lacks.
     """
 
-    function: str | None = _option(None, _name, help="The function, if several are public.")
+    function: str | None = _option(None, _name)
     fuse: bool = switch("Do not join ops into kernels.")
     pre_alloc: bool = switch("Allocate intermediates in each call.")
 

@@ -51,6 +51,7 @@ class Lowering:
     threads: int
     plugins: Sequence[Plugin] = ()
     hooks: Sequence[Hooks] = ()
+    shares_weights: bool = False
 
     def run(self, module: ModuleOp, stop: Level = Level.LOOP) -> FuncOp:
         """Lower the module in place, and give the function to call."""
@@ -99,6 +100,7 @@ class Lowering:
     def _descend(self, module: ModuleOp, start: Level, stop: Level) -> None:
         fuse, winograd = self.options.fuse, self.options.winograd
         shared = f"target={self.target} fuse={fuse} winograd={winograd}".lower()
+        shared += " shared-weights=true" * self.shares_weights
         if start < stop is Level.KERNEL:
             self.apply(module, f"torch-backend-to-kernels-pipeline{{{shared}}}")
         elif start < stop:

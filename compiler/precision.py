@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,10 @@ from torchsmelt.passes.general.functions import argument_attributes, entry_point
 from torchsmelt.passes.manager.plugin import Plugin
 from torchsmelt.passes.torch.mutation.mutable_arrays import copied
 from torchsmelt.passes.torch.narrowing.calibration import error_squares, relative_error
+from torchsmelt.passes.torch.narrowing.layers import layers_of, without_named
 from torchsmelt.passes.torch.narrowing.narrow import Findings, NarrowingPass
 from torchsmelt.passes.torch.narrowing.to_bf16 import NarrowToBfloatPass
-from torchsmelt.passes.torch.narrowing.to_int8 import NarrowToInt8Pass
+from torchsmelt.passes.torch.narrowing.to_int8 import NarrowEntryPointToInt8, NarrowToInt8Pass
 from torchsmelt.program import Accuracy, Program
 from torchsmelt.runtime.nesting import Nesting
 from torchsmelt.runtime.tensors import array_of, is_tensor
@@ -37,6 +38,12 @@ class Narrowing:
 
     samples: list[list[Any]] = field(default_factory=list)
     findings: Findings | None = None
+
+    others: list["Narrowing"] = field(default_factory=list, repr=False, compare=False)
+    """The requests for the other entry points of its program."""
+
+    unmatched: dict[str, CompileError] = field(default_factory=dict)
+    """The patterns of `keep_wide` that name nothing here, and so must in one of the others."""
 
     @classmethod
     def of(
@@ -63,6 +70,15 @@ class Narrowing:
             raise ValueError("calibration has no samples")
         return cls(passes[precision], samples)
 
+    @staticmethod
+    def join(requests: Sequence["Narrowing"]) -> None:
+        """They are for the entry points of one program, whose weights must come out the same."""
+        joint = NarrowEntryPointToInt8()
+        for request in requests:
+            request.others = [other for other in requests if other is not request]
+            if type(request.rewrite) is NarrowToInt8Pass:
+                request.rewrite = replace(joint, keep_wide=request.rewrite.keep_wide)
+
     def plugin(self) -> Plugin:
         """It runs as a plug-in's pass does, so what is cached and saved is the narrow program."""
         request, plugin = self, Plugin()
@@ -74,15 +90,27 @@ class Narrowing:
                 (function,) = entry_points(op)
                 numbered = enumerate(request.calibration)
                 request.samples = [_arguments(function, *sample) for sample in numbered]
-                request.findings = request.rewrite.narrow(ctx, op, request.samples)
+                request.findings = request._for(function).narrow(ctx, op, request.samples)
 
         plugin.place("torch", Narrow())
         return plugin
 
+    def _for(self, function: FuncOp) -> NarrowingPass:
+        for pattern in self.rewrite.keep_wide if self.others else ():
+            try:
+                without_named(list(layers_of(function)), [pattern])
+            except CompileError as error:
+                self.unmatched[pattern] = error
+        own = tuple(pattern for pattern in self.rewrite.keep_wide if pattern not in self.unmatched)
+        return replace(self.rewrite, keep_wide=own)
+
     def check(self) -> Findings:
         if self.findings is None:
             raise CompileError(Diagnostic("a precision can be chosen only in the torch dialect"))
-        if not self.findings.narrowed:
+        for pattern, error in self.unmatched.items():
+            if all(pattern in other.unmatched for other in self.others):
+                raise error
+        if not any(each.findings and each.findings.narrowed for each in (self, *self.others)):
             message = f"{self.rewrite.name} found no f32 layer to narrow; the program is unchanged"
             warnings.warn(message, stacklevel=5)
         return self.findings

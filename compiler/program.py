@@ -26,7 +26,7 @@ from torchsmelt.runtime.library import compiler_lock, is_jit_disabled
 from torchsmelt.runtime.profile import Profile
 from torchsmelt.runtime.runner import Runner
 from torchsmelt.runtime.signature import Parameter, Result
-from torchsmelt.runtime.state import Instance, State
+from torchsmelt.runtime.state import Instance, Piece, State
 from torchsmelt.runtime.tensors import as_tensor, permuted
 
 _LAYERS_SHOWN = 5
@@ -86,11 +86,11 @@ class Program:
     accuracy: Accuracy | None = None
     """What its precision costs, if it has just been compiled with calibration data."""
 
-    def __init__(self, recipe: Recipe, runner: Runner) -> None:
+    def __init__(self, recipe: Recipe, runner: Runner, instance: Instance) -> None:
         self._recipe = recipe
         self._runner = runner
         self._signature = signature = runner.executable.code.signature
-        self._instance = Instance(State(signature.state, runner.executable.initial_state))
+        self._instance = instance.for_entry_point(signature.state)
         self._jitted: Any = None
         self._dtypes = [parameter.dtype.numpy for parameter in signature.parameters]
         self._is_plain = not (
@@ -157,6 +157,11 @@ class Program:
         return self._instance.state
 
     @property
+    def weights(self) -> State:
+        """The weights that were declared replaceable: `weights[name] = value`, `weights.update`."""
+        return self._instance.weights
+
+    @property
     def jitted(self) -> Any:
         """The program as an `@njit` function, for other such functions to call without Python.
 
@@ -173,16 +178,11 @@ class Program:
 
     @property
     def memory(self) -> MemoryUse:
-        layout = self._runner.latest_layout
-        blocks = layout.blocks if layout else self._signature.static
-        weights = {address_of(array): array.nbytes for array in self._runner.executable.constants}
-        state_bytes = sum(array.nbytes for array in self._instance.arrays)
-        weight_bytes = sum(weights.values())
-        return MemoryUse(arena_bytes(blocks), peak_live_bytes(blocks), weight_bytes, state_bytes)
+        return memory_use([self])
 
     def new_instance(self) -> Program:
         """A program with the same code and weights, and with fresh state of its own."""
-        return Program(self._recipe, self._runner)
+        return with_new_instance([self])[0]
 
     def seed(self, seed: int) -> None:
         """Restart the random ops, so that the calls which follow can be repeated."""
@@ -198,17 +198,14 @@ class Program:
         """Write the program and its present state to a file that `load` reads on any CPU."""
         from torchsmelt.storage.saved import save
 
-        save(path, self._recipe.source, self._recipe.options, self._snapshot())
+        save(path, self._recipe.source, self._recipe.options, self._instance.snapshot())
 
     def __repr__(self) -> str:
         return f"<torchsmelt.Program({self._signature.listing()})>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self._recipe, self._snapshot(), self._instance.generator.tolist())
-
-    def _snapshot(self) -> dict[str, Array]:
-        with self._instance.turn():
-            return dict(zip(self.state, map(np.copy, self._instance.arrays), strict=True))
+        instance = self._instance
+        return _unpickle, (self._recipe, instance.snapshot(), instance.generator.tolist())
 
     def _listed(self, name: str, value: Parameter | Result) -> ArrayInfo:
         known = {binding.symbol for binding in self._signature.bindings}
@@ -291,20 +288,60 @@ def _out_of_memory(error: MemoryError) -> RunError:
     return RunError(f"out of memory: {error}")
 
 
+def memory_use(programs: Sequence[Program]) -> MemoryUse:
+    """Of the entry points of one program. Replaceable weights count as weights."""
+    arenas, weights, state = [], dict[int, int](), dict[int, int]()
+    for program in programs:
+        runner, signature = program._runner, program._signature
+        arenas.append(runner.latest_layout.blocks if runner.latest_layout else signature.static)
+        weights |= {address_of(array): array.nbytes for array in runner.executable.constants}
+        for piece, array in zip(signature.state, program._instance.arrays, strict=True):
+            (weights if piece.is_replaceable else state)[address_of(array)] = array.nbytes
+    held = sum(weights.values()), sum(state.values())
+    return MemoryUse(sum(map(arena_bytes, arenas)), sum(map(peak_live_bytes, arenas)), *held)
+
+
+def with_new_instance(programs: Sequence[Program]) -> list[Program]:
+    """The same entry points with fresh state, and with a copy of their replaceable weights."""
+    fresh = _on_one_instance([(program._recipe, program._runner) for program in programs])
+    if weights := fresh[0].weights:
+        with programs[0]._instance.turn():
+            weights.update({name: programs[0].weights[name] for name in weights})
+    return fresh
+
+
+def _on_one_instance(entries: Sequence[tuple[Recipe, Runner]]) -> list[Program]:
+    pieces: dict[str | None, Piece] = {}
+    for _, runner in entries:
+        for piece in zip(runner.signature.state, runner.executable.initial_state, strict=True):
+            first, _ = pieces.setdefault(piece[0].name, piece)
+            if (first.shape, first.dtype) != (piece[0].shape, piece[0].dtype):
+                message = f"the state {first.name!r} is both {first} and {piece[0]}"
+                raise CompileError(Diagnostic(message))
+    instance = Instance(list(pieces.values()))
+    return [Program(recipe, runner, instance) for recipe, runner in entries]
+
+
 def instantiate(
     recipe: Recipe, state: Mapping[str, Array] | None = None, hooks: Sequence[Hooks] = ()
 ) -> Program:
+    return instantiate_all([recipe], state or {}, hooks)[0]
+
+
+def instantiate_all(
+    recipes: Sequence[Recipe], state: Mapping[str, Array], hooks: Sequence[Hooks]
+) -> list[Program]:
+    """The entry points of one program."""
     try:
-        executable = build(recipe, hooks)
-        program = Program(recipe, executable.code.body.load(executable))
+        runners = [each.code.body.load(each) for each in build(recipes, hooks)]
+        programs = _on_one_instance(list(zip(recipes, runners, strict=True)))
     except MemoryError as error:
         raise CompileError(Diagnostic(f"out of memory: {error}")) from None
     try:
-        for name, array in (state or {}).items():
-            program.state[name] = array
+        programs[0]._instance.restore(state)
     except (KeyError, ArgumentError) as error:
         raise CompileError(Diagnostic(f"the saved state does not fit: {error}")) from None
-    return program
+    return programs
 
 
 def _unpickle(recipe: Recipe, state: Mapping[str, Array], generator: list[int]) -> Program:

@@ -147,6 +147,7 @@ def _parameters(
         parameter = Parameter(
             shape, dtype, name, is_scalar, is_mutated, alignment, *demands, order=order
         )
+        parameter = parameter._replace(is_replaceable=convention.REPLACEABLE in marks)
         (state if convention.STATE in marks else parameters).append(parameter)
     return tuple(parameters), tuple(state)
 

@@ -35,6 +35,8 @@ class Parameter(NamedTuple):
     order: tuple[int, ...] | None = None
     """The dims from the outermost in the function's buffer, if that is not row-major."""
 
+    is_replaceable: bool = False
+
     def __str__(self) -> str:
         if self.is_scalar:
             return scalar_name(self.dtype)

@@ -1,10 +1,11 @@
-"""A program's mutable state and random generator, which persist between calls."""
+"""What persists between a program's calls: its state, replaceable weights and random generator."""
 
+import copy
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,17 +14,41 @@ from torchsmelt.runtime.arguments import as_array
 from torchsmelt.runtime.errors import ArgumentError, RunError
 from torchsmelt.runtime.signature import Parameter, describe
 
+Piece = tuple[Parameter, Array]
+"""A buffer's description, and the value that it was compiled with."""
+
+
+class Turns:
+    """Call it for the lock under which an instance's buffers are read and written."""
+
+    def __init__(self) -> None:
+        self._locks: dict[int, threading.RLock] = {}
+        self.word = np.zeros(1, np.int64)
+        """The lock for `@njit` code. Once there is any, `native` takes it for Python too."""
+        self.native: Callable[[threading.RLock], AbstractContextManager[Any]] | None = None
+
+    def __call__(self) -> AbstractContextManager[Any]:
+        """This process's lock: one that is inherited through a fork may never be released.
+
+        It is re-entrant, because a signal's handler may use the state in the middle of a call.
+        """
+        process = os.getpid()
+        if process not in self._locks:
+            inherited = [lock for owner, lock in self._locks.copy().items() if owner != process]
+            if any(repr(lock).startswith("<locked") for lock in inherited):  # `locked` is in 3.14.
+                raise RunError("this process forked while a thread was changing the state")
+            self._locks.setdefault(process, threading.RLock())
+        own = self._locks[process]
+        return self.native(own) if self.native else own
+
 
 class State(Mapping[str, Array]):
-    """The buffers that a program mutates, by name. Reading one gives a copy."""
+    """Buffers that a program holds and that may be set, by name. Reading one gives a copy."""
 
-    def __init__(self, parameters: Sequence[Parameter], initial: Sequence[Array]) -> None:
-        names = [str(parameter.name) for parameter in parameters]
-        self._parameters = dict(zip(names, parameters, strict=True))
-        self._initial = dict(zip(names, initial, strict=True))
-        self._arrays = {name: aligned_copy(array) for name, array in self._initial.items()}
-        self._locks: dict[int, threading.RLock] = {}
-        self._native_turn: Callable[[threading.RLock], AbstractContextManager[Any]] | None = None
+    def __init__(self, kind: str, pieces: Iterable[Piece], turn: Turns) -> None:
+        self._kind, self._turn = kind, turn
+        self._pieces = {str(parameter.name): (parameter, first) for parameter, first in pieces}
+        self._arrays = {name: aligned_copy(first) for name, (_, first) in self._pieces.items()}
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._arrays)
@@ -39,47 +64,60 @@ class State(Mapping[str, Array]):
             return self._arrays[name].copy()
 
     def __setitem__(self, name: str, value: Any) -> None:
-        parameter = self._parameters[name]
-        try:
-            array = as_array(value, parameter)
-        except ArgumentError as error:
-            raise ArgumentError(f"state {name!r}: {error}") from None
-        if array.shape != parameter.shape:
-            found = describe(array.dtype.name, array.shape)
-            raise ArgumentError(f"state {name!r}: expected {parameter}, got {found}")
-        with self._turn():
-            self._arrays[name][...] = array
+        self.update({name: value})
 
     def __repr__(self) -> str:
-        return f"State({', '.join(f'{n!r}: {p}' for n, p in self._parameters.items())})"
+        return f"State({', '.join(f'{n!r}: {p}' for n, (p, _) in self._pieces.items())})"
+
+    def update(self, values: Mapping[str, Any]) -> None:
+        """Set several at once: no call sees only some, and if one does not fit, none is set."""
+        self._write({name: self._checked(name, value) for name, value in values.items()})
 
     def reset(self, *names: str) -> None:
         """Give the named buffers, or all of them, the values that they were compiled with."""
-        chosen = {name: self._initial[name] for name in names} or self._initial
+        self._write({name: self._pieces[name][1] for name in names or self})
+
+    def _checked(self, name: str, value: Any) -> Array:
+        parameter, _ = self._pieces[name]
+        try:
+            array = as_array(value, parameter)
+        except ArgumentError as error:
+            raise ArgumentError(f"{self._kind} {name!r}: {error}") from None
+        if array.shape != parameter.shape:
+            found = describe(array.dtype.name, array.shape)
+            raise ArgumentError(f"{self._kind} {name!r}: expected {parameter}, got {found}")
+        return array
+
+    def _write(self, arrays: Mapping[str, Array]) -> None:
         with self._turn():
-            for name, array in chosen.items():
+            for name, array in arrays.items():
                 self._arrays[name][...] = array
-
-    def _turn(self) -> AbstractContextManager[Any]:
-        """This process's lock: one that is inherited through a fork may never be released.
-
-        It is re-entrant, because a signal's handler may use the state in the middle of a call.
-        """
-        process = os.getpid()
-        if process not in self._locks:
-            inherited = [lock for owner, lock in self._locks.copy().items() if owner != process]
-            if any(repr(lock).startswith("<locked") for lock in inherited):  # `locked` is in 3.14.
-                raise RunError("this process forked while a thread was changing the state")
-            self._locks.setdefault(process, threading.RLock())
-        own = self._locks[process]
-        return self._native_turn(own) if self._native_turn else own
 
 
 class Instance:
-    """The state, and the random generator's seed and counter."""
+    """The state, the replaceable weights, and the random generator's seed and counter."""
 
-    def __init__(self, state: State) -> None:
-        self.state = state
-        self.arrays = list(state._arrays.values())
-        self.turn = state._turn
+    def __init__(self, pieces: Sequence[Piece]) -> None:
+        self.turn = Turns()
+        self.state = State("state", (p for p in pieces if not p[0].is_replaceable), self.turn)
+        self.weights = State("weight", (p for p in pieces if p[0].is_replaceable), self.turn)
         self.generator = np.array([int.from_bytes(os.urandom(8)), 0], np.uint64)
+        self._all = self._own = self.state._arrays | self.weights._arrays
+        self.arrays: list[Array] = []
+        """What one entry point takes after its caller's arguments."""
+
+    def for_entry_point(self, parameters: Sequence[Parameter]) -> Self:
+        """The same buffers and generator, for a function that takes these of them."""
+        view = copy.copy(self)
+        view._own = {str(each.name): self._all[str(each.name)] for each in parameters}
+        view.arrays = list(view._own.values())
+        return view
+
+    def snapshot(self, whole: bool = False) -> dict[str, Array]:
+        """Copies of the entry point's buffers, or of the whole program's."""
+        with self.turn():
+            return {name: x.copy() for name, x in (self._all if whole else self._own).items()}
+
+    def restore(self, snapshot: Mapping[str, Array]) -> None:
+        for name, array in snapshot.items():
+            (self.weights if name in self.weights else self.state)[name] = array

@@ -5,16 +5,16 @@ import mmap
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from xdsl.ir import Attribute
 
-from torchsmelt.dialects.core.arrays import Array, bytes_of
+from torchsmelt.dialects.core.arrays import Array, DistinctArrays, bytes_of
 from torchsmelt.dialects.core.threads import TaskThreads
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.text import parse, parse_contents, verify
@@ -57,16 +57,6 @@ class ModuleSource:
         """Whether it is a view of memory that the caller may later change or free."""
         return id(_memory_owner(array)) in self._lenders
 
-    @contextmanager
-    def taking_weights(self) -> Iterator[None]:
-        """Copy the borrowed weights while the block compiles them, and keep only the copies."""
-        with TaskThreads(1) as background:
-            copying = background.submit(copies_of_arrays, list(self._borrowed.values()))
-            yield
-        if copies := dict(zip(self._borrowed, copying.result(), strict=True)):
-            _replace_arrays(self.original, lambda array: copies[id(array)])
-        self._borrowed, self._lenders = {}, set()
-
     def sample(self) -> str:
         """Quick to find, and equal for equal sources. Places count, since errors quote them."""
         places = [Diagnostic("", op.location).position for op in self.original.walk()]
@@ -95,9 +85,6 @@ class FileSource:
     def is_borrowed(self, array: Array) -> bool:
         return False
 
-    def taking_weights(self) -> AbstractContextManager[None]:
-        return nullcontext()
-
     def sample(self) -> str:
         return f"{self.name} {self._digest(len(self.contents) // _SAMPLES, _SAMPLE_BYTES)}"
 
@@ -115,11 +102,37 @@ class FileSource:
         return digest.hexdigest()
 
 
+@contextmanager
+def taking_weights(sources: Sequence[Source]) -> Iterator[None]:
+    """Copy the borrowed weights while the block compiles them, and keep only the copies."""
+    borrowers = [each for each in sources if isinstance(each, ModuleSource) and each._borrowed]
+    arrays = {key: array for each in borrowers for key, array in each._borrowed.items()}
+
+    def copied() -> dict[int, Array]:
+        firsts = list(map(DistinctArrays(), arrays.values()) if sources[1:] else arrays.values())
+        distinct = {id(first): first for first in firsts}
+        copies = dict(zip(distinct, copies_of_arrays(list(distinct.values())), strict=True))
+        return {key: copies[id(first)] for key, first in zip(arrays, firsts, strict=True)}
+
+    with TaskThreads(1) as background:
+        copying = background.submit(copied)
+        yield
+    for source in borrowers:
+        _replace_arrays(source.original, lambda array: copying.result()[id(array)])
+        source._borrowed, source._lenders = {}, set()
+
+
 def source_of(
-    given: object, weights: str | os.PathLike[str] | None = None, has_plugins: bool = False
+    given: object,
+    weights: str | os.PathLike[str] | None = None,
+    has_plugins: bool = False,
+    for_linking: bool = False,
 ) -> Source:
+    """With `for_linking`, a model's weights keep their names, however small they are."""
     if isinstance(given, str | os.PathLike):
-        return _file_source(os.fspath(given), None if weights is None else Path(weights))
+        return _file_source(
+            os.fspath(given), None if weights is None else Path(weights), for_linking
+        )
     if weights is not None:
         raise TypeError("weights= goes with the path of a file")
     if isinstance(given, ModuleOp):
@@ -130,7 +143,7 @@ def source_of(
     if export and isinstance(given, export.ExportedProgram):
         from torchsmelt.frontend.pytorch.exported import import_program
 
-        return ModuleSource(import_program(given, keep_undefined=has_plugins), borrows_weights=True)
+        return ModuleSource(import_program(given, has_plugins, for_linking), borrows_weights=True)
     raise TypeError(
         f"expected a path, a ModuleOp or an ExportedProgram, got {type(given).__name__}"
         + ("; capture it with torch.export.export first" if callable(given) else "")
@@ -143,14 +156,51 @@ def text_and_weights(module: ModuleOp) -> tuple[str, dict[str, TensorLiteral]]:
     return _FOLDER_OF_LOCATION.sub('"', "".join(printer.render())), printer.resources
 
 
-def _file_source(path: str, weights: Path | None) -> Source:
+class EntryText(NamedTuple):
+    text: str
+
+    stored_as: Mapping[str, str]
+    """For each resource of the text, its key among the weights of all the entry points."""
+
+
+def entry_texts(
+    sources: Mapping[str, Source],
+) -> tuple[dict[str, EntryText], dict[str, TensorLiteral]]:
+    """The text of each entry point, and their weights, of which equal ones are there once."""
+    texts, weights = dict[str, EntryText](), dict[str, TensorLiteral]()
+    distinct, keys = DistinctArrays(), dict[int, str]()
+    for entry, source in sources.items():
+        text, resources = text_and_weights(source.module())
+        stored_as = {}
+        for key, weight in resources.items():
+            if (identity := id(distinct(cast(Array, weight.array)))) not in keys:
+                keys[identity] = key
+                while keys[identity] in weights:
+                    keys[identity] = f"{entry}/{keys[identity]}"
+                weights[keys[identity]] = weight
+            stored_as[key] = keys[identity]
+        texts[entry] = EntryText(text, stored_as)
+    return texts, weights
+
+
+def parsed_entries(
+    texts: Mapping[str, EntryText], weights: Mapping[str, Blob], name: str = "<pickle>"
+) -> dict[str, ModuleSource]:
+    return {
+        entry: ModuleSource(parse(text, name, weights={k: weights[s] for k, s in keys.items()}))
+        for entry, (text, keys) in texts.items()
+    }
+
+
+def _file_source(path: str, weights: Path | None, for_linking: bool) -> Source:
     if "\n" in path and "func.func" in path:
         raise TypeError("expected a path, got the text of a module; pass it to parse first")
     contents, name = copy_of_file(path), reported_name(path)
     if is_onnx(contents, name):
         if weights is not None:
             raise CompileError(Diagnostic(f"{name} is an ONNX model, which names its own weights"))
-        return ModuleSource(import_onnx(contents, name, infer_types=False), borrows_weights=True)
+        module = import_onnx(contents, name, infer_types=False, for_linking=for_linking)
+        return ModuleSource(module, borrows_weights=True)
     if weights is None and isinstance(contents, mmap.mmap):
         return FileSource(name, contents)
     blobs = Blobs()

@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import math
 import mmap
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +15,7 @@ Array: TypeAlias = npt.NDArray[Any]
 CACHE_LINE = 64
 HUGE_PAGE = 2 << 20
 
+_SAMPLED = 256
 _OBJECT_HEADER = object.__basicsize__
 _word_at = ctypes.c_size_t.from_address
 
@@ -54,6 +55,35 @@ def address_of(array: Array) -> int:
 def bytes_of(array: Array) -> Array:
     """The elements' bytes in row-major order, which share the memory of a dense array."""
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def sample_of(array: Array) -> Hashable:
+    """Quick to find, and equal for equal arrays."""
+    return array.shape, array.dtype, array.flat[:: array.size // _SAMPLED | 1].tobytes()
+
+
+def have_equal_bytes(first: Array, second: Array) -> bool:
+    """For two arrays of one shape and dtype."""
+    if (address_of(first), first.strides) == (address_of(second), second.strides):
+        return True
+    left, right = bytes_of(first), bytes_of(second)
+    pieces = (slice(start, start + HUGE_PAGE) for start in range(0, left.size, HUGE_PAGE))
+    return all(np.array_equal(left[piece], right[piece]) for piece in pieces)
+
+
+class DistinctArrays:
+    """Call it with an array, for the first that it was given with the same contents."""
+
+    def __init__(self) -> None:
+        self._by_sample: dict[Hashable, list[Array]] = {}
+
+    def __call__(self, array: Array) -> Array:
+        rivals = self._by_sample.setdefault(sample_of(array), [])
+        for rival in rivals:
+            if have_equal_bytes(rival, array):
+                return rival
+        rivals.append(array)
+        return array
 
 
 def advise_huge_pages(address: int, nbytes: int) -> None:

@@ -49,6 +49,12 @@ MUTATED = "smelt.mutated"
 STATE = "smelt.state"
 """On a trailing argument: it is hidden, and lives from call to call. It holds the first value."""
 
+SHARED = "smelt.shared"
+"""On state: other entry points may write to it, so it is no constant even if this one does not."""
+
+REPLACEABLE = "smelt.replaceable"
+"""On state: it is a weight, to which the caller may give another value between calls."""
+
 NAME = "smelt.name"
 """On an argument or a result: its name for the caller, in `Program.state` and in messages."""
 

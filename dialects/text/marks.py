@@ -19,6 +19,8 @@ Marks = Mapping[str, Attribute]
 
 _ON_ARGUMENTS: dict[str, type[Attribute]] = {
     convention.STATE: TensorLiteral,
+    convention.SHARED: UnitAttr,
+    convention.REPLACEABLE: UnitAttr,
     convention.NAME: StringAttr,
     convention.MUTATED: UnitAttr,
     convention.SCALAR: UnitAttr,
@@ -99,6 +101,8 @@ def _argument_fault(argument: SSAValue, marks: Marks) -> str | None:
     if convention.COMPLEX in marks:
         shape, dtype = convention.callers_type(argument.type, marks)
     first = marks.get(convention.STATE)
+    if first is None and (others := marks.keys() & {convention.SHARED, convention.REPLACEABLE}):
+        return f"is marked {min(others)}, but has no first value in {convention.STATE}"
     if isinstance(first, TensorLiteral) and not _fits(shape, dtype, first.shape, first.dtype):
         return f"is a {argument.type}, which its first value in {convention.STATE} is not"
     if first is not None and convention.ORDER in marks:

@@ -18,6 +18,7 @@ FEWEST_COLUMNS = 4
 
 _MOST_ROWS = 8
 """Each row of a tile may need its own pointer, and x86 has few registers for them."""
+_MANY_ROWS = math.lcm(*range(1, _MOST_ROWS + 1))
 _MOST_VECTORS = 6
 _FMAS_IN_FLIGHT = 8
 """Two units with a latency of four cycles."""
@@ -87,8 +88,11 @@ def tile_of_dot_products(target: Target) -> Tile:
     return Tile(rows, (target.registers - 1) // rows - 1)
 
 
-def choose_tile(product: Contraction, target: Target) -> Tile:
-    """The tile that fits the registers and covers the result in the fewest cycles."""
+def choose_tile(product: Contraction, target: Target, for_any_rows: bool = False) -> Tile:
+    """The tile that fits the registers and covers the result in the fewest cycles.
+
+    With `for_any_rows`, its width is that for many rows, and only its height suits these.
+    """
     rows, columns = volume(product.rows), extent(product.column)
     lanes = target.lanes(product.sum.dtype)
     # Integers are multiplied into a register of their own, unless one instruction also adds them.
@@ -97,7 +101,7 @@ def choose_tile(product: Contraction, target: Target) -> Tile:
     def count(size: Size, step: int) -> float:
         return math.ceil(size / step) if isinstance(size, int) else estimate(size) / step + 0.25
 
-    def cycles(shape: tuple[int, int]) -> float:
+    def cycles(shape: tuple[int, int], rows: Size = rows) -> float:
         height, vectors = shape
         step = max(height * vectors, height + vectors, _FMAS_IN_FLIGHT)
         overhead = _ROW_COST * height + _VECTOR_COST * vectors + _STEP_COST
@@ -111,5 +115,8 @@ def choose_tile(product: Contraction, target: Target) -> Tile:
         for vectors in widths
         if (height + 1) * vectors + 1 + is_two_steps <= target.registers
     ]
+    if for_any_rows:
+        _, width = min(shapes, key=lambda shape: cycles(shape, _MANY_ROWS))
+        shapes = [shape for shape in shapes if shape[1] == width]
     height, vectors = min(shapes, key=cycles)
     return Tile(height, vectors * lanes)

@@ -31,6 +31,9 @@ class KernelsPipeline(Pipeline, TargetedPass):
     winograd: bool = field(default=True, kw_only=True)
     """With `fuse`, compute 3x3 convolutions by Winograd's method where that is faster and safe."""
 
+    shared_weights: bool = field(default=False, kw_only=True)
+    """Pack weights whatever the sizes of the data, so that other functions can share them."""
+
     def passes(self) -> Sequence[ModulePass]:
         in_blocks = self.fuse and not self.cpu.is_scalar
         return (
@@ -38,10 +41,14 @@ class KernelsPipeline(Pipeline, TargetedPass):
             EvaluateWeightsPass(),
             FactorScalesPass(),
             *([FoldScalesPass()] if self.fuse else []),
-            *([WinogradPass(self.target)] if in_blocks and self.winograd else []),
+            *(
+                [WinogradPass(self.target, self.shared_weights)]
+                if in_blocks and self.winograd
+                else []
+            ),
             EvaluateWeightsPass(),
             UseDotsPass(self.target),
-            TileContractionsPass(self.target),
+            TileContractionsPass(self.target, self.shared_weights),
             EvaluateWeightsPass(),
             SplitReductionsPass(),
             *([FuseRowsPass(self.target)] if in_blocks else []),

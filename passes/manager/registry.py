@@ -24,6 +24,7 @@ PASSES: dict[str, str] = {
     "torch-resolve-strides": "torch.mutation.addressing:ResolveStridesPass",
     "torch-reduce-op-variants": "torch.mutation.op_variants:ReduceOpVariantsPass",
     "torch-maximize-value-semantics": "torch.mutation.value_semantics:MaximizeValueSemanticsPass",
+    "torch-make-weights-replaceable": "torch.mutation.held_tensors:MakeReplaceablePass",
     "torch-refine-public-return": "torch.refinement.public_return:RefinePublicReturnPass",
     "torch-refine-types": "torch.refinement.refine:RefineTypesPass",
     "torch-decompose-complex-ops": "torch.decomposition.decompose:DecomposePass",

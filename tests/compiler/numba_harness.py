@@ -7,7 +7,7 @@ import numba
 import pytest
 
 import torchsmelt
-from torchsmelt.api import CompileJob
+from torchsmelt.jobs import BuildSettings, CompileJob
 from torchsmelt.options import Options
 
 _NUMBERS = count()
@@ -27,7 +27,7 @@ def emit(source, folder, **options):
         source = torchsmelt.parse(source, filename="loops.mlir")
     path = folder / f"emitted{next(_NUMBERS)}.py"
     plugins = options.pop("plugins", ())
-    job = CompileJob.read(source, Options.from_keywords(options), None, 2, False, plugins)
+    job = CompileJob.read(source, Options.from_keywords(options), BuildSettings(2, False, plugins))
     path.write_text(job.emit("numba", output=path), encoding="utf-8")
     return path
 

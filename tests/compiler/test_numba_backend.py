@@ -22,6 +22,8 @@ import torchsmelt
 from torchsmelt.backend.numba.running.runner import PythonRunner
 from torchsmelt.backend.selection import select_backend
 from torchsmelt.dialects.text import parse
+from torchsmelt.jobs import BuildSettings, CompileJob
+from torchsmelt.options import Options
 
 MLP = Path(__file__).parents[2] / "examples" / "mlp.mlir"
 MODES = pytest.mark.parametrize("jit", [False, True], ids=["interpreted", "compiled"])
@@ -158,9 +160,7 @@ def test_loops_that_were_scheduled_for_vectors_run():
     torch.manual_seed(0)
     layers = torch.nn.Linear(5, 19), torch.nn.LayerNorm(19), torch.nn.Softmax(-1)
     model, x = torch.nn.Sequential(*layers), torch.randn(3, 5)
-    job = torchsmelt.api.CompileJob.read(
-        exported(model, x), torchsmelt.options.Options(), None, 2, False, (), "vector"
-    )
+    job = CompileJob.read(exported(model, x), Options(), BuildSettings(2, False, (), "vector"))
     text = job.emit("loop")
     assert "unrolled" in text and " vector " in text
     torch.testing.assert_close(compile_with_numba(text)(x), model(x).detach())

@@ -122,6 +122,15 @@ Prints a summary of each result, and which results are arguments.
     callback=_matching("(N):(N)"),
     help="Let a result take over an argument's memory.",
 )
+@click.option(
+    "--function",
+    multiple=True,
+    metavar="NAME",
+    help="The function or entry point. Give several to --save or --list them as one program.",
+)
+@click.option(
+    "--replaceable", multiple=True, metavar="WEIGHT", help="Let it be set in the saved program."
+)
 @_option_flags
 @click.option(
     "--precision", type=click.Choice(["f32", "bf16", "int8"]), help="Of the operands of products."
@@ -147,5 +156,6 @@ Prints a summary of each result, and which results are arguments.
 def main(**flags: Any) -> None:
     from torchsmelt.tools.run.request import RunRequest
 
+    flags["functions"], flags["function"] = tuple(dict.fromkeys(flags["function"])), None
     options = Options.from_rows({option.name: flags.pop(option.name) for option in fields(Options)})
     RunRequest(options, **flags).carry_out()

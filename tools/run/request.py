@@ -2,17 +2,18 @@
 
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from torchsmelt.api import CompileJob
+from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.text.output_files import write_text
+from torchsmelt.jobs import BuildSettings, CompileJob, EntryRequest, JointJob, saved_job
 from torchsmelt.options import Options
 from torchsmelt.passes.manager.execution import Hooks
 from torchsmelt.passes.manager.plugin import Plugin
@@ -36,6 +37,8 @@ _LEAST_CALLS, _MOST_CALLS = 3, 10_000
 class RunRequest:
     options: Options
     file: Path
+    functions: Sequence[str]
+    replaceable: Sequence[str]
     inputs: Sequence[Path]
     output: Path | None
     seed: int
@@ -76,10 +79,13 @@ class RunRequest:
             # No pass runs if the cache has the program.
             watches_passes = self.report or self.check_numerics
             folder = False if self.no_cache or watches_passes else self.cache_dir
-            read = partial(CompileJob.read, self.file, self.options, self.weights, self.threads)
-            job = read(folder, plugins, self.backend, self._narrowing())
+            job = self._job(BuildSettings(self.threads, folder, plugins, self.backend))
             output = None if str(self.output) == "-" else self.output
-            compile_with = partial(job.emit, self.emit, output=output) if self.emit else job.build
+            compile_with: Callable[..., Any] = job.build
+            if isinstance(job, JointJob):
+                self._require_no_run(list(job.jobs))
+            elif self.emit:
+                compile_with = partial(job.emit, self.emit, output=output)
             progress.activity = "compiling"
             flags = plugin_flags(self.plugin_names)
             with reproducing(compile_with, flags=flags), self._checking(plugins, progress) as check:
@@ -88,19 +94,42 @@ class RunRequest:
             write_text(self.output or "-", compiled)
             return None
         compile_seconds = time.perf_counter() - start
-        if compiled.accuracy:
+        if isinstance(compiled, Program) and compiled.accuracy:
             click.echo(compiled.accuracy, err=str(self.output) == "-")
         if self.save:
             compiled.save(self.save)
         if self.lists:
             click.echo(listing(compiled))
-        needs_run = self.inputs or self.output or self.benchmark or self.profile or self.report
-        if (self.save or self.lists) and not needs_run:
+        if not self._runs:
             return None
         try:
             return self._run(compiled, compile_seconds)
         except (ArgumentError, RunError) as error:
             raise click.ClickException(str(error)) from error
+
+    @property
+    def _runs(self) -> bool:
+        needs_run = self.inputs or self.output or self.benchmark or self.profile or self.report
+        return bool(needs_run or not (self.save or self.lists))
+
+    def _require_no_run(self, entries: Sequence[str]) -> None:
+        if self._runs or self.calibration:
+            choice = f"choose one of {', '.join(entries)} with --function"
+            raise click.UsageError(f"several entry points can only be saved or listed: {choice}")
+
+    def _job(self, settings: BuildSettings) -> CompileJob | JointJob:
+        if saved.is_saved(self.file):
+            if self.weights or self._narrowing() or self.replaceable or self.options != Options():
+                message = f"{self.file} is a saved program, which has its own weights and options"
+                raise CompileError(Diagnostic(message))
+            return saved_job(self.file, settings, self.functions)
+        if self.functions[1:]:
+            request = partial(EntryRequest, self.file, self.options, is_named=True)
+            requests = {name: request(self._narrowing()) for name in self.functions}
+            return JointJob.read(requests, settings, self.weights, self.replaceable, True)
+        options = replace(self.options, function=next(iter(self.functions), None))
+        given = self.weights, self._narrowing(), self.replaceable
+        return CompileJob.read(self.file, options, settings, *given)
 
     def _narrowing(self) -> Narrowing | None:
         if self.precision in (None, "f32") and (self.calibration or self.keep_wide):

@@ -10,6 +10,7 @@ from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.limits import MAX_BUFFER_BYTES
 from torchsmelt.dialects.core.sizes import as_symbol, product
 from torchsmelt.program import Program
+from torchsmelt.programs import Programs
 from torchsmelt.runtime.errors import ArgumentError
 from torchsmelt.runtime.layout import ConcreteShape, Layout, evaluate
 from torchsmelt.runtime.signature import Signature, describe
@@ -40,12 +41,18 @@ def random_arguments(
     return arrays
 
 
-def listing(program: Program) -> str:
-    return "\n".join(
-        f"{kind} {value.name}: {value.dtype.name}[{', '.join(map(_size_text, value.shape))}]"
-        for kind, values in (("argument", program.arguments), ("result", program.results))
-        for value in values
-    )
+def listing(program: Program | Programs) -> str:
+    lines = []
+    for name, entry in ({"": program} if isinstance(program, Program) else program).items():
+        lines += [f"entry point {name}"] if name else []
+        indent = "  " if name else ""
+        lines += (
+            f"{indent}{kind} {x.name}: {x.dtype.name}[{', '.join(map(_size_text, x.shape))}]"
+            for kind, values in (("argument", entry.arguments), ("result", entry.results))
+            for x in values
+        )
+    lines += (f"weight {n}: {describe(x.dtype.name, x.shape)}" for n, x in program.weights.items())
+    return "\n".join(lines)
 
 
 def _size_text(size: int | str | None) -> str:

@@ -18,7 +18,9 @@ from torchsmelt.frontend.onnx.tensors import TensorStore
 from torchsmelt.frontend.onnx.translation import place_of, translate
 
 
-def import_file(contents: Contents, path: Path, infer_types: bool) -> ModuleOp:
+def import_file(
+    contents: Contents, path: Path, infer_types: bool, for_linking: bool = False
+) -> ModuleOp:
     """A module with one function. Weights in external data are views of their files.
 
     The types that a file declares for anything but its inputs are often out of date, so they are
@@ -42,7 +44,7 @@ def import_file(contents: Contents, path: Path, infer_types: bool) -> ModuleOp:
         if infer_types:
             with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
                 model = onnx.shape_inference.infer_shapes(model, data_prop=True)
-        module = translate(model, store, path.name)
+        module = translate(model, store, path.name, for_linking)
     except Malformed as error:
         raise CompileError(Diagnostic(str(error), place_of(path.name, error.node))) from None
     verify(module)

@@ -39,8 +39,13 @@ _GIVING_SEQUENCES = {
 }
 
 
-def translate(model: ModelProto, store: TensorStore, filename: str) -> builtin.ModuleOp:
-    """The model has no functions, its nodes are in order, and `store` has taken its tensors."""
+def translate(
+    model: ModelProto, store: TensorStore, filename: str, for_linking: bool = False
+) -> builtin.ModuleOp:
+    """The model has no functions, its nodes are in order, and `store` has taken its tensors.
+
+    With `for_linking`, each initialiser of the main graph is a resource under its very name.
+    """
     graph, opsets = model.graph, {domain_of(o.domain): o.version for o in model.opset_import}
     held = {tensor.name for tensor in graph.initializer}
     inputs = [value for value in graph.input if value.name not in held]
@@ -48,7 +53,7 @@ def translate(model: ModelProto, store: TensorStore, filename: str) -> builtin.M
     location = place_of(filename, None)
     _bind_dimensions(block, [value.type for value in inputs], location)
     values = ChainMap[str, SSAValue](dict(zip((v.name for v in inputs), block.args, strict=True)))
-    results = _GraphWriter(store, filename, opsets, block, values).run(graph)
+    results = _GraphWriter(store, filename, opsets, block, values).run(graph, for_linking)
     block.add_op(end := ReturnOp(*results))
     function = FuncOp(
         text(graph.name) or "main",
@@ -91,11 +96,12 @@ class _GraphWriter:
         self.block, self.values = block, values
         self.constants: dict[Hashable, SSAValue] = {}
 
-    def run(self, graph: GraphProto) -> list[SSAValue]:
+    def run(self, graph: GraphProto, keeps_names: bool = False) -> list[SSAValue]:
         used, location = set(names_read_in(graph)), place_of(self.filename, None)
+        make = self._named_constant if keeps_names else self._constant
         for tensor in graph.initializer:
             if tensor.name in used and tensor.name not in self.values.maps[0]:
-                self.values[tensor.name] = self._constant(tensor, tensor.name, location)
+                self.values[tensor.name] = make(tensor, tensor.name, location)
         self.values[""] = self._add(torch.constant(None))[0]
         inferred = {value.name: value.type for value in (*graph.value_info, *graph.output)}
         for node in graph.node:
@@ -130,12 +136,15 @@ class _GraphWriter:
         place = tuple(entry.value for entry in tensor.external_data)
         key = tensor.data_type, tuple(tensor.dims), tensor.raw_data, place
         if key not in self.constants:
-            value = self._literal(tensor, text(name))
-            parts = {"result_types": [value.type], "location": location}
-            self.constants[key] = self._add(self._operator("Constant", {"value": value}, **parts))[
-                0
-            ]
+            self.constants[key] = self._holding(self._literal(tensor, text(name)), location)
         return self.constants[key]
+
+    def _named_constant(self, tensor: TensorProto, name: str, location: LocationAttr) -> SSAValue:
+        return self._holding(TensorLiteral.of(self.store.array(tensor), text(name)), location)
+
+    def _holding(self, value: TensorLiteral, location: LocationAttr) -> SSAValue:
+        parts = {"result_types": [value.type], "location": location}
+        return self._add(self._operator("Constant", {"value": value}, **parts))[0]
 
     def _node(self, node: NodeProto, inferred: dict[str, TypeProto]) -> Sequence[SSAValue]:
         name, location = self._op_name(node), place_of(self.filename, node)

@@ -53,21 +53,28 @@ _UPDATES = (
 )
 
 
-def import_program(exported: ExportedProgram, keep_undefined: bool = False) -> ModuleOp:
+def import_program(
+    exported: ExportedProgram, keep_undefined: bool = False, for_linking: bool = False
+) -> ModuleOp:
     """A module with one function, `main`, whose parameters are views of the program's own.
 
     One `CompileError` lists every op that cannot be compiled. With `keep_undefined`, whatever the
     dialect can spell stays in the module, for a plug-in or another tool to deal with.
+
+    With `for_linking`, the smallest weights keep their names too, and the first values of the state
+    are views as well, so that a tensor can be recognised wherever it is held.
     """
     retracing.refuse_lost_transforms(exported)
     exported = retracing.without_subclasses(exported)
     with ambient.kept_out():
         graph = graphs.editable_copy(exported.graph_module)
         with ambient.default_dtype(ambient.traced_default_dtype(graph)):
-            return _imported(exported, graph, keep_undefined)
+            return _imported(exported, graph, keep_undefined, for_linking)
 
 
-def _imported(exported: ExportedProgram, graph: Graph, keep_undefined: bool) -> ModuleOp:
+def _imported(
+    exported: ExportedProgram, graph: Graph, keep_undefined: bool, for_linking: bool
+) -> ModuleOp:
     signature = exported.graph_signature
     specs = dict(zip(graphs.placeholders(graph), signature.input_specs, strict=True))
     arguments = [node for node, spec in specs.items() if spec.kind is InputKind.USER_INPUT]
@@ -102,12 +109,12 @@ def _imported(exported: ExportedProgram, graph: Graph, keep_undefined: bool) -> 
     held = {node: each for node, each in held.items() if node.users or node in updates}
     state = {node: each for node, each in held.items() if node in updates}
     _refuse_unsupported(graph, keep_undefined, *_overlaps(state, held))
-    _hide_weights(graph, held, state)
+    _hide_weights(graph, held, state, for_linking)
 
     position = {node: index for index, node in enumerate(graphs.placeholders(graph))}
     argument_attributes: dict[int, dict[str, Attribute]] = defaultdict(dict)
     for node, (name, tensor) in state.items():
-        first = weight(tensor.detach().clone(), name)
+        first = weight(tensor if for_linking else tensor.detach().clone(), name)
         argument_attributes[position[node]] |= {STATE: first, NAME: StringAttr(name)}
     for node, layout in layouts.items():
         argument_attributes[position[node]][convention.LAYOUT] = layout.attribute
@@ -183,7 +190,7 @@ def _overlaps(state: Weights, held: Weights) -> Iterator[Diagnostic]:
             yield Diagnostic(f"{name} is written, and shares part of its memory with {other_name}")
 
 
-def _hide_weights(graph: Graph, held: Weights, state: Weights) -> None:
+def _hide_weights(graph: Graph, held: Weights, state: Weights, keeps_names: bool) -> None:
     """Move the state behind the caller's arguments, and make the other weights constants."""
     first = next(node for node in graph.nodes if node.op != "placeholder")
     for node in state:
@@ -192,7 +199,7 @@ def _hide_weights(graph: Graph, held: Weights, state: Weights) -> None:
         if node not in state:
             with graph.inserting_before(first):
                 constant = graph.create_node("get_attr", node.name)
-            constant.meta.update(val=example(node), attribute=tensor, key=name)
+            constant.meta.update(val=example(node), attribute=tensor, key=name, named=keeps_names)
             graphs.replace(node, constant)
 
 

@@ -100,8 +100,9 @@ def is_structural(node: Node) -> bool:
     return node.op != "call_function" or node.target in _SPECIAL or node.target in NUMBER_OPS
 
 
-def weight(tensor: torch.Tensor, name: str) -> TensorLiteral:
-    return TensorLiteral.of(array_of(tensor), name if tensor.numel() > _INLINE_ELEMENTS else None)
+def weight(tensor: torch.Tensor, name: str, keeps_name: bool = False) -> TensorLiteral:
+    is_resource = keeps_name or tensor.numel() > _INLINE_ELEMENTS
+    return TensorLiteral.of(array_of(tensor), name if is_resource else None)
 
 
 def _by_position(
@@ -193,7 +194,9 @@ class _BlockWriter:
                 self.constants[key] = self.add(constant(plain(argument), self.location))[0]
             return self.constants[key]
         if argument not in self.values:
-            contents = weight(argument.meta["attribute"], argument.meta.get("key", argument.name))
+            meta = argument.meta
+            name, keeps_name = meta.get("key", argument.name), meta.get("named", False)
+            contents = weight(meta["attribute"], name, keeps_name)
             self.values[argument] = self.add(literal(contents, self.location))[0]
         value: SSAValue = self.values[argument]
         return value

@@ -57,11 +57,11 @@ def held_as(dtype: DType) -> type[np.generic]:
 
 def jitted(runner: Runner, instance: Instance) -> Any:
     signature = runner.signature
-    # The address of each piece of state, and then its lock.
+    # The address of each piece of state. One more word keeps the array from being empty.
     words = np.array([*map(address_of, instance.arrays), 0], np.int64)
     _RUNNERS[address_of(words)] = runner
     if signature.state:
-        turns.share_with_native_code(instance.state, words[-1:])
+        turns.share_with_native_code(instance.turn)
     writer = _CallWriter(signature)
     names = {
         **vars(helpers),
@@ -69,6 +69,7 @@ def jitted(runner: Runner, instance: Instance) -> Any:
         "native": runner.native(instance),
         "CallFailed": _CallFailed,
         "STATE": library.Pinned(words, runner, instance),
+        "LOCK": library.Pinned(instance.turn.word),
         "SHELVES": writer.shelves,
         "IS_WRITTEN": np.array([parameter.is_mutated for parameter in signature.parameters], bool),
     }
@@ -225,7 +226,7 @@ class _CallWriter:
             len(self._parameters),
         )
         if state:
-            yield f"is_taken = take_turn(address_in(STATE) + {8 * len(state)})"
+            yield "is_taken = take_turn(address_in(LOCK))"
         yield "heap = native(slots, symbols, status)"
         on_heap = [n for n, result in enumerate(results) if result.is_on_heap]
         yield from (f"r{n} = heap[{position}]" for position, n in enumerate(on_heap))
@@ -234,7 +235,7 @@ class _CallWriter:
                 shape, dtype = state[result.alias - count].shape, _type(result.dtype)
                 yield f"r{n} = copy_at(slots[{result.alias}], {shape}, {dtype}, status)"
         if state:
-            yield f"end_turn(address_in(STATE) + {8 * len(state)}, is_taken)"
+            yield "end_turn(address_in(LOCK), is_taken)"
         yield from (f"keep_alive({name})" for name in ["arena", *(f"b{n}" for n in range(count))])
 
     def _results(self) -> Iterator[str]:

@@ -9,9 +9,9 @@ from typing import Any
 import numba
 from numba import types
 
-from torchsmelt.dialects.core.arrays import Array, address_of
+from torchsmelt.dialects.core.arrays import address_of
 from torchsmelt.runtime.library import routine
-from torchsmelt.runtime.state import State
+from torchsmelt.runtime.state import Turns
 
 _YIELD = "SwitchToThread" if os.name == "nt" else "sched_yield"
 _LONG = f"i{8 * ctypes.sizeof(ctypes.c_long)}"
@@ -57,8 +57,9 @@ _take = numba.njit(nogil=True)(lambda lock: take_turn(lock))
 _end = numba.njit(lambda lock, is_taken: end_turn(lock, is_taken))
 
 
-def share_with_native_code(state: State, word: Array) -> None:
-    """From now on, Python too takes the lock in this word."""
+def share_with_native_code(turns: Turns) -> None:
+    """From now on, Python too takes the lock in the word."""
+    word = turns.word
 
     @contextmanager
     def turn(python_lock: AbstractContextManager[Any]) -> Iterator[None]:
@@ -69,5 +70,5 @@ def share_with_native_code(state: State, word: Array) -> None:
             finally:
                 _end(address_of(word), is_taken)
 
-    with state._turn():
-        state._native_turn = turn
+    with turns():
+        turns.native = turn

@@ -53,6 +53,9 @@ class TileContractionsPass(TargetedPass):
 
     name = "kernel-tile-contractions"
 
+    shared_weights: bool = False
+    """Make the panels of weights as wide as suits many rows, however many there are."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel, stage in reductions(op):
             found = Contraction.of(stage)
@@ -68,11 +71,11 @@ class TileContractionsPass(TargetedPass):
         if at_most(columns, FEWEST_COLUMNS - 1):
             _align_weights(op, product.stage, product.left, product.right)
             return
-        tile = choose_tile(product, self.cpu)
+        whole, choices = _with_choices(product.right)
+        tile = choose_tile(product, self.cpu, self.shared_weights and is_weight_only(whole))
         right = product.right
         in_rows = is_contiguous(right, product.column)
         repays = _ROWS_THAT_REPAY_A_COPY if in_rows else _ROWS_THAT_REPAY_A_TRANSPOSITION
-        whole, choices = _with_choices(right)
         # The rows are shared out among the choices, and each may get very few.
         may_have_few_rows = bool(choices) or _is_updated_in_place(right)
         expected_rows = fewest([rows]) if may_have_few_rows else estimate(rows)

@@ -43,6 +43,7 @@ _POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 2, -2)}
 _TILES = {Need.CLOSE: (1, 2, 4), Need.ZEROS: (1, 2), Need.EXACT: (1,)}
 """In a 2x2 tile each result depends on its own window alone. A tile of one is the direct form."""
 
+_TYPICAL_PIXELS = 1024
 _CYCLES_PER_WEIGHT_BYTE = 0.2
 _CYCLES_PER_TRANSFORMED_ELEMENT = 0.45
 
@@ -60,13 +61,17 @@ class WinogradPass(TargetedPass):
 
     name = "kernel-winograd"
 
+    shared_weights: bool = False
+    """Choose as for a typical image, so that the weights' form does not depend on its size."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         lanes, needs = self.cpu.lanes(DType.float32), None
         for kernel, stage in editing.reductions(op):
             found = Contraction.of(stage)
             if found and (convolution := _Convolution.of(found)):
                 needs = needs or needs_of_reductions(op)
-                tile = min(_TILES[needs[kernel]], key=partial(convolution.cycles, lanes=lanes))
+                cycles = partial(convolution.cycles, lanes=lanes, is_typical=self.shared_weights)
+                tile = min(_TILES[needs[kernel]], key=cycles)
                 if tile > 1 and not is_hand_made(found):
                     convolution.rewrite(kernel, tile)
 
@@ -107,9 +112,10 @@ class _Convolution:
     def tiles(self, size: int) -> Axes:
         return tuple(index_below(f"{p.name}t", sizes.ceildiv(extent(p), size)) for p in self.pixels)
 
-    def cycles(self, size: int, lanes: int) -> float:
+    def cycles(self, size: int, lanes: int, is_typical: bool) -> float:
         """The time with tiles of `size`; a size of one is the direct form."""
         count = estimate(volume((*self.images, *self.tiles(size))))
+        count = _TYPICAL_PIXELS // size**2 if is_typical else count
         channels, filters = estimate(volume(self.channels)), estimate(extent(self.product.column))
         products = (size + _TAPS - 1) ** 2
         weights = products * channels * filters

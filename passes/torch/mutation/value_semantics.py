@@ -12,7 +12,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from torchsmelt.dialects.core.convention import STATE, UNSHARED, UPDATE
+from torchsmelt.dialects.core.convention import REPLACEABLE, SHARED, STATE, UNSHARED, UPDATE
 from torchsmelt.dialects.diagnostics import Diagnostic
 from torchsmelt.dialects.torch import TensorLiteral, op_name
 from torchsmelt.dialects.torch.types import TensorType
@@ -119,7 +119,8 @@ class _Conversion:
         for position, (argument, attributes) in enumerate(arguments):
             first = attributes.get(STATE)
             is_unwritten = argument in self._converted and argument not in self._contents
-            if isinstance(first, TensorLiteral) and is_unwritten:
+            is_private = attributes.keys().isdisjoint((SHARED, REPLACEABLE))
+            if isinstance(first, TensorLiteral) and is_unwritten and is_private:
                 builder = Builder(cast(Operation, block.first_op), self._function)
                 argument.replace_all_uses_with(builder.value(first, argument.type))
                 block.erase_arg(argument)

@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple, cast
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr, UnitAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from torchsmelt.dialects.core.convention import NAME, STATE
+from torchsmelt.dialects.core.convention import NAME, SHARED, STATE
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import error_at
 from torchsmelt.dialects.torch import TensorLiteral, constant_value, is_mutable, op_name, schema_of
@@ -34,7 +34,8 @@ class InlineGlobalSlotsPass(ModulePass):
     """Replace each global slot with its value, or with a `smelt.state` argument if it changes.
 
     Calls must have been inlined. A tensor changes if it is written to or the slot is assigned, and
-    a number that is assigned becomes a 0-d tensor. Each public function has its own state.
+    a number that is assigned becomes a 0-d tensor. What one public function changes is state in
+    all that use it, and if there are several it is marked `smelt.shared`.
     """
 
     name = "torch-inline-global-slots"
@@ -44,8 +45,11 @@ class InlineGlobalSlotsPass(ModulePass):
         if not declarations:
             return
         values = _initial_values(declarations)
-        for function in functions.entry_points(op):
-            _Inliner(function, values).run()
+        entries, changes = functions.entry_points(op), _Changes({}, set())
+        for function in entries if entries[1:] else ():
+            _Inliner(function.clone(), values, changes).run()
+        for function in entries:
+            _Inliner(function, values, changes, is_shared=len(entries) > 1).run()
         for access in op.walk():
             if op_name(access) in ("global_slot.get", "global_slot.set"):
                 raise error_at(access, "a slot may be used only by a function that nothing calls")
@@ -74,9 +78,25 @@ def _initial_values(declarations: list[Operation]) -> dict[str, SSAValue]:
     return values
 
 
+class _Changes(NamedTuple):
+    """What the functions so far have been found to change."""
+
+    written: dict[SSAValue, str]
+    """The tensors of the initialiser that are written in place, with their names as state."""
+
+    assigned: set[str]
+
+
 class _Inliner:
-    def __init__(self, function: FuncOp, initial_values: dict[str, SSAValue]) -> None:
-        self._function, self._initial_values = function, initial_values
+    def __init__(
+        self,
+        function: FuncOp,
+        initial_values: dict[str, SSAValue],
+        changes: _Changes,
+        is_shared: bool = False,
+    ) -> None:
+        self._function, self._initial_values, self._changes = function, initial_values, changes
+        self._marks = {SHARED: UnitAttr()} if is_shared else {}
         self._builder = Builder(cast(Operation, function.body.block.first_op), function)
         self._copies: dict[SSAValue, SSAValue] = {}
         self._arguments = functions.argument_attributes(function)
@@ -89,7 +109,8 @@ class _Inliner:
         # The first op may be among those that are replaced, so another holds the place.
         self._builder.move_to(cast(Operation, self._builder.value(None).owner), self._function)
         names: dict[SSAValue, str] = {}
-        assigned = {name: ops for name, ops in accesses.items() if any(map(_assigns, ops))}
+        self._changes.assigned.update(n for n, ops in accesses.items() if any(map(_assigns, ops)))
+        assigned = {name: ops for name, ops in accesses.items() if name in self._changes.assigned}
         for name, ops in accesses.items():
             if name not in self._initial_values:
                 raise error_at(ops[0], f"the slot @{name} has no first value")
@@ -101,9 +122,10 @@ class _Inliner:
                             op, f"the slot @{name} holds a {value.type}, not a {wrong[0]}"
                         )
                     replace(op, [Builder(op).value(value, kind) for kind in op.result_types])
+        originals = {copy: original for original, copy in self._copies.items()}
         for value, name in names.items():
-            if _may_be_written(value):
-                self._make_state(value, name)
+            if originals[value] in self._changes.written or _may_be_written(value):
+                self._make_state(value, self._changes.written.setdefault(originals[value], name))
         for name, ops in assigned.items():
             self._make_variable(name, ops)
         erase(self._builder.anchor)
@@ -157,7 +179,7 @@ class _Inliner:
 
     def _add_state(self, name: str, first: TensorLiteral) -> SSAValue:
         block: Block = self._function.body.block
-        self._arguments.append({STATE: first, NAME: StringAttr(name)})
+        self._arguments.append({STATE: first, NAME: StringAttr(name), **self._marks})
         return block.insert_arg(NonValueTensorType(first.shape, first.dtype), len(block.args))
 
 

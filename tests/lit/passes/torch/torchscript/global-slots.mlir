@@ -129,3 +129,25 @@ func.func @read_at_another_type() {
   %text = torch.global_slot.get @count : !torch.str
   return
 }
+
+// -----
+
+// CHECK-LABEL: func.func @reads_what_another_assigns
+// CHECK-SAME:    {smelt.name = "step", smelt.shared, smelt.state = dense<0> : tensor<si64>}
+// CHECK-LABEL: func.func @assigns
+// CHECK-SAME:    {smelt.name = "step", smelt.shared, smelt.state = dense<0> : tensor<si64>}
+torch.global_slot "private" @step : !torch.int
+torch.global_slot.module_initializer {
+  %zero = torch.constant.int 0
+  torch.initialize.global_slots [
+    @step(%zero : !torch.int)
+  ]
+}
+func.func @reads_what_another_assigns() -> !torch.int {
+  %step = torch.global_slot.get @step : !torch.int
+  return %step : !torch.int
+}
+func.func @assigns(%step: !torch.int) {
+  torch.global_slot.set @step = %step : !torch.int
+  return
+}
