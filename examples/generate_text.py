@@ -1,77 +1,130 @@
-"""Generate text with one program for the prompt and for each next token.
+"""Chat with a language model, from a saved program in a process without torch.
 
-The key-value cache is the program's state, and is updated in place. Without arguments this uses a
-tiny random Llama. For a real model: python generate_text.py MODEL_NAME "A prompt"
+    python generate_text.py save smollm      # or: save FOLDER MODEL_NAME
+    python generate_text.py chat smollm
+
+One function serves for the prompt and for each next token. The key-value cache is its state, and
+is updated in place. Without arguments this does both steps with a tiny random Llama.
 """
 
+import json
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
-import torch
-import transformers
-from transformers.integrations.executorch import TorchExportableModuleWithStaticCache
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import torchsmelt
 
-CACHE_LENGTH, NEW_TOKENS = 128, 24
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def compile_with_cache(model):
+def save(folder, name=MODEL):
+    import torch
+    import transformers
+
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    words = transformers.AutoTokenizer.from_pretrained(name)
+    write(Path(folder), model, words.backend_tokenizer, words.chat_template, words.eos_token_id)
+
+
+def write(folder, model, tokenizer, template, end, capacity=2048):
+    import torch
+    from transformers.integrations.executorch import TorchExportableModuleWithStaticCache
+
+    class LastLogits(TorchExportableModuleWithStaticCache):
+        def forward(self, tokens, positions):
+            return super().forward(input_ids=tokens, cache_position=positions)[0, -1]
+
     model.generation_config.update(use_cache=True, cache_implementation="static")
-    cached = TorchExportableModuleWithStaticCache(model, batch_size=1, max_cache_len=CACHE_LENGTH)
-    length = torch.export.Dim("length", min=1, max=CACHE_LENGTH - 1)
-    example = {"input_ids": torch.ones(1, 3, dtype=torch.int64), "cache_position": torch.arange(3)}
-    shapes = {"input_ids": {1: length}, "cache_position": {0: length}}
+    cached = LastLogits(model, batch_size=1, max_cache_len=capacity)
+    length = torch.export.Dim("length", min=1, max=capacity - 1)
+    example, shapes = (torch.tensor([[1, 2, 3]]), torch.arange(3)), ({1: length}, {0: length})
     with torch.no_grad():
-        exported = torch.export.export(cached, (), example, dynamic_shapes=shapes, strict=True)
-    return torchsmelt.compile(exported)
+        exported = torch.export.export(cached, example, dynamic_shapes=shapes, strict=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    torchsmelt.compile(exported).save(folder / "model.smelt")
+    tokenizer.save(str(folder / "tokenizer.json"))
+    settings = {"template": template, "end": end, "capacity": capacity}
+    (folder / "chat.json").write_text(json.dumps(settings))
 
 
-def generate(program, prompt):
-    tokens, seen = list(prompt), 0
-    for _ in range(NEW_TOKENS):
-        positions = np.arange(seen, len(tokens))
-        logits = program(input_ids=np.array([tokens[seen:]]), cache_position=positions)
-        seen = len(tokens)
-        tokens.append(int(logits[0, -1].argmax()))
-    return tokens
+class Conversation:
+    def __init__(self, folder):
+        self.program = torchsmelt.load(folder / "model.smelt")
+        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        settings = json.loads((folder / "chat.json").read_text())
+        jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
+        self.template = jinja.from_string(settings["template"])
+        self.end, self.capacity = settings["end"], settings["capacity"]
+        self.messages, self.cached = [], []
+
+    def logits_after(self, tokens):
+        """Only the tokens that are not yet in the cache are computed."""
+        alike = [a == b for a, b in zip(self.cached, tokens[:-1], strict=False)]
+        seen = [*alike, False].index(False)
+        self.cached = list(tokens)
+        return self.program(np.array([tokens[seen:]]), np.arange(seen, len(tokens)))
+
+    def prompt(self):
+        text = self.template.render(messages=self.messages, add_generation_prompt=True)
+        return self.tokenizer.encode(text, add_special_tokens=False).ids
+
+    def reply(self, question):
+        """Yield the answer piece by piece. To leave room for it, the oldest turns are forgotten."""
+        self.messages.append({"role": "user", "content": question})
+        while len(tokens := self.prompt()) > self.capacity // 2 and self.messages[1:]:
+            del self.messages[:2]
+        self.messages.append(answer := {"role": "assistant", "content": ""})
+        if len(tokens) >= self.capacity:
+            yield f"[The question is too long: there is room for {self.capacity} tokens.]"
+        stream = decoders.DecodeStream(skip_special_tokens=True)
+        while len(tokens) < self.capacity:
+            if (token := int(self.logits_after(tokens).argmax())) == self.end:
+                break
+            tokens.append(token)
+            answer["content"] += (piece := stream.step(self.tokenizer, token) or "")
+            yield piece
 
 
-def eager_greedy(model, prompt):
-    tokens = list(prompt)
-    with torch.no_grad():
-        for _ in range(NEW_TOKENS):
-            logits = model(torch.tensor([tokens]), use_cache=False).logits
-            tokens.append(int(logits[0, -1].argmax()))
-    return tokens
+def chat(folder):
+    conversation = Conversation(Path(folder))
+    assert "torch" not in sys.modules
+    print("> ", end="", flush=True)
+    for question in sys.stdin:
+        for piece in conversation.reply(question.strip()):
+            print(piece, end="", flush=True)
+        print("\n> ", end="", flush=True)
+    print()
 
 
-def tiny_llama():
+def check():
+    import torch
+    import transformers
+
     torch.manual_seed(0)
-    sizes = {"vocab_size": 256, "hidden_size": 64, "intermediate_size": 128}
+    letters = {letter: number for number, letter in enumerate("abcdefghijklmnopqrstuvwxyz?.")}
+    tokenizer = Tokenizer(models.BPE(letters, []))
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.Whitespace(), decoders.Fuse()
+    sizes = {"vocab_size": len(letters), "hidden_size": 64, "intermediate_size": 128}
     heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
-    config = transformers.LlamaConfig(num_hidden_layers=2, initializer_range=0.2, **sizes, **heads)
-    return transformers.LlamaForCausalLM(config).eval()
-
-
-def main(name=None, text="Once upon a time"):
-    if name is None:
-        model, prompt, decode = tiny_llama(), list(text.encode()), bytes
-    else:
-        model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-        prompt, decode = tokenizer.encode(text), tokenizer.decode
-    expected = eager_greedy(model, prompt)
-    program = compile_with_cache(model)
-
-    tokens = generate(program, prompt)
-    print(decode(tokens))
-    print(f"state: {program.memory.state_bytes} bytes; arena: {program.memory.arena_bytes} bytes")
-    assert tokens == expected
-
-    # Another conversation gets a cache of its own, and shares the code and the weights.
-    assert generate(program.new_instance(), prompt) == expected
+    config = transformers.LlamaConfig(num_hidden_layers=1, initializer_range=0.2, **sizes, **heads)
+    model = transformers.LlamaForCausalLM(config).eval()
+    with tempfile.TemporaryDirectory() as folder:
+        write(Path(folder), model, tokenizer, "{{ messages | join('.', 'content') }}", None, 32)
+        command = [sys.executable, __file__, "chat", folder]
+        printed = subprocess.check_output(command, input="how are you?\n", text=True)
+    print(printed)
+    tokens = tokenizer.encode("how are you?" + printed.split()[1]).ids
+    logits = model(torch.tensor([tokens]), use_cache=False).logits[0, 9:-1]
+    assert tokens[10:] == logits.argmax(-1).tolist()
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    command, *arguments = sys.argv[1:] or ["check"]
+    if command not in ("save", "chat", "check"):
+        sys.exit(__doc__)
+    globals()[command](*arguments)

@@ -124,8 +124,8 @@ def check():
         for name, size in {"layers": 1, "attention_heads": 2, "ffn_dim": 32}.items()
     }
     sizes = {"d_model": 16, "max_source_positions": 20, "max_target_positions": 12}
-    words = {"vocab_size": 64, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 1}
-    config = transformers.WhisperConfig(init_std=0.5, **stacks, **sizes, **words)
+    words = {f"{name}_token_id": 0 for name in ("pad", "bos", "eos", "decoder_start")}
+    config = transformers.WhisperConfig(vocab_size=64, init_std=0.5, **stacks, **sizes, **words)
     model, features = transformers.WhisperForConditionalGeneration(config), torch.randn(1, 80, 40)
     tokens = transcribe(compile_whisper(model.eval()), features, [2, 3], None, 12)
     logits = model(features, decoder_input_ids=torch.tensor([tokens])).logits
