@@ -13,6 +13,7 @@ from typing import Any
 
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.scalars import COMBINERS
+from torchsmelt.dialects.operators.strided import with_run
 from torchsmelt.dialects.semantics import Size, Tensor, composite, pool, primitives, require
 
 BARE = "primitive"
@@ -23,6 +24,14 @@ BARE = "primitive"
 def bare_slice(x: Tensor, dim: int, start: Size, end: Size, step: int) -> Tensor:
     require(step > 0, f"the step must be positive, got {step}")
     return x.narrow(dim, start, sizes.ceildiv(end - start, step), step)
+
+
+@composite(f"aten.slice_scatter.{BARE}")
+def bare_slice_scatter(
+    x: Tensor, source: Tensor, dim: int, start: Size, end: Size, step: int
+) -> Tensor:
+    require(x.ndim > 0 and step > 0, "expected a tensor with dims, and a positive step")
+    return with_run(x, source, dim, start, sizes.ceildiv(end - start, step), step)
 
 
 @composite(f"aten.index.Tensor_hacked_twin.{BARE}")

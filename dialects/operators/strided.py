@@ -12,7 +12,7 @@ from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.operators.indexing import at_least_1d, take_from
 from torchsmelt.dialects.operators.views import slice_range
-from torchsmelt.dialects.semantics import Size, Tensor, composite, require
+from torchsmelt.dialects.semantics import Size, Tensor, composite, primitives, require
 
 
 def _addresses(shape: Sequence[Size], strides: Sequence[Size], offset: Size | None) -> Tensor:
@@ -64,14 +64,11 @@ def resize_as(x: Tensor, template: Tensor, memory_format: int | None = None) -> 
     return resize(x, list(template.shape), memory_format)
 
 
-def _with_run(x: Tensor, source: Tensor, dim: int, first: Size, count: Size, step: int) -> Tensor:
+def with_run(x: Tensor, source: Tensor, dim: int, first: Size, count: Size, step: int) -> Tensor:
+    """`x` with `source` where `narrow` would read."""
     dim = semantics.normalize_dim(dim, x.ndim)
-    source = source.to(x.dtype).expand(semantics.with_size(x.shape, dim, count))
-    if step == 1:
-        after = x.narrow(dim, first + count, x.shape[dim] - first - count)
-        return semantics.concatenate([x.narrow(dim, 0, first), source, after], dim).reshape(x.shape)
-    places = [semantics.iota(count) * step + first]
-    return x.movedim(dim, 0).scatter(places, source.movedim(dim, 0), wrap=False).movedim(0, dim)
+    source = source.to(x.dtype).rounded().expand(semantics.with_size(x.shape, dim, count))
+    return Tensor(primitives.slice_scatter(x.stored(), source.variable, dim, first, step))
 
 
 @composite("aten.slice_scatter")
@@ -79,25 +76,37 @@ def slice_scatter(
     x: Tensor, source: Tensor, dim: int, start: Size | None, end: Size | None, step: int
 ) -> Tensor:
     require(x.ndim > 0, "a 0-d tensor cannot be sliced")
-    return _with_run(x, source, dim, *slice_range(x.size(dim), start, end, step), step)
+    return with_run(x, source, dim, *slice_range(x.size(dim), start, end, step), step)
 
 
 @composite("aten.select_scatter")
 def select_scatter(x: Tensor, source: Tensor, dim: int, index: Size) -> Tensor:
     source = source.expand(x.select(dim, index).shape).unsqueeze(dim)
-    return _with_run(x, source, dim, semantics.from_front(index, x.size(dim)), 1, 1)
+    return with_run(x, source, dim, semantics.from_front(index, x.size(dim)), 1, 1)
 
 
 @composite("aten.slice_backward")
 def slice_backward(
     grad: Tensor, shape: list[Size], dim: int, start: Size, end: Size, step: int
 ) -> Tensor:
-    return slice_scatter(semantics.full(shape, 0, grad.dtype), grad, dim, start, end, step)
+    zeros = semantics.full(shape, 0, grad.dtype)
+    if step != 1:
+        return slice_scatter(zeros, grad, dim, start, end, step)
+    return _between_zeros(zeros, grad, dim, *slice_range(zeros.size(dim), start, end, 1))
 
 
 @composite("aten.select_backward")
 def select_backward(grad: Tensor, shape: list[Size], dim: int, index: Size) -> Tensor:
-    return select_scatter(semantics.full(shape, 0, grad.dtype), grad, dim, index)
+    zeros = semantics.full(shape, 0, grad.dtype)
+    grad = grad.expand(zeros.select(dim, index).shape).unsqueeze(dim)
+    return _between_zeros(zeros, grad, dim, semantics.from_front(index, zeros.size(dim)), 1)
+
+
+def _between_zeros(zeros: Tensor, grad: Tensor, dim: int, first: Size, count: Size) -> Tensor:
+    """Such gradients are mostly added up, and a concatenation needs no memory for that."""
+    grad = grad.expand(zeros.narrow(dim, first, count).shape)
+    before, after = (zeros.narrow(dim, 0, n) for n in (first, zeros.size(dim) - first - count))
+    return semantics.concatenate([before, grad, after], dim).reshape(zeros.shape)
 
 
 def _sliding(size: Size, taps: Size, step: int, dilation: int = 1) -> Tensor:

@@ -178,13 +178,30 @@ def part(
     return out.tensor("tensor.extract_slice", [x.value, *operands], shape, x.dtype, **lists)
 
 
-def inserted(out: TensorEmitter, x: TensorValue, whole: TensorValue, starts: Shape) -> TensorValue:
+def inserted(
+    out: TensorEmitter, x: TensorValue, whole: TensorValue, starts: Shape, steps: Shape = ()
+) -> TensorValue:
     operands, lists = out.size_lists(
-        static_offsets=starts, static_sizes=x.shape, static_strides=(1,) * len(starts)
+        static_offsets=starts, static_sizes=x.shape, static_strides=steps or (1,) * len(starts)
     )
     return whole.held_in(
         out.make("tensor.insert_slice", [x.value, whole.value, *operands], **lists)
     )
+
+
+@linalg_of(primitives.slice_scatter)
+def slice_scatter(
+    out: TensorEmitter,
+    shape: Shape,
+    x: TensorValue,
+    values: TensorValue,
+    dim: int,
+    start: Size,
+    step: int,
+) -> TensorValue:
+    rank = len(shape)
+    starts, steps = with_size((0,) * rank, dim, start), with_size((1,) * rank, dim, step)
+    return inserted(out, values, x, starts, steps)
 
 
 @linalg_of(primitives.pad)

@@ -23,7 +23,8 @@ def through_windows(body: Body) -> tuple[Body, dict[str, int]]:
             continue
         lows, highs = zip(*(sizes.interval(access.offset) for access in own), strict=True)
         first, last = min(lows), max(highs)
-        if first >= 0 and last < length and last - first < length // 2:
+        # A whole tensor may be overwritten by a result, but not in an update, which has its own.
+        if first >= 0 and last < length and last - first < length // (1 if body.initial else 2):
             type = BufferType.of([int(last - first) + 1], slot.type.dtype)
             windows[slot] = Slot(slot.name, type), int(first)
 

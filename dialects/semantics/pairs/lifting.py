@@ -177,7 +177,7 @@ def _loop(
 
 def lift_primitives() -> None:
     moving: list[Any] = [primitives.broadcast, primitives.reshape, primitives.permute]
-    moving += (primitives.flip, primitives.slice, primitives.concatenate)
+    moving += (primitives.flip, primitives.slice, primitives.slice_scatter, primitives.concatenate)
     moving += (primitives.index, primitives.uniform)
     rules: dict[Any, Callable[..., Any]] = {
         **{each: partial(_on_each_part, each) for each in moving},

@@ -19,7 +19,7 @@ from torchsmelt.dialects.semantics.primitives.basic import (
     shape_of,
 )
 from torchsmelt.dialects.semantics.shapes import simpler, valid_shape, with_size
-from torchsmelt.dialects.semantics.tracing import Variable, checks_for, require
+from torchsmelt.dialects.semantics.tracing import Check, Variable, checks_for, require
 
 
 @primitive(np.reshape, "aten.view", ["aten.unsqueeze"], nature=Nature.VIEW)
@@ -64,17 +64,46 @@ def _spell_slice(x: Variable, dim: int, start: Size, size: Size, step: int) -> T
     return TorchCall("aten.slice.Tensor", x, dim, start, end, step, bare=is_dynamic)
 
 
+def _slice_checks(shape: Shape, dim: int, start: Size, size: Size, step: int) -> list[Check]:
+    return checks_for(
+        sizes.all_of(start >= 0, size >= 0, start + (size - 1) * step < shape[dim]),
+        f"{size} elements from index {start} do not fit in dim {dim} of size {shape[dim]}",
+    )
+
+
 @primitive(sliced_array, _spell_slice, ["aten.slice.Tensor"], nature=Nature.VIEW)
 def slice(x: Variable, dim: int, start: Size, size: Size, step: int) -> Variable:
     shape = shape_of(x)
     if start == 0 and size == shape[dim] and step == 1:
         return x
-    checks = checks_for(
-        sizes.all_of(start >= 0, size >= 0, start + (size - 1) * step < shape[dim]),
-        f"{size} elements from index {start} do not fit in dim {dim} of size {shape[dim]}",
-    )
-    result = with_size(shape, dim, size)
+    result, checks = with_size(shape, dim, size), _slice_checks(shape, dim, start, size, step)
     return add_step(slice, (x, dim, start, size, step), result, dtype_of(x), checks)
+
+
+def _slice_scatter_value(x: Array, values: Array, dim: int, start: int, step: int) -> Array:
+    result = x.copy()
+    sliced_array(result, dim, start, values.shape[dim], step)[...] = values
+    return result
+
+
+def _spell_slice_scatter(
+    x: Variable, values: Variable, dim: int, start: Size, step: int
+) -> TorchCall:
+    end = start + shape_of(values)[dim] * step
+    is_dynamic = bool(sizes.symbols(start, end, shape_of(x)[dim]))
+    return TorchCall("aten.slice_scatter", x, values, dim, start, end, step, bare=is_dynamic)
+
+
+@primitive(_slice_scatter_value, _spell_slice_scatter, ["aten.slice_scatter"], nature=Nature.GATHER)
+def slice_scatter(x: Variable, values: Variable, dim: int, start: Size, step: int) -> Variable:
+    """`x` with `values` in the place of a slice, whose very shape they have."""
+    shape, size = shape_of(x), shape_of(values)[dim]
+    if size == 0:
+        return x
+    if start == 0 and size == shape[dim] and step == 1:
+        return values
+    checks = _slice_checks(shape, dim, start, size, step)
+    return add_step(slice_scatter, (x, values, dim, start, step), shape, dtype_of(x), checks)
 
 
 def padded_array(x: Array, lows: Ints, highs: Ints, value: Any) -> Array:

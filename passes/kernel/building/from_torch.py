@@ -29,7 +29,12 @@ from torchsmelt.dialects.torch import literal_of, op_name
 from torchsmelt.passes.general import functions
 from torchsmelt.passes.general.builder import erase, insert
 from torchsmelt.passes.general.functions import Attributes
-from torchsmelt.passes.kernel.building import complex_values, pointwise, reducing  # noqa: F401
+from torchsmelt.passes.kernel.building import (  # noqa: F401
+    complex_values,
+    pointwise,
+    reducing,
+    updates,
+)
 from torchsmelt.passes.kernel.building.boundaries import Boundaries
 from torchsmelt.passes.kernel.building.calls import truth_value
 from torchsmelt.passes.kernel.building.graph import Graph, Node, Place, plain
@@ -243,7 +248,7 @@ class _GraphBuilder:
         self, op: Operation, buffers: Sequence[SSAValue], arguments: list[Attributes]
     ) -> list[Attributes]:
         results: list[Node | SSAValue] = []
-        updates: dict[SSAValue, Node] = {}
+        written: dict[SSAValue, Node] = {}
         kept = []
         marked = functions.result_attributes(self.function)
         for value, marks in zip(op.operands, marked, strict=True):
@@ -254,7 +259,7 @@ class _GraphBuilder:
                 marks |= convention.order_mark(convention.order_of(arguments[argument]))
             send = partial(self.boundaries.send, value, order=convention.order_of(marks))
             if updated is not None:
-                updates[buffers[updated]] = node = send()
+                written[buffers[updated]] = node = send()
                 self._require_same_shape(node, buffers[updated], updated)
                 arguments[updated][convention.MUTATED] = UnitAttr()
                 continue
@@ -264,18 +269,18 @@ class _GraphBuilder:
 
         def emit(place: Place) -> None:
             def before_updates(node: Node) -> SSAValue:
-                if root_of(node.value) not in updates:
+                if root_of(node.value) not in written:
                     return node.value
                 snapshot = place.make(memory.AllocOp.of(memory.buffer_type(node.value)))
                 place.add(memory.CopyOp.of(node.value, snapshot))
                 return snapshot
 
             returned = [before_updates(x) if isinstance(x, Node) else x for x in results]
-            for target, source in [(t, before_updates(node)) for t, node in updates.items()]:
+            for target, source in [(t, before_updates(node)) for t, node in written.items()]:
                 place.add(memory.CopyOp.of(source, target))
             place.add(func.ReturnOp(*returned))
 
-        self.graph.effect(emit, *(x for x in (*results, *updates.values()) if isinstance(x, Node)))
+        self.graph.effect(emit, *(x for x in (*results, *written.values()) if isinstance(x, Node)))
         return kept
 
     def _require_same_shape(self, update: Node, buffer: SSAValue, number: int) -> None:

@@ -108,10 +108,19 @@ class Node:
 
     is_row_major: bool = False
     has_a_stage_per_operand: bool = False
+
+    source: Callable[[Indices], Iterable[Size]] | None = None
+    """If it is a view, the index in its operand of each of its elements."""
+
+    overwrites: Node | None = None
+    """The operand whose memory it takes, unless that is read afterwards."""
+
     buffer: SSAValue | None = None
+    position: Callable[[Indices], Indices] = tuple
+    """The index in `buffer` of each of its elements."""
 
     def lives_in(self, buffer: SSAValue, position: Callable[[Indices], Indices] = tuple) -> None:
-        self.buffer = buffer
+        self.buffer, self.position = buffer, position
         self.define = lambda read, index: ex.element(buffer, position(index))
 
     def views(self) -> Iterator[Edge]:

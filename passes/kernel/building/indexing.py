@@ -1,12 +1,11 @@
 """The primitives whose addresses depend on data, and those that fill a tensor piece by piece."""
 
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 from typing import cast
-
-from xdsl.ir import SSAValue
 
 from torchsmelt.dialects import memory
 from torchsmelt.dialects.core import scalars, sizes
@@ -36,6 +35,7 @@ from torchsmelt.passes.kernel.building.layout import arranged, in_best_order
 from torchsmelt.passes.kernel.contractions import Contraction
 
 _MOST_PIECES_INLINED = 3
+_LINEAR_OPERATIONS = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 _SIZE_OPERATIONS = {
     **{name: partial(apply, name) for name in ("add", "mul", "floordiv")},
     "min": partial(apply, "minimum"),
@@ -47,10 +47,10 @@ _SIZE_OPERATIONS = {
 def index(graph: Graph, shape: Shape, x: Node, indices: Sequence[Node], wrap: bool) -> Node:
     if any(edge.access is ReadPattern.GUARDED for edge in x.views()):
         x = graph.copy(x)
-    lookup = _Lookup(graph, x, indices, shape, wrap)
+    lookup = Lookup(graph, x.shape, indices, shape, wrap)
 
     def define(read: Reader, index: Indices) -> Expression:
-        found, positions = lookup.element(read, index)
+        found, positions = lookup.element(read, index, partial(read, x))
         # A position in a broadcast dim selects nothing, but must still be checked.
         used = set(ex.walk(found))
         return ex.with_effects(found, *(p for p in positions if p not in used))
@@ -59,82 +59,59 @@ def index(graph: Graph, shape: Shape, x: Node, indices: Sequence[Node], wrap: bo
     return graph.add(Role.MAP, shape, x.dtype, edges, define, cost=pointwise.COSTLY)
 
 
-@kernel_of(primitives.scatter, with_shape=True)
-def scatter(
-    graph: Graph,
-    shape: Shape,
-    x: Node,
-    indices: Sequence[Node],
-    values: Node,
-    combiner: str | None,
-    wrap: bool,
-) -> Node:
-    """An update of the buffer behind `x`, in whatever layout that has."""
-    views = list(x.views())
-    is_rearranged = {edge.access for edge in views} <= {ReadPattern.RESHAPED, ReadPattern.PERMUTED}
-    if not is_rearranged or (views[-1].node if views else x).role is Role.FREE:
-        x = graph.copy(x)
-    lookup = _Lookup(graph, x, indices, values.shape, wrap)
-
-    def store(node: Node) -> None:
-        read = Reader(node)
-        axes, at = read.axes(values.shape)
-        old, positions = lookup.element(read, at)
-        assert isinstance(old, Element) and isinstance(old.tensor, SSAValue)
-        target = element(Slot("result", ex.type_of(old.tensor)), old.indices, old.displacement)
-        value = apply(combiner, target, read(values, at)) if combiner else read(values, at)
-        # A bad index is reported only once the kernel has ended, and must change nothing.
-        for position in (node for node in ex.walk(*positions) if isinstance(node, ex.Bounded)):
-            value = apply("where", apply("eq", position, position.value), value, target)
-        ordered = frozenset(axes) & sizes.symbols(*at[: lookup.rank])
-        stage, _ = split_divided_axes(Stage(axes, (Store(target, value),), ordered=ordered))
-        node.buffer = updated = read.emit(stage, initial=old.tensor)
-
-        def define(read: Reader, index: Indices) -> Expression:
-            before = read(x, index)
-            assert isinstance(before, Element)
-            return element(updated, before.indices)
-
-        node.define = define
-
-    edges = [Edge(x, ReadPattern.FROM_MEMORY), Edge(values, ReadPattern.IN_A_LOOP), *lookup.edges]
-    return graph.add(Role.STORED, shape, x.dtype, edges, store=store)
-
-
-class _Lookup:
-    """The elements of `x` that index tensors for its leading dims select."""
+class Lookup:
+    """The elements of a tensor of shape `within` that index tensors for its leading dims select."""
 
     def __init__(
-        self, graph: Graph, x: Node, indices: Sequence[Node], shape: Shape, wrap: bool
+        self, graph: Graph, within: Shape, indices: Sequence[Node], shape: Shape, wrap: bool
     ) -> None:
-        self.x, self.wrap, self.place = x, wrap, graph.place
-        self.rank = len(shape) - len(x.shape) + len(indices)
+        self.within, self.wrap, self.place = within, wrap, graph.place
+        self.rank = len(shape) - len(within) + len(indices)
         self.indices = [pointwise.broadcast(graph, index, shape[: self.rank]) for index in indices]
         self.edges = [Edge(index, ReadPattern.REPEATED) for index in self.indices]
         # An index out of range is replaced by zero, which must itself be in range.
-        has_rows = sizes.product(x.shape[: len(indices)]) >= 1
+        has_rows = sizes.product(within[: len(indices)]) >= 1
         is_safe = sizes.any_of(has_rows, sizes.product(shape) <= 0)
         graph.check(is_safe, "an indexed dim is empty")
 
-    def element(self, read: Reader, index: Indices) -> tuple[Expression, list[Expression]]:
-        """The element at an index of the result, and its checked position in each indexed dim."""
-        values = {
-            read.symbol(size): self._position(read(node, index[: self.rank]), size)
-            for node, size in zip(self.indices, self.x.shape, strict=False)
-        }
-        found = read(self.x, (*(symbol.size for symbol in values), *index[self.rank :]))
-        found = ex.rewrite([found], partial(_with_values, values=values))[0]
+    def element(
+        self, read: Reader, index: Indices, find: Callable[[Indices], Expression]
+    ) -> tuple[Expression, list[Expression]]:
+        """What `find` gives for an index of the result, and the positions that depend on data."""
+        leading: list[Size] = []
+        values: dict[Symbol, Expression] = {}
+        for node, size in zip(self.indices, self.within, strict=False):
+            position = read(node, index[: self.rank])
+            known = _as_size(position)
+            if known is None or sizes.all_of(known >= 0, known < size) is not True:
+                values[symbol := read.symbol(size)] = self._checked(position, size)
+                known = symbol.size
+            leading.append(known)
+        found = find((*leading, *index[self.rank :]))
+        found = ex.rewrite([found], partial(_with_values, values=values))[0] if values else found
         return found, list(values.values())
 
-    def _position(self, index: Expression, size: Size) -> Expression:
-        known = ex.size_in(index)
-        if known is not None and sizes.all_of(known >= 0, known < size) is True:
-            return index
+    def _checked(self, index: Expression, size: Size) -> Expression:
         if self.wrap:
             wrapped = apply("add", index, ex.index_value(size))
             index = apply("where", apply("lt", index, ex.index_value(0)), wrapped, index)
         complaint = f"an index is out of range for a dim of size {size}"
         return pointwise.bounded(self.place, index, size, complaint)
+
+
+def _as_size(value: Expression) -> Size | None:
+    """An index that is only sums and multiples of other indices, as that of a diagonal is."""
+    known: dict[Expression, Size] = {}
+    for node in ex.walk(value):
+        size = ex.size_in(node)
+        if isinstance(node, ex.Apply) and node.function in _LINEAR_OPERATIONS:
+            left, right = (known[argument] for argument in node.arguments)
+            if node.function != "mul" or isinstance(left, int) or isinstance(right, int):
+                size = _LINEAR_OPERATIONS[node.function](left, right)
+        if size is None:
+            return None
+        known[node] = size
+    return known[value]
 
 
 def _with_values(node: Expression, values: Mapping[Symbol, Expression]) -> Expression:

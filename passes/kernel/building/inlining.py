@@ -9,6 +9,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from torchsmelt.dialects.core import sizes
+from torchsmelt.passes.kernel.axes import estimate
 from torchsmelt.passes.kernel.building.graph import Node, ReadPattern, Role
 
 _CHEAP = 5
@@ -34,13 +36,14 @@ def nodes_to_store(nodes: Sequence[Node], fuse: bool) -> list[Node]:
     depths: defaultdict[Node, int] = defaultdict(int)
     reducing: set[Hashable] = set()
     stored = []
+    rescues = _Rescues(nodes)
     for node in reversed(nodes):
         own = uses.pop(node, set())
         if not own and node.role is not Role.EFFECT:
             continue
         is_free = node.role is Role.FREE
         may_inline = is_free or (fuse and _may_inline(node, own, costs[node], reducing))
-        is_stored = not may_inline or depths[node] > _DEEPEST
+        is_stored = not may_inline or depths[node] > _DEEPEST or rescues.is_needed(node, own)
         if is_stored:
             stored.append(node)
         elif node.role is Role.REDUCTION:
@@ -61,6 +64,36 @@ def nodes_to_store(nodes: Sequence[Node], fuse: bool) -> list[Node]:
             )
             depths[operand] = max(depths[operand], 1 if is_stored else depths[node] + 1)
     return stored[::-1]
+
+
+class _Rescues:
+    """Finds the nodes that, if inlined, would read a tensor after it has been updated.
+
+    The update would then have to work on a copy, so such a node is stored if it is smaller.
+    """
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self._times = times = {node: time for time, node in enumerate(nodes)}
+        live, updates = set[Node](), dict[Node, Node]()
+        for node in reversed(nodes):
+            if node in live or node.role is Role.EFFECT:
+                live.update(edge.node for edge in node.edges)
+                if node.overwrites and not node.overwrites.is_weight:
+                    updates.setdefault(node.overwrites, node)
+        self._next: dict[Node, Node] = {}
+        """For each node, the first update after it of something that it reads."""
+        for node in nodes if updates else ():
+            read = () if node.role in (Role.STORED, Role.EFFECT) else node.edges
+            found = (updates.get(node), *(self._next.get(edge.node) for edge in read))
+            if later := [update for update in found if update and times[update] > times[node]]:
+                self._next[node] = min(later, key=times.__getitem__)
+
+    def is_needed(self, node: Node, uses: set[_Use]) -> bool:
+        update = self._next.get(node)
+        if update is None or all(self._times[use.root] <= self._times[update] for use in uses):
+            return False
+        own, whole = (estimate(sizes.product(x.shape)) for x in (node, update))
+        return own < whole or (own == whole and node.role is not Role.FREE)
 
 
 def _may_inline(node: Node, uses: set[_Use], cost: float, reducing: set[Hashable]) -> bool:

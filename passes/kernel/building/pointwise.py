@@ -193,7 +193,7 @@ def _view(
     def define(read: Reader, index: Indices) -> Expression:
         return read(x, tuple(source(index)))
 
-    return graph.add(Role.FREE, shape, x.dtype, [Edge(x, access)], define, uses=uses)
+    return graph.add(Role.FREE, shape, x.dtype, [Edge(x, access)], define, uses=uses, source=source)
 
 
 @kernel_of(primitives.reshape)
@@ -225,6 +225,10 @@ def _equal_runs(new: Shape, old: Shape) -> Iterator[tuple[slice, Shape]]:
 
 @kernel_of(primitives.permute)
 def permute(graph: Graph, x: Node, order: Ints) -> Node:
+    if x.permutation:
+        x, order = x.edges[0].node, tuple(x.permutation[dim] for dim in order)
+    if order == tuple(sorted(order)):
+        return x
     shape, inverse = [x.shape[dim] for dim in order], np.argsort(order)
     node = _view(graph, x, shape, ReadPattern.PERMUTED, lambda index: (index[d] for d in inverse))
     node.permutation = tuple(order)

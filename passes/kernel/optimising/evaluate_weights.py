@@ -1,11 +1,13 @@
 """The `kernel-evaluate-weights` pass."""
 
 import os
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects import memory
@@ -36,9 +38,25 @@ class EvaluateWeightsPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         # numpy lets go of the interpreter's lock, and most of the time goes to fresh pages.
         with TaskThreads(min(os.cpu_count() or 1, _MOST_THREADS)) as workers:
-            for kernel in [kernel for kernel in op.walk() if isinstance(kernel, ComputeOp)]:
-                if all(map(is_weight, kernel.inputs)) and _is_affordable(kernel):
+            kernels = [kernel for kernel in op.walk() if isinstance(kernel, ComputeOp)]
+            fills = _fills_updated_at_run_time(kernels)
+            for kernel in kernels:
+                is_known = all(map(is_weight, kernel.inputs)) and kernel not in fills
+                if is_known and _is_affordable(kernel):
                     _evaluate(kernel, workers)
+
+
+def _fills_updated_at_run_time(kernels: Sequence[ComputeOp]) -> set[Operation]:
+    """An update would copy their constants, which takes longer than filling a buffer."""
+    known: set[Operation] = set()
+    fills: set[Operation] = set()
+    for kernel in kernels:
+        if all(is_weight(value) or value.owner in known for value in kernel.inputs):
+            known.add(kernel)
+        elif kernel.body.initial:
+            owners = (value.owner for value in kernel.initial.values())
+            fills.update(x for x in owners if isinstance(x, ComputeOp) and not x.inputs)
+    return fills
 
 
 def _is_affordable(op: ComputeOp) -> bool:

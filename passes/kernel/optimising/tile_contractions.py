@@ -137,7 +137,10 @@ def _is_updated_in_place(value: Expression) -> bool:
 
 
 def _updates_an_argument(op: ComputeOp) -> bool:
-    return any(isinstance(value, BlockArgument) for value in op.initial.values())
+    first = next(iter(op.initial.values()), None)
+    while first and isinstance(first.owner, ComputeOp):
+        first = first.owner.initial.get(first)
+    return isinstance(first, BlockArgument)
 
 
 def _with_choices(value: Expression) -> tuple[Expression, dict[Symbol, Size]]:

@@ -83,7 +83,8 @@ class CompiledPart:
     def __init__(self, part: Part, graph: Graph, settings: Settings) -> None:
         self.draws = any(map(_is_random, graphs.all_nodes(graph)))
         self._part, self._settings = part, settings
-        given, made = ([example(node) for node in nodes] for nodes in (part.inputs, part.outputs))
+        given = [example(node) for node in part.inputs]
+        made = [example(part.overwritten.get(node, node)) for node in part.outputs]
         self._module = translate(graph, {}, order_marks(given), order_marks(made))
         self._restorers = [_restorer(example(node)) for node in part.outputs]
         self._programs: dict[int, Program] = {}
@@ -98,7 +99,7 @@ class CompiledPart:
         else:
             outputs = self._part.outputs
             for node, restore, result in zip(outputs, self._restorers, results, strict=True):
-                values[node] = restore(result)
+                values[node] = result if node in self._part.overwritten else restore(result)
             return
         self._ask_eager(values, failure)
 
@@ -109,6 +110,9 @@ class CompiledPart:
             # PyTorch's count starts as OMP_NUM_THREADS, and `set_num_threads` overrules that.
             most = thread_count(options.get("threads"), ["NUMBA_NUM_THREADS"])
             keywords = {**options, "threads": min(threads, most)}
+            if pairs := self._part.overwritten.items():
+                inputs, outputs = self._part.inputs, self._part.outputs
+                keywords["donate"] = {outputs.index(new): inputs.index(old) for new, old in pairs}
             # A plug-in's definitions may call PyTorch's functions on traced tensors.
             with torch._C._EnableTorchFunction():
                 self._programs[threads] = torchsmelt.compile(self._module, **keywords)
@@ -129,7 +133,7 @@ class CompiledPart:
         return [returned] if len(self._restorers) == 1 else returned or ()
 
     def _ask_eager(self, values: NodeValues, failure: Exception) -> None:
-        """After a failed call, which has written nothing, do what eager does: raise or succeed."""
+        """After a failed call, do what eager does: raise or succeed."""
         own = values.copy()
         try:
             _run_steps(_with_dead_values(_in_eager(self._part), self._part.outputs), own)
@@ -138,6 +142,8 @@ class CompiledPart:
                 raise type(failure)(f"{error}\n{failure}") from None
             error.add_note(str(failure))
             raise
+        if self._part.overwritten and isinstance(failure, torchsmelt.RunError):
+            raise failure  # Eager may have succeeded only on inputs that the call has changed.
         self._settings.report(cause_of(failure))
         values.update((node, own[node]) for node in self._part.outputs)
 

@@ -6,7 +6,7 @@ each part takes for itself the views that it reads, with the strides and offsets
 
 import operator
 from collections.abc import Callable, Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 
 from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
@@ -14,6 +14,7 @@ from torch.fx import Graph, Node
 
 from torchsmelt.frontend.pytorch import decomposition, graphs, mutation
 from torchsmelt.frontend.pytorch.backend.layouts import is_dense
+from torchsmelt.frontend.pytorch.backend.writes import partly_written_inputs
 from torchsmelt.frontend.pytorch.calls import op_name, schema_name
 from torchsmelt.frontend.pytorch.graphs import aten, example, example_tensors
 
@@ -29,6 +30,8 @@ class Part:
     inputs: list[Node]
     outputs: list[Node]
     graph: Graph | None = None
+    overwritten: dict[Node, Node] = field(default_factory=dict)
+    """For some outputs, the input that is updated in place."""
 
 
 def partition(graph: Graph, plugin_ops: Container[str], report: Report) -> list[Part]:
@@ -76,7 +79,8 @@ def _is_item(node: Node) -> bool:
 
 def _split(graph: Graph, eager: set[Node]) -> list[Part]:
     calls = _calls(graph.nodes)
-    views = {node for node in calls if node not in eager and mutation.viewed(node)}
+    written = partly_written_inputs(graph)
+    views = {node for node in calls if node not in eager and mutation.viewed(node)} - written.keys()
     placed = (node for node in calls if node not in views)
     runs = [(in_eager, list(run)) for in_eager, run in groupby(placed, eager.__contains__)]
     runs.append((True, [node for node in graph.output_node().all_input_nodes if node in views]))
@@ -90,9 +94,17 @@ def _split(graph: Graph, eager: set[Node]) -> list[Part]:
         # Arithmetic on sizes alone is quicker done than compiled.
         if not in_eager and any(map(example_tensors, run)):
             part.graph = _extracted(part)
+            part.overwritten = _overwritten(part, written, needed)
         needed.update(part.inputs)
         parts.append(part)
     return parts[::-1]
+
+
+def _overwritten(part: Part, written: dict[Node, Node], needed: set[Node]) -> dict[Node, Node]:
+    """Those of `written` whose old contents nothing reads after the part."""
+    own = {new: written[new] for new in part.outputs if written.get(new) in part.inputs}
+    read = set(map(mutation.root_of, needed)) if own else ()
+    return {new: old for new, old in own.items() if old not in read}
 
 
 def _with_views(nodes: Iterable[Node], views: set[Node]) -> list[Node]:

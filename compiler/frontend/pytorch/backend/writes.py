@@ -1,23 +1,32 @@
-"""The writes in a graph of Dynamo's that AOTAutograd would remove wrongly.
+"""The writes in a graph of Dynamo's that AOTAutograd would remove wrongly, or at too high a price.
 
 It takes a dropout that does nothing for a copy, zeroes what a write through `unfold` does not
-cover, and may give a written tensor other strides than an `as_strided` of it counts on.
+cover, and may give a written tensor other strides than an `as_strided` of it counts on. And it
+copies all of an input to change a part, unless the new contents that it gets are that very input.
 """
 
 import inspect
 import operator
+from collections import Counter
 from typing import Any
 
 import torch
-from torch.fx import GraphModule, Node
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
+from torch.fx import Graph, GraphModule, Node
 from torch.nn import functional
 
+from torchsmelt.frontend.pytorch import graphs, mutation
 from torchsmelt.frontend.pytorch.strides import is_row_major
 
 _DROPOUTS = (
     *(functional.dropout, functional.dropout1d, functional.dropout2d, functional.dropout3d),
     *(functional.alpha_dropout, functional.feature_alpha_dropout),
 )
+_PARTIAL_WRITES = {
+    *("slice_scatter", "select_scatter", "diagonal_scatter", "as_strided_scatter"),
+    *("index_put", "_index_put_impl", "_unsafe_index_put", "index_copy", "index_add"),
+    *("index_fill", "index_reduce", "scatter", "scatter_add", "scatter_reduce", "put"),
+}
 
 
 def prepare_writes(module: GraphModule) -> str | None:
@@ -43,6 +52,25 @@ def prepare_writes(module: GraphModule) -> str | None:
             if targets and not all(map(is_row_major, targets + inputs)):
                 return "AOTAutograd does not keep the strides of a written tensor for as_strided"
     return None
+
+
+def partly_written_inputs(graph: Graph) -> dict[Node, Node]:
+    """The results of AOTAutograd's graph that may take an input's memory, each with that input.
+
+    No other result may show either of the two: it could be kept, as for the backward pass.
+    """
+    results = graphs.results(graph)
+    shown = Counter(mutation.root_of(each) for each in results if isinstance(each, Node))
+    found = {}
+    for new, kind in zip(results, graph.output_node().meta.get("desc") or (), strict=False):
+        if isinstance(kind, InputMutationAOTOutput) and isinstance(new, Node):
+            old = mutation.root_of(new)
+            while graphs.overload(old) and old.target._opname in _PARTIAL_WRITES:
+                old = mutation.root_of(old.args[0])
+            is_input = old.op == "placeholder" and old.meta.get("desc") == kind.mutated_input
+            if is_input and not shown[old] and shown[mutation.root_of(new)] == 1:
+                found[new] = old
+    return found
 
 
 def _example(node: Node) -> Any:
