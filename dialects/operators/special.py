@@ -9,6 +9,8 @@ from functools import cache, partial
 
 from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.coefficients import ERFINV
+from torchsmelt.dialects.core.dtypes import computation_dtype
 from torchsmelt.dialects.operators.arithmetic import promoted_to_float
 from torchsmelt.dialects.semantics import DType, Operand, Size, Tensor, composite, require, where
 from torchsmelt.dialects.semantics.definitions import Definition
@@ -143,7 +145,12 @@ def _inverse_erf(inside: Tensor, outside: Tensor) -> Tensor:
 
 
 def _erfinv(y: Tensor) -> Tensor:
-    return semantics.elementwise("copysign", _inverse_erf(y.abs(), 1 - y.abs()), y)
+    y = y.to_float()
+    wide = y.rounded().to(computation_dtype(y.dtype))
+    fit, depth = ERFINV[wide.dtype.bits], -((1 - wide) * (1 + wide)).log()
+    above = polynomial(depth, [number * math.sqrt(math.pi) / 2 for number in fit.numerator])
+    ratio = where(wide.abs() == 1, math.inf, above / polynomial(depth, fit.denominator))
+    return (wide * ratio).to(y.dtype)
 
 
 def _ndtri(p: Tensor) -> Tensor:
@@ -194,7 +201,7 @@ COMPOSITES: dict[str, Definition] = {
     "aten.igamma": in_double(partial(_incomplete_gamma, False)),
     "aten.igammac": in_double(partial(_incomplete_gamma, True)),
     "aten.digamma": in_double(_digamma),
-    "aten.erfinv": in_double(_erfinv),
+    "aten.erfinv": _erfinv,
     "aten.special_erfcx": in_double(_erfcx),
     "aten.special_ndtri": in_double(_ndtri),
     **{

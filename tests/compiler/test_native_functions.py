@@ -6,13 +6,13 @@ import itertools
 import numpy as np
 import pytest
 from loop_harness import CPUS, compile_kernel
+from ulps import FLOATS, LANES, assert_same, largest_errors, run_all
 
-from torchsmelt.backend.vector.arithmetic.elementary import SINGLE_PRECISION
+from torchsmelt.backend.vector.arithmetic.elementary import INLINE
 from torchsmelt.dialects.core import scalars
 from torchsmelt.dialects.core.dtypes import DType, computation_dtype
 
 DTYPES = [dtype for dtype in DType if dtype.fits_buffer]
-LANES = {"host": 16, "avx2": 8, "sse2": 4}
 FORMS = [("host", "serial"), *((cpu, f"vector {LANES[cpu]}") for cpu in CPUS)]
 EXACT = {"add", "sub", "mul", "div", "fmod", "neg", "abs", "floor", "ceil", "trunc", "round"}
 EXACT |= {"sqrt", "copysign", "nextafter", "where"}
@@ -32,34 +32,8 @@ def edge_values(dtype):
     return scalars.convert(np.array([*sizes, *-np.array(sizes), np.nan]), dtype)
 
 
-def run_all(cpu, mark, cases):
-    """Evaluate each (function, operands, result dtype) in a loop of its own, in one program."""
-    inputs, outputs, loops = {}, {}, []
-    for number, (function, operands, result) in enumerate(cases):
-        names = [f"x{number}_{position}" for position in range(len(operands))]
-        inputs.update(zip(names, operands, strict=True))
-        outputs[f"out{number}"] = np.zeros(operands[0].size, result.numpy)
-        loops += [
-            f"loop.for i < {operands[0].size} {mark} {{",
-            *(f"%v{name} = loop.load %{name}[i]" for name in names),
-            f"%y = loop.apply {function}({', '.join(f'%v{name}' for name in names)}) : {result}",
-            f"loop.store %y to %out{number}[i]\n loop.yield }}",
-        ]
-    compile_kernel("\n".join(loops), CPUS[cpu], **inputs, **outputs)()
-    return list(outputs.values())
-
-
 def whole_vectors(array):
     return np.resize(array, -(-array.size // 16) * 16)
-
-
-def assert_same(actual, expected, label):
-    if DType[expected.dtype.name].is_floating_point:
-        actual, expected = (
-            np.where(np.isnan(wide), np.nan, wide).view(np.int64)
-            for wide in (scalars.convert(array, DType.float64) for array in (actual, expected))
-        )
-    np.testing.assert_array_equal(actual, expected, err_msg=label)
 
 
 @pytest.mark.parametrize(("cpu", "mark"), FORMS)
@@ -122,21 +96,32 @@ def test_every_narrow_float_widens_and_every_tie_rounds_to_even(dtype, cpu):
 
 
 @pytest.mark.parametrize("cpu", CPUS)
-def test_inline_functions_are_within_a_few_ulp(cpu):
-    random = np.random.default_rng(0)
-    patterns = random.integers(0, 1 << 32, 1 << 14, np.uint32).view(np.float32)
-    ranges = [random.uniform(-reach, reach, 1 << 14) for reach in (1, 4, 10, 110, 1e6)]
-    near_zeros = np.arange(1 << 12) * np.pi / 2
-    x = np.concatenate([patterns[np.isfinite(patterns)], *ranges, near_zeros], dtype=np.float32)
-    cases = [(name, [x], DType.float32) for name in SINGLE_PRECISION]
-    results = run_all(cpu, f"vector {LANES[cpu]}", cases)
-    for name, actual in zip(SINGLE_PRECISION, results, strict=True):
-        exact = scalars.evaluate(name, x.astype(np.float64))
-        rounded = scalars.convert(exact, DType.float32)
-        finite = np.isfinite(rounded)
-        assert_same(actual[~finite], rounded[~finite], name)
-        ulps = np.abs(actual[finite] - exact[finite]) / np.abs(np.spacing(rounded[finite]))
-        assert ulps.max() < (7 if name in ("tanh", "erf") else 3.5), name
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_inline_functions_are_within_a_few_ulp(dtype, cpu):
+    limits = {"fmod": 0, "pow": 1, "tan": 4, "tanh": 7, "erf": 7, "erfc": 7, "lgamma": 7}
+    for name, error in largest_errors(dtype, cpu, 1 << 12).items():
+        assert error <= limits.get(name, 3.5), name
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_results_that_a_float_can_hold_are_exact(dtype):
+    limits = np.finfo(dtype.numpy)
+    pairs = itertools.product(range(-60, 61), range(54))
+    powers = [(x, y, x**y) for x, y in pairs if abs(x**y) < 2**limits.nmant]
+    twos = range(limits.minexp - limits.nmant, limits.maxexp)
+    tables = {
+        "pow": [*powers, *((2, n, 2.0**n) for n in twos), *((n * n, 0.5, n) for n in range(999))],
+        "exp2": [(n, 2.0**n) for n in twos],
+        "log2": [(2.0**n, n) for n in twos],
+        "log10": [(float(f"1e{n}"), n) for n in range(-30, 31)],
+        **{name: [(0, 1)] for name in ("exp", "cos", "cosh", "erfc")},
+        **{name: [(1, 0)] for name in ("log", "acos", "acosh")},
+        "lgamma": [(1, 0), (2, 0)],
+    }
+    columns = {name: list(np.array(rows, dtype.numpy).T.copy()) for name, rows in tables.items()}
+    cases = [(name, operands[:-1], dtype) for name, operands in columns.items()]
+    for name, actual in zip(columns, run_all("host", "vector 8", cases), strict=True):
+        assert_same(actual, columns[name][-1], name)
 
 
 @pytest.mark.parametrize("cpu", CPUS)
@@ -151,6 +136,7 @@ def test_saturating_functions_reach_their_limits_exactly(cpu):
     ("dtype", "names", "constants"),
     [
         (DType.float32, ["maximum", "minimum"], ["0.0", "6.0", "0x7FC00000"]),
+        (DType.float64, ["pow", "fmod", "atan2"], ["0.0", "-1.0", "2.0", "0x7FF0000000000000"]),
         (DType.int32, ["floordiv", "truncdiv", "fmod", "pow"], ["0", "-1", "3", "-4"]),
         (DType.uint8, ["floordiv", "fmod", "shift_left", "shift_right"], ["0", "3", "8", "255"]),
     ],
@@ -171,4 +157,7 @@ def test_constant_operands_change_nothing(dtype, names, constants):
     compile_kernel(body, x=x, out=out)()
     for (name, _, swapped), (constant, actual) in zip(cases, out, strict=True):
         operands = (constant, x) if swapped else (x, constant)
-        np.testing.assert_array_equal(actual, scalars.evaluate(name, *operands), err_msg=name)
+        tolerance = 4 * np.finfo(dtype.numpy).eps if name in INLINE and dtype.bits == 64 else 0
+        np.testing.assert_allclose(
+            actual, scalars.evaluate(name, *operands), tolerance, err_msg=name
+        )

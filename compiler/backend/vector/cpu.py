@@ -12,6 +12,8 @@ class Cpu:
     """A name of `TARGETS`."""
     converts_halves: bool
     """Whether it has instructions between f16 and f32."""
+    fuses_products: bool = True
+    """Whether its multiply-add rounds only once."""
 
     @property
     def is_x86(self) -> bool:

@@ -24,6 +24,10 @@ define <16 x bfloat> @narrow(<16 x float> %x) {WIDE_VECTORS} {{
   %narrow = fptrunc <16 x float> %x to <16 x bfloat>
   ret <16 x bfloat> %narrow
 }}
+define float @fused(float %x, float %y, float %z) {{
+  %sum = call float @llvm.fma(float %x, float %y, float %z)
+  ret float %sum
+}}
 define i32 @dot(<16 x i8> %x, <16 x i8> %y, <16 x i8> %z) {{
   %unsigned = zext <16 x i8> %x to <16 x i32>
   %signed = sext <16 x i8> %y to <16 x i32>
@@ -64,7 +68,7 @@ def describe(triple: str, name: str, features: str = "") -> Cpu:
     llvm.initialize_all_asmprinters()
     text = assembly(_PROBE, Cpu(triple, name, features, "", False))
     target = next(name for name, words in _SIGNS.items() if all(word in text for word in words))
-    return Cpu(triple, name, features, target, converts_halves="__extendhfsf2" not in text)
+    return Cpu(triple, name, features, target, "__extendhfsf2" not in text, "fmaf" not in text)
 
 
 @cache

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from torchsmelt.backend.vector.arithmetic import integers
-from torchsmelt.backend.vector.arithmetic.elementary import SINGLE_PRECISION
-from torchsmelt.backend.vector.arithmetic.libm import call_libm
+from torchsmelt.backend.vector.arithmetic.elementary import INLINE, apply_elementary
 from torchsmelt.backend.vector.builder import Value
 from torchsmelt.dialects.core.dtypes import DType
 
@@ -50,6 +49,7 @@ _FLOAT: _Emitters = {
     **_ANY,
     **{name: _intrinsic(name) for name in ("floor", "ceil", "trunc", "sqrt", "copysign")},
     **{name: _comparison("o" + name) for name in (*_ORDERINGS, "eq")},
+    **{name: partial(apply_elementary, name) for name in INLINE},
     "ne": _comparison("une"),
     "div": operator.truediv,
     "abs": _intrinsic("fabs"),
@@ -90,10 +90,7 @@ _BY_KIND = {
 
 
 def apply_function(name: str, dtype: DType, *operands: Value) -> Value:
-    if dtype is DType.float32 and name in SINGLE_PRECISION:
-        return SINGLE_PRECISION[name](*operands)
-    function = _BY_KIND[dtype.kind].get(name)
-    return function(*operands) if function else call_libm(name, *operands)
+    return _BY_KIND[dtype.kind][name](*operands)
 
 
 def combine(combiner: str, dtype: DType, vectors: list[Value]) -> Value:
