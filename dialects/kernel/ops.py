@@ -15,7 +15,7 @@ from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size, symbols
 from torchsmelt.dialects.kernel.expressions import Slot, TensorRef, type_of
 from torchsmelt.dialects.kernel.rules import verify_body
-from torchsmelt.dialects.kernel.stages import Body, Stage, shape_of
+from torchsmelt.dialects.kernel.stages import LENGTH, Body, Span, Stage, shape_of
 from torchsmelt.dialects.kernel.syntax import BodyParser, format_body
 from torchsmelt.dialects.loop import syntax
 from torchsmelt.dialects.loop.calls import verify_call
@@ -56,6 +56,7 @@ class ComputeOp(IRDLOperation):
         outputs: Sequence[TensorRef] | None = None,
         initial: Mapping[TensorRef, SSAValue] | None = None,
         shared: int = 0,
+        span: Span | None = None,
     ) -> Self:
         """From stages that read SSA values. By default, all that they write is an output."""
         initial = initial or {}
@@ -72,7 +73,9 @@ class ComputeOp(IRDLOperation):
         in_slots, out_slots, scratch = (tuple(slots[t] for t in group) for group in roles.values())
         own = tuple(stage.with_tensors(slots).canonical() for stage in stages)
         starts = tuple((slots[output], slots[source]) for output, source in initial.items())
-        body = Body(in_slots, out_slots, scratch, own, starts, shared)
+        if span:
+            span = Span(slots[span.first], slots[span.end], slots[span.suffices], span.columns)
+        body = Body(in_slots, out_slots, scratch, own, starts, shared, span)
         return cls.from_body(body, inputs)
 
     @classmethod
@@ -109,7 +112,8 @@ class ComputeOp(IRDLOperation):
             axes = (*stage.axes, *stage.reduced)
             used = symbols(*shape_of(axes), *stage.index_arithmetic).difference(axes)
             found += (symbol.size for symbol in used)
-        return found
+        found += [LENGTH.size] if self.body.span else []
+        return list(map(self.body.at_full_span, found))
 
     def verify_(self) -> None:
         verify_body(self.body)

@@ -8,7 +8,8 @@ from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
-from torchsmelt.dialects.kernel.stages import Body, Stage
+from torchsmelt.dialects.kernel.stages import LENGTH, START, Body, Span, Stage, shape_of
+from torchsmelt.dialects.memory import BufferType
 
 
 def verify_body(body: Body) -> None:
@@ -23,6 +24,20 @@ def verify_body(body: Body) -> None:
         _require(fits, f"{output.name} cannot be {source.name}")
     for stage in body.stages:
         _verify_stage(stage, {*body.inputs, *written})
+    if body.span:
+        _verify_span(body, body.span)
+
+
+def _verify_span(body: Body, span: Span) -> None:
+    opening = body.stages[0]
+    rows = shape_of(opening.axes[: body.shared])
+    for tensor, dtype in zip(span[:3], (DType.int64, DType.int64, DType.bool), strict=True):
+        fits = tensor in body.scratch and tensor.type == BufferType.of(rows, dtype)
+        _require(fits, "a span takes tmp tensors of si64, si64 and i1 over the shared axes")
+    _require(set(opening.written) == {span.first, span.end}, "the first stage must write the span")
+    shapes = (size for slot in body.scratch for size in slot.type.shape)
+    early = sizes.symbols(span.columns, *shapes, *shape_of(opening.axes), *opening.index_arithmetic)
+    _require(early.isdisjoint((START, LENGTH)), "the span is used before it is known")
 
 
 def _verify_stage(stage: Stage, declared: Container[ex.TensorRef]) -> None:

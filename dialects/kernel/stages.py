@@ -152,6 +152,23 @@ class Stage:
         return replace(self.reindexed(values, axes, reduced), ordered=ordered)
 
 
+START, LENGTH = Symbol("span_start"), Symbol("span_length")
+"""In a body with a `Span`, the columns that the current block of rows works on."""
+
+
+class Span(NamedTuple):
+    """Which columns each row needs, as scratch tensors over the shared axes.
+
+    The first stage writes `first` and `end`. A block of rows takes a range that covers them all.
+    If `suffices` then turns out false for any row, the block begins again with every column.
+    """
+
+    first: ex.TensorRef
+    end: ex.TensorRef
+    suffices: ex.TensorRef
+    columns: Size
+
+
 @dataclass(frozen=True)
 class Body:
     """Stages that run in order, inside one set of loops over their first `shared` axes.
@@ -166,3 +183,7 @@ class Body:
     stages: tuple[Stage, ...]
     initial: tuple[tuple[ex.Slot, ex.Slot], ...] = ()
     shared: int = 0
+    span: Span | None = None
+
+    def at_full_span(self, size: Size) -> Size:
+        return sizes.substitute(size, {START: 0, LENGTH: self.span.columns}) if self.span else size

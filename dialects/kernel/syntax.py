@@ -9,6 +9,7 @@ for i0 < 8, i1 < 16 over k0 < 4 {
 import math
 from collections import Counter
 from collections.abc import Iterator
+from typing import cast
 
 from xdsl.dialects.builtin import StringAttr, UnknownLoc
 from xdsl.parser import AttrParser
@@ -21,7 +22,7 @@ from torchsmelt.dialects.core.size_syntax import named, parse_dtype, parse_size,
 from torchsmelt.dialects.core.sizes import Size, Symbol, format_sizes, index_below
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
-from torchsmelt.dialects.kernel.stages import Axes, Body, Stage, Store, Tile
+from torchsmelt.dialects.kernel.stages import Axes, Body, Span, Stage, Store, Tile
 from torchsmelt.dialects.memory import BufferType
 
 _LONGEST_INLINE_TEXT = 70
@@ -36,6 +37,9 @@ def format_body(body: Body) -> Iterator[str]:
     )
     if body.shared:
         yield f"shared {body.shared}"
+    if body.span:
+        first, end, suffices = (cast(ex.Slot, tensor).name for tensor in body.span[:3])
+        yield f"span {first} to {end} of {body.span.columns} if {suffices}"
     for stage in body.stages:
         yield from _format_stage(stage)
 
@@ -102,6 +106,7 @@ class BodyParser:
         while self.parser.parse_optional_punctuation(","):
             self._declaration()
         shared = self.parser.parse_integer() if self.parser.parse_optional_keyword("shared") else 0
+        span = self._span() if self.parser.parse_optional_keyword("span") else None
         stages = []
         while self.parser.parse_optional_keyword("for"):
             stages.append(self._stage())
@@ -109,7 +114,16 @@ class BodyParser:
             tuple(slot for slot in self.slots.values() if slot.name.startswith(role))
             for role in ("in", "out", "tmp")
         )
-        return Body(inputs, outputs, scratch, tuple(stages), tuple(self.initial), shared)
+        return Body(inputs, outputs, scratch, tuple(stages), tuple(self.initial), shared, span)
+
+    def _span(self) -> Span:
+        first, _ = self._slot(), self.parser.parse_keyword("to")
+        end, _ = self._slot(), self.parser.parse_keyword("of")
+        columns, _ = parse_size(self.parser), self.parser.parse_keyword("if")
+        return Span(first, end, self._slot(), columns)
+
+    def _slot(self) -> ex.Slot:
+        return self.slots[self.parser.parse_keyword_in(self.slots)]
 
     def _require(self, holds: bool, message: str) -> None:
         if not holds:
@@ -123,8 +137,7 @@ class BodyParser:
         dtype = parse_dtype(self.parser)
         slot = ex.Slot(name, BufferType.of(parse_sizes(self.parser), dtype))
         if self.parser.parse_optional_punctuation("="):
-            source = self.slots[self.parser.parse_keyword_in(self.slots)]
-            self.initial.append((slot, source))
+            self.initial.append((slot, self._slot()))
         self.slots[name] = slot
 
     def _stage(self) -> Stage:

@@ -1,7 +1,7 @@
 """What passes on kernels share: finding stages, and putting new ones in their place."""
 
 from abc import ABC
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import cast
 
@@ -12,9 +12,16 @@ from xdsl.passes import ModulePass
 from torchsmelt.dialects import memory
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.target import DEFAULT_TARGET, TARGETS, Target
-from torchsmelt.dialects.kernel.expressions import Element, Expression, TensorRef, element, walk
+from torchsmelt.dialects.kernel.expressions import (
+    Element,
+    Expression,
+    TensorRef,
+    element,
+    type_of,
+    walk,
+)
 from torchsmelt.dialects.kernel.ops import ComputeOp, set_sources, sources_of
-from torchsmelt.dialects.kernel.stages import Axes, Stage, indices_of
+from torchsmelt.dialects.kernel.stages import Axes, Stage, indices_of, volume
 from torchsmelt.dialects.loop import ForOp
 from torchsmelt.passes.general.builder import erase, insert, replace
 
@@ -52,6 +59,28 @@ def reductions(module: ModuleOp) -> Iterator[tuple[ComputeOp, Stage]]:
                 yield op, stage
 
 
+def plain_stage(op: object) -> Stage | None:
+    """The stage of a kernel that has just one, and defines one tensor at every point of it."""
+    if not isinstance(op, ComputeOp) or op.body.initial or len(op.body.stages) > 1:
+        return None
+    stage = op.body.stages[0]
+    target, *others = stage.targets
+    is_whole = volume(stage.axes) == sizes.product(type_of(target.tensor).shape)
+    is_plain = is_whole and not (others or stage.ordered or target.guard or target.displacement)
+    return op.stage if is_plain else None
+
+
+def erase_unused(values: Iterable[SSAValue]) -> None:
+    """Erase the kernels and constants that made these, and so on, if nothing reads them now."""
+    for value in dict.fromkeys(values):
+        if not isinstance(op := value.owner, ComputeOp | memory.ConstantOp):
+            continue
+        if op.parent and not any(x.uses for x in op.results):
+            operands = list(op.operands)
+            erase(op)
+            erase_unused(operands)
+
+
 def insert_stage(before: ComputeOp, stage: Stage, purpose: str) -> SSAValue:
     """The result of `stage`, from an earlier kernel if there is one, as for a shared weight."""
     op, sources = ComputeOp.of([stage]), sources_of(before)
@@ -86,7 +115,8 @@ def precompute(
     return element(tensor, indices_of(axes))
 
 
-def replace_stage(op: ComputeOp, stage: Stage) -> None:
+def replace_stage(op: ComputeOp, stage: Stage) -> ComputeOp:
     new = ComputeOp.of([stage], op.results, op.initial)
     new.attributes.update(op.attributes)
     replace(op, insert(new, op))
+    return new

@@ -7,6 +7,9 @@ from xdsl.passes import ModulePass
 
 from torchsmelt.passes.kernel.building.from_torch import TorchToKernelsPass
 from torchsmelt.passes.kernel.editing import TargetedPass
+from torchsmelt.passes.kernel.masks.inline_masks import InlineMasksPass
+from torchsmelt.passes.kernel.masks.skip_masked import SkipMaskedPass
+from torchsmelt.passes.kernel.optimising.drop_rows import DropRowsPass
 from torchsmelt.passes.kernel.optimising.evaluate_weights import EvaluateWeightsPass
 from torchsmelt.passes.kernel.optimising.factor_scales import FactorScalesPass
 from torchsmelt.passes.kernel.optimising.fold_scales import FoldScalesPass
@@ -38,6 +41,8 @@ class KernelsPipeline(Pipeline, TargetedPass):
         in_blocks = self.fuse and not self.cpu.is_scalar
         return (
             TorchToKernelsPass(self.fuse),
+            *([DropRowsPass()] if self.fuse else []),
+            *([InlineMasksPass(self.target)] if in_blocks else []),
             EvaluateWeightsPass(),
             FactorScalesPass(),
             *([FoldScalesPass()] if self.fuse else []),
@@ -50,6 +55,7 @@ class KernelsPipeline(Pipeline, TargetedPass):
             UseDotsPass(self.target),
             TileContractionsPass(self.target, self.shared_weights),
             EvaluateWeightsPass(),
+            *([SkipMaskedPass()] if in_blocks else []),
             SplitReductionsPass(),
             *([FuseRowsPass(self.target)] if in_blocks else []),
         )

@@ -171,11 +171,19 @@ class LoopBuilder:
         """A name for a size that is not negative, if it is too involved to repeat."""
         if all(isinstance(atom, Symbol) for atom in sizes.atoms(size)):
             return size
-        name = f"n{next(self._numbers)}"
-        self.add(loop.LetOp.of(name, self.add(loop.IndexOp.of(size)).results[0]))
+        name = self._let(self.add(loop.IndexOp.of(size)).results[0])
         if below is not None:
             return index_below(name, below).size
         return sizes.symbol(name, 0, sizes.interval(size)[1])
+
+    def named_value(self, value: SSAValue, most: Size) -> Size:
+        """An si64 between zero and `most`, as a size."""
+        return sizes.symbol(self._let(value), 0, sizes.interval(most)[1])
+
+    def _let(self, value: SSAValue) -> str:
+        name = f"n{next(self._numbers)}"
+        self.add(loop.LetOp.of(name, value))
+        return name
 
     @contextmanager
     def _inside(self, block: Block) -> Iterator[None]:

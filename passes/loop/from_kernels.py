@@ -164,7 +164,7 @@ def _flops(body: Body) -> Size:
         dot = dot_factors(stage.reduction)
         return 2 * DOTS[dot[0]].count if dot else 2 if factors(stage.reduction) else 1
 
-    return sizes.total(stage.points * per_point(stage) for stage in body.stages)
+    return body.at_full_span(sizes.total(stage.points * per_point(stage) for stage in body.stages))
 
 
 def _overwritable(body: Body, inputs: Sequence[Slot]) -> Iterator[tuple[int, int]]:

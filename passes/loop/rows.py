@@ -1,27 +1,30 @@
 """The schedule of a kernel's body: its stages, a block of shared rows at a time."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial, reduce
 
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.arrays import CACHE_LINE
-from torchsmelt.dialects.core.sizes import Size, index_below
+from torchsmelt.dialects.core.sizes import Size, Symbol, index_below
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.stages import Axes, Body, Stage, shape_of, volume
 from torchsmelt.passes.kernel.axes import estimate, fewest, round_up
-from torchsmelt.passes.kernel.contractions import Contraction
+from torchsmelt.passes.kernel.contractions import Contraction, choose_tile, is_contiguous
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.contractions import schedule_contraction
 from torchsmelt.passes.loop.costs import cycles
 from torchsmelt.passes.loop.dot_products import schedule_dot_products
 from torchsmelt.passes.loop.maps import schedule_map
 from torchsmelt.passes.loop.prefetching import with_prefetches
-
-Scratch = Callable[..., ex.Element]
+from torchsmelt.passes.loop.spans import Scratch, run_in_span
+from torchsmelt.passes.loop.turned_panels import schedule_turned_panels
 
 _LARGEST_CACHE = 32 << 20
 _FEWEST_TILES = 4
+_LINES_THAT_COLLIDE = 32
 _LONGEST_COMMON_TILE = 24
 
 
@@ -31,32 +34,58 @@ def schedule_body(builder: LoopBuilder, body: Body) -> None:
         _schedule_stage(builder, body.stages[0])
         return
     builder.is_fused = True
+    length = volume(_outer_and_row_axes(body)[1])
+    single: dict[Symbol, Size] = dict.fromkeys(sizes.symbols(length), 1)
+    if not single or not any(map(_is_in_place, _products(body))) or not body.span:
+        _schedule_blocks(builder, body, {})
+        return
+    # Decoding passes one token to a program that takes any number, and has tiles of its own.
+    counts = (ex.index_value(symbol.size) for symbol in sorted(single, key=lambda s: s.name))
+    are_one = (ex.apply("eq", count, ex.index_value(1)) for count in counts)
+    builder.branch(
+        reduce(partial(ex.apply, "and"), are_one),
+        lambda: _schedule_blocks(builder, body, single),
+        lambda: _schedule_blocks(builder, body, {}),
+    )
+
+
+def _schedule_blocks(builder: LoopBuilder, body: Body, known: Mapping[Symbol, Size]) -> None:
     outer, rows = _outer_and_row_axes(body)
-    length, unit = volume(rows), _tile_rows(body)
+    shape = [sizes.substitute(size, known) for size in shape_of(rows)]
+    length, unit = sizes.product(shape), _tile_rows(body)
     homes = _scratch_homes(body)
     most = _units_in_a_block(builder, body, set(homes.values()), unit)
     units = sizes.ceildiv(length, unit)
     blocks = sizes.ceildiv(units, most)
-    if fewest(shape_of(outer)) < builder.threads * TASKS_PER_WORKER:
+    # A span depends on which rows share a block, and results must not depend on the threads.
+    if fewest(shape_of(outer)) < builder.threads * TASKS_PER_WORKER and not body.span:
         blocks = sizes.minimum(round_up(blocks, builder.threads), units)
     stages = with_prefetches(body, most * unit, builder.target)
-    work = sizes.total(cycles(stage, builder.target) for stage in body.stages)
+    work = body.at_full_span(sizes.total(cycles(stage, builder.target) for stage in body.stages))
+    height = int(min(most * unit, sizes.interval(length)[1]))
     with builder.share_out([*shape_of(outer), blocks], work) as (*indices, block):
         start, count = builder.part_of(length, unit, block, blocks)
         row = index_below("row", count)
-        places = (*indices, *ex.unflatten(start + row.size, shape_of(rows)))
+        places = (*indices, *ex.unflatten(start + row.size, shape))
         at = dict(zip((*outer, *rows), places, strict=True))
         memory = {
-            home: builder.scratch((most * unit, *_row_shape(home, body)), ex.type_of(home).dtype)
+            home: builder.scratch((height, *_row_shape(home, body)), ex.type_of(home).dtype)
             for home in dict.fromkeys(homes.values())
         }
         scratch = {tensor: memory[home] for tensor, home in homes.items()}
+
+        def run(stage: Stage) -> None:
+            local = _in_scratch(stage, scratch, body.shared, row.size)
+            local = local.reindexed(at, (row, *stage.axes[body.shared :]))
+            with builder.own_values():  # A later stage may overwrite the same scratch.
+                (_schedule_in_span if body.span else _schedule_stage)(builder, local)
+
         with builder.on_one_thread():
-            for stage in stages:
-                local = _in_scratch(stage, scratch, body.shared, row.size)
-                axes = (row, *stage.axes[body.shared :])
-                with builder.own_values():  # A later stage may overwrite the same scratch.
-                    _schedule_stage(builder, local.reindexed(at, axes))
+            if body.span:
+                run_in_span(builder, body.span, stages, count, scratch.__getitem__, run)
+            else:
+                for stage in stages:
+                    run(stage)
 
 
 def _schedule_stage(builder: LoopBuilder, stage: Stage) -> None:
@@ -65,6 +94,23 @@ def _schedule_stage(builder: LoopBuilder, stage: Stage) -> None:
         schedule(builder, product, stage.tile)
     else:
         schedule_map(builder, stage)
+
+
+def _schedule_in_span(builder: LoopBuilder, stage: Stage) -> None:
+    """An operand that is read where it lies suits any tile, so the block's own rows choose one."""
+    product = Contraction.of(stage) if stage.tile else None
+    if not product or not stage.tile or not _is_in_place(product):
+        _schedule_stage(builder, stage)
+    elif (rows := volume(product.rows)) == 1:
+        schedule_map(builder, replace(stage, tile=None))
+    else:
+        tile = choose_tile(product, builder.target) if isinstance(rows, int) else stage.tile
+        is_turned = product.lies_along_depth and not product.batch
+        (schedule_turned_panels if is_turned else schedule_contraction)(builder, product, tile)
+
+
+def _is_in_place(product: Contraction) -> bool:
+    return product.lies_along_depth or is_contiguous(product.right, product.column)
 
 
 def _streamed_outputs(body: Body) -> list[ex.TensorRef]:
@@ -106,16 +152,23 @@ def _units_in_a_block(builder: LoopBuilder, body: Body, homes: set[ex.TensorRef]
         for tensor in (*homes, *body.outputs)
     )
     fitting = builder.target.l1_bytes * 3 // 4 // max(row_bytes * unit, 1)
-    least = max((_FEWEST_TILES * s.tile.rows // unit for s in body.stages if s.tile), default=1)
+    is_turned = any(product.lies_along_depth for product in _products(body))
+    tiles = _FEWEST_TILES * (2 if is_turned else 1)
+    least = max((tiles * s.tile.rows // unit for s in body.stages if s.tile), default=1)
     return max(fitting, least if unit > 1 else 1, 1)
 
 
 def _row_shape(tensor: ex.TensorRef, body: Body) -> Sequence[Size]:
-    """Long rows are padded to whole cache lines, so that no vector straddles two."""
+    """Long rows are padded to whole cache lines, so that no vector straddles two.
+
+    One more line keeps the rows of a tile from all competing for the same set of the cache.
+    """
     type = ex.type_of(tensor)
     shape, line = type.shape[body.shared :], CACHE_LINE // type.dtype.itemsize
     if shape and estimate(shape[-1]) > line:
-        return (*shape[:-1], round_up(shape[-1], line))
+        lines = sizes.ceildiv(shape[-1], line)
+        is_crowded = isinstance(lines, int) and lines % _LINES_THAT_COLLIDE == 0
+        return (*shape[:-1], (lines + (is_crowded and any(_products(body)))) * line)
     return shape
 
 

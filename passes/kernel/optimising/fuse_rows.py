@@ -10,10 +10,10 @@ from xdsl.ir import Block, Operation
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.target import Target
 from torchsmelt.dialects.kernel.expressions import Element, elements, type_of
-from torchsmelt.dialects.kernel.ops import ComputeOp, set_sources, sources_of
+from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage, extent, shape_of, volume
-from torchsmelt.passes.general.builder import erase, insert
 from torchsmelt.passes.kernel.axes import at_most, estimate, fewest
+from torchsmelt.passes.kernel.chains import fuse
 from torchsmelt.passes.kernel.contractions import Contraction
 from torchsmelt.passes.kernel.editing import TargetedPass, is_weight
 
@@ -71,17 +71,9 @@ class _Group:
         return enough and at_most(slab, target.l2_bytes // 4)
 
     def fuse(self) -> None:
-        *_, last = ops = list(self.stages)
-        made = (result for op in ops for result in op.results)
-        outputs = [x for x in made if any(use.operation not in self.stages for use in x.uses)]
         # Fusing an earlier group may have replaced operands since `self.stages` was read.
-        stages = [op.body.stages[0].with_tensors(op.values) for op in ops]
-        fused = ComputeOp.of(stages, outputs, shared=self.shared)
-        set_sources(fused, [name for op in ops for name in sources_of(op)])
-        for old, new in zip(outputs, insert(fused, last), strict=True):
-            old.replace_all_uses_with(new)
-        for op in reversed(ops):
-            erase(op)
+        stages = [op.body.stages[0].with_tensors(op.values) for op in self.stages]
+        fuse(list(self.stages), stages, self.shared)
 
 
 def _groups(block: Block, target: Target) -> list[_Group]:

@@ -141,3 +141,11 @@ func.func @a_pattern_has_a_hole_for_each_input(%x: !memory.buffer<[8], f32>) {
   %y = kernel.call "f"(%x) -> (!memory.buffer<[8], f32>) {arguments = "(..., ...)"}
   return
 }
+
+// -----
+
+func.func @a_span_is_not_of_positions(%x: !memory.buffer<[8], f32>) {
+  // expected-error @+1 {{a span takes tmp tensors of si64, si64 and i1}}
+  %y = kernel.compute(%x) <in0: f32[8], out0: f32[8] shared 1 span in0 to in0 of 8 if in0 for i < 8 { out0[i] = in0[i] }>
+  return
+}

@@ -1,0 +1,1 @@
+"""Masks that follow from positions, and the work that they make needless."""

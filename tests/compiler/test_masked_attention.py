@@ -1,0 +1,217 @@
+"""Attention under masks that follow from positions: eager's results, without the masked work."""
+
+import math
+import re
+
+import pytest
+import torch
+import torch.nn.functional as F
+from test_schedules import Function, beside_unreadable_page
+from torch.export import Dim
+
+import torchsmelt
+
+LOWEST = torch.finfo(torch.float32).min
+TRIANGLE = torch.ones(320, 320).tril()[None, None]
+sdpa = F.scaled_dot_product_attention
+whole = pytest.mark.whole
+
+
+def distance(q, k, start=0):
+    """How far each key lies before each query."""
+    return (torch.arange(q.size(-2)) + start)[:, None] - torch.arange(k.size(-2))
+
+
+def by_hand(q, k, v, masked):
+    k, v = (x.repeat_interleave(q.size(1) // k.size(1), 1) for x in (k, v))
+    return masked(q @ k.mT / math.sqrt(q.size(-1))).softmax(-1) @ v
+
+
+def filled(excluded, value):
+    return lambda scores: scores.masked_fill(excluded, value)
+
+
+def added(excluded, value):
+    return lambda scores: scores + torch.where(excluded, value, 0.0)
+
+
+def within(gap, width):
+    return (gap >= 0) & (gap < width)
+
+
+def spelled_with_a_product(q, k, v, at):
+    mask = torch.full((q.size(-2), k.size(-2)), LOWEST).triu(1)
+    return sdpa(q, k, v, mask * (distance(q, k, at) < 0), enable_gqa=True)
+
+
+def padded(q, k, v, at):
+    """With a negative position the first rows see no key, and spread their weight over all."""
+    is_padding = k[:, :1, None, :, 0] > 1
+    return by_hand(q, k, v, added((distance(q, k, at) < 0) | is_padding, LOWEST))
+
+
+def masked_twice(q, k, v, at):
+    """A row whose own keys are all padding attends to later ones."""
+    first, second = filled(distance(q, k) < 0, LOWEST), added(torch.arange(k.size(-2)) < 50, LOWEST)
+    return by_hand(q, k, v, lambda scores: second(first(scores)))
+
+
+def with_mask(make):
+    return lambda q, k, v, at: sdpa(q, k, v, make(q, k, at), enable_gqa=True)
+
+
+def with_scores(make):
+    return lambda q, k, v, at: by_hand(q, k, v, make(q, k, at))
+
+
+SPELLINGS = {
+    "is_causal": lambda q, k, v, at: sdpa(q, k, v, is_causal=True, enable_gqa=True),
+    "position": with_mask(lambda q, k, at: distance(q, k, at) >= 0),
+    "window": with_mask(lambda q, k, at: within(distance(q, k, at), 40)),
+    "both ways": with_mask(lambda q, k, at: distance(q, k).abs() <= 20),
+    "prefix": with_mask(lambda q, k, at: (distance(q, k) >= 0) | (torch.arange(k.size(-2)) < at)),
+    "length": with_mask(lambda q, k, at: torch.arange(k.size(-2))[None].int() < at.int()),
+    "tril": with_mask(lambda q, k, at: torch.ones(q.size(-2), k.size(-2)).tril(3).bool()),
+    "rows of a buffer": with_mask(
+        lambda q, k, at: TRIANGLE.bool()[0, 0, torch.arange(q.size(-2)) + at.abs(), : k.size(-2)]
+    ),
+    "buffer": with_scores(
+        lambda q, k, at: filled(TRIANGLE[..., : q.size(-2), : k.size(-2)] == 0, -math.inf)
+    ),
+    "infinity": with_scores(lambda q, k, at: filled(distance(q, k, at) < 0, -math.inf)),
+    "ten thousand": with_scores(lambda q, k, at: filled(distance(q, k, at) < 0, -1e4)),
+    "a billion": with_scores(lambda q, k, at: filled(distance(q, k, at) <= 0, -1e9)),
+    "lowest": with_scores(lambda q, k, at: added(distance(q, k, at) < 0, LOWEST)),
+    "product": spelled_with_a_product,
+    "padded": padded,
+    "masked twice": masked_twice,
+}
+QUICK = ("window", "padded")
+
+
+def operands(rows, keys, heads=(4, 2), dtype=torch.float32):
+    lengths = zip((heads[0], heads[1], heads[1]), (rows, keys, keys), strict=True)
+    return [torch.randn(2, count, length, 24, dtype=dtype) for count, length in lengths]
+
+
+def export(function, *inputs, dynamic=None):
+    return torch.export.export(Function(function), inputs, dynamic_shapes=dynamic and (dynamic,))
+
+
+def kernels(exported):
+    module = torchsmelt.import_model(exported)
+    passes = ["torch-function-to-torch-backend-pipeline", "torch-backend-to-kernels-pipeline"]
+    torchsmelt.PassManager(passes).run(module)
+    return torchsmelt.to_text(module, resources=False)
+
+
+def assert_agrees(program, function, *inputs, tolerance=2e-5):
+    torch.testing.assert_close(
+        program(*inputs), function(*inputs), rtol=tolerance, atol=tolerance, equal_nan=True
+    )
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_a_mask_is_not_stored_and_bounds_the_work(name):
+    text = kernels(export(SPELLINGS[name], *operands(70, 200), torch.tensor(5)))
+    assert "span tmp" in text
+    assert not re.search(r"\bin\d+: \w+\[[\d, ]*(70, 200|320, 320)\]", text)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in QUICK else whole) for name in SPELLINGS]
+)
+def test_every_position_gives_eagers_result(name):
+    function, inputs = SPELLINGS[name], operands(70, 203)
+    program = torchsmelt.compile(export(function, *inputs, torch.tensor(5)), threads=2)
+    for position in (-100, -30, -1, 0, 15, 16, 130, 250):
+        assert_agrees(program, function, *inputs, torch.tensor(position))
+
+
+@pytest.mark.parametrize(
+    ("name", "heads"),
+    [
+        ("position", (4, 2)),
+        *(pytest.param(n, (2, 2), marks=whole) for n in ("is_causal", "window", "lowest")),
+        pytest.param("position", (5, 1), marks=whole),
+    ],
+)
+def test_one_program_serves_every_length_and_reads_nothing_beyond(name, heads):
+    function, rows, keys = SPELLINGS[name], {2: Dim("rows")}, {2: Dim("keys")}
+    example = (*operands(5, 7, heads), torch.tensor(5))
+    program = torchsmelt.compile(export(function, *example, dynamic=(rows, keys, keys, None)))
+    for lengths in ((1, 1), (1, 100), (2, 17), (61, 61), (130, 97), (7, 2500)):
+        inputs = operands(*lengths, heads)
+        fenced = list(map(beside_unreadable_page, inputs))
+        for position in map(torch.tensor, (-3, 0, 40, 2490)):
+            result = torch.as_tensor(program(*fenced, position.numpy()))
+            torch.testing.assert_close(result, function(*inputs, position), rtol=2e-5, atol=2e-5)
+
+
+@pytest.mark.parametrize("heads", [(1, 1), pytest.param((8, 1), marks=whole)])
+def test_a_step_does_not_read_the_empty_part_of_a_cache(heads):
+    function, (q, k, v), position = SPELLINGS["window"], operands(1, 1024, heads), torch.tensor(600)
+    program = torchsmelt.compile(export(function, q, k, v, position))
+    expected = function(q, k, v, position)
+    for cache in (k, v):
+        cache[:, :, :450] = cache[:, :, 720:] = math.nan
+    torch.testing.assert_close(program(q, k, v, position), expected)
+
+
+@whole
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float64])
+def test_other_floats_skip_too(dtype):
+    function, inputs = SPELLINGS["position"], (*operands(20, 200, dtype=dtype), torch.tensor(9))
+    exported = export(function, *inputs)
+    assert "span tmp" in kernels(exported)
+    tolerance = 8 * torch.finfo(dtype).eps
+    assert_agrees(torchsmelt.compile(exported), function, *inputs, tolerance=tolerance)
+
+
+@whole
+def test_results_have_the_same_bits_on_any_number_of_threads():
+    inputs = (*operands(150, 300), torch.tensor(100))
+    exported = export(SPELLINGS["window"], *inputs)
+    one, three = (torchsmelt.compile(exported, threads=n)(*inputs) for n in (1, 3))
+    assert torch.equal(one, three)
+
+
+LEFT_ALONE = {
+    "a mask that is data": lambda q, k, v, at: sdpa(q, k, v, k[:, :1, None, :, 0] > 0),
+    "a mild penalty": with_scores(lambda q, k, at: added(distance(q, k, at) < 0, -5.0)),
+    "a penalty that a score may outweigh": with_scores(
+        lambda q, k, at: added(distance(q, k, at) < 0, -1e4)
+    ),
+    "weights that are returned": lambda q, k, v, at: (
+        (q @ k.mT).masked_fill(distance(q, k, at) < 0, -math.inf).softmax(-1)
+    ),
+    "weights that are shifted": lambda q, k, v, at: (
+        ((q @ k.mT).masked_fill(distance(q, k, at) < 0, -math.inf).softmax(-1) + 1) @ v
+    ),
+    "a triangular product": lambda q, k, v, at: (q @ k.mT).tril() @ v,
+}
+
+
+@pytest.mark.parametrize("name", LEFT_ALONE)
+def test_columns_that_may_matter_are_kept(name):
+    inputs = (*operands(40, 100, (2, 2)), torch.tensor(5))
+    assert "span tmp" not in kernels(export(LEFT_ALONE[name], *inputs))
+
+
+@pytest.mark.parametrize("part", [-1, pytest.param(slice(2, 4), marks=whole)])
+def test_only_the_rows_that_are_read_are_computed(part):
+    first, second = torch.randn(2, 16, 16) / 4
+
+    def function(x):
+        hidden = F.rms_norm(x + (x @ first).relu(), [16])
+        return (hidden @ second + hidden).log_softmax(-1)[:, part]
+
+    exported = export(function, torch.randn(2, 9, 16), dynamic=({1: Dim("rows", min=5)},))
+    program = torchsmelt.compile(exported, threads=1)
+    assert_agrees(program, function, torch.randn(2, 5000, 16))
+    assert program.memory.arena_bytes < 5000
