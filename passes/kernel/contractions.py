@@ -20,6 +20,7 @@ _MOST_ROWS = 8
 """Each row of a tile may need its own pointer, and x86 has few registers for them."""
 _MANY_ROWS = math.lcm(*range(1, _MOST_ROWS + 1))
 _MOST_VECTORS = 6
+_MOST_ROWS_IN_PLACE, _WIDEST_TURNED = 6, 32
 _FMAS_IN_FLIGHT = 8
 """Two units with a latency of four cycles."""
 _ROW_COST, _VECTOR_COST, _STEP_COST = 0.1, 0.3, 0.5
@@ -86,6 +87,15 @@ def tile_of_dot_products(target: Target) -> Tile:
     """Each result takes a register, and so does each row and one column."""
     rows = 4 if target.registers >= 32 else 3
     return Tile(rows, (target.registers - 1) // rows - 1)
+
+
+def tile_in_place(product: Contraction, target: Target) -> Tile:
+    """For a right operand that is not packed, where a partial panel would need masked loads."""
+    rows, lanes = max(estimate(volume(product.rows)), 1), target.lanes(product.sum.dtype)
+    height = math.ceil(rows / math.ceil(rows / _MOST_ROWS_IN_PLACE))
+    widest = _WIDEST_TURNED if product.lies_along_depth else estimate(extent(product.column))
+    fitting = (n for n in (2, 4, 8) if height * n + min(height, n) < target.registers)
+    return Tile(height, max((n * lanes for n in fitting if n * lanes <= widest), default=lanes))
 
 
 def choose_tile(product: Contraction, target: Target, for_any_rows: bool = False) -> Tile:

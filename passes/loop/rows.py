@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial, reduce
 
 from torchsmelt.dialects.core import sizes
@@ -12,15 +11,15 @@ from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.stages import Axes, Body, Stage, shape_of, volume
 from torchsmelt.passes.kernel.axes import estimate, fewest, round_up
-from torchsmelt.passes.kernel.contractions import Contraction, choose_tile, is_contiguous
+from torchsmelt.passes.kernel.contractions import Contraction
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.contractions import schedule_contraction
 from torchsmelt.passes.loop.costs import cycles
 from torchsmelt.passes.loop.dot_products import schedule_dot_products
+from torchsmelt.passes.loop.in_place import is_in_place, schedule_in_place
 from torchsmelt.passes.loop.maps import schedule_map
 from torchsmelt.passes.loop.prefetching import with_prefetches
 from torchsmelt.passes.loop.spans import Scratch, run_in_span
-from torchsmelt.passes.loop.turned_panels import schedule_turned_panels
 
 _LARGEST_CACHE = 32 << 20
 _FEWEST_TILES = 4
@@ -36,7 +35,7 @@ def schedule_body(builder: LoopBuilder, body: Body) -> None:
     builder.is_fused = True
     length = volume(_outer_and_row_axes(body)[1])
     single: dict[Symbol, Size] = dict.fromkeys(sizes.symbols(length), 1)
-    if not single or not any(map(_is_in_place, _products(body))) or not body.span:
+    if not single or not any(map(is_in_place, _products(body))) or not body.span:
         _schedule_blocks(builder, body, {})
         return
     # Decoding passes one token to a program that takes any number, and has tiles of its own.
@@ -97,20 +96,10 @@ def _schedule_stage(builder: LoopBuilder, stage: Stage) -> None:
 
 
 def _schedule_in_span(builder: LoopBuilder, stage: Stage) -> None:
-    """An operand that is read where it lies suits any tile, so the block's own rows choose one."""
-    product = Contraction.of(stage) if stage.tile else None
-    if not product or not stage.tile or not _is_in_place(product):
-        _schedule_stage(builder, stage)
-    elif (rows := volume(product.rows)) == 1:
-        schedule_map(builder, replace(stage, tile=None))
+    if stage.tile and (product := Contraction.of(stage)) and is_in_place(product):
+        schedule_in_place(builder, product, stage.tile)
     else:
-        tile = choose_tile(product, builder.target) if isinstance(rows, int) else stage.tile
-        is_turned = product.lies_along_depth and not product.batch
-        (schedule_turned_panels if is_turned else schedule_contraction)(builder, product, tile)
-
-
-def _is_in_place(product: Contraction) -> bool:
-    return product.lies_along_depth or is_contiguous(product.right, product.column)
+        _schedule_stage(builder, stage)
 
 
 def _streamed_outputs(body: Body) -> list[ex.TensorRef]:

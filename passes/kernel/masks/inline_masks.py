@@ -12,7 +12,7 @@ from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage
-from torchsmelt.passes.kernel.contractions import Contraction, choose_tile
+from torchsmelt.passes.kernel.contractions import Contraction, tile_in_place
 from torchsmelt.passes.kernel.editing import TargetedPass, erase_unused, plain_stage, replace_stage
 from torchsmelt.passes.kernel.masks.formulas import Formulas
 from torchsmelt.passes.kernel.masks.skip_masked import masked_chains, masked_columns
@@ -40,7 +40,7 @@ class InlineMasksPass(TargetedPass):
 
     def _tile_in_place(self, op: ComputeOp) -> None:
         if op.stage and (product := Contraction.of(op.stage)):
-            replace_stage(op, replace(product.stage, tile=choose_tile(product, self.cpu)))
+            replace_stage(op, replace(product.stage, tile=tile_in_place(product, self.cpu)))
 
 
 def _is_data(limit: Expression, shape: Sequence[Size]) -> bool:
