@@ -38,6 +38,7 @@ def compile(
     fuse: bool = True,
     winograd: bool = True,
     precision: str | None = None,
+    weight_bits: int | None = None,
     calibration: Iterable[Any] | None = None,
     keep_wide: Iterable[str] = (),
     backend: str | None = None,
@@ -65,9 +66,10 @@ def compile(
         fuse: Join ops into kernels. Turning it off helps to find the op that is at fault.
         winograd: Allow Winograd's method for 3x3 convolutions, which rounds differently from eager.
         precision: "bf16" or "int8" for the operands of products. By default they stay in f32.
-        calibration: With a precision, typical arguments: a tuple or a dict for each call. They
-            make int8 more accurate, and `Program.accuracy` tells the error on them.
-        keep_wide: With a precision, the layers or modules to leave in f32. `*` is a wildcard.
+        weight_bits: 4 or 8, to quantise matrices and tables in blocks, as suits a language model.
+        calibration: With either, typical arguments: a tuple or a dict for each call. They make
+            integers more accurate, and `Program.accuracy` tells the error on them.
+        keep_wide: With either, the layers or modules to leave in f32. `*` is a wildcard.
         backend: "vector", which is fast, or "numba", which runs a readable Python module of @njit
             functions. By default the first, wherever it can run.
         threads: The most threads that a call uses. By default, one for each usable CPU.
@@ -88,7 +90,7 @@ def compile(
     settings, keep_wide = BuildSettings(threads, folder, tuple(plugins), backend), _names(keep_wide)
 
     def narrowing(samples: Iterable[Any] | None) -> Narrowing | None:
-        return Narrowing.of(precision, samples, keep_wide, winograd)
+        return Narrowing.of(precision, samples, keep_wide, winograd, weight_bits)
 
     if (entries := _entry_points(source, function)) is None:
         options = Options.from_keywords(keywords)

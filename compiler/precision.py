@@ -1,4 +1,4 @@
-"""`precision=`: narrowing a source before it is compiled, and the report of what that cost."""
+"""`precision=` and `weight_bits=`: narrowing a source, and the report of what that cost."""
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,6 +21,7 @@ from torchsmelt.passes.torch.narrowing.calibration import error_squares, relativ
 from torchsmelt.passes.torch.narrowing.layers import layers_of, without_named
 from torchsmelt.passes.torch.narrowing.narrow import Findings, NarrowingPass
 from torchsmelt.passes.torch.narrowing.to_bf16 import NarrowToBfloatPass
+from torchsmelt.passes.torch.narrowing.to_blocks import NarrowWeightsPass
 from torchsmelt.passes.torch.narrowing.to_int8 import NarrowEntryPointToInt8, NarrowToInt8Pass
 from torchsmelt.program import Accuracy, Program
 from torchsmelt.runtime.nesting import Nesting
@@ -52,23 +53,32 @@ class Narrowing:
         calibration: Iterable[Any] | None,
         keep_wide: Iterable[str],
         winograd: bool,
+        weight_bits: int | None = None,
     ) -> "Narrowing | None":
         """The keywords are those of `compile`."""
         names = (keep_wide,) if isinstance(keep_wide, str) else tuple(keep_wide)
         passes = {"bf16": NarrowToBfloatPass(names, (), winograd), "int8": NarrowToInt8Pass(names)}
-        if precision in (None, "f32"):
-            if names or calibration is not None:
-                raise ValueError("calibration and keep_wide need a precision of bf16 or int8")
-            return None
-        if precision not in passes:
+        if precision not in (None, "f32", *passes):
             raise ValueError(f"precision must be one of 'f32', 'bf16', 'int8', got {precision!r}")
+        rewrite = passes.get(precision or "f32")
+        if weight_bits is not None:
+            if weight_bits not in (4, 8):
+                raise ValueError(f"weight_bits must be 4 or 8, got {weight_bits!r}")
+            if rewrite:
+                raise ValueError(f"choose weight_bits or a precision of {precision}, not both")
+            rewrite = NarrowWeightsPass(names, bits=int(weight_bits))
+        if rewrite is None:
+            if names or calibration is not None:
+                needs = "a precision of bf16 or int8, or weight_bits"
+                raise ValueError(f"calibration and keep_wide need {needs}")
+            return None
         if isinstance(calibration, Mapping) or hasattr(calibration, "shape"):
             raise TypeError(
                 "calibration must be a list, with the arguments of one call in each item"
             )
         if not (samples := list(calibration or ())) and calibration is not None:
             raise ValueError("calibration has no samples")
-        return cls(passes[precision], samples)
+        return cls(rewrite, samples)
 
     @staticmethod
     def join(requests: Sequence["Narrowing"]) -> None:

@@ -3,7 +3,7 @@
 `pack` puts such a group into one integer, with the first number in its lowest bits.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torchsmelt.dialects.core.dtypes import DType
 
@@ -18,9 +18,16 @@ class Dot:
     left: DType
     right: DType
 
+    takes_nibbles: bool = False
+    """Whether only the low four bits of each right byte count."""
+
+    in_halves: bool = False
+    """Whether the total is two int16 sums: of the first two products, and of the last two."""
+
     @property
     def name(self) -> str:
-        return f"dot_{self.left}_{self.right}"
+        right = "ui4" if self.takes_nibbles else self.right
+        return f"dot_{self.left}_{right}{'_halves' * self.in_halves}"
 
     @property
     def count(self) -> int:
@@ -45,5 +52,18 @@ MIXED_BYTES = Dot(DType.uint8, DType.int8)
 SIGNED_BYTES = Dot(DType.int8, DType.int8)
 WORDS_BY_BYTES = Dot(DType.int16, DType.int8)
 """For x86 without VNNI, whose only instruction for bytes saturates."""
+BYTES_BY_UNSIGNED = Dot(DType.int8, DType.uint8)
+BYTES_BY_NIBBLES = Dot(DType.int8, DType.uint8, takes_nibbles=True)
+NIBBLES_IN_HALVES = replace(BYTES_BY_NIBBLES, in_halves=True)
+"""For the same CPUs: nibbles are too small to saturate that instruction."""
 
-DOTS = {dot.name: dot for dot in (BFLOAT_PAIRS, MIXED_BYTES, SIGNED_BYTES, WORDS_BY_BYTES)}
+LOW_NIBBLES = 0x0F0F0F0F
+MOST_STEPS_IN_HALVES = 2**15 // (2 * 128 * 15)
+
+DOTS = {
+    dot.name: dot
+    for dot in (
+        *(BFLOAT_PAIRS, MIXED_BYTES, SIGNED_BYTES, WORDS_BY_BYTES),
+        *(BYTES_BY_UNSIGNED, BYTES_BY_NIBBLES, NIBBLES_IN_HALVES),
+    )
+}

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from torchsmelt.dialects.core.arrays import Array
-from torchsmelt.dialects.core.dots import DOTS, Dot
+from torchsmelt.dialects.core.dots import DOTS, LOW_NIBBLES, Dot
 from torchsmelt.dialects.core.dtypes import DType, computation_dtype
 
 FLOATS = frozenset({"float"})
@@ -158,11 +158,15 @@ def pack(dtype: DType, *parts: Array) -> Array:
 
 
 def evaluate_dot(dot: Dot, lefts: Array, rights: Array, total: Array) -> Array:
-    wide = dot.total.numpy
+    wide, rights = dot.total.numpy, rights & LOW_NIBBLES if dot.takes_nibbles else rights
     left = np.ascontiguousarray(lefts[..., None]).view(dot.left.numpy).astype(wide)
     right = np.ascontiguousarray(rights[..., None]).view(dot.right.numpy).astype(wide)
     with np.errstate(all="ignore"):
-        return np.asarray(total + (left * right).sum(-1, wide))
+        products = left * right
+        if dot.in_halves:
+            halves = total + products[..., :2].sum(-1), (total >> 16) + products[..., 2:].sum(-1)
+            return pack(dot.total, *(np.asarray(half).astype(np.int16) for half in halves))
+        return np.asarray(total + products.sum(-1, wide))
 
 
 def truncation_dtype(dtype: DType) -> DType:

@@ -4,7 +4,10 @@ from dataclasses import dataclass, replace
 
 from torchsmelt.dialects.core.dots import (
     BFLOAT_PAIRS,
+    BYTES_BY_NIBBLES,
+    BYTES_BY_UNSIGNED,
     MIXED_BYTES,
+    NIBBLES_IN_HALVES,
     SIGNED_BYTES,
     WORDS_BY_BYTES,
     Dot,
@@ -23,7 +26,7 @@ class Target:
     """Schedule plain loop nests, for a person to read and another compiler to vectorise."""
 
     dots: tuple[Dot, ...] = ()
-    """The dot products that it has instructions for: at most one for each dtype of total."""
+    """The dot products that it has instructions for, the preferred ones first."""
 
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // max(dtype.itemsize, 4)
@@ -36,15 +39,19 @@ _AVX512 = Target(vector_bytes=64, registers=32, l1_bytes=32 << 10, l2_bytes=1 <<
 _AVX2 = Target(vector_bytes=32, registers=16, l1_bytes=32 << 10, l2_bytes=512 << 10)
 _NEON = Target(vector_bytes=16, registers=32, l1_bytes=64 << 10, l2_bytes=1 << 20)
 
+_WITHOUT_VNNI = (WORDS_BY_BYTES, BYTES_BY_NIBBLES, NIBBLES_IN_HALVES)
+_VNNI = (MIXED_BYTES, BYTES_BY_UNSIGNED, BYTES_BY_NIBBLES)
+_SDOT = (SIGNED_BYTES, BYTES_BY_NIBBLES)
+
 TARGETS = {
-    "avx512": replace(_AVX512, dots=(WORDS_BY_BYTES,)),
-    "avx512-vnni": replace(_AVX512, dots=(MIXED_BYTES,)),
-    "avx512-bf16": replace(_AVX512, dots=(MIXED_BYTES, BFLOAT_PAIRS)),
-    "avx2": replace(_AVX2, dots=(WORDS_BY_BYTES,)),
-    "avx2-vnni": replace(_AVX2, dots=(MIXED_BYTES,)),
+    "avx512": replace(_AVX512, dots=_WITHOUT_VNNI),
+    "avx512-vnni": replace(_AVX512, dots=_VNNI),
+    "avx512-bf16": replace(_AVX512, dots=(*_VNNI, BFLOAT_PAIRS)),
+    "avx2": replace(_AVX2, dots=_WITHOUT_VNNI),
+    "avx2-vnni": replace(_AVX2, dots=_VNNI),
     "neon": _NEON,
-    "neon-sdot": replace(_NEON, dots=(SIGNED_BYTES,)),
-    "neon-bf16": replace(_NEON, dots=(SIGNED_BYTES, BFLOAT_PAIRS)),
+    "neon-sdot": replace(_NEON, dots=_SDOT),
+    "neon-bf16": replace(_NEON, dots=(*_SDOT, BFLOAT_PAIRS)),
     "scalar": replace(_AVX2, is_scalar=True),
 }
 DEFAULT_TARGET = "avx512"

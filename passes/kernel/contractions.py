@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Self
 
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dots import DOTS, WORDS_BY_BYTES, Dot
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.core.target import Target
 from torchsmelt.dialects.kernel import expressions as ex
@@ -39,10 +41,16 @@ class Contraction:
     dot: Dot | None = None
     """If there is one, the factors are groups of narrow numbers, and this multiplies them."""
 
+    scale: Expression | None = None
+    offset: Expression | None = None
+    """For operands in blocks, a term is `scale * (dot + offset)`, and these are a block's."""
+
     @classmethod
     def of(cls, stage: Stage) -> Self | None:
         if not stage.reduction or not stage.axes or stage.ordered:
             return None
+        if (blocks := _scaled_dot(stage.reduction)) and stage.axes[-1] not in blocks[0].symbols:
+            return cls(stage, stage.reduction, *blocks)
         pair, dot = ex.factors(stage.reduction), ex.dot_factors(stage.reduction)
         for left, right in (pair, pair[::-1]) if pair else [dot[1:]] if dot else ():
             if stage.axes[-1] in right.symbols - left.symbols:
@@ -68,8 +76,40 @@ class Contraction:
         is_along = is_contiguous(self.left, depth) and is_contiguous(self.right, depth)
         return is_along and not (others or self.dot) and not is_contiguous(self.right, self.column)
 
+    @property
+    def block_terms(self) -> list[Expression]:
+        return [term for term in (self.scale, self.offset) if term]
+
+    @property
+    def block(self) -> Axes:
+        """The last reduced axes, along which the scale and the offset stay the same."""
+        varying = frozenset[Symbol]().union(*(term.symbols for term in self.block_terms))
+        same = takewhile(lambda axis: axis not in varying, reversed(self.stage.reduced))
+        return tuple(same)[::-1] if self.scale else ()
+
     def with_factors(self, left: Expression, right: Expression) -> Stage:
-        return self.stage.replacing(self.sum, sum_of_products(left, right, self.dot))
+        new = sum_of_products(left, right, self.dot)
+        if self.scale:
+            new = sum_of_products(self.scale, plus_offset(new.body, self.offset))
+        return self.stage.replacing(self.sum, new)
+
+
+def plus_offset(dot: Expression, offset: Expression | None) -> Expression:
+    value = ex.convert(dot, DType.float32)
+    return ex.apply("add", value, offset) if offset else value
+
+
+def _scaled_dot(
+    total: Reduce,
+) -> tuple[Expression, Expression, Dot, Expression, Expression | None] | None:
+    if total.dtype is not DType.float32 or not (pair := ex.factors(total)):
+        return None
+    (scale, term), offset = pair, None
+    if isinstance(term, ex.Apply) and term.function == "add":
+        term, offset = term.arguments
+    dot = ex.without_conversion(term)
+    found = ex.dot_factors(Reduce(dot.dtype, "add", dot))
+    return (*found[1:], DOTS[found[0]], scale, offset) if found and dot is not term else None
 
 
 def sum_of_products(left: Expression, right: Expression, dot: Dot | None = None) -> Reduce:
@@ -124,6 +164,8 @@ def choose_tile(product: Contraction, target: Target, for_any_rows: bool = False
         for height in range(1, _MOST_ROWS + 1)
         for vectors in widths
         if (height + 1) * vectors + 1 + is_two_steps <= target.registers
+        # The sums of a block leave room for unpacking. The totals may wait in memory.
+        and not (product.scale and 2 * height * vectors > target.registers)
     ]
     if for_any_rows:
         _, width = min(shapes, key=lambda shape: cycles(shape, _MANY_ROWS))

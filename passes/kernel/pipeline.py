@@ -14,6 +14,7 @@ from torchsmelt.passes.kernel.optimising.evaluate_weights import EvaluateWeights
 from torchsmelt.passes.kernel.optimising.factor_scales import FactorScalesPass
 from torchsmelt.passes.kernel.optimising.fold_scales import FoldScalesPass
 from torchsmelt.passes.kernel.optimising.fuse_rows import FuseRowsPass
+from torchsmelt.passes.kernel.optimising.share_tables import ShareTablesPass
 from torchsmelt.passes.kernel.optimising.split_reductions import SplitReductionsPass
 from torchsmelt.passes.kernel.optimising.tile_contractions import TileContractionsPass
 from torchsmelt.passes.kernel.optimising.use_dots import UseDotsPass
@@ -54,6 +55,7 @@ class KernelsPipeline(Pipeline, TargetedPass):
             EvaluateWeightsPass(),
             UseDotsPass(self.target),
             TileContractionsPass(self.target, self.shared_weights),
+            ShareTablesPass(),
             EvaluateWeightsPass(),
             *([SkipMaskedPass()] if in_blocks else []),
             SplitReductionsPass(),

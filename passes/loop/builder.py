@@ -111,6 +111,22 @@ class LoopBuilder:
         repeat = loop.ForOp.of(index.name, extent, mark, Region(block), initial, types)
         return self.add(repeat).results
 
+    def fold_all(
+        self,
+        extents: Sequence[Size],
+        indices: list[Size],
+        total: SSAValue,
+        step: Callable[[list[Size], SSAValue], SSAValue],
+    ) -> SSAValue:
+        """Nested loops that carry a value, over the extents that `indices` has not yet covered."""
+        if not (rest := extents[len(indices) :]):
+            return step(indices, total)
+
+        def inner(index: Size, carried: SSAValue) -> list[SSAValue]:
+            return [self.fold_all(extents, [*indices, index], carried, step)]
+
+        return self.fold(rest[0], [total], inner)[0]
+
     def is_worth_sharing(self, cycles: Size) -> bool:
         return self.threads > 1 and not at_most(cycles, 2 * _CYCLES_PER_TASK)
 

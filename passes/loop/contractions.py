@@ -14,6 +14,14 @@ from xdsl.ir import SSAValue
 from torchsmelt.dialects import loop
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.arrays import CACHE_LINE
+from torchsmelt.dialects.core.dots import (
+    BYTES_BY_NIBBLES,
+    MOST_STEPS_IN_HALVES,
+    NIBBLES_IN_HALVES,
+    WORDS_BY_BYTES,
+    Dot,
+)
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
@@ -159,17 +167,55 @@ class _Schedule:
                 row = sizes.minimum(row, self.rows - 1)  # Rows past the end repeat the last.
             point = self._point(task, row, j)
 
-            def nest(indices: list[Size], total: SSAValue) -> Sequence[SSAValue]:
-                if len(indices) < len(extents):
-                    size = extents[len(indices)]
-                    return builder.fold(size, [total], lambda k, t: nest([*indices, k], t))
-                at = point | dict(zip(reduced, (start + indices[0], *indices[1:]), strict=True))
+            def at(indices: list[Size]) -> dict[Symbol, Size]:
+                return point | dict(zip(reduced, (start + indices[0], *indices[1:]), strict=False))
+
+            def step(indices: list[Size], total: SSAValue) -> SSAValue:
                 self._prefetch(task, start, indices, number, count)
                 for part in range(int(volume(parts))):
-                    total = accumulate(builder, self._term(at | dict.fromkeys(parts, part)), total)
-                return [total]
+                    term = self._term(at(indices) | dict.fromkeys(parts, part))
+                    total = accumulate(builder, term, total)
+                return total
 
-            consume(i, j, nest([], builder.value(ex.constant(0, self.dtype)))[0])
+            def add_block(indices: list[Size], total: SSAValue) -> SSAValue:
+                zero = builder.value(ex.constant(0, DType.int32))
+                dots = builder.fold_all(extents, indices, zero, step)
+                return self._scaled(at(indices), dots, total)
+
+            zero, blocks = builder.value(ex.constant(0, self.dtype)), self._block_axes
+            outer, add = (extents[:blocks], add_block) if blocks else (extents, step)
+            consume(i, j, builder.fold_all(outer, [], zero, add))
+
+    @property
+    def _block_axes(self) -> int:
+        """How many of the reduced axes number the blocks, if the operands are in blocks."""
+        return max(len(self.stage.reduced) - len(self.product.block), 1) * bool(self.product.scale)
+
+    @property
+    def _block_steps(self) -> Size:
+        return volume(self.stage.reduced[self._block_axes :])
+
+    @property
+    def _dot(self) -> Dot | None:
+        """A short block of nibbles is summed in 16 bits, which saves an instruction a step."""
+        dot, is_short = self.product.dot, at_most(self._block_steps, MOST_STEPS_IN_HALVES)
+        in_halves = dot is BYTES_BY_NIBBLES and NIBBLES_IN_HALVES in self.builder.target.dots
+        return NIBBLES_IN_HALVES if in_halves and self.product.scale and is_short else dot
+
+    def _scaled(self, at: dict[Symbol, Size], dots: SSAValue, total: SSAValue) -> SSAValue:
+        """Add to the total a block's sum of dot products, with its offset and its scale."""
+        builder, terms = self.builder, ex.rewrite(self.product.block_terms, values=at)
+        if self._panels is None:
+            terms = [ex.guarded(x, self._inside_columns(at[self.product.column])) for x in terms]
+        scale, *offsets = map(builder.value, terms)
+        if self._dot is NIBBLES_IN_HALVES:
+            ones, zero = ex.constant(0x0101, DType.int16), ex.constant(0, DType.int32)
+            dots = builder.apply(WORDS_BY_BYTES.name, dots, *map(builder.value, (ones, zero)))
+        value = builder.apply("convert", dots, dtype=self.dtype)
+        for offset in offsets:
+            count = builder.value(ex.convert(ex.index_value(self._block_steps), self.dtype))
+            value = builder.apply("muladd", offset, count, value)
+        return builder.apply("muladd", scale, value, total)
 
     def _point(self, task: _Task, row: Size, column: Size) -> dict[Symbol, Size]:
         rows = self.product.rows
@@ -204,7 +250,7 @@ class _Schedule:
         left, right = (ex.substitute(x, at) for x in (self.product.left, self.product.right))
         if self._panels is None:
             right = ex.guarded(right, self._inside_columns(at[self.product.column]))
-        return sum_of_products(left, right, self.product.dot)
+        return sum_of_products(left, right, self._dot)
 
     def _prefetch(
         self, task: _Task, start: Size, steps: Sequence[Size], number: Size, count: Size

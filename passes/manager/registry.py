@@ -41,6 +41,7 @@ PASSES: dict[str, str] = {
     ),
     "torch-narrow-to-bf16": "torch.narrowing.to_bf16:NarrowToBfloatPass",
     "torch-narrow-to-int8": "torch.narrowing.to_int8:NarrowToInt8Pass",
+    "torch-narrow-weights": "torch.narrowing.to_blocks:NarrowWeightsPass",
     # ONNX nodes
     "torch-onnx-prepare": "torch.onnx.prepare:PrepareOnnxPass",
     "torch-onnx-choose-branches": "torch.onnx.choose_branches:ChooseBranchesPass",
@@ -74,6 +75,7 @@ PASSES: dict[str, str] = {
     "kernel-use-dots": "kernel.optimising.use_dots:UseDotsPass",
     "kernel-tile-contractions": "kernel.optimising.tile_contractions:TileContractionsPass",
     "kernel-skip-masked": "kernel.masks.skip_masked:SkipMaskedPass",
+    "kernel-share-tables": "kernel.optimising.share_tables:ShareTablesPass",
     "kernel-split-reductions": "kernel.optimising.split_reductions:SplitReductionsPass",
     "kernel-fuse-rows": "kernel.optimising.fuse_rows:FuseRowsPass",
     "convert-kernels-to-loops": "loop.from_kernels:KernelsToLoopsPass",

@@ -135,15 +135,14 @@ Prints a summary of each result, and which results are arguments.
 @click.option(
     "--precision", type=click.Choice(["f32", "bf16", "int8"]), help="Of the operands of products."
 )
+@click.option("--weight-bits", type=click.Choice([4, 8]), help="Quantise weights in blocks.")
 @click.option(
     "--calibration",
     multiple=True,
     type=_FILE,
-    help="With --precision, a file of typical arguments. The error on these is printed.",
+    help="With either, a file of typical arguments. The error on these is printed.",
 )
-@click.option(
-    "--keep-wide", multiple=True, metavar="LAYER", help="With --precision, leave this in f32."
-)
+@click.option("--keep-wide", multiple=True, metavar="LAYER", help="With either, leave this in f32.")
 @click.option(
     "--backend", type=click.Choice(BACKENDS), help="By default vector, wherever it can run."
 )

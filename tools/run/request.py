@@ -54,6 +54,7 @@ class RunRequest:
     plugin_names: Sequence[str]
     placements: Sequence[str]
     precision: str | None
+    weight_bits: int | None
     calibration: Sequence[Path]
     keep_wide: Sequence[str]
     backend: str | None
@@ -132,12 +133,22 @@ class RunRequest:
         return CompileJob.read(self.file, options, settings, *given)
 
     def _narrowing(self) -> Narrowing | None:
-        if self.precision in (None, "f32") and (self.calibration or self.keep_wide):
-            raise click.UsageError("--calibration and --keep-wide need --precision bf16 or int8")
-        if self.check_numerics and self.precision not in (None, "f32"):
-            raise click.UsageError("--precision changes results: to check them, use --calibration")
+        given = {
+            "--precision": self.precision in ("bf16", "int8"),
+            "--weight-bits": self.weight_bits,
+        }
+        flags = [flag for flag, value in given.items() if value]
+        if len(flags) > 1:
+            raise click.UsageError("choose --precision or --weight-bits, not both")
+        if not flags and (self.calibration or self.keep_wide):
+            needs = "--precision bf16 or int8, or --weight-bits"
+            raise click.UsageError(f"--calibration and --keep-wide need {needs}")
+        if self.check_numerics and flags:
+            raise click.UsageError(f"{flags[0]} changes results: to check them, use --calibration")
         samples = [partial(read_arguments, [path]) for path in self.calibration] or None
-        return Narrowing.of(self.precision, samples, self.keep_wide, self.options.winograd)
+        return Narrowing.of(
+            self.precision, samples, self.keep_wide, self.options.winograd, self.weight_bits
+        )
 
     def _plugin(self) -> Plugin:
         if self.placements and saved.is_saved(self.file):

@@ -88,6 +88,7 @@ class TileContractionsPass(TargetedPass):
         elif not in_rows:
             _align_weights(op, product.stage, product.right, product.left)
             return
+        product = _with_scales_packed(op, product, tile.columns)
         left = as_plain_load(op, product)
         if not at_most(columns, tile.columns) and _is_divided(left, product.stage.reduced[-1]):
             axes = (*product.stage.axes, *product.stage.reduced)
@@ -208,13 +209,23 @@ def _packed(
     return _with_parts_stored(product.right, column, in_panels)
 
 
+def _with_scales_packed(op: ComputeOp, product: Contraction, width: int) -> Contraction:
+    def packed(node: Expression) -> Expression:
+        is_of_columns = isinstance(node, ex.Element) and product.column in node.symbols
+        return _packed(op, replace(product, right=node), width, {}) if is_of_columns else node
+
+    terms = ex.rewrite(product.block_terms, packed)
+    return replace(product, **dict(zip(("scale", "offset"), terms, strict=False)))
+
+
 def _with_parts_stored(
     right: Expression, column: Symbol, store: Callable[[Expression], Expression]
 ) -> Expression:
     """Narrow weights stay narrow, and are widened or dequantised in registers."""
     loads = [load for load in ex.elements(right) if column in load.symbols]
-    is_group = isinstance(right, ex.Apply) and right.function == "pack"
-    if is_weight_only(right) and any(map(is_byte, loads)) and not is_group:
-        return ex.rewrite([right], lambda node: store(node) if node in loads else node)[0]
+    groups = [x for x in ex.walk(right) if isinstance(x, ex.Apply) and x.function == "pack"]
+    if is_weight_only(right) and any(map(is_byte, loads)):
+        parts = groups or loads
+        return ex.rewrite([right], lambda node: store(node) if node in parts else node)[0]
     narrow = ex.without_conversion(right)
     return ex.convert(store(narrow if narrow.dtype.bits < right.dtype.bits else right), right.dtype)

@@ -11,7 +11,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from torchsmelt.dialects.core.arrays import Array
-from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.dtypes import DType, computation_dtype
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.dialects.torch import constant_value, literal_of, op_name
 from torchsmelt.dialects.torch.types import ValueTensorType
@@ -20,13 +20,16 @@ from torchsmelt.passes.kernel.contractions import FEWEST_COLUMNS
 from torchsmelt.passes.torch.interpreter import CannotInterpret, evaluate_constant
 
 _REARRANGING = ("aten.permute", "aten.view", "aten.slice.Tensor", "aten.flip")
+_LOOKUPS = ("aten.embedding", "aten.index.Tensor_hacked_twin")
+_FEWEST_ROWS_OF_A_TABLE = 4096
+"""Smaller ones, such as those of positions, are not worth narrowing."""
 _MOST_POSITIONS_WITHOUT_WINOGRAD = 256
 _FEWEST_CHANNELS_FOR_WINOGRAD = 16
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """A matrix product or a convolution, whose right operand is a weight or an argument."""
+    """A matrix product or a convolution by a weight or an argument, or a lookup in a table."""
 
     op: Operation
     name: str
@@ -34,10 +37,22 @@ class Layer:
     weights: Array | None
     """As [groups, filters, channels, taps]. None if they are an argument."""
 
+    is_looked_up: bool = False
+    """Whether some lookup, this one or another, takes its filters for the rows of a table."""
+
     @property
     def data(self) -> SSAValue:
-        """The left operand, whose channels are its dim 1."""
-        return self.op.operands[0]
+        """The indices of a lookup, or else the left operand, whose channels are its dim 1."""
+        return self.op.operands[self.is_lookup]
+
+    @property
+    def is_lookup(self) -> bool:
+        return op_name(self.op) in _LOOKUPS
+
+    @property
+    def is_f32(self) -> bool:
+        """Whether it is more than a product of 16-bit floats, which is computed in f32 too."""
+        return self.weights is None or self.weights.dtype == DType.float32.numpy
 
     @property
     def is_convolution(self) -> bool:
@@ -74,26 +89,47 @@ def shape_of(value: SSAValue) -> tuple[int | None, ...]:
 def layers_of(function: FuncOp) -> Iterator[Layer]:
     """Depthwise convolutions and very thin products are left out: memory bounds their time."""
     for number, op in enumerate(op for op in ops_in(function) if _is_f32_product(op)):
-        source = op.operands[1]
+        widening = producer(op.operands[1], "aten.to.dtype")
+        source = stored = widening.operands[0] if widening else op.operands[1]
         while view := producer(source, *_REARRANGING):
             source = view.operands[0]
-        literal, array = (
-            literal_of(source),
-            _constant(op.operands[1]) if literal_of(source) else None,
-        )
-        if array is None and not isinstance(source, BlockArgument):
+        array = _floats(stored) if literal_of(source) else None
+        if array is None and (widening or not isinstance(source, BlockArgument)):
             continue
         is_matrix, shape = op_name(op) == "aten.mm", shape_of(op.operands[1])
         groups = 1 if is_matrix else cast(int, constant_value(op.operands[8]))
         filters, channels = shape[::-1] if is_matrix else shape[:2]
         if (filters or math.inf) < FEWEST_COLUMNS * groups or (groups > 1 and channels == 1):
             continue
+        is_looked_up = is_matrix and array is not None and _is_table(source, array.T)
         if array is not None:
             by_filter = array.T if is_matrix else array
             array = by_filter.reshape(groups, len(by_filter) // groups, by_filter.shape[1], -1)
-        # The key of an ONNX initialiser is its name after an underscore.
-        key = (literal and literal.key) or f"product{number}"
-        yield Layer(op, key.removeprefix("_").removesuffix(".weight"), array)
+        yield Layer(op, _name(source) or f"product{number}", array, is_looked_up)
+
+
+def tables_of(function: FuncOp) -> Iterator[Layer]:
+    """The lookups of rows in large constant matrices, and in those that are a layer's weights."""
+    tied = {layer.name for layer in layers_of(function) if layer.is_looked_up}
+    for number, op in enumerate(op for op in ops_in(function) if op_name(op) in _LOOKUPS):
+        table = op.operands[0]
+        if literal_of(table) and (array := _floats(table)) is not None and array.ndim == 2:
+            name = _name(table) or f"table{number}"
+            is_embedding = op_name(op) == "aten.embedding" and len(array) >= _FEWEST_ROWS_OF_A_TABLE
+            if array.size and (is_embedding or name in tied):
+                yield Layer(op, name, array[None, :, :, None], is_looked_up=True)
+
+
+def _is_table(source: SSAValue, filters: Array) -> bool:
+    is_read = any(op_name(use.operation) in _LOOKUPS and use.index == 0 for use in source.uses)
+    table = _floats(source) if is_read else None
+    return table is not None and (table.shape, table.strides) == (filters.shape, filters.strides)
+
+
+def _name(weight: SSAValue) -> str:
+    """The key of an ONNX initialiser is its name after an underscore."""
+    literal = literal_of(weight)
+    return ((literal and literal.key) or "").removeprefix("_").removesuffix(".weight")
 
 
 def without_named(layers: Sequence[Layer], patterns: Sequence[str]) -> list[Layer]:
@@ -123,7 +159,10 @@ def _is_f32_product(op: Operation) -> bool:
     return is_plain and cast(ValueTensorType, kinds[0]).dtype is DType.float32
 
 
-def _constant(value: SSAValue) -> Array | None:
+def _floats(value: SSAValue) -> Array | None:
+    dtype = cast(ValueTensorType, value.type).dtype
+    if dtype is None or computation_dtype(dtype) is not DType.float32:
+        return None
     try:
         return cast(Array, evaluate_constant(value))
     except CannotInterpret:

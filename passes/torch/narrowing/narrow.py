@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
@@ -22,9 +22,6 @@ from torchsmelt.passes.manager.plugin import plugin_of
 from torchsmelt.passes.torch.narrowing.calibration import Calibration, Seen
 from torchsmelt.passes.torch.narrowing.layers import Layer, layers_of, without_named
 from torchsmelt.passes.torch.narrowing.writing import TensorWriter
-
-_MOST_ERROR = 0.1
-"""A layer whose own result would be further than this from the exact one stays in f32."""
 
 
 class NarrowOperands(NamedTuple):
@@ -56,6 +53,12 @@ class NarrowingPass(ModulePass, ABC):
     calibration: tuple[str, ...] = ()
     """Sample arguments: each file is an .npz of those of one call, in order."""
 
+    most_error: ClassVar[float] = 0.1
+    """A layer whose own result would be further than this from the exact one stays in f32."""
+
+    def layers(self, function: FuncOp) -> Iterator[Layer]:
+        return layers_of(function)
+
     @abstractmethod
     def takes(self, layer: Layer) -> bool: ...
 
@@ -68,7 +71,7 @@ class NarrowingPass(ModulePass, ABC):
         self.narrow(ctx, op, list(map(_read_sample, self.calibration)))
 
     def narrow(self, ctx: Context, module: ModuleOp, samples: Sequence[Sequence[Any]]) -> Findings:
-        findings, functions = Findings(), {f: list(layers_of(f)) for f in entry_points(module)}
+        findings, functions = Findings(), {f: list(self.layers(f)) for f in entry_points(module)}
         wanted = without_named([x for each in functions.values() for x in each], self.keep_wide)
         for function, layers in functions.items():
             chosen = [layer for layer in layers if layer in wanted and self.takes(layer)]
@@ -81,7 +84,8 @@ class NarrowingPass(ModulePass, ABC):
         sharing = defaultdict[object, list[Layer]](list)
         for layer in layers:
             sharing[layer.data, layer.op.parent, layer.is_convolution].append(layer)
-        seen, findings.exact_results = calibration.observe(layer.data for layer in layers)
+        inputs = (layer.data for layer in layers if not layer.is_lookup)
+        seen, findings.exact_results = calibration.observe(inputs)
         results, stored = dict[Layer, SSAValue](), list[tuple[list[Layer], SSAValue]]()
         for group in sharing.values():
             first = group[0]
@@ -89,7 +93,8 @@ class NarrowingPass(ModulePass, ABC):
             for layer, weights in zip(group, operands.weights, strict=True):
                 assert layer.op.next_op
                 twin = layer.op.clone()
-                twin.operands = [operands.data, weights, *layer.op.operands[2:]]
+                pair = (weights, operands.data) if layer.is_lookup else (operands.data, weights)
+                twin.operands = [*pair, *layer.op.operands[2:]]
                 (results[layer],) = TensorWriter(layer.op.next_op, layer.op).insert(twin)
             if operands.for_other_readers:
                 stored.append((group, operands.for_other_readers))
@@ -97,7 +102,7 @@ class NarrowingPass(ModulePass, ABC):
         for layer, new in results.items():
             if calibration.samples:
                 findings.layer_errors[layer.name] = errors[new]
-        lossy = {layer for layer, new in results.items() if errors[new] > _MOST_ERROR}
+        lossy = {layer for layer, new in results.items() if errors[new] > self.most_error}
         for group, narrow in stored:
             if lossy.isdisjoint(group):
                 _read_narrow_form(group[0].data, narrow, calibration.function)

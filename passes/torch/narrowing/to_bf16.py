@@ -26,7 +26,7 @@ class NarrowToBfloatPass(NarrowingPass):
     """Leave in f32 the convolutions that Winograd's method makes faster than bf16 would."""
 
     def takes(self, layer: Layer) -> bool:
-        return not (self.winograd and layer.suits_winograd)
+        return layer.is_f32 and not (self.winograd and layer.suits_winograd)
 
     def operands(
         self, out: TensorWriter, layers: Sequence[Layer], seen: Seen | None

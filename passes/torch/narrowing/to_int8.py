@@ -9,13 +9,13 @@ from xdsl.ir import SSAValue
 
 from torchsmelt.dialects.core.arrays import Array, sample_of
 from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.passes.torch.narrowing.block_codes import LEAST_STEP
 from torchsmelt.passes.torch.narrowing.calibration import Seen
 from torchsmelt.passes.torch.narrowing.layers import Layer
 from torchsmelt.passes.torch.narrowing.narrow import NarrowingPass, NarrowOperands
 from torchsmelt.passes.torch.narrowing.writing import TensorWriter
 
 _LEVELS, _WEIGHT_LEVELS = 255, 127
-_LEAST_STEP = 1e-30
 _BALANCES = ((0, 0), (0.25, 0.25), (0.5, 0), (0.5, 0.5), (0.75, 0.25))
 """A channel is divided by its range to the first power, over its weights' to the second."""
 _LEAST_SHARE = 1 / 16
@@ -35,7 +35,7 @@ class NarrowToInt8Pass(NarrowingPass):
     name = "torch-narrow-to-int8"
 
     def takes(self, layer: Layer) -> bool:
-        return layer.weights is not None and bool(np.isfinite(layer.weights).all())
+        return layer.is_f32 and layer.weights is not None and bool(np.isfinite(layer.weights).all())
 
     def divisors(self, seen: Seen | None, weights: Sequence[Array], is_fixed: bool) -> Array:
         return _balance(seen, weights, is_fixed) if seen else np.ones(1, np.float32)
@@ -48,7 +48,7 @@ class NarrowToInt8Pass(NarrowingPass):
         divisors = self.divisors(seen, weights, is_fixed)
         if seen and is_fixed:
             low, high = (seen.low / divisors).min(), (seen.high / divisors).max()
-            step = max((high - low) / _LEVELS, _LEAST_STEP)
+            step = max((high - low) / _LEVELS, LEAST_STEP)
             divisors = divisors * step
             zero = out.constant(np.array(np.rint(-low / step), np.float32))
             data = _in_bytes(out, out.times_channels(x, 1 / divisors), zero)
@@ -81,7 +81,7 @@ def _scaled_at_run_time(out: TensorWriter, x: SSAValue) -> SSAValue:
     low = out.like("aten.clamp_max", out.extreme("aten.amin", x), 0)
     high = out.like("aten.clamp_min", out.extreme("aten.amax", x), 0)
     span = out.like("aten.sub.Tensor", high, low, 1)
-    step = out.like("aten.clamp_min", out.like("aten.div.Scalar", span, _LEVELS), _LEAST_STEP)
+    step = out.like("aten.clamp_min", out.like("aten.div.Scalar", span, _LEVELS), LEAST_STEP)
     inverse = out.like("aten.reciprocal", step)
     zero = out.like("aten.round", out.like("aten.mul.Tensor", out.like("aten.neg", low), inverse))
     zero = out.converted(zero, DType.uint8, DType.float32)
@@ -91,7 +91,7 @@ def _scaled_at_run_time(out: TensorWriter, x: SSAValue) -> SSAValue:
 
 def _weights(out: TensorWriter, layer: Layer, divisors: Array) -> SSAValue:
     scaled = _times_channels(cast(Array, layer.weights), divisors)
-    steps = np.maximum(_largest(scaled, (2, 3)) / _WEIGHT_LEVELS, _LEAST_STEP)[..., None, None]
+    steps = np.maximum(_largest(scaled, (2, 3)) / _WEIGHT_LEVELS, LEAST_STEP)[..., None, None]
     quotients = scaled / steps
     whole = layer.as_operand(np.rint(quotients, out=quotients)).astype(np.int8, order="C")
     wide = out.converted(out.constant(whole, f"{layer.name}.int8"), DType.float32)

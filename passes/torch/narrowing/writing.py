@@ -1,5 +1,6 @@
 """Writing elementwise ops and constants, with their types, for the passes that narrow."""
 
+from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
@@ -23,6 +24,10 @@ class TensorWriter(Builder):
             kind = ValueTensorType(shape_of(x), dtype)
             x = self.emit("aten.to.dtype", x, dtype.code, False, False, None, to=kind)
         return x
+
+    def reshaped(self, x: SSAValue, shape: Sequence[int | None]) -> SSAValue:
+        kind = ValueTensorType(tuple(shape), cast(ValueTensorType, x.type).dtype)
+        return self.emit("aten.view", x, [size or -1 for size in shape], to=kind)
 
     def constant(self, array: Array, name: str | None = None) -> SSAValue:
         return self.value(TensorLiteral.of(array, name))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial, reduce
 
 from torchsmelt.backend.numba.writing.expressions import Term, apply, call, convert, held_as
-from torchsmelt.dialects.core.dots import Dot
+from torchsmelt.dialects.core.dots import LOW_NIBBLES, Dot
 from torchsmelt.dialects.core.dtypes import DType
 
 
@@ -19,7 +19,11 @@ def apply_dot(dot: Dot, lefts: Term, rights: Term, total: Term) -> Term:
         bits = call(f"np.{held_as(dtype)}", call("shift_right", group, place * dtype.bits))
         return convert(bits, dtype, dot.total)
 
+    if dot.takes_nibbles:
+        rights = apply("and", DType.int32, rights, LOW_NIBBLES)
+    sums = [member(total, DType.int16, n) for n in (0, 1)] if dot.in_halves else [total]
     for n in range(dot.count):
         factors = member(lefts, dot.left, n), member(rights, dot.right, n)
-        total = apply("muladd", dot.total, *factors, total)
-    return total
+        part = n * len(sums) // dot.count
+        sums[part] = apply("muladd", dot.total, *factors, sums[part])
+    return pack(sums, DType.int16, dot.total) if dot.in_halves else sums[0]

@@ -5,7 +5,15 @@ from functools import reduce
 
 from torchsmelt.backend.vector.arithmetic import casts
 from torchsmelt.backend.vector.builder import Value, type_text
-from torchsmelt.dialects.core.dots import BFLOAT_PAIRS, MIXED_BYTES, SIGNED_BYTES, Dot
+from torchsmelt.dialects.core.dots import (
+    BFLOAT_PAIRS,
+    BYTES_BY_UNSIGNED,
+    LOW_NIBBLES,
+    MIXED_BYTES,
+    NIBBLES_IN_HALVES,
+    SIGNED_BYTES,
+    Dot,
+)
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.target import TARGETS
 
@@ -30,6 +38,16 @@ def apply_dot(dot: Dot, lefts: Value, rights: Value, total: Value) -> Value:
     lanes = max(lefts.lanes, rights.lanes, total.lanes)
     lefts, rights, total = (x.spread(lanes) for x in (lefts, rights, total))
     target = TARGETS[total.builder.cpu.target]
+    if dot.takes_nibbles:
+        rights &= LOW_NIBBLES
+        if dot.in_halves:
+            sums = _unpacked(total, "i16", 2) + _pair_sums(lefts, rights)
+            return sums.builder.pure(f"bitcast {sums} to {total.type}", "i32", lanes, sums)
+        if lanes and NIBBLES_IN_HALVES in target.dots:
+            return total + _added_in_groups(_pair_sums(lefts, rights).resize("i32"), 2)
+        dot = SIGNED_BYTES if SIGNED_BYTES in target.dots else BYTES_BY_UNSIGNED
+    if dot is BYTES_BY_UNSIGNED:
+        dot, lefts, rights = MIXED_BYTES, rights, lefts
     is_native = dot in target.dots and lanes == target.lanes(dot.total)
     if is_native and (intrinsic := _INTRINSICS.get((dot, lanes))):
         element = "bfloat" if dot is BFLOAT_PAIRS else "i8"
@@ -41,10 +59,22 @@ def apply_dot(dot: Dot, lefts: Value, rights: Value, total: Value) -> Value:
         return casts.convert(_unpacked(groups, f"i{dtype.bits}", dot.count), dtype, dot.total)
 
     # In just this form LLVM recognises x86's pmaddwd.
-    products = widened(lefts, dot.left) * widened(rights, dot.right)
-    terms = (products.shuffle(range(n, products.lanes, dot.count)) for n in range(dot.count))
-    sums = reduce(operator.add, terms)
+    sums = _added_in_groups(widened(lefts, dot.left) * widened(rights, dot.right), dot.count)
     return total + (sums if lanes else sums.lane(0))
+
+
+def _pair_sums(lefts: Value, nibbles: Value) -> Value:
+    """The limits are never reached, but with them LLVM recognises x86's pmaddubsw."""
+    signed, unsigned = (_unpacked(x, "i8", 4) for x in (lefts, nibbles))
+    even, odd = (
+        signed.shuffle(places).resize("i32") * unsigned.shuffle(places).resize("i32", signed=False)
+        for places in (range(first, signed.lanes, 2) for first in (0, 1))
+    )
+    return (even + odd).intrinsic("smax", -(2**15)).intrinsic("smin", 2**15 - 1).resize("i16")
+
+
+def _added_in_groups(x: Value, count: int) -> Value:
+    return reduce(operator.add, (x.shuffle(range(n, x.lanes, count)) for n in range(count)))
 
 
 def _unpacked(groups: Value, element: str, count: int) -> Value:
