@@ -37,12 +37,15 @@ def programs():
     yield "narrow", lambda a, b: (a * a, b * b, a.bfloat16()), [x.half(), x.bfloat16()], []
     small = torch.randint(-128, 128, (2, 37, 67), dtype=torch.int8)
     halves = small.bfloat16() / 64
-    yield (
-        "dots",
-        lambda a, b: ((a.int() - 3) @ small[1].T.int(), b.float() @ halves[1].T.float()),
-        [small[0].to(torch.uint8), halves[0]],
-        [],
-    )
+    codes, shifts = small[1, :, :64].reshape(37, 4, 16), torch.tensor([0, 4], dtype=torch.int8)
+    scales = 2.0 ** -torch.randint(8, 11, (37, 4, 1))
+
+    def dots(a, b, c):
+        nibbles = (codes[..., None] >> shifts & 15).flatten(2)
+        blocks = (c * scales).flatten(1) @ ((nibbles.float() - 8) * scales).flatten(1).T
+        return (a.int() - 3) @ small[1].T.int(), b.float() @ halves[1].T.float(), blocks
+
+    yield "dots", dots, [small[0].to(torch.uint8), halves[0], codes.repeat(1, 1, 2)], []
     yield "double", lambda a: (a.tanh().sum(1), a.argmax(0)), [x.double()], []
     yield (
         "special",

@@ -2,13 +2,16 @@
 
 import random
 import re
+from dataclasses import replace
 
 import pytest
 import torch
 import torch.nn.functional as F
+from numba_harness import compile_with_numba
 from test_schedules import Function, lowered, size
 from torch.export import Dim
 
+import torchsmelt
 from torchsmelt.backend.vector import machine
 from torchsmelt.backend.vector.translation import translate
 from torchsmelt.frontend.pytorch.exported import import_program
@@ -75,6 +78,26 @@ def quantised_weights(rng):
     return multiply, [torch.randn(rows, groups * 16 * (1 + in_halves))]
 
 
+def quantised_blocks(rng):
+    """Both operands have a scale for each block, and the weights perhaps a zero point."""
+    rows, blocks, columns = rng.choice([1, size(rng, 30)]), rng.randint(2, 5), size(rng, 90) + 3
+    length, layout = rng.choice([8, 32, 32, 128]), rng.choice(["bytes", "pairs", "halves"])
+    x = torch.randint(-128, 128, (rows, blocks, length), dtype=torch.int8)
+    w = bytes_of(rng, columns, blocks, length if layout == "bytes" else length // 2)
+    x[0, 0], w[0, 0] = -128, torch.iinfo(w.dtype).max
+    zero, zx = zero_point(rng, w, columns, blocks, 1), rng.choice([0, 0, 0, 5])
+    steps, scales = (2.0 ** -torch.randint(8, 11, (n, blocks, 1)) for n in (rows, columns))
+    shifts = torch.tensor(rng.choice([[0, 4], [4, 0]]), dtype=w.dtype)
+
+    def multiply(x, steps):
+        pairs = w[..., None] >> shifts & 15
+        whole = {"bytes": w, "pairs": pairs.flatten(2), "halves": pairs.mT.flatten(2)}[layout]
+        weights = (whole.float() - zero) * scales
+        return ((x.float() - zx) * steps).flatten(1) @ weights.flatten(1).T
+
+    return multiply, [x, steps]
+
+
 def bfloat_layers(rng):
     channels, filters = size(rng, 20), size(rng, 70)
     x = torch.randn(1, channels, size(rng, 9) + 2, size(rng, 9) + 2).bfloat16()
@@ -89,7 +112,13 @@ def bfloat_layers(rng):
     return layers, [x, matrix]
 
 
-FAMILIES = [integer_product, quantised_convolution, quantised_weights, bfloat_layers]
+FAMILIES = [
+    integer_product,
+    quantised_convolution,
+    quantised_weights,
+    quantised_blocks,
+    bfloat_layers,
+]
 
 
 def check(family, seed):
@@ -106,6 +135,65 @@ def check(family, seed):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_matches_eager(family, seed):
     check(family, seed)
+
+
+@pytest.mark.parametrize("seed", [0, 6])
+def test_the_numba_back_end_runs_dot_products_of_blocks(seed):
+    torch.manual_seed(seed)
+    function, inputs = quantised_blocks(random.Random(seed))
+    module = import_program(torch.export.export(Function(function), tuple(inputs)))
+    back_end = "torch-backend-to-loops-pipeline{target=avx2}"
+    torchsmelt.PassManager(["torch-function-to-torch-backend-pipeline", back_end]).run(module)
+    assert "dot_" in str(module)
+    torch.testing.assert_close(compile_with_numba(module)(*inputs), function(*inputs))
+
+
+def emulated(call):
+    """LLVM's text for a dot product of x86, as Intel's manual defines the instruction."""
+    result, lanes, total, left, right = call.groups()
+    lanes, is_bytes = int(lanes), "i8" in left
+    count, wide = (4, "i32") if is_bytes else (2, "float")
+    casts, prefix = (("zext", "sext"), "") if is_bytes else (("fpext", "fpext"), "f")
+    whole, part = f"<{lanes * count} x {wide}>", f"<{lanes} x {wide}>"
+    lines = [
+        f"{result}.left = {casts[0]} {left} to {whole}",
+        f"{result}.right = {casts[1]} {right} to {whole}",
+        f"{result}.all = {prefix}mul {whole} {result}.left, {result}.right",
+    ]
+    for n in range(count):
+        picks = ", ".join(f"i32 {lane * count + n}" for lane in range(lanes))
+        name = result if n == count - 1 else f"{result}.sum{n}"
+        lines += [
+            f"{result}.{n} = shufflevector {whole} {result}.all, {whole} poison, "
+            f"<{lanes} x i32> <{picks}>",
+            f"{name} = {prefix}add {total}, {result}.{n}",
+        ]
+        total = f"{part} {name}"
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize("target", ["avx2-vnni", "avx512-bf16"])
+@pytest.mark.parametrize("bits", [4, 8, None])
+def test_the_code_for_vnni_and_bf16_is_right_on_any_cpu(target, bits, monkeypatch):
+    """Only the instructions themselves are replaced, by plain arithmetic."""
+    torch.manual_seed(0)
+    model, x = torch.nn.Linear(96, 40).requires_grad_(False), torch.randn(9, 96)
+    exported = torch.export.export(model, (x,))
+    cases = [{"weight_bits": bits}] if bits else [{"precision": "int8"}, {"precision": "bf16"}]
+    expected = [torchsmelt.compile(exported, **case)(x) for case in cases]
+    call = r"(%\w+) = call <(\d+) x \w+> @llvm.x86.\w+.v?dpb\S+?\((.*?), (.*?), (.*?)\)"
+    cpu, real, counts = replace(machine.host(), target=target), machine.object_code, []
+
+    def object_code(text, cpu=None):
+        text, count = re.subn(call, emulated, text)
+        counts.append(count)
+        return real(text, cpu)
+
+    monkeypatch.setattr(machine, "host", lambda: cpu)
+    monkeypatch.setattr(machine, "object_code", object_code)
+    found = [torchsmelt.compile(exported, cache_dir=False, **case)(x) for case in cases]
+    torch.testing.assert_close(found, expected)
+    assert sum(map(bool, counts)) == (len(cases) if "bf16" in target else 1)
 
 
 @pytest.mark.parametrize(

@@ -94,11 +94,11 @@ class _Blocks(Grouping):
 
     def _offset(self, block: Axes, left: Quantised, zero: Expression) -> Expression:
         """What the weights' zero point takes from each dot product of a block, on average."""
-        stage, is_early = self.product.stage, isinstance(zero, Constant)
+        stage, factor = self.product.stage, zero.number if isinstance(zero, Constant) else None
         total = ex.convert(ex.Reduce(DType.int32, "add", left.centred(DType.int32)), DType.float32)
-        share = -self.dot.count / int(volume(block)) * (zero.number if is_early else 1)
+        share = -self.dot.count / int(volume(block)) * (factor or 1)
         value = ex.apply("mul", total, ex.constant(share, DType.float32))
         outer = (*stage.axes, *stage.reduced[: -len(block)])
         axes = tuple(axis for axis in outer if axis in value.symbols)
         sums = precompute(self.op, axes, value, "block sums", block)
-        return sums if is_early else ex.apply("mul", sums, ex.convert(zero, DType.float32))
+        return sums if factor else ex.apply("mul", sums, ex.convert(zero, DType.float32))

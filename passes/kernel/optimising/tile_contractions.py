@@ -214,8 +214,8 @@ def _with_scales_packed(op: ComputeOp, product: Contraction, width: int) -> Cont
         is_of_columns = isinstance(node, ex.Element) and product.column in node.symbols
         return _packed(op, replace(product, right=node), width, {}) if is_of_columns else node
 
-    terms = ex.rewrite(product.block_terms, packed)
-    return replace(product, **dict(zip(("scale", "offset"), terms, strict=False)))
+    scale, offset = (x and ex.rewrite([x], packed)[0] for x in (product.scale, product.offset))
+    return replace(product, scale=scale, offset=offset)
 
 
 def _with_parts_stored(

@@ -3,7 +3,14 @@
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from torchsmelt.backend.numba.writing.expressions import Term, apply, call, convert, held_as
+from torchsmelt.backend.numba.writing.expressions import (
+    Term,
+    apply,
+    call,
+    constant,
+    convert,
+    held_as,
+)
 from torchsmelt.dialects.core.dots import LOW_NIBBLES, Dot
 from torchsmelt.dialects.core.dtypes import DType
 
@@ -20,7 +27,7 @@ def apply_dot(dot: Dot, lefts: Term, rights: Term, total: Term) -> Term:
         return convert(bits, dtype, dot.total)
 
     if dot.takes_nibbles:
-        rights = apply("and", DType.int32, rights, LOW_NIBBLES)
+        rights = apply("and", DType.int32, rights, constant(LOW_NIBBLES, DType.int32))
     sums = [member(total, DType.int16, n) for n in (0, 1)] if dot.in_halves else [total]
     for n in range(dot.count):
         factors = member(lefts, dot.left, n), member(rights, dot.right, n)
