@@ -1,7 +1,7 @@
 """`precision=` and `weight_bits=`: narrowing a source, and the report of what that cost."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,12 +17,12 @@ from torchsmelt.dialects.torch.types import TensorType
 from torchsmelt.passes.general.functions import argument_attributes, entry_points
 from torchsmelt.passes.manager.plugin import Plugin
 from torchsmelt.passes.torch.mutation.mutable_arrays import copied
-from torchsmelt.passes.torch.narrowing.calibration import error_squares, relative_error
-from torchsmelt.passes.torch.narrowing.layers import layers_of, without_named
+from torchsmelt.passes.torch.narrowing.calibration import Seen, error_squares, relative_error
+from torchsmelt.passes.torch.narrowing.layers import without_named
 from torchsmelt.passes.torch.narrowing.narrow import Findings, NarrowingPass
 from torchsmelt.passes.torch.narrowing.to_bf16 import NarrowToBfloatPass
 from torchsmelt.passes.torch.narrowing.to_blocks import NarrowWeightsPass
-from torchsmelt.passes.torch.narrowing.to_int8 import NarrowEntryPointToInt8, NarrowToInt8Pass
+from torchsmelt.passes.torch.narrowing.to_int8 import NarrowToInt8Pass
 from torchsmelt.program import Accuracy, Program
 from torchsmelt.runtime.nesting import Nesting
 from torchsmelt.runtime.tensors import array_of, is_tensor
@@ -39,6 +39,7 @@ class Narrowing:
 
     samples: list[list[Any]] = field(default_factory=list)
     findings: Findings | None = None
+    precedents: dict[Hashable, Seen | None] = field(default_factory=dict)
 
     others: list["Narrowing"] = field(default_factory=list, repr=False, compare=False)
     """The requests for the other entry points of its program."""
@@ -83,11 +84,9 @@ class Narrowing:
     @staticmethod
     def join(requests: Sequence["Narrowing"]) -> None:
         """They are for the entry points of one program, whose weights must come out the same."""
-        joint = NarrowEntryPointToInt8()
         for request in requests:
             request.others = [other for other in requests if other is not request]
-            if type(request.rewrite) is NarrowToInt8Pass:
-                request.rewrite = replace(joint, keep_wide=request.rewrite.keep_wide)
+            request.precedents = requests[0].precedents
 
     def plugin(self) -> Plugin:
         """It runs as a plug-in's pass does, so what is cached and saved is the narrow program."""
@@ -100,7 +99,8 @@ class Narrowing:
                 (function,) = entry_points(op)
                 numbered = enumerate(request.calibration)
                 request.samples = [_arguments(function, *sample) for sample in numbered]
-                request.findings = request._for(function).narrow(ctx, op, request.samples)
+                rewrite = request._for(function)
+                request.findings = rewrite.narrow(ctx, op, request.samples, request.precedents)
 
         plugin.place("torch", Narrow())
         return plugin
@@ -108,7 +108,7 @@ class Narrowing:
     def _for(self, function: FuncOp) -> NarrowingPass:
         for pattern in self.rewrite.keep_wide if self.others else ():
             try:
-                without_named(list(layers_of(function)), [pattern])
+                without_named(list(self.rewrite.layers(function)), [pattern])
             except CompileError as error:
                 self.unmatched[pattern] = error
         own = tuple(pattern for pattern in self.rewrite.keep_wide if pattern not in self.unmatched)

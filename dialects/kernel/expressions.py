@@ -133,6 +133,8 @@ class Apply(Expression):
         return self.arguments
 
     def rebuilt(self, operands: Sequence[Expression], size: Callable[[Size], Size]) -> Expression:
+        if self.function == "convert" and isinstance(operands[0], Constant):
+            return convert(operands[0], self.dtype)
         return Apply(self.dtype, self.function, tuple(operands))
 
 
@@ -313,13 +315,19 @@ def choose(guard: Iterable[Size], inside: Expression, outside: Expression) -> Ex
     if not (guard := undecided(guard)):
         return inside
     inside = guarded(inside, guard)
-    if isinstance(without_conversion(inside), Element) and outside is constant(0, outside.dtype):
+    is_loaded = all(isinstance(x, Element) for x in members_of(without_conversion(inside)))
+    if is_loaded and outside is constant(0, outside.dtype):
         return inside
     return apply("where", holds(guard), inside, outside)
 
 
 def without_conversion(value: Expression) -> Expression:
     return value.arguments[0] if isinstance(value, Apply) and value.function == "convert" else value
+
+
+def members_of(value: Expression) -> tuple[Expression, ...]:
+    """The numbers that a group packs. Any other value is its own only member."""
+    return value.arguments if isinstance(value, Apply) and value.function == "pack" else (value,)
 
 
 def factors(value: Expression | None) -> tuple[Expression, Expression] | None:

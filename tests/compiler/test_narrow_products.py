@@ -181,7 +181,7 @@ def test_the_code_for_vnni_and_bf16_is_right_on_any_cpu(target, bits, monkeypatc
     exported = torch.export.export(model, (x,))
     cases = [{"weight_bits": bits}] if bits else [{"precision": "int8"}, {"precision": "bf16"}]
     expected = [torchsmelt.compile(exported, **case)(x) for case in cases]
-    call = r"(%\w+) = call <(\d+) x \w+> @llvm.x86.\w+.v?dpb\S+?\((.*?), (.*?), (.*?)\)"
+    call = r"(%\w+) = call <(\d+) x \w+> @llvm.x86.\w+.\w*dpb\S+?\((.*?), (.*?), (.*?)\)"
     cpu, real, counts = replace(machine.host(), target=target), machine.object_code, []
 
     def object_code(text, cpu=None):

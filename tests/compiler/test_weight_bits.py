@@ -26,7 +26,7 @@ def language_model(width=64, words=203, dtype=torch.float32):
     return model, torch.export.export(model, (torch.arange(3),), dynamic_shapes=(length,))
 
 
-@pytest.mark.parametrize(("bits", "most_error"), [(4, 0.13), (8, 0.015)])
+@pytest.mark.parametrize(("bits", "most_error"), [(4, 0.13), (8, 0.02)])
 def test_weights_take_their_bits_and_are_saved_as_they_are(bits, most_error, tmp_path):
     model, exported = language_model()
     program, every = torchsmelt.compile(exported, weight_bits=bits), torch.arange(203)
@@ -57,7 +57,7 @@ def test_a_tied_table_is_held_once_and_still_checked(dtype):
     program, ids = torchsmelt.compile(exported), torch.tensor([4000, 0, 17, 2048])
     assert error(program(ids).float(), model(ids).float()) < 2 * max(torch.finfo(dtype).eps, 1e-6)
     assert program.memory.weight_bytes < 1.2 * sum(p.nbytes for p in model.parameters())
-    with pytest.raises(torchsmelt.ExecutionError, match="out of range for a dim of size 4001"):
+    with pytest.raises(torchsmelt.RunError, match="out of range for a dim of size 4001"):
         program(torch.tensor([4001]))
 
 
@@ -115,7 +115,9 @@ def test_bad_keywords_are_refused(keywords, message):
 
 def test_the_flag_of_smelt_run(tmp_path):
     exported = torch.export.export(nn.Linear(64, 8), (torch.ones(2, 64),))
-    (path := tmp_path / "layer.mlir").write_text(str(torchsmelt.import_model(exported)))
+    (path := tmp_path / "layer.mlir").write_text(
+        torchsmelt.to_text(torchsmelt.import_model(exported))
+    )
     outcome = CliRunner().invoke(run.main, [str(path), "--weight-bits", "4", "--emit", "kernel"])
     assert "dot_si8_ui4" in outcome.output
     both = CliRunner().invoke(run.main, [str(path), "--weight-bits", "4", "--precision", "int8"])

@@ -78,8 +78,7 @@ class _Copy:
         if not isinstance(op, ComputeOp) or len(op.inputs) != 1 or not (stage := op.stage):
             return None
         (target, value), *others = stage.stores
-        is_group = isinstance(value, Apply) and value.function == "pack"
-        members = value.operands if is_group else (value,)
+        members = ex.members_of(value)
         loads = [x for x in members if isinstance(x, Element) and _is_only_padded(x)]
         is_dense = (target.indices, ex.type_of(target.tensor).shape) == (
             indices_of(stage.axes),
@@ -88,7 +87,7 @@ class _Copy:
         if others or target.guard or not is_dense or len(loads) < len(members):
             return None
         source, axes = loads[0], stage.axes
-        if is_group:
+        if len(loads) > 1:
             member = index_below("member", len(loads))
             pairs = zip(source.indices, loads[1].indices, strict=True)
             source = ex.element(source.tensor, (a + member.size * (b - a) for a, b in pairs))

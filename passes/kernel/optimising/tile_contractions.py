@@ -223,7 +223,7 @@ def _with_parts_stored(
 ) -> Expression:
     """Narrow weights stay narrow, and are widened or dequantised in registers."""
     loads = [load for load in ex.elements(right) if column in load.symbols]
-    groups = [x for x in ex.walk(right) if isinstance(x, ex.Apply) and x.function == "pack"]
+    groups = [x for x in ex.walk(right) if len(ex.members_of(x)) > 1]
     if is_weight_only(right) and any(map(is_byte, loads)):
         parts = groups or loads
         return ex.rewrite([right], lambda node: store(node) if node in parts else node)[0]

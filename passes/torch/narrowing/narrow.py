@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 from zipfile import BadZipFile
@@ -14,6 +14,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
+from torchsmelt.dialects.core.arrays import sample_of
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.passes.general.builder import ops_between
 from torchsmelt.passes.general.canonicalize import CanonicalizePass
@@ -68,18 +69,35 @@ class NarrowingPass(ModulePass, ABC):
     ) -> NarrowOperands: ...
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        self.narrow(ctx, op, list(map(_read_sample, self.calibration)))
+        self.narrow(ctx, op, list(map(_read_sample, self.calibration)), {})
 
-    def narrow(self, ctx: Context, module: ModuleOp, samples: Sequence[Sequence[Any]]) -> Findings:
+    def narrow(
+        self,
+        ctx: Context,
+        module: ModuleOp,
+        samples: Sequence[Sequence[Any]],
+        precedents: dict[Hashable, Seen | None],
+    ) -> Findings:
+        """Functions that share weights must narrow them alike, so the first to meet them decides.
+
+        What it saw of their inputs is kept in `precedents`.
+        """
         findings, functions = Findings(), {f: list(self.layers(f)) for f in entry_points(module)}
         wanted = without_named([x for each in functions.values() for x in each], self.keep_wide)
         for function, layers in functions.items():
             chosen = [layer for layer in layers if layer in wanted and self.takes(layer)]
-            self._narrow(Calibration(function, samples, plugin_of(ctx).operators), chosen, findings)
+            calibration = Calibration(function, samples, plugin_of(ctx).operators)
+            self._narrow(calibration, chosen, findings, precedents)
         CanonicalizePass().apply(ctx, module)
         return findings
 
-    def _narrow(self, calibration: Calibration, layers: list[Layer], findings: Findings) -> None:
+    def _narrow(
+        self,
+        calibration: Calibration,
+        layers: list[Layer],
+        findings: Findings,
+        precedents: dict[Hashable, Seen | None],
+    ) -> None:
         """Each new product is put beside the old one, so that the two can be compared."""
         sharing = defaultdict[object, list[Layer]](list)
         for layer in layers:
@@ -87,9 +105,11 @@ class NarrowingPass(ModulePass, ABC):
         inputs = (layer.data for layer in layers if not layer.is_lookup)
         seen, findings.exact_results = calibration.observe(inputs)
         results, stored = dict[Layer, SSAValue](), list[tuple[list[Layer], SSAValue]]()
+        earlier = dict(precedents)
         for group in sharing.values():
-            first = group[0]
-            operands = self.operands(TensorWriter(first.op), group, seen.get(first.data))
+            first, key = group[0], tuple(x.weights is None or sample_of(x.weights) for x in group)
+            precedents.setdefault(key, own := seen.get(first.data))
+            operands = self.operands(TensorWriter(first.op), group, earlier.get(key, own))
             for layer, weights in zip(group, operands.weights, strict=True):
                 assert layer.op.next_op
                 twin = layer.op.clone()

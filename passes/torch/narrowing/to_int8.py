@@ -1,13 +1,13 @@
 """The `torch-narrow-to-int8` pass."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
 from xdsl.ir import SSAValue
 
-from torchsmelt.dialects.core.arrays import Array, sample_of
+from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.passes.torch.narrowing.block_codes import LEAST_STEP
 from torchsmelt.passes.torch.narrowing.calibration import Seen
@@ -37,15 +37,12 @@ class NarrowToInt8Pass(NarrowingPass):
     def takes(self, layer: Layer) -> bool:
         return layer.is_f32 and layer.weights is not None and bool(np.isfinite(layer.weights).all())
 
-    def divisors(self, seen: Seen | None, weights: Sequence[Array], is_fixed: bool) -> Array:
-        return _balance(seen, weights, is_fixed) if seen else np.ones(1, np.float32)
-
     def operands(
         self, out: TensorWriter, layers: Sequence[Layer], seen: Seen | None
     ) -> NarrowOperands:
         x, is_fixed = layers[0].data, layers[0].is_convolution
         weights = [cast(Array, layer.weights) for layer in layers]
-        divisors = self.divisors(seen, weights, is_fixed)
+        divisors = _balance(seen, weights, is_fixed) if seen else np.ones(1, np.float32)
         if seen and is_fixed:
             low, high = (seen.low / divisors).min(), (seen.high / divisors).max()
             step = max((high - low) / _LEVELS, LEAST_STEP)
@@ -56,18 +53,6 @@ class NarrowToInt8Pass(NarrowingPass):
         else:
             data, shared = _scaled_at_run_time(out, out.times_channels(x, 1 / divisors)), None
         return NarrowOperands(data, [_weights(out, layer, divisors) for layer in layers], shared)
-
-
-@dataclass(frozen=True)
-class NarrowEntryPointToInt8(NarrowToInt8Pass):
-    """For functions that share weights: the first to meet them decides how they are scaled."""
-
-    decided: dict[Hashable, Array] = field(default_factory=dict, compare=False, repr=False)
-
-    def divisors(self, seen: Seen | None, weights: Sequence[Array], is_fixed: bool) -> Array:
-        if (key := tuple(map(sample_of, weights))) not in self.decided:
-            self.decided[key] = super().divisors(seen, weights, is_fixed)
-        return self.decided[key]
 
 
 def _in_bytes(out: TensorWriter, steps: SSAValue, zero: SSAValue) -> SSAValue:

@@ -3,7 +3,7 @@
 
 // CHECK-LABEL: func.func @each_block_is_summed_in_integers
 // AVX2:          over k0 < 2, k1 < 16 {
-// AVX2:          convert f32(dot_si16_si8(
+// AVX2:          dot_si16_si8(
 // VNNI:          mul(convert f32(reduce add(convert si32(in0[i0, i1, k0]))), f32 "-16.0")
 // VNNI:          over k0 < 2, k1 < 8 {
 // VNNI:          xor({{.*}}, si32 "-2139062144")

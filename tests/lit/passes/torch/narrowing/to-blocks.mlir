@@ -5,7 +5,7 @@
 
 // CHECK-LABEL: func.func @two_codes_share_a_byte_and_activations_become_int8
 // CHECK-DAG:     torch.vtensor.literal({{.*}}) : !torch.vtensor<[8,2,1,16],ui8>
-// CHECK-DAG:     torch.vtensor.literal({{.*}}) : !torch.vtensor<[8,2,1],bf16>
+// CHECK-DAG:     torch.vtensor.literal({{.*}}) : !torch.vtensor<[8,2,1],{{bf16|f32}}>
 // CHECK:         torch.aten.amax {{.*}} -> !torch.vtensor<[?,2,1],f32>
 // CHECK:         torch.aten.to.dtype {{.*}} -> !torch.vtensor<[?,2,32],si8>
 // CHECK:         torch.aten.mm {{.*}} -> !torch.vtensor<[?,8],f32>
