@@ -6,8 +6,7 @@
 // AVX2:          dot_si16_si8(
 // VNNI:          mul(convert f32(reduce add(convert si32(in0[i0, i1, k0]))), f32 "-16.0")
 // VNNI:          over k0 < 2, k1 < 8 {
-// VNNI:          xor({{.*}}, si32 "-2139062144")
-// VNNI:          dot_si8_ui8(
+// VNNI:          dot_si8_ui8(v0, xor(v1, si32 "-2139062144"),
 func.func @each_block_is_summed_in_integers(%x: !memory.buffer<[8, 2, 32], si8>, %s: !memory.buffer<[8, 2], f32>) -> !memory.buffer<[8, 16], f32> {
   %w = memory.constant(dense<3> : tensor<16x2x32xsi8>) : !memory.buffer<[16, 2, 32], si8>
   %y = kernel.compute(%x, %s, %w) <
