@@ -165,9 +165,10 @@ def roll(x: Tensor, shifts: list[Size], dims: list[int]) -> Tensor:
     require(len(shifts) == len(dims), f"{len(shifts)} shifts do not suit {len(dims)} dims")
     for shift, dim in zip(shifts, dims, strict=True):
         size = x.size(dim)
-        period = sizes.maximum(size, 1)
-        source = semantics.iota(size) - shift % period
-        x = x.movedim(dim, 0).index([source]).movedim(0, dim) if x.ndim else x
+        if x.ndim and (moved := shift % sizes.maximum(size, 1)) != 0:
+            moved = sizes.minimum(sizes.maximum(moved, 0), size)  # The bounds do not show this.
+            parts = x.narrow(dim, size - moved, moved), x.narrow(dim, 0, size - moved)
+            x = semantics.concatenate(parts, dim)
     return x
 
 

@@ -1,23 +1,26 @@
 """The schedule of a stage that is not a tiled contraction: a map, perhaps of a reduction."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 from torchsmelt.dialects import loop
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.core.target import Target
-from torchsmelt.dialects.kernel.expressions import elements
-from torchsmelt.dialects.kernel.stages import Stage, extent, shape_of, volume
+from torchsmelt.dialects.kernel.expressions import Apply, elements
+from torchsmelt.dialects.kernel.stages import Axes, Stage, extent, shape_of, volume
 from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest, widest
-from torchsmelt.passes.kernel.building.pointwise import COSTLY
+from torchsmelt.passes.kernel.building.pointwise import COSTLY, cost_of
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.costs import cycles, instructions, lanes_of
 from torchsmelt.passes.loop.reductions import emit_reduction, written_out
+from torchsmelt.passes.loop.segments import segments
 
 _MOST_TERMS = 25
 """A reduction up to this long is written out, as a 5x5 window is."""
 _LONGEST_INTERLEAVING = 4
 """Stores this far apart still take only a shuffle."""
+_FEWEST_VECTORS_TO_PAIR = 16
 _BAND = 256
 _CHUNK = 2048
 """The length of the pieces into which a long row is cut, when the threads need more rows."""
@@ -33,42 +36,85 @@ def schedule_map(builder: LoopBuilder, stage: Stage) -> None:
     stage = coalesce(stage, stage.axes)
     vector = None if along_reduction or is_scalar else _vector_axis(stage)
     across = _transposed_axis(stage, vector, lanes) if vector else None
-    with ExitStack() as loops:
-        if vector and across:
+    if vector and across:
+        with ExitStack() as loops:
             at = _open_transposition(builder, loops, stage, vector, across, lanes)
             point = stage.reindexed(at, axes=()).guarded([extent(across) - 1 - at[across]])
-        else:
-            point = stage.reindexed(_open_loops(builder, loops, stage, vector, lanes), axes=())
+            builder.make_stores(point)
+    elif vector:
+        parts = segments(stage, vector, lanes)
+        place = stage.axes.index(vector)
+        are_long = not at_most(extent(vector), _CHUNK) and builder.threads > 1
+        for group in [[part] for part in parts] if are_long else [parts]:
+            _schedule_rows(builder, group, place, lanes)
+    else:
+        with ExitStack() as loops:
+            at, _ = _open_rows(builder, loops, stage, stage.axes, 1)
+            _emit_point(builder, stage.reindexed(at, axes=()), lanes if along_reduction else 1)
+
+
+def _emit_point(builder: LoopBuilder, point: Stage, lanes: int) -> None:
+    with builder.own_values():
         if node := point.reduction:
-            width = lanes if along_reduction else 1
-            builder.define(node, emit_reduction(builder, node, point.reduced, width))
+            builder.define(node, emit_reduction(builder, node, point.reduced, lanes))
         builder.make_stores(point)
 
 
-def _open_loops(
-    builder: LoopBuilder, loops: ExitStack, stage: Stage, vector: Symbol | None, lanes: int
-) -> dict[Symbol, Size]:
-    """The threads share as few outer axes as give them enough tasks, and else cut the rows."""
-    free = [axis for axis in stage.axes if axis not in stage.ordered and axis != vector]
+def _schedule_rows(builder: LoopBuilder, parts: Sequence[Stage], place: int, lanes: int) -> None:
+    """Each row runs through the parts, with lanes along their axis at `place`.
+
+    A short axis after that one is unrolled.
+    """
+    longest = max(parts, key=lambda part: estimate(extent(part.axes[place])))
+    length = extent(longest.axes[place])
+    if estimate(length) >= _FEWEST_VECTORS_TO_PAIR * lanes and _waits_for_itself(builder, longest):
+        lanes *= 2
+    chunk = lanes * _copies(longest, length, lanes, builder.target) if longest.reduced else _CHUNK
+    with ExitStack() as loops:
+        chunks = _chunks(length, chunk) if len(parts) == 1 else 1
+        at, piece = _open_rows(builder, loops, longest, longest.axes[:place], chunks)
+        for part in parts:
+            vector, *short = part.axes[place:]
+            start, length = piece * chunk, extent(vector)
+            mark = loop.Vector(lanes, 1 if short else _copies(part, length, lanes, builder.target))
+            with (
+                builder.over(
+                    length if piece == 0 else sizes.minimum(chunk, length - start), mark
+                ) as lane,
+                builder.over(volume(short), loop.Unrolled()) as copy,
+            ):
+                point = at | {vector: start + lane} | dict.fromkeys(short, copy)
+                _emit_point(builder, part.reindexed(point, axes=()), 1)
+
+
+def _waits_for_itself(builder: LoopBuilder, stage: Stage) -> bool:
+    """Whether it is a long chain of dependent instructions, as a polynomial is.
+
+    A vector of two registers makes two such chains, step by step. Processors with AVX-512 look far
+    enough ahead to find the next by themselves.
+    """
+    functions = (node.function for node in stage.nodes if isinstance(node, Apply))
+    is_chain = any(name != "div" and cost_of(name) == COSTLY for name in functions)
+    is_plain = not (stage.reduced or builder.is_fused or any(x.displacement for x in stage.loads))
+    return is_chain and is_plain and builder.target.vector_bytes < 64
+
+
+def _open_rows(
+    builder: LoopBuilder, loops: ExitStack, stage: Stage, axes: Axes, chunks: Size
+) -> tuple[dict[Symbol, Size], Size]:
+    """The threads share as few of `axes` as give them enough tasks, and else the row's chunks."""
+    free = [axis for axis in axes if axis not in stage.ordered]
     extents, work = shape_of(free), cycles(stage, builder.target)
     enough = builder.threads * TASKS_PER_WORKER if builder.is_worth_sharing(work) else 1
     shared = next((n for n in range(len(free)) if fewest(extents[:n]) >= enough), len(free))
     if builder.target.is_scalar and not stage.reduced and len(free) > 1:
         shared = min(shared, len(free) - 1)  # A whole row can be vectorised.
-    length = extent(vector) if vector else 1
-    copies = _copies(stage, length, lanes, builder.target)
-    chunk = lanes * copies if stage.reduced else _CHUNK
-    chunks = 1 if fewest(extents) >= enough else _chunks(length, chunk)
+    chunks = 1 if fewest(extents) >= enough else chunks
 
     *indices, piece = loops.enter_context(builder.share_out([*extents[:shared], chunks], work))
-    serial = [*free[shared:], *(axis for axis in stage.axes if axis in stage.ordered)]
+    serial = [*free[shared:], *(axis for axis in axes if axis in stage.ordered)]
     indices += loops.enter_context(builder.over_all(shape_of(serial)))
-    at = dict(zip((*free[:shared], *serial), indices, strict=True))
-    if vector:
-        length = length if chunks == 1 else sizes.minimum(chunk, length - piece * chunk)
-        lane = loops.enter_context(builder.over(length, loop.Vector(lanes, copies)))
-        at[vector] = piece * chunk + lane
-    return at
+    return dict(zip((*free[:shared], *serial), indices, strict=True)), piece
 
 
 def _open_transposition(
@@ -99,7 +145,7 @@ def _vector_axis(stage: Stage) -> Symbol | None:
     """The last axis, or the one before a very short one, if its iterations can run in step."""
     apart = stage.ordered | sizes.symbols(volume(stage.reduced))
     last_two = stage.axes[-2:]
-    is_too_short = not stage.reduced and at_most(volume(last_two[1:]), _LONGEST_INTERLEAVING)
+    is_too_short = not stage.reduced and volume(last_two[1:]) in range(_LONGEST_INTERLEAVING + 1)
     if is_too_short and apart.isdisjoint(last_two):
         return max(last_two, key=lambda axis: estimate(extent(axis)), default=None)
     return last_two[-1] if last_two and last_two[-1] not in apart else None
@@ -115,7 +161,9 @@ def _is_reduced_in_rows(stage: Stage, lanes: int) -> bool:
     if sizes.stride(load.offset, stage.axes[-1]) == 1:
         return False
     innermost = stage.reduced[-1]
-    return sizes.stride(load.offset, innermost) == 1 and not at_most(extent(innermost), lanes // 4)
+    return sizes.stride(load.offset, innermost) == 1 and not at_most(
+        extent(innermost), _LONGEST_INTERLEAVING
+    )
 
 
 def _transposed_axis(stage: Stage, vector: Symbol, lanes: int) -> Symbol | None:

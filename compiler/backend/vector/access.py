@@ -1,7 +1,7 @@
 """Loads and stores: scalar, contiguous, shuffled or gathered, as the offset's stride allows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -84,14 +84,40 @@ class AccessCopy:
             pointer = self._pointer(uniform, value.lanes, True, first)
             if mask is None and is_streaming:
                 self._stream(value, pointer)
-            elif mask is None:
-                builder.do(f"store {value}, {pointer}, align {self._size}")
             else:
-                value = _opaque(value)
-                builder.do(f"call void @llvm.masked.store({value}, {self._at(pointer)}, {mask})")
+                self._store_lanes(value, pointer, mask)
         else:
             pointers, mask = self._scattered(conditions)
             builder.do(f"call void @llvm.masked.scatter({value}, {self._at(pointers)}, {mask})")
+
+    def store_interleaved(self, values: Sequence[Value]) -> None:
+        """The stores for every value of an index that fills the gaps between the lanes."""
+        assert self.lanes
+        if (conditions := self._conditions(self.guard + self.tail)) is None:
+            return
+        (uniform, mask), width, count = _separate(conditions), self.lanes.width, len(values)
+        rows = [value.spread(width) for value in values]
+        while len(rows) > 1:
+            pairs = zip(rows[::2], [*rows[1::2], rows[-1]], strict=False)
+            rows = [x.shuffle(range(2 * x.lanes), y) for x, y in pairs]
+        places = [divmod(place, count) for place in range(width * count)]
+        value = rows[0].shuffle([row * width + lane for lane, row in places])
+        mask = mask and mask.shuffle([lane for lane, _ in places])
+        self._store_lanes(value, self._pointer(uniform, value.lanes, True), mask)
+
+    def _store_lanes(self, value: Value, pointer: Value, mask: Value | None) -> None:
+        """Only AVX-512 has a fast masked store, so elsewhere a constant mask makes plain ones."""
+        builder = self.indices.builder
+        if mask is None:
+            builder.do(f"store {value}, {pointer}, align {self._size}")
+        elif mask.numbers is None or builder.cpu.target.startswith("avx512"):
+            builder.do(
+                f"call void @llvm.masked.store({_opaque(value)}, {self._at(pointer)}, {mask})"
+            )
+        else:
+            for run in _runs(mask.numbers):
+                part = value.shuffle(run) if len(run) > 1 else value.lane(run.start)
+                self._store_lanes(part, pointer.offset(self.element, run.start), None)
 
     def _stream(self, value: Value, pointer: Value) -> None:
         """Only an aligned store can pass the caches by."""
@@ -166,13 +192,25 @@ class AccessCopy:
         first, positions, sources = picks
         width, type = len(sources), type_text(self.element, len(sources))
         pointer = self._pointer(uniform, width, first=first)
-        mask = mask if stride == 1 else self._spaced(mask, sources)
+        if mask is None and width > self.lanes.width:
+            # The last vector is moved back, to end with the last lane's element.
+            length = width - self.lanes.width
+            back = max(positions) + 1 - self.lanes.width
+            last = self._load_whole(pointer.offset(self.element, back), self.lanes.width)
+            last = last.shuffle([place % last.lanes for place in range(length)])
+            picked = [at if at < length else length + at - back for at in positions]
+            return self._load_whole(pointer, length).shuffle(picked, last)
         if mask is None:
-            value = self._read(f"load {type}, {pointer}, align {self._size}", width, pointer)
+            value = self._load_whole(pointer, width)
         else:
+            mask = mask if stride == 1 else mask.shuffle(sources)
             operands = f"{self._at(pointer)}, {mask}, {type} zeroinitializer"
             value = self._read(f"call {type} @llvm.masked.load({operands})", width, pointer, mask)
         return value if stride == 1 else value.shuffle(positions)
+
+    def _load_whole(self, pointer: Value, width: int) -> Value:
+        text = f"load {type_text(self.element, width)}, {pointer}, align {self._size}"
+        return self._read(text, width, pointer)
 
     def _picks(self, stride: Size | None) -> tuple[int, Sequence[int], Sequence[int]] | None:
         """For a small stride, one wide access: its start, each lane's position in it, and each
@@ -253,6 +291,17 @@ def _separate(conditions: Sequence[Value]) -> tuple[Value | None, Value | None]:
     """What all lanes share, and the mask."""
     uniform = conjunction(condition for condition in conditions if not condition.lanes)
     return uniform, conjunction(condition for condition in conditions if condition.lanes)
+
+
+def _runs(mask: Sequence[int]) -> Iterator[range]:
+    """The lanes that are set, in runs whose lengths are powers of two."""
+    start = 0
+    for is_set, lanes in groupby(mask):
+        end = start + len(list(lanes))
+        while is_set and start < end:
+            yield (run := range(start, start + (1 << (end - start).bit_length() - 1)))
+            start = run.stop
+        start = end
 
 
 def _opaque(value: Value) -> Value:

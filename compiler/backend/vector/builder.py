@@ -30,7 +30,7 @@ def type_text(element: str, lanes: int) -> str:
 class Value:
     """A scalar, or a vector of `lanes` elements. Operators spread scalars and numbers to fit."""
 
-    __slots__ = ("builder", "depth", "element", "lanes", "number", "text", "type")
+    __slots__ = ("builder", "depth", "element", "lanes", "number", "numbers", "text", "type")
 
     def __init__(
         self, builder: LlvmBuilder, text: str, element: str, lanes: int = 0, depth: int = 0
@@ -39,6 +39,8 @@ class Value:
         self.lanes, self.depth = lanes, depth
         self.type = type_text(element, lanes)
         self.number: float | None = None
+        self.numbers: Sequence[int] | None = None
+        """The lanes of a constant vector of integers."""
 
     def __str__(self) -> str:
         return f"{self.type} {self.text}"
@@ -113,6 +115,9 @@ class Value:
 
     def shuffle(self, picks: Sequence[int], other: ValueOrNumber = 0) -> Value:
         """The lanes at `picks`, where those of `other` are numbered after this value's."""
+        if self.numbers is not None and other == 0:
+            padded = [*self.numbers, *[0] * self.lanes]
+            return self.builder.vector([padded[pick] for pick in picks], self.element)
         x, y = self.aligned(other)
         text = f"shufflevector {x}, {y}, {self.builder.vector(picks, 'i32')}"
         return self.builder.pure(text, x.element, len(picks), x, y)
@@ -146,6 +151,9 @@ class Value:
         return self.binary("fdiv", other)
 
     def __and__(self, other: ValueOrNumber) -> Value:
+        if self.numbers is not None and isinstance(other, Value) and other.numbers is not None:
+            pairs = zip(self.numbers, other.numbers, strict=True)
+            return self.builder.vector([x & y for x, y in pairs], self.element)
         return self.binary("and", other)
 
     def __or__(self, other: ValueOrNumber) -> Value:
@@ -222,7 +230,9 @@ class LlvmBuilder:
 
     def vector(self, numbers: Sequence[int], element: str) -> Value:
         text = ", ".join([f"{element} {number:d}" for number in numbers])
-        return Value(self, f"<{text}>", element, len(numbers))
+        value = Value(self, f"<{text}>", element, len(numbers))
+        value.numbers = numbers
+        return value
 
     def pure(self, text: str, element: str, lanes: int, *operands: Value, depth: int = 0) -> Value:
         if lanes:

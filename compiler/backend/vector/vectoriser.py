@@ -90,8 +90,7 @@ class Vectoriser:
             case loop.LoadOp():
                 self._load(op)
             case loop.StoreOp():
-                value = casts.to_stored(self[op.operands[0]])
-                self._access(op).store(value, is_streaming=op.streaming is not None)
+                self._store(op)
             case loop.PrefetchOp():
                 self._access(op).prefetch()
             case loop.ScalarConstantOp():
@@ -259,6 +258,30 @@ class Vectoriser:
             is_strided = split(access.offset, self._lanes).stride not in (0, 1)
             if is_strided and split(access.offset, across).stride == 1:
                 return None if _follows_store(op) else across
+        return None
+
+    def _store(self, op: loop.StoreOp) -> None:
+        access, source = self._access(op), op.operands[0]
+        name = self._interleaved_axis(op, access)
+        if name is None:
+            access.store(casts.to_stored(self[source]), is_streaming=op.streaming is not None)
+        elif self.indices.bindings[name] == self._axes[name] - 1:
+            with self.indices.scope({}):
+                values = [casts.to_stored(self[source]) for _ in self._positions([name])]
+            with self.indices.scope({name: 0}):
+                access.store_interleaved(values)
+
+    def _interleaved_axis(self, op: loop.StoreOp, access: AccessCopy) -> str | None:
+        """An unrolled index whose stores fill the gaps between the lanes."""
+        if not self._lanes or access.displacement or not isinstance(op.next_op, loop.YieldOp):
+            return None
+        stride = split(access.offset, self._lanes).stride
+        for name in self._dependences[op]:
+            if name != self._vector_index and self._axes[name] == stride != 1:
+                index = Symbol(name, 0, self._axes[name] - 1)
+                fills = sizes.stride(access.offset, index) == 1
+                if fills and index not in sizes.symbols(*access.guard):
+                    return name
         return None
 
     def _if(self, op: loop.IfOp) -> None:

@@ -100,6 +100,9 @@ class Node:
     steps_from_bytes: int = 0
     """If it dequantises a tensor of bytes, how many ops that has taken so far."""
 
+    steps_from_sizes: float | None = None
+    """If it is arithmetic on indices and sizes alone, how many ops that has taken so far."""
+
     unpacks: bool = False
     """Whether it reads each byte several times, for the several codes that the byte holds."""
 

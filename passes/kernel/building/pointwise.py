@@ -1,5 +1,7 @@
 """The primitives that make, convert and move elements, as nodes of the graph."""
 
+import math
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -42,6 +44,8 @@ _CHEAP_FUNCTIONS = frozenset(
 )
 _DEQUANTISING = ("add", "sub", "mul", "and", "shift_right")
 _MOST_DEQUANTISING_STEPS = 7
+_SIZE_ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
+_MOST_STEPS_FROM_SIZES = 8
 _INTEGER_DIVISIONS = ("floordiv", "truncdiv", "fmod")
 
 # SplitMix64, as signed numbers: its increment, then each round's shift and multiplier.
@@ -63,11 +67,14 @@ def number(graph: Graph, value: NodeOrNumber, dtype: DType) -> Node:
     """A 0-d node for a constant, a size or a run-time scalar."""
     if isinstance(value, Node):
         return convert(graph, value, dtype)
+    steps = 0 if dtype is DType.int64 else None
     if isinstance(value, Expr):
         size = ex.convert(ex.index_value(value), dtype)
-        return graph.add(Role.FREE, (), dtype, (), lambda read, index: size, uses=[value])
+        return graph.add(
+            Role.FREE, (), dtype, (), lambda read, index: size, uses=[value], steps_from_sizes=steps
+        )
     fixed = ex.constant(value, dtype)
-    return graph.add(Role.FREE, (), dtype, (), lambda read, index: fixed)
+    return graph.add(Role.FREE, (), dtype, (), lambda read, index: fixed, steps_from_sizes=steps)
 
 
 def full(graph: Graph, shape: Shape, value: NodeOrNumber, dtype: DType) -> Node:
@@ -90,7 +97,14 @@ def literal(graph: Graph, array: Array) -> Node:
 
 @kernel_of(primitives.iota)
 def iota(graph: Graph, count: Size) -> Node:
-    return graph.add(Role.FREE, (count,), DType.int64, (), lambda read, i: ex.index_value(i[0]))
+    return graph.add(
+        Role.FREE,
+        (count,),
+        DType.int64,
+        (),
+        lambda read, i: ex.index_value(i[0]),
+        steps_from_sizes=0,
+    )
 
 
 @kernel_of(primitives.uniform)
@@ -135,10 +149,13 @@ def elementwise(graph: Graph, function: str, shape: Shape, *operands: Node) -> N
             divides = apply("ne", last, ex.constant(0, last.dtype))
             check = ex.Assertion(DType.bool, divides, message, place.op.location)
             last = ex.with_effects(last, check)
-        return apply(function, *values, last)
+        return _as_size(function, *values, last) or apply(function, *values, last)
 
     dtype = scalars.SCALAR_FUNCTIONS[function].result_dtype(operands[-1].dtype)
     edges = [Edge(operand, ReadPattern.SAME) for operand in operands]
+    steps = 1 + sum(map(_steps_from_sizes, operands))
+    if function in _SIZE_ARITHMETIC and steps <= _MOST_STEPS_FROM_SIZES:
+        return graph.add(Role.FREE, shape, dtype, edges, define, steps_from_sizes=steps)
     varying = [operand for operand in operands if not _is_parameter(operand)]
     unpacks = function == "shift_right" and not varying
     varying = [operands[0]] if unpacks else varying
@@ -148,6 +165,27 @@ def elementwise(graph: Graph, function: str, shape: Shape, *operands: Node) -> N
             Role.FREE, shape, dtype, edges, define, steps_from_bytes=steps, unpacks=unpacks
         )
     return graph.add(Role.MAP, shape, dtype, edges, define, cost=cost_of(function))
+
+
+def _steps_from_sizes(x: Node) -> float:
+    """How many ops make it from indices and sizes alone."""
+    for node in (x, *(edge.node for edge in x.views())):
+        if node.steps_from_sizes is not None:
+            return node.steps_from_sizes
+        if node.source is None:
+            break
+    return math.inf
+
+
+def _as_size(function: str, *operands: Expression) -> Expression | None:
+    """Arithmetic on indices as one size, in which a lookup can see its strides."""
+    known = [size for size in map(ex.size_in, operands) if size is not None]
+    if function not in _SIZE_ARITHMETIC or len(known) < len(operands):
+        return None
+    terms = sizes.terms(size := _SIZE_ARITHMETIC[function](*known))
+    # A size is taken never to wrap.
+    is_small = all(len(atoms) <= 2 and abs(factor) < 2**31 for atoms, factor in terms)
+    return ex.index_value(size) if is_small and len(terms) <= _MOST_STEPS_FROM_SIZES else None
 
 
 def _is_parameter(x: Node) -> bool:

@@ -90,7 +90,8 @@ _BY_KIND = {
 
 
 def apply_function(name: str, dtype: DType, *operands: Value) -> Value:
-    return _BY_KIND[dtype.kind][name](*operands)
+    emit: Callable[..., Value] = _BY_KIND[dtype.kind][name]
+    return emit(*operands)
 
 
 def combine(combiner: str, dtype: DType, vectors: list[Value]) -> Value:
