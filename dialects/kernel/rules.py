@@ -6,6 +6,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.sizes import Symbol
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.stages import LENGTH, START, Body, Span, Stage, shape_of
@@ -24,8 +25,17 @@ def verify_body(body: Body) -> None:
         _require(fits, f"{output.name} cannot be {source.name}")
     for stage in body.stages:
         _verify_stage(stage, {*body.inputs, *written})
+        if ordered := stage.ordered.intersection(stage.axes[: body.shared]):
+            _require(_keeps_totals(stage, ordered), "only a running total orders a shared axis")
     if body.span:
         _verify_span(body, body.span)
+
+
+def _keeps_totals(stage: Stage, along: frozenset[Symbol]) -> bool:
+    match stage.stores:
+        case ((target, ex.Apply(function="add", arguments=(so_far, _))),) if so_far is target:
+            return not stage.reduced and along == stage.ordered - target.symbols
+    return False
 
 
 def _verify_span(body: Body, span: Span) -> None:

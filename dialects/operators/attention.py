@@ -8,7 +8,6 @@ from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core.dtypes import computation_dtype
 from torchsmelt.dialects.operators.joining import diagonal_offsets, repeat_each
 from torchsmelt.dialects.operators.matrix_products import matmul
-from torchsmelt.dialects.operators.reductions import logsumexp
 from torchsmelt.dialects.semantics import DType, Number, Tensor, composite, require, where
 
 
@@ -23,11 +22,17 @@ def softmax(x: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
 @composite("aten._safe_softmax")
 def safe_softmax(x: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """A row that is all minus infinity gives zeros. The guard costs nothing for each element."""
-    x = semantics.require_float(x.cast(dtype))
+    weights, share, _ = _softmax_parts(semantics.require_float(x.cast(dtype)), dim)
+    return weights * share
+
+
+def _softmax_parts(x: Tensor, dim: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Weights of at most one, what normalises them, and the logarithm of the sum of `exp(x)`."""
     peak = x.amax(dim, keepdim=True)
     is_masked = peak == -math.inf
     weights = (x - where(is_masked, 0, peak)).exp()
-    return weights * where(is_masked, 0, 1 / weights.sum(dim, keepdim=True))
+    total = weights.sum(dim, keepdim=True)
+    return weights, where(is_masked, 0, 1 / total), where(is_masked, 0, total.log() + peak)
 
 
 @composite("aten.log_softmax.int", "aten.special_log_softmax")
@@ -73,13 +78,17 @@ def attention_scores(
     query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool, scale: Number | None
 ) -> Tensor:
     scores = matmul(semantics.require_float(query), key.transpose(-2, -1)) * _scale(query, scale)
+    return _masked(scores, mask, is_causal)
+
+
+def _masked(scores: Tensor, mask: Tensor | None, is_causal: bool) -> Tensor:
     if mask is not None and mask.dtype is DType.bool:
-        # Eager adds the mask, so a NaN that is masked out still spoils its row.
+        # Eager adds the mask, so a NaN that is masked out can still spoil its row.
         mask = where(mask, 0.0, -math.inf)
     if mask is not None:
         scores += mask.to(computation_dtype(scores.dtype))
     if is_causal:
-        scores = where(diagonal_offsets(query.size(-2), key.size(-2)) <= 0, scores, -math.inf)
+        scores = where(diagonal_offsets(scores.size(-2), scores.size(-1)) <= 0, scores, -math.inf)
     return scores.to(computation_dtype(scores.dtype))
 
 
@@ -94,14 +103,30 @@ def attention(
     scale: Number | None = None,
     shares_heads: bool = False,
 ) -> Tensor:
+    return _attend(query, key, value, mask, dropout, is_causal, scale, shares_heads)[0]
+
+
+def _attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    dropout: Number,
+    is_causal: bool,
+    scale: Number | None,
+    shares_heads: bool,
+) -> tuple[Tensor, Tensor]:
+    """The result, and the logarithm of each row's total weight."""
     semantics.require_same_dtype(query, key, value)
     if shares_heads:
         key, value = for_each_head(key, query), for_each_head(value, query)
-    weights = safe_softmax(attention_scores(query, key, mask, is_causal, scale), -1)
+    scores = attention_scores(query, key, mask, is_causal, scale)
+    weights, share, log_total = _softmax_parts(scores, -1)
     if not semantics.is_constant(dropout, 0):
         is_kept = semantics.uniform(weights.shape, weights.dtype) >= dropout
         weights = where(is_kept, weights / (1 - dropout), 0)
-    return matmul(weights, value.to(weights.dtype)).to(query.dtype)
+    # A row of the result is shorter than a row of weights, so it is what is normalised.
+    return (matmul(weights, value.to(weights.dtype)) * share).to(query.dtype), log_total
 
 
 @composite("aten._scaled_dot_product_flash_attention_for_cpu")
@@ -114,11 +139,8 @@ def flash_attention(
     mask: Tensor | None = None,
     scale: Number | None = None,
 ) -> tuple[Tensor, Tensor]:
-    total = logsumexp(
-        attention_scores(query, for_each_head(key, query), mask, is_causal, scale), [-1]
-    )
-    result = attention(query, key, value, mask, dropout, is_causal, scale, True)
-    return result, where(total == -math.inf, 0, total)
+    result, log_total = _attend(query, key, value, mask, dropout, is_causal, scale, True)
+    return result, log_total.squeeze(-1)
 
 
 @composite("aten._scaled_dot_product_flash_attention_for_cpu_backward")
@@ -138,11 +160,18 @@ def flash_attention_backward(
     dtype, wide, heads = query.dtype, computation_dtype(query.dtype), key.size(-3)
     grad, query = grad.to(wide), query.to(wide)
     key, value = (for_each_head(x.to(wide), query) for x in (key, value))
-    weights = (attention_scores(query, key, mask, is_causal, scale) - log_total.unsqueeze(-1)).exp()
+    # Scaled here, the scores are not the forward pass's, which would have to be kept for them.
+    scale = _scale(query, scale)
+    query = query * scale
+    scores = _masked(matmul(query, key.transpose(-2, -1)), mask, is_causal)
+    weights = (scores - log_total.unsqueeze(-1)).exp()
     centred = matmul(grad, value.transpose(-2, -1)) - (grad * result).sum(-1, keepdim=True)
-    grad_scores = weights * centred * _scale(query, scale)
-    grad_key, grad_value = (
-        matmul(left.transpose(-2, -1), right).unflatten(-3, [heads, -1]).sum(-3).to(dtype)
-        for left, right in ((grad_scores, query), (weights, grad))
-    )
-    return matmul(grad_scores, key).to(dtype), grad_key, grad_value
+    grad_scores = weights * centred
+
+    def summed(left: Tensor, right: Tensor) -> Tensor:
+        each = matmul(left.transpose(-2, -1), right)
+        return each if each.size(-3) == heads else each.unflatten(-3, [heads, -1]).sum(-3)
+
+    grad_query = matmul(grad_scores, key) * scale
+    grad_key, grad_value = summed(grad_scores, query), summed(weights, grad)
+    return grad_query.to(dtype), grad_key.to(dtype), grad_value.to(dtype)

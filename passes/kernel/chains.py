@@ -4,18 +4,24 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self, cast
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from torchsmelt.dialects import memory
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.core.sizes import Size, Symbol
+from torchsmelt.dialects.core.sizes import Size, Symbol, index_below
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.ops import ComputeOp, set_sources, sources_of
-from torchsmelt.dialects.kernel.stages import Axes, Span, Stage, indices_of, shape_of
+from torchsmelt.dialects.kernel.stages import Axes, Span, Stage, Store, indices_of, shape_of, volume
 from torchsmelt.passes.general.builder import erase, insert
-from torchsmelt.passes.kernel.editing import plain_stage
+from torchsmelt.passes.kernel.axes import at_most, estimate
+from torchsmelt.passes.kernel.contractions import THIN, Contraction
+from torchsmelt.passes.kernel.editing import insert_stage, plain_stage, precompute, replace_stage
 
 _MOST_STAGES = 32
+_FEWEST_MATRICES = 4
+"""Each matrix whose rows are summed goes to one thread, so there must be some to share out."""
+_SHORT_SIDE, _LONG_SIDE = 32, 512
 
 
 @dataclass
@@ -25,74 +31,98 @@ class Chain:
     The matrices have one shape. Its last dim holds the columns, and the others the rows.
     """
 
+    seed: ComputeOp
     shape: Sequence[Size]
     matrices: set[ex.TensorRef] = field(default_factory=set)
     stages: dict[ComputeOp, Stage] = field(default_factory=dict)
     rows: dict[ComputeOp, Axes] = field(default_factory=dict)
     columns: dict[ComputeOp, Symbol] = field(default_factory=dict)
     """For each kernel that touches a matrix, the axis that runs along its rows."""
+    sums: list[ComputeOp] = field(default_factory=list)
+    """The products that sum over rows, as the gradients of keys and values do."""
+    entangled: list[ComputeOp] = field(default_factory=list)
+    """The kernels of which only the reduction belongs here. Their `stages` hold just that."""
     bystanders: list[Operation] = field(default_factory=list)
     """The other ops that read a result before the last kernel, and must move after it."""
 
     @classmethod
     def around(cls, op: ComputeOp) -> Self | None:
         """The chain of a kernel's result, if a row of each stage needs only that row of others."""
-        chain = cls(ex.type_of(op.results[0]).shape)
-        return chain if chain._gather(op) and chain._put_in_order(op) and chain._align() else None
+        chain = cls(op, ex.type_of(op.results[0]).shape)
+        return chain if chain._gather() and chain._put_in_order() and chain._align() else None
 
     @property
     def shared(self) -> int:
         return len(self.shape) - 1
 
-    def _gather(self, first: ComputeOp) -> bool:
-        self.matrices.add(first.results[0])
-        pending: list[Operation] = [first]
+    def _gather(self) -> bool:
+        pending: list[Operation] = []
+
+        def include(matrix: SSAValue) -> None:
+            self.matrices.add(matrix)
+            pending.extend((cast(Operation, matrix.owner), *(u.operation for u in matrix.uses)))
+
+        include(self.seed.results[0])
         while pending:
             if (op := pending.pop()) in self.stages:
                 continue
-            stage = plain_stage(op) if op.parent is first.parent else None
-            if not stage or not isinstance(op, ComputeOp) or len(self.stages) > _MOST_STAGES:
+            if not isinstance(op, ComputeOp) or op.parent is not self.seed.parent:
                 return False
-            (target,) = stage.targets
-            access = next(x for x in (target, *stage.loads) if x.tensor in self.matrices)
-            if (axes := _axes_at(access.indices, self.shape)) is None:
+            if (stage := op.stage) is None:
+                return False
+            found = (x for x in (*stage.targets, *stage.loads) if x.tensor in self.matrices)
+            access = next(found, None)
+            axes = _axes_at(access.indices, self.shape) if access else None
+            if not access or not axes or len(self.stages) > _MOST_STAGES:
                 return False
             self.stages[op], self.rows[op], self.columns[op] = stage, axes[:-1], axes[-1]
-            if set(axes) <= set(stage.axes):
-                self.matrices.add(target.tensor)
-                pending += (use.operation for use in op.results[0].uses)
+            if set(axes) <= set(stage.axes) and plain_stage(op):
+                include(op.results[0])
+            elif not self._add_reduction(op, stage):
+                return False
             for tensor in (x.tensor for x in stage.loads if x.indices == access.indices):
-                if (
-                    isinstance(tensor, SSAValue)
-                    and tensor.has_one_use()
-                    and plain_stage(tensor.owner)
-                ):
-                    self.matrices.add(tensor)
-                    pending.append(cast(ComputeOp, tensor.owner))
+                if isinstance(tensor, SSAValue) and _is_made_for_its_readers(tensor):
+                    include(tensor)
         return True
 
-    def _put_in_order(self, first: ComputeOp) -> bool:
-        following: list[Operation] = [first]
-        earlier = [op for op in self.stages if op.is_before_in_block(first)]
-        unseen, made = {*self.stages} - {first, *earlier}, set[SSAValue](first.results)
-        op: Operation | None = first
-        while unseen and op and (op := op.next_op):
+    def _add_reduction(self, op: ComputeOp, stage: Stage) -> bool:
+        rows, total = self.rows[op], stage.reduction
+        if total is None or stage.ordered or not self.matrices.isdisjoint(op.initial.values()):
+            return False
+        is_whole = plain_stage(op) is not None
+        if not set(rows) <= set(stage.axes):
+            product = Contraction.of(stage)
+            if not product or product.dot or stage.reduced != rows[-len(stage.reduced) :]:
+                return False
+            self.sums.append(op)
+            is_whole &= stage.stores[0].value is total
+        if not is_whole:
+            self.entangled.append(op)
+            self.stages[op] = Stage.defining(stage.axes, total, stage.reduced)
+        rest = stage.replacing(total, ex.constant(0, total.dtype))
+        return self.matrices.isdisjoint(node.tensor for node in (*rest.loads, *rest.targets))
+
+    def _put_in_order(self) -> bool:
+        op: Operation | None = self.seed
+        for other in self.stages:
+            op = other if op and other.is_before_in_block(op) else op
+        unseen, made, following = set[Operation](self.stages), set[SSAValue](), list[Operation]()
+        while unseen and op:
             if op in unseen or not made.isdisjoint(_operands_within(op)):
                 following.append(op)
                 made.update(op.results)
                 unseen -= {op}
-        needed: set[SSAValue] = set()
+            op = op.next_op
+        needed: set[ex.TensorRef] = set()
         stages = []
-        for op in reversed([*reversed(earlier), *following]):
-            if op in self.stages or not needed.isdisjoint(op.results):
-                if not isinstance(op, ComputeOp):
-                    return False
-                if (stage := self.stages.get(op) or plain_stage(op)) is None:
-                    return False
-                stages.append((op, stage))
-                needed.update(op.operands)
-            else:
+        for op in reversed(following):
+            if op not in self.stages and needed.isdisjoint(op.results):
                 self.bystanders.insert(0, op)
+            elif isinstance(op, ComputeOp) and (stage := self.stages.get(op) or plain_stage(op)):
+                stages.append((op, stage))
+                needed.update(load.tensor for load in stage.loads)
+            else:
+                return False
         self.stages = dict(reversed(stages))
         can_move = all(isinstance(op, ComputeOp | memory.ViewOp) for op in self.bystanders)
         return can_move and len(stages) <= _MOST_STAGES
@@ -100,21 +130,22 @@ class Chain:
     def _align(self) -> bool:
         """Find the rows of each stage, and put their axes first."""
         row_dims: dict[ex.TensorRef, list[int]] = {}
+        made = {result for op in self.stages for result in op.results}
         for op, stage in self.stages.items():
-            (target,) = stage.targets
-            for load in (load for load in stage.loads if load.tensor in op.inputs):
-                if isinstance(load.tensor, SSAValue) and load.tensor.owner in self.stages:
-                    if load.tensor not in row_dims or load.displacement:
-                        return False
-                    read = [load.indices[dim] for dim in row_dims[load.tensor]]
-                    axes = _axes_at(read, self.shape[:-1])
-                    if axes is None or self.rows.setdefault(op, axes) != axes:
-                        return False
-            rows = self.rows[op]
+            for load in (load for load in stage.loads if load.tensor in made):
+                if load.tensor not in row_dims or load.displacement:
+                    return False
+                read = [load.indices[dim] for dim in row_dims[load.tensor]]
+                axes = _axes_at(read, self.shape[:-1])
+                if axes is None or self.rows.setdefault(op, axes) != axes:
+                    return False
+            (target,), rows = stage.targets, self.rows[op]
             at = indices_of((*rows, self.columns[op])) if op in self.columns else ()
             accesses = (x for x in (target, *stage.loads) if x.tensor in self.matrices)
             if any(x.indices != at or x.guard or x.displacement for x in accesses):
                 return False
+            if op in self.sums:
+                continue
             if not set(rows) <= set(stage.axes) or (stage.tile and stage.axes[-1] in rows):
                 return False
             if all(row.size in target.indices for row in rows):
@@ -122,6 +153,41 @@ class Chain:
             others = (axis for axis in stage.axes if axis not in rows)
             self.stages[op] = replace(stage, axes=(*rows, *others))
         return True
+
+    def disentangled(self) -> "Chain":
+        """Give the reduction of each entangled kernel a kernel of its own."""
+        for op in self.entangled:
+            stage = cast(Stage, op.stage)
+            total = cast(ex.Reduce, stage.reduction)
+            stored = precompute(op, stage.axes, total, "apart", stage.reduced)
+            replace_stage(op, replace(stage.replacing(total, stored), reduced=(), tile=None))
+        found = Chain.around(self.seed) if self.entangled else self
+        return found or Chain(self.seed, self.shape)
+
+    @property
+    def repays_summing(self) -> bool:
+        """Whether the matrices are large beside all else, and the threads will have work."""
+        products = filter(None, map(Contraction.of, self.stages.values()))
+        sides = ((volume(p.stage.reduced), volume(p.stage.axes[-1:])) for p in products)
+        if any(min(map(estimate, pair)) > THIN for pair in sides):
+            return False
+        summed = max(len(self.stages[op].reduced) for op in self.sums)
+        count, (height, width) = sizes.product(self.shape[: -1 - summed]), self.shape[-2:]
+        if height == width and not at_most(width, _LONG_SIDE):
+            return True
+        is_small = at_most(height, _SHORT_SIDE) or at_most(width, _SHORT_SIDE)
+        return estimate(count) >= _FEWEST_MATRICES and not is_small
+
+    def fused_stages(self) -> dict[ComputeOp, Stage]:
+        """A sum over rows becomes a running total, to which each row adds in its turn."""
+        stages = dict(self.stages)
+        for op in self.sums:
+            stage, rows = stages[op], self.rows[op]
+            (target,), total = stage.targets, cast(ex.Reduce, stage.reduction)
+            axes = (*rows, *(axis for axis in stage.axes if axis not in rows))
+            running = Store(target, ex.apply("add", target, total.body))
+            stages[op] = Stage(axes, (running,), (), frozenset(stage.reduced), stage.tile)
+        return stages
 
     def fuse(self, stages: Sequence[Stage], span: Span | None = None) -> None:
         """Put one kernel of `stages` in the place of the chain's."""
@@ -132,11 +198,46 @@ class Chain:
             for target in stage.targets
             if target.indices[: self.shared] != indices_of(self.rows[op])
         ]
-        fused = fuse(list(self.stages), stages, self.shared, misfits, span)
+        ops = list(self.stages)
+        zeros: dict[ex.TensorRef, SSAValue] = {op.results[0]: _zeros(op) for op in self.sums}
+        fused = fuse(ops, stages, self.shared, misfits, span, zeros)
         for op in reversed(self.bystanders):
             assert fused.parent is not None
             op.detach()
             fused.parent.insert_op_after(op, fused)
+
+
+def summing_chains(module: ModuleOp) -> Iterator[Chain]:
+    """The chains with a sum over rows that repay fusing. The module may change between them."""
+    for op in [op for op in module.walk() if isinstance(op, ComputeOp)]:
+        if op.parent and len(op.results) == 1 and _is_summed_over_rows(op.results[0]):
+            chain = Chain.around(op)
+            if chain and chain.sums and chain.repays_summing:
+                yield chain
+
+
+def _is_made_for_its_readers(matrix: SSAValue) -> bool:
+    """A product is. A map that has several readers may be a bias, which every layer shares."""
+    maker = plain_stage(matrix.owner)
+    return maker is not None and (matrix.has_one_use() or bool(ex.factors(maker.reduction)))
+
+
+def _is_summed_over_rows(matrix: SSAValue) -> bool:
+    for use in matrix.uses:
+        if isinstance(reader := use.operation, ComputeOp) and len(reader.body.stages) == 1:
+            stage, slot = reader.body.stages[0], reader.body.inputs[use.index]
+            product, depth = Contraction.of(stage), indices_of(stage.reduced[-1:])
+            loads = ex.elements(product.left) if product else []
+            if any(load.tensor == slot and load.indices[-2:-1] == depth for load in loads):
+                return True
+    return False
+
+
+def _zeros(op: ComputeOp) -> SSAValue:
+    """Each sum has zeros of its own, so that it can start in their memory."""
+    type = ex.type_of(op.results[0])
+    axes = tuple(index_below(f"i{dim}", size) for dim, size in enumerate(type.shape))
+    return insert_stage(op, Stage.defining(axes, ex.constant(0, type.dtype)), "zeros")
 
 
 def fuse(

@@ -18,6 +18,9 @@ from torchsmelt.passes.kernel.axes import estimate
 FEWEST_COLUMNS = 4
 """A product with fewer is not tiled."""
 
+THIN = 256
+"""A product this thin moves less by reading its right operand again than by storing its rows."""
+
 _MOST_ROWS = 8
 """Each row of a tile may need its own pointer, and x86 has few registers for them."""
 _MANY_ROWS = math.lcm(*range(1, _MOST_ROWS + 1))

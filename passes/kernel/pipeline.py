@@ -14,6 +14,7 @@ from torchsmelt.passes.kernel.optimising.evaluate_weights import EvaluateWeights
 from torchsmelt.passes.kernel.optimising.factor_scales import FactorScalesPass
 from torchsmelt.passes.kernel.optimising.fold_scales import FoldScalesPass
 from torchsmelt.passes.kernel.optimising.fuse_rows import FuseRowsPass
+from torchsmelt.passes.kernel.optimising.pin_operands import PinOperandsPass
 from torchsmelt.passes.kernel.optimising.share_tables import ShareTablesPass
 from torchsmelt.passes.kernel.optimising.split_reductions import SplitReductionsPass
 from torchsmelt.passes.kernel.optimising.tile_contractions import TileContractionsPass
@@ -43,7 +44,7 @@ class KernelsPipeline(Pipeline, TargetedPass):
         return (
             TorchToKernelsPass(self.fuse),
             *([DropRowsPass()] if self.fuse else []),
-            *([InlineMasksPass(self.target)] if in_blocks else []),
+            *([InlineMasksPass()] if in_blocks else []),
             EvaluateWeightsPass(),
             FactorScalesPass(),
             *([FoldScalesPass()] if self.fuse else []),
@@ -53,6 +54,7 @@ class KernelsPipeline(Pipeline, TargetedPass):
                 else []
             ),
             EvaluateWeightsPass(),
+            *([PinOperandsPass(self.target)] if in_blocks else []),
             UseDotsPass(self.target),
             TileContractionsPass(self.target, self.shared_weights),
             ShareTablesPass(),

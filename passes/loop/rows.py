@@ -9,7 +9,7 @@ from torchsmelt.dialects.core.arrays import CACHE_LINE
 from torchsmelt.dialects.core.sizes import Size, Symbol, index_below
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
-from torchsmelt.dialects.kernel.stages import Axes, Body, Stage, shape_of, volume
+from torchsmelt.dialects.kernel.stages import Axes, Body, Stage, Store, shape_of, volume
 from torchsmelt.passes.kernel.axes import estimate, fewest, round_up
 from torchsmelt.passes.kernel.contractions import Contraction
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
@@ -35,7 +35,7 @@ def schedule_body(builder: LoopBuilder, body: Body) -> None:
     builder.is_fused = True
     length = volume(_outer_and_row_axes(body)[1])
     single: dict[Symbol, Size] = dict.fromkeys(sizes.symbols(length), 1)
-    if not single or not any(map(is_in_place, _products(body))) or not body.span:
+    if not single or not _turns_panels(body):
         _schedule_blocks(builder, body, {})
         return
     # Decoding passes one token to a program that takes any number, and has tiles of its own.
@@ -56,13 +56,18 @@ def _schedule_blocks(builder: LoopBuilder, body: Body, known: Mapping[Symbol, Si
     most = _units_in_a_block(builder, body, set(homes.values()), unit)
     units = sizes.ceildiv(length, unit)
     blocks = sizes.ceildiv(units, most)
-    # A span depends on which rows share a block, and results must not depend on the threads.
-    if fewest(shape_of(outer)) < builder.threads * TASKS_PER_WORKER and not body.span:
+    free = _independent_axes(body)
+    # A span or a total depends on which rows share a block, and must not depend on the threads.
+    is_fixed = body.span or free < body.shared
+    if fewest(shape_of(outer)) < builder.threads * TASKS_PER_WORKER and not is_fixed:
         blocks = sizes.minimum(round_up(blocks, builder.threads), units)
     stages = with_prefetches(body, most * unit, builder.target)
     work = body.at_full_span(sizes.total(cycles(stage, builder.target) for stage in body.stages))
     height = int(min(most * unit, sizes.interval(length)[1]))
-    with builder.share_out([*shape_of(outer), blocks], work) as (*indices, block):
+    extents = [*shape_of(outer), blocks]
+    cut = free if free < body.shared else len(extents)
+    with builder.share_out(extents[:cut], work) as task, builder.over_all(extents[cut:]) as turn:
+        *indices, block = *task, *turn
         start, count = builder.part_of(length, unit, block, blocks)
         row = index_below("row", count)
         places = (*indices, *ex.unflatten(start + row.size, shape))
@@ -76,6 +81,7 @@ def _schedule_blocks(builder: LoopBuilder, body: Body, known: Mapping[Symbol, Si
         def run(stage: Stage) -> None:
             local = _in_scratch(stage, scratch, body.shared, row.size)
             local = local.reindexed(at, (row, *stage.axes[body.shared :]))
+            local = local if stage.ordered.isdisjoint(at) else _summed_over(local, row)
             with builder.own_values():  # A later stage may overwrite the same scratch.
                 (_schedule_in_span if body.span else _schedule_stage)(builder, local)
 
@@ -119,10 +125,30 @@ def _products(body: Body) -> Iterator[Contraction]:
     return filter(None, (Contraction.of(stage) for stage in body.stages if stage.tile))
 
 
+def _turns_panels(body: Body) -> bool:
+    return bool(body.span) and any(product.lies_along_depth for product in _products(body))
+
+
+def _independent_axes(body: Body) -> int:
+    """How many shared axes come before the first along which a stage keeps running totals."""
+    shared = body.stages[0].axes[: body.shared]
+    ordered = (n for n, axis in enumerate(shared) for s in body.stages if axis in s.ordered)
+    return next(ordered, body.shared)
+
+
+def _summed_over(stage: Stage, row: Symbol) -> Stage:
+    """Running totals, to which the rows of a block add their sum at once."""
+    ((target, value),) = stage.stores
+    total = ex.apply("add", target, ex.Reduce(value.dtype, "add", value.operands[1]))
+    return Stage(stage.axes[1:], (Store(target, total),), (row,), tile=stage.tile)
+
+
 def _outer_and_row_axes(body: Body) -> tuple[Axes, Axes]:
-    """The rows of a block must all see the same right operand in each product."""
+    """The rows of a block must all see the same right operands, and add to the same totals."""
     shared = body.stages[0].axes[: body.shared]
     batch = {axis for product in _products(body) for axis in product.batch}
+    totals = (stage for stage in body.stages if not stage.ordered.isdisjoint(shared))
+    batch |= {axis for stage in totals for axis in shared if axis not in stage.ordered}
     cut = max((position + 1 for position, axis in enumerate(shared) if axis in batch), default=0)
     return shared[:cut], shared[cut:]
 
@@ -141,8 +167,8 @@ def _units_in_a_block(builder: LoopBuilder, body: Body, homes: set[ex.TensorRef]
         for tensor in (*homes, *body.outputs)
     )
     fitting = builder.target.l1_bytes * 3 // 4 // max(row_bytes * unit, 1)
-    is_turned = any(product.lies_along_depth for product in _products(body))
-    tiles = _FEWEST_TILES * (2 if is_turned else 1)
+    has_upkeep = _turns_panels(body) or _independent_axes(body) < body.shared
+    tiles = _FEWEST_TILES * (2 if has_upkeep else 1)
     least = max((tiles * s.tile.rows // unit for s in body.stages if s.tile), default=1)
     return max(fitting, least if unit > 1 else 1, 1)
 

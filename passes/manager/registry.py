@@ -72,6 +72,7 @@ PASSES: dict[str, str] = {
     "kernel-factor-scales": "kernel.optimising.factor_scales:FactorScalesPass",
     "kernel-fold-scales": "kernel.optimising.fold_scales:FoldScalesPass",
     "kernel-winograd": "kernel.optimising.winograd:WinogradPass",
+    "kernel-pin-operands": "kernel.optimising.pin_operands:PinOperandsPass",
     "kernel-use-dots": "kernel.optimising.use_dots:UseDotsPass",
     "kernel-tile-contractions": "kernel.optimising.tile_contractions:TileContractionsPass",
     "kernel-skip-masked": "kernel.masks.skip_masked:SkipMaskedPass",

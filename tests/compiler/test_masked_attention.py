@@ -215,3 +215,61 @@ def test_only_the_rows_that_are_read_are_computed(part):
     program = torchsmelt.compile(exported, threads=1)
     assert_agrees(program, function, torch.randn(2, 5000, 16))
     assert program.memory.arena_bytes < 5000
+
+
+FORWARD = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+BACKWARD = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward
+
+
+def gradients(is_causal, is_padded, scale=None):
+    def function(grad, q, k, v):
+        mask = torch.where(k[:, :1, None, :, 0] > 0.5, LOWEST, 0.0) if is_padded else None
+        options = {"attn_mask": mask, "scale": scale}
+        saved = FORWARD(q, k, v, 0.0, is_causal, **options)
+        return BACKWARD(grad, q, k, v, *saved, 0.0, is_causal, **options)
+
+    return function
+
+
+@pytest.mark.parametrize(
+    ("is_causal", "is_padded", "heads", "scale"),
+    [
+        (True, False, (2, 2), None),
+        pytest.param(False, False, (2, 2), 1.0, marks=whole),
+        pytest.param(False, True, (4, 2), None, marks=whole),
+        pytest.param(True, True, (3, 1), 0.3, marks=whole),
+    ],
+)
+def test_gradients_take_memory_that_is_linear_in_the_length(is_causal, is_padded, heads, scale):
+    function, rows, keys = gradients(is_causal, is_padded, scale), {2: Dim("i")}, {2: Dim("j")}
+
+    def inputs(*lengths):
+        q, k, v = operands(*lengths, heads)
+        return torch.randn_like(q), q, k, v
+
+    exported = export(function, *inputs(5, 7), dynamic=(rows, rows, keys, keys))
+    program = torchsmelt.compile(exported, threads=2)
+    for lengths in ((1, 1), (3, 70), (130, 97), (1500, 1500)):
+        assert_agrees(program, function, *inputs(*lengths), tolerance=5e-4)
+    assert program.memory.arena_bytes < 1500 * 1500 * 4
+
+
+@whole
+@pytest.mark.parametrize("is_causal", [False, True])
+@pytest.mark.parametrize("by", ["eager's op", "hand"])
+def test_training_through_joined_projections_follows_eager(by, is_causal):
+    layer, x = torch.nn.Linear(32, 96), torch.randn(3, 100, 32, requires_grad=True)
+    excluded = (distance(x, x) < 0) & is_causal
+
+    def loss(x):
+        q, k, v = (y.unflatten(-1, (2, 16)).transpose(1, 2) for y in layer(x).chunk(3, -1))
+        if by == "hand":
+            return by_hand(q, k, v, filled(excluded, -math.inf)).square().sum()
+        return sdpa(q, k, v, is_causal=is_causal).square().sum()
+
+    torch._dynamo.reset()
+    ours, eagers = (
+        torch.autograd.grad(function(x), (x, *layer.parameters()))
+        for function in (torch.compile(loss, backend="smelt"), loss)
+    )
+    torch.testing.assert_close(ours, eagers, rtol=1e-4, atol=1e-4)

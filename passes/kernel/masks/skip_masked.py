@@ -53,7 +53,8 @@ class SkipMaskedPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for masked in masked_chains(op):
-            masked.fuse()
+            if not masked.chain.entangled:
+                masked.fuse()
 
 
 def masked_chains(module: ModuleOp) -> Iterator["MaskedChain"]:
@@ -76,7 +77,6 @@ class MaskedChain:
     """A chain whose results are the same without the columns that a mask excludes."""
 
     chain: Chain
-    seed: ComputeOp
     excluded: Sequence[Exclusion]
     provisos: dict[ComputeOp, list[Expression]]
     """What each row must meet for that, in terms of the axes of the kernel that relies on it."""
@@ -87,7 +87,9 @@ class MaskedChain:
             return None
         if not (chain := Chain.around(op)) or chain.columns[op] != stage.axes[-1]:
             return None
-        masked = cls(chain, op, masked_columns(stage), {})
+        if chain.sums and not chain.repays_summing:
+            return None
+        masked = cls(chain, masked_columns(stage), {})
         return masked if all(map(masked._is_needless, masked.excluded)) else None
 
     def _is_needless(self, exclusion: Exclusion) -> bool:
@@ -102,18 +104,18 @@ class MaskedChain:
             given: dict[Expression, float] = {
                 x: tails[x.tensor] for x in stage.loads if x.tensor in tails
             }
-            body = total.body if total and column in stage.reduced else value
-            known = exclusion.known if op is self.seed else Known(body, column, given)
+            is_matrix = target.tensor in chain.matrices
+            body = value if is_matrix or not total else total.body
+            known = exclusion.known if op is chain.seed else Known(body, column, given)
             provisos = self.provisos.setdefault(op, [])
             provisos += known.provisos
-            if column in stage.axes:
-                if target.tensor not in chain.matrices:
-                    return False
+            if is_matrix:
                 tails |= {} if known.result is None else {target.tensor: known.result}
             elif total is None or known.result is None:
                 return False
             elif known.result != scalars.identity(total.combiner, total.dtype):
-                if value is not total or total.combiner != "maximum" or not is_low(known.result):
+                is_peak = value is total and total.combiner == "maximum"
+                if op in chain.entangled or not is_peak or not is_low(known.result):
                     return False
                 provisos.append(stands_out(target, known.result))
             if not all(_is_of_rows(proviso, chain.rows[op]) for proviso in provisos):
@@ -121,7 +123,7 @@ class MaskedChain:
         return True
 
     def fuse(self) -> None:
-        chain, rows = self.chain, self.chain.rows[self.seed]
+        chain, rows = self.chain, self.chain.rows[self.chain.seed]
         limits = [[x.limit for x in self.excluded if x.side == side] for side in (-1, 1)]
         first = _combined("maximum", limits[0] or [ex.index_value(0)])
         end = _combined("minimum", limits[1] or [ex.index_value(chain.shape[-1])])
@@ -135,11 +137,13 @@ class MaskedChain:
             _row_stage(rows, first=first, end=end),
             _row_stage(rows, suffices=suffices),
         )
-        stages = [_in_span(stage, chain.columns.get(op)) for op, stage in chain.stages.items()]
-        stages.insert(0, bounds)
+        whole = chain.fused_stages().items()
+        stages = [bounds, *(_in_span(stage, chain.columns.get(op)) for op, stage in whole)]
         read = {load.tensor for load in verdict.loads}
         ready = max((n for n, s in enumerate(stages) if not read.isdisjoint(s.written)), default=0)
         stages.insert(ready + 1, verdict)
+        # A block that begins again must not have added to any total.
+        stages[: ready + 2] = sorted(stages[: ready + 2], key=lambda stage: bool(stage.ordered))
         tensors = [*bounds.written, *verdict.written]
         chain.fuse(stages, Span(tensors[0], tensors[1], tensors[2], chain.shape[-1]))
 

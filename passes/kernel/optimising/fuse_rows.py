@@ -13,14 +13,12 @@ from torchsmelt.dialects.kernel.expressions import Element, elements, type_of
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage, extent, shape_of, volume
 from torchsmelt.passes.kernel.axes import at_most, estimate, fewest
-from torchsmelt.passes.kernel.chains import fuse
-from torchsmelt.passes.kernel.contractions import Contraction
+from torchsmelt.passes.kernel.chains import fuse, summing_chains
+from torchsmelt.passes.kernel.contractions import THIN, Contraction
 from torchsmelt.passes.kernel.editing import TargetedPass, is_weight
 
 _FEWEST_ROWS = 8
 """With fewer, the threads are better served by dividing each stage's own work."""
-_THIN = 256
-"""A product this thin moves less by reading its right operand again than by storing its rows."""
 _MOST_STAGES = 16
 _MOST_ROWS_IN_ONE = 16
 """How many rows of its own a stage may have under one shared index, whatever their length."""
@@ -31,12 +29,15 @@ class FuseRowsPass(TargetedPass):
     """Join kernels that pass rows to each other, so that the rows stay in cache.
 
     Softmax, layer norm and attention each become one kernel, whose intermediates exist only for
-    a block of rows.
+    a block of rows. So does attention's backward pass, in which each block adds to running totals.
     """
 
     name = "kernel-fuse-rows"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for chain in summing_chains(op):
+            if not chain.entangled:
+                chain.fuse(list(chain.fused_stages().values()))
         for block in list(op.walk_blocks()):
             for group in _groups(block, self.cpu):
                 if len(group.stages) > 1:
@@ -122,4 +123,4 @@ def _reread_bytes(stage: Stage) -> int:
     sides = estimate(volume(stage.reduced)), estimate(extent(product.column))
     if any(map(is_weight, tensors)):
         return sum(estimate(type_of(tensor).nbytes) for tensor in tensors)
-    return 0 if min(sides) <= _THIN else sides[0] * sides[1] * product.sum.dtype.itemsize
+    return 0 if min(sides) <= THIN else sides[0] * sides[1] * product.sum.dtype.itemsize

@@ -149,3 +149,11 @@ func.func @a_span_is_not_of_positions(%x: !memory.buffer<[8], f32>) {
   %y = kernel.compute(%x) <in0: f32[8], out0: f32[8] shared 1 span in0 to in0 of 8 if in0 for i < 8 { out0[i] = in0[i] }>
   return
 }
+
+// -----
+
+func.func @a_scan_runs_along_a_shared_axis(%x: !memory.buffer<[8], f32>) {
+  // expected-error @+1 {{only a running total orders a shared axis}}
+  %y = kernel.compute(%x) <in0: f32[8], out0: f32[8] shared 1 for i < 8 ordered { out0[i] = add(out0[i - 1] if [i - 1], in0[i]) }>
+  return
+}

@@ -63,3 +63,20 @@ func.func @groups_that_follow_the_rows_are_not_shared(%x: !memory.buffer<[64, 8]
   >
   return %y : !memory.buffer<[64, 4, 16], f32>
 }
+
+// CHECK-LABEL: func.func @a_sum_over_rows_becomes_a_running_total
+// CHECK:         out0: f32[8, 64, 16] = in0, tmp0: f32[8, 64, 64]
+// CHECK-NEXT:    shared 2
+// CHECK:         for i0 < 8, i1 < 64 ordered, i2 < 64, i3 < 16 {
+// CHECK:           out0[i0, i2, i3] = add(out0[i0, i2, i3], mul(tmp0[i0, i1, i2], in1[i0, i1, i3]))
+func.func @a_sum_over_rows_becomes_a_running_total(%q: !memory.buffer<[8, 64, 16], f32>, %k: !memory.buffer<[8, 16, 64], f32>) -> !memory.buffer<[8, 64, 16], f32> {
+  %scores = kernel.compute(%q, %k) <
+    in0: f32[8, 64, 16], in1: f32[8, 16, 64], out0: f32[8, 64, 64]
+    for b < 8, i < 64, j < 64 over k < 16 { out0[b, i, j] = reduce add(mul(in0[b, i, k], in1[b, k, j])) }
+  >
+  %sums = kernel.compute(%scores, %q) <
+    in0: f32[8, 64, 64], in1: f32[8, 64, 16], out0: f32[8, 64, 16]
+    for b < 8, j < 64, d < 16 over i < 64 { out0[b, j, d] = reduce add(mul(in0[b, i, j], in1[b, i, d])) }
+  >
+  return %sums : !memory.buffer<[8, 64, 16], f32>
+}
