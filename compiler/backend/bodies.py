@@ -12,11 +12,15 @@ from numba.extending import intrinsic
 
 from torchsmelt.backend.calls import CallSignature, CallSite, Passed
 from torchsmelt.dialects.kernel.algorithms import Algorithm, arranged, message_of, python_function
+from torchsmelt.dialects.kernel.ordering import BUILT_IN
 
 
 def checked_adapter(site: CallSite, given: Algorithm, key: str) -> Any:
     """The site's adapter as an `@njit` function, once the body is known to suit the op."""
     signature, fills = site.signature, site.fills(given)
+    if given is BUILT_IN.get(site.callee):
+        # numba has LLVM optimise a callee anew for each caller, which inlining spares a long body.
+        return _adapter(site, given, jitted_copy(given, key, inline="always"), key, inline="always")
     # A copy, for a signature that the user gave would not accept read-only arrays.
     options = getattr(given, "targetoptions", {}) | {"locals": getattr(given, "locals", {})}
     body = jitted_copy(python_function(given), key, **options)
@@ -39,9 +43,13 @@ def checked_adapter(site: CallSite, given: Algorithm, key: str) -> Any:
         ) from error
     if not fills:
         _check_returned(site, returned)
+    return _adapter(site, given, body, key)
+
+
+def _adapter(site: CallSite, given: Algorithm, body: Any, key: str, **options: Any) -> Any:
     scope: dict[str, Any] = {"np": np, "body": body, "__name__": __name__}
     exec(site.adapter("adapter", "body", given), scope)
-    return jitted_copy(scope["adapter"], key)
+    return jitted_copy(scope["adapter"], key, **options)
 
 
 def operand_types(signature: CallSignature) -> list[Any]:

@@ -10,8 +10,9 @@ from torchsmelt.backend.libraries import linked_body
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import dtype_of
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
-from torchsmelt.dialects.kernel.algorithms import BUILT_IN, Algorithm, arranged, fills_results
+from torchsmelt.dialects.kernel.algorithms import Algorithm, arranged, fills_results
 from torchsmelt.dialects.kernel.extras import LIBRARY_BODIES, MissingExtra
+from torchsmelt.dialects.kernel.ordering import BUILT_IN
 from torchsmelt.dialects.loop import LoopCallOp
 from torchsmelt.dialects.memory import BufferType, buffer_type
 

@@ -1,4 +1,4 @@
-"""How machine code reaches the libraries that the FFT and LAPACK's routines come from."""
+"""How machine code reaches what the built-in bodies call: our helpers, the FFT and LAPACK."""
 
 import sys
 from functools import cache
@@ -7,11 +7,16 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic, overload, register_jitable
 
 from torchsmelt.dialects.core.arrays import address_of
-from torchsmelt.dialects.kernel import extras, lapack
+from torchsmelt.dialects.kernel import extras, lapack, ordering
 from torchsmelt.dialects.kernel.algorithms import Algorithm
+
+for _helper in ordering.HELPERS:
+    # One that allocates nothing needs no counts of references, which take long to compile.
+    _allocates = not {"empty", "zeros"}.isdisjoint(_helper.__code__.co_names)
+    register_jitable(_nrt=_allocates, error_model="numpy")(_helper)
 
 _ROUTINES = "smelt_lapack_routines"
 

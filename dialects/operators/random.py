@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import SIGNIFICANT_BITS
 from torchsmelt.dialects.operators.checks import assert_async, require_probabilities
-from torchsmelt.dialects.operators.sorting import searchsorted
+from torchsmelt.dialects.operators.sorting import first_positions, searchsorted
 from torchsmelt.dialects.semantics import (
     DType,
     Number,
@@ -20,6 +21,7 @@ from torchsmelt.dialects.semantics import (
     composite,
     default_float,
     full,
+    primitives,
     require,
     result_type,
     uniform,
@@ -49,6 +51,10 @@ def _gaussian(shape: Sequence[Size], dtype: DType) -> Tensor:
 
 def _integers(shape: Sequence[Size], low: Size, high: Size, dtype: DType) -> Tensor:
     require(low < high, f"the range from {low} up to {high} is empty")
+    if sizes.interval(high - low)[1] < 2**31:
+        return (
+            (uniform(shape, DType.float64) * (high - low)).to(DType.int32).to(DType.int64) + low
+        ).to(dtype)
     # Two draws make 64 bits: one of f64 has too few for the widest ranges.
     upper, lower = ((uniform(shape, DType.float64) * 2.0**32).to(DType.int64) for _ in range(2))
     bits = (upper << 32) | lower
@@ -169,7 +175,7 @@ def random_from(x: Tensor, low: Size, high: Size | None, *_: object) -> Tensor:
 
 @composite("aten.randperm")
 def randperm(count: Size, dtype: DType | None, *_: object) -> Tensor:
-    return uniform((count,), DType.float64).argsort(0).to(dtype)
+    return Tensor(primitives.permutation(count)).to(dtype)
 
 
 @composite("aten.bernoulli")
@@ -188,16 +194,15 @@ def multinomial(weights: Tensor, count: Size, replacement: bool, *_: object) -> 
     weights = weights.to(DType.float64)
     is_valid = ((weights >= 0) & (weights < math.inf)).all() & (weights.sum([-1]) > 0).all()
     assert_async(is_valid, "the weights must be finite, not negative, and in no row all zero")
-    if replacement:
+    if replacement or count == 1:
         edges = weights.scan("add", -1)
         total = edges.narrow(-1, weights.shape[-1] - 1, 1)
         draws = uniform((*weights.shape[:-1], count), DType.float64) * total
         return searchsorted(edges, draws, False, True).minimum(weights.shape[-1] - 1)
+    require(count <= weights.shape[-1], f"{count} cannot be drawn from {weights.shape[-1]}")
     # The first to finish of races that take exponential times at these rates.
     speeds = weights / exponential(weights, 1.0)
-    if count == 1:
-        return speeds.arg_reduce("maximum", -1, keepdim=True)
-    return speeds.argsort(-1, descending=True).narrow(-1, 0, count)
+    return first_positions(speeds, count, -1, descending=True)
 
 
 def _dropped(x: Tensor, shape: Sequence[Size], chance: float) -> tuple[Tensor, Tensor]:

@@ -116,13 +116,24 @@ def unique_consecutive(
     return values, inverse, _asked_for(lengths, return_counts)
 
 
+@composite("smelt.count_lesser")
+def count_lesser(x: Tensor) -> Tensor:
+    return Tensor(semantics.primitives.count_lesser(x.widened()))
+
+
 @composite("aten._unique2")
 def unique(
     x: Tensor, is_sorted: bool, return_inverse: bool, return_counts: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    order = x.flatten().argsort(0)
-    values, run, lengths = _runs(x.flatten().index([order]))
-    inverse = _asked_for(run.scatter([order], run).reshape(x.shape), return_inverse)
+    flat = x.flatten()
+    group = count_lesser(flat)
+    if x.dtype.is_floating_point:  # No NaN equals another.
+        is_nan = flat != flat
+        group = where(is_nan, group + is_nan.to(DType.int64).scan("add", 0) - 1, group)
+    count = semantics.as_size((group.amax() + 1).maximum(0).item())
+    values = semantics.full((count,), 0, x.dtype).scatter([group], flat, wrap=False)
+    lengths = semantics.full((count,), 0).scatter([group], 1, "add", wrap=False)
+    inverse = _asked_for(group.reshape(x.shape), return_inverse)
     return values, inverse, _asked_for(lengths, return_counts)
 
 

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from functools import partial
 
 from torchsmelt.dialects import semantics
-from torchsmelt.dialects.core import scalars, sizes
+from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.operators.checks import assert_async
 from torchsmelt.dialects.operators.indexing import at_least_1d, gather
 from torchsmelt.dialects.operators.scans import doublings
 from torchsmelt.dialects.semantics import DType, Operand, Size, Tensor, composite, require, where
@@ -45,35 +46,45 @@ def stable_sort(x: Tensor, stable: bool | None, dim: int, descending: bool) -> P
     return sort(x, dim, descending)
 
 
+@composite("smelt.ranked")
+def bare_ranked(x: Tensor, ranks: Tensor, dim: int, descending: bool) -> Tensor:
+    return Tensor(semantics.primitives.ranked(x.widened(), ranks.stored(), dim, descending))
+
+
+def positions_of_ranks(x: Tensor, ranks: Operand, dim: int, descending: bool = False) -> Tensor:
+    """What `argsort` has at these places along `dim`. The ranks broadcast along the other dims."""
+    along, ranks = semantics.normalize_dim(dim, x.ndim), semantics.as_tensor(ranks, DType.int64)
+    rows, count = at_least_1d(x), ranks.shape[along] if ranks.ndim else 1
+    shape = [count if d == along else size for d, size in enumerate(rows.shape)]
+    found = bare_ranked(rows, ranks.expand(shape), along, descending)
+    return found if x.ndim else found.reshape(())
+
+
+def first_positions(x: Tensor, count: Size, dim: int, descending: bool) -> Tensor:
+    """The first `count` of what `argsort` gives along `dim`."""
+    along = semantics.normalize_dim(dim, x.ndim)
+    ranks = semantics.iota(count).reshape([count if d == along else 1 for d in range(x.ndim)])
+    return positions_of_ranks(x, ranks, dim, descending)
+
+
 @composite("aten.topk")
 def topk(x: Tensor, k: Size, dim: int, largest: bool, *_: object) -> Pair:
     require(sizes.all_of(k >= 0, k <= x.size(dim)), f"k must be from 0 to {x.size(dim)}, got {k}")
     if k == 1 and largest:
         order = x.arg_reduce("maximum", dim, keepdim=True)
-    elif largest and type(k) is int and type(size := x.size(dim)) is int and size >= 64 * k > 0:
-        order = _few_largest(x.movedim(dim, -1), k, math.isqrt(size // k)).movedim(-1, dim)
     else:
-        order = x.argsort(dim, largest)
-        order = order.narrow(dim, 0, k) if x.ndim else order
+        order = first_positions(x, k if x.ndim else 1, dim, largest)
     return gather(x, dim, order), order
 
 
-def _few_largest(x: Tensor, k: int, width: int) -> Tensor:
-    """They lie in the `k` blocks with the largest maxima, so only those need to be sorted."""
-    padded = x.pad([0], [-x.size(-1) % width], scalars.identity("maximum", x.dtype))
-    blocks = padded.unflatten(-1, [-1, width]).amax(-1).argsort(-1, True).narrow(-1, 0, k)
-    places = (sort(blocks, -1)[0].unsqueeze(-1) * width + semantics.iota(width)).flatten(-2)
-    return gather(places, -1, gather(padded, -1, places).argsort(-1, True).narrow(-1, 0, k))
+def _with_values(x: Tensor, index: Tensor, dim: int, keepdim: bool) -> Pair:
+    value = gather(x, dim, index)
+    return (value, index) if keepdim else (value.squeeze(dim), index.squeeze(dim))
 
 
 def _ranked(x: Tensor, rank: Operand, dim: int, keepdim: bool) -> Pair:
     """The element that sorting along `dim` puts at the place `rank`, and its index."""
-    require(x.size(dim) >= 1, f"dim {dim} is empty")
-    along = semantics.normalize_dim(dim, x.ndim)
-    shape = [1 if d == along else size for d, size in enumerate(x.shape)]
-    index = gather(x.argsort(dim), dim, semantics.as_tensor(rank).expand(shape))
-    value = gather(x, dim, index)
-    return (value, index) if keepdim else (value.squeeze(dim), index.squeeze(dim))
+    return _with_values(x, positions_of_ranks(x, rank, dim), dim, keepdim)
 
 
 @composite("aten.kthvalue")
@@ -102,12 +113,15 @@ def quantile(
     require(interpolation in _INTERPOLATIONS, f"expected one of {', '.join(_INTERPOLATIONS)}")
     semantics.require_float(x)
     shares, dims = semantics.as_tensor(shares, x.dtype), semantics.normalize_dims(dim, x.ndim)
-    rows = sort(x.flatten() if dim is None else at_least_1d(x).movedim(dim, -1), -1)[0]
+    assert_async(((shares >= 0) & (shares <= 1)).all(), "a quantile must be from 0 to 1")
+    rows = x.flatten() if dim is None else at_least_1d(x).movedim(dim, -1)
     last = (rows == rows).sum(-1, keepdim=True) - 1
     ranks = shares.flatten() * last.maximum(0)
     ranks = ranks if ignore_nan else where(last < rows.shape[-1] - 1, rows.shape[-1] - 1, ranks)
     ranks = _INTERPOLATIONS[interpolation](ranks)
-    below, above = (gather(rows, -1, r.to(DType.int64)) for r in (ranks.floor(), ranks.ceil()))
+    both = semantics.concatenate([ranks.floor(), ranks.ceil()], -1)
+    values, count = gather(rows, -1, positions_of_ranks(rows, both, -1)), ranks.shape[-1]
+    below, above = values.narrow(-1, 0, count), values.narrow(-1, count, count)
     result = where(below == above, below, below + (above - below) * (ranks - ranks.floor()))
     shape = [1 if d in dims else size for d, size in enumerate(x.shape) if keepdim or d not in dims]
     return result.movedim(-1, 0).reshape((*shares.shape, *shape))
@@ -116,11 +130,13 @@ def quantile(
 @composite("aten.mode")
 def mode(x: Tensor, dim: int, keepdim: bool) -> Pair:
     """The smallest of the commonest values, and the index of its last occurrence."""
-    values = sort(at_least_1d(x), dim)[0].movedim(dim, -1)
+    require(x.size(dim) >= 1, f"dim {dim} is empty")
+    values, order = (each.movedim(dim, -1) for each in sort(at_least_1d(x), dim))
     places = semantics.iota(x.size(dim))
     run_starts = where(values != values.pad([1], [-1]), places, 0).scan("maximum", -1)
-    rank = (places - run_starts).arg_reduce("maximum", -1, keepdim=True).movedim(-1, dim)
-    return _ranked(x, rank if x.ndim else rank.reshape(()), dim, keepdim)
+    rank = (places - run_starts).arg_reduce("maximum", -1, keepdim=True)
+    index = gather(order, -1, rank).movedim(-1, dim)
+    return _with_values(x, index if x.ndim else index.reshape(()), dim, keepdim)
 
 
 @composite("aten.searchsorted.Tensor", "aten.searchsorted.Scalar")

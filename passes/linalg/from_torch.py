@@ -50,6 +50,7 @@ from torchsmelt.passes.linalg.emitter import ScalarValue
 from torchsmelt.passes.linalg.scalar_functions import as_index
 from torchsmelt.passes.linalg.tensors import LINALG_RULES, TensorEmitter, TensorValue, tensor_type
 from torchsmelt.passes.manager.plugin import plugin_of
+from torchsmelt.passes.torch.handoff import ordering
 from torchsmelt.passes.torch.handoff.fourier import fourier_by_products
 from torchsmelt.passes.torch.handoff.mutated_arguments import pass_mutated_arguments_by_value
 from torchsmelt.passes.torch.refinement.analysis import Analysis
@@ -237,11 +238,12 @@ class _FunctionWriter:
         path = [self.out.size(next(self._draws)), *self._loop_indices]
         return pointwise.uniform(self.out, shape, dtype, self.seed, path)
 
-    def fourier(self, step: Step, x: TensorValue, *options: Any) -> TensorValue:
-        found = infer(fourier_by_products, (step.arguments[0].fact, *options))
+    def by_formula(self, step: Step, *arguments: Any) -> TensorValue:
+        facts = tuple(x.fact if primitives.is_tensor(x) else x for x in step.arguments)
+        found = infer(_FORMULAS[step.primitive], facts)
         if found.trace is None:
             raise error_at(self.out.origin, f"cannot be lowered: {found.obstacle}")
-        (result,) = found.trace.replay([x, *options], self._step)
+        (result,) = found.trace.replay(list(arguments), self._step)
         return self.out.cast(result, primitives.shape_of(step.result))
 
     def traced_loop(
@@ -319,12 +321,19 @@ class _FunctionWriter:
         values.receive(results, [each.value for each in final])
 
 
+_FORMULAS: dict[object, Callable[..., Any]] = {
+    primitives.fourier: fourier_by_products,
+    primitives.ranked: ordering.ranked_by_sorting,
+    primitives.count_lesser: ordering.count_lesser_by_sorting,
+    primitives.permutation: ordering.permutation_by_sorting,
+}
+
 _WRITER_RULES: dict[object, Callable[..., Any]] = {
     check: lambda writer, step: None,
     primitives.elementwise: _FunctionWriter.elementwise,
     primitives.item: _FunctionWriter.item,
     primitives.uniform: _FunctionWriter.uniform,
-    primitives.fourier: _FunctionWriter.fourier,
+    **dict.fromkeys(_FORMULAS, _FunctionWriter.by_formula),
     primitives.loop: _FunctionWriter.traced_loop,
 }
 """These need more of a step than `linalg_of` passes on."""

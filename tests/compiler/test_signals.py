@@ -10,7 +10,8 @@ import torch
 from buffer_programs import compiled
 
 import torchsmelt
-from torchsmelt.dialects.kernel.algorithms import BUILT_IN, interrupted
+from torchsmelt.dialects.kernel.algorithms import interrupted
+from torchsmelt.dialects.kernel.ordering import BUILT_IN
 
 NEVER = 10**15
 CELLS = "!memory.buffer<[2], si64>"
@@ -131,7 +132,7 @@ def test_a_call_on_another_thread_is_left_alone():
 
 
 def test_an_njit_body_is_told_on_every_thread(monkeypatch):
-    def endless(keys, descending, positions):
+    def endless(keys, order):
         while not interrupted():
             pass
 
@@ -139,7 +140,7 @@ def test_an_njit_body_is_told_on_every_thread(monkeypatch):
         def forward(self, x):
             return x.argsort()
 
-    monkeypatch.setitem(BUILT_IN, "argsort", endless)
+    monkeypatch.setitem(BUILT_IN, "sort_rows", endless)
     x = torch.ones(2, 1 << 18)
     program = torchsmelt.compile(torch.export.export(Sort(), (x,)), threads=2, cache_dir=False)
     with pytest.raises(Stop), alarm(stop):

@@ -53,6 +53,7 @@ def test_respelled_ops_keep_their_values(name):
 LOWERED = {
     "average pool": (lambda x: F.avg_pool2d(x[0], 2), [TOSA, STABLEHLO, LINALG]),
     "sort": (lambda x: (*x.sort(1), x.topk(2)[0], x.argsort(stable=True)), [LINALG]),
+    "select": (lambda x: (x.median(1)[0], x.quantile(0.3, 1)), [LINALG]),
     "remainder": (lambda x: x.long() % 3, [TOSA, STABLEHLO, LINALG]),
     "trunc": (torch.trunc, [TOSA, STABLEHLO, LINALG]),
     "determinant": (lambda x: torch.ops.aten._linalg_det(x[0, 0, :, :, :5])[0], [LINALG]),

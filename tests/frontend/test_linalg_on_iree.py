@@ -99,6 +99,14 @@ def test_sort_scan_and_scatter_take_any_length():
         assert_same(run(x, places), algorithms(x, places))
 
 
+def test_selecting_and_shuffling_are_sorts():
+    def select(x):
+        return x.topk(3).values, x.kthvalue(2).values, x.unique(), torch.randperm(9).sort().values
+
+    x = torch.randint(5, (3, 7)).float()
+    assert_same(lowered(select, x)(x, torch.tensor(7))[:-1], select(x))
+
+
 def test_a_loop_carries_tensors_of_two_dynamic_sizes():
     def loops(x):
         first = x[:1, 0].abs().long()

@@ -11,6 +11,7 @@ from torchsmelt.dialects.semantics.primitives.control import *
 from torchsmelt.dialects.semantics.primitives.indexing import *
 from torchsmelt.dialects.semantics.primitives.libraries import *
 from torchsmelt.dialects.semantics.primitives.movement import *
+from torchsmelt.dialects.semantics.primitives.ordering import *
 from torchsmelt.dialects.semantics.primitives.parts import *
 from torchsmelt.dialects.semantics.primitives.pointwise import *
 from torchsmelt.dialects.semantics.primitives.reducing import *

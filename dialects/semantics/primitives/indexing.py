@@ -1,4 +1,4 @@
-"""The primitives whose addresses depend on data: gathering, scattering and sorting."""
+"""The primitives whose addresses depend on data: gathering and scattering."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +7,7 @@ import numpy as np
 
 from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.arrays import Array
-from torchsmelt.dialects.core.dtypes import DType
-from torchsmelt.dialects.semantics.facts import Shape, TensorFact
+from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.primitive_record import Nature, TorchCall, primitive
 from torchsmelt.dialects.semantics.primitives.basic import add_step, broadcast, dtype_of, shape_of
 from torchsmelt.dialects.semantics.shapes import broadcast_rule
@@ -76,19 +75,3 @@ def scatter(
     if 0 in shape:
         return x
     return add_step(scatter, (x, indices, values, combiner, wrap), shape_of(x), dtype_of(x), checks)
-
-
-def _argsort_value(x: Array, dim: int, descending: bool) -> Array:
-    if not descending:
-        return np.argsort(x, dim, kind="stable").astype(np.int64)
-    return np.asarray(x.shape[dim] - 1 - np.flip(_argsort_value(np.flip(x, dim), dim, False), dim))
-
-
-def _spell_argsort(x: Variable, dim: int, descending: bool) -> TorchCall:
-    to = [TensorFact(shape_of(x), dtype) for dtype in (dtype_of(x), DType.int64)]
-    return TorchCall("aten.sort", x, dim, descending, to=to, pick=1)
-
-
-@primitive(_argsort_value, _spell_argsort, ["aten.sort"])
-def argsort(x: Variable, dim: int, descending: bool) -> Variable:
-    return add_step(argsort, (x, dim, descending), shape_of(x), DType.int64)

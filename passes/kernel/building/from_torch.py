@@ -31,6 +31,7 @@ from torchsmelt.passes.general.builder import erase, insert
 from torchsmelt.passes.general.functions import Attributes
 from torchsmelt.passes.kernel.building import (  # noqa: F401
     complex_values,
+    ordering,
     pointwise,
     reducing,
     updates,

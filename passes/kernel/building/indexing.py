@@ -9,7 +9,7 @@ from typing import cast
 
 from torchsmelt.dialects import memory
 from torchsmelt.dialects.core import scalars, sizes
-from torchsmelt.dialects.core.dtypes import DType, computation_dtype
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.limits import MAX_RANK
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.kernel import expressions as ex
@@ -20,7 +20,6 @@ from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.shapes import with_size
 from torchsmelt.passes.kernel.axes import in_memory_order, split_divided_axes
 from torchsmelt.passes.kernel.building import pointwise
-from torchsmelt.passes.kernel.building.calls import add_call
 from torchsmelt.passes.kernel.building.graph import (
     Edge,
     Graph,
@@ -225,19 +224,6 @@ def scan(graph: Graph, shape: Shape, combiner: str, x: Node, dim: int) -> Node:
     edges = [Edge(wide, ReadPattern.IN_A_LOOP)]
     totals = graph.add(Role.STORED, shape, wide.dtype, edges, store=store)
     return pointwise.convert(graph, totals, x.dtype)
-
-
-@kernel_of(primitives.argsort, with_shape=True)
-def argsort(graph: Graph, shape: Shape, x: Node, dim: int, descending: bool) -> Node:
-    swapped = list(range(len(shape)))
-    swapped[dim], swapped[-1] = swapped[-1], swapped[dim]
-    wide = pointwise.convert(graph, x, computation_dtype(x.dtype))
-    keys = pointwise.permute(graph, wide, tuple(swapped))
-    rows = (sizes.product(keys.shape[:-1]), keys.shape[-1])
-    operands = [pointwise.reshape(graph, keys, rows), descending]
-    result = memory.BufferType.of(rows, DType.int64)
-    (positions,) = add_call(graph, "argsort", operands, [result], "by_rows")
-    return pointwise.permute(graph, pointwise.reshape(graph, positions, keys.shape), tuple(swapped))
 
 
 @kernel_of(primitives.bitcast, with_shape=True)

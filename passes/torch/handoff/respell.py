@@ -23,6 +23,7 @@ from torchsmelt.dialects.semantics.primitive_record import Nature, Primitive, To
 from torchsmelt.dialects.semantics.primitives.basic import add_step
 from torchsmelt.dialects.semantics.tracing import Variable
 from torchsmelt.passes.torch.decomposition.decompose import redefine
+from torchsmelt.passes.torch.handoff import ordering
 from torchsmelt.passes.torch.handoff.fourier import fourier_by_products
 
 
@@ -37,7 +38,7 @@ class RespellPass(ModulePass):
     name = "torch-respell-for-hand-off"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        redefine(ctx, op, {"smelt.fourier": fourier_by_products})  # It gives an `fmod`.
+        redefine(ctx, op, _FORMULAS)
         redefine(ctx, op, _RESPELLINGS)
 
 
@@ -125,6 +126,14 @@ def _pool_images(combiner: str, x: Tensor, windows: Sequence[tuple[int, ...]]) -
         result = mean * math.prod(window)
     return result.reshape((*lead, *result.shape[-2:]))
 
+
+_FORMULAS: dict[str, Definition] = {
+    "smelt.fourier": fourier_by_products,
+    "smelt.ranked": ordering.ranked_by_sorting,
+    "smelt.count_lesser": ordering.count_lesser_by_sorting,
+    "aten.randperm": ordering.permutation_by_sorting,
+}
+"""These give ops that must be respelled in turn."""
 
 _RESPELLINGS: dict[str, Definition] = {
     "aten.trunc": _trunc,

@@ -115,9 +115,21 @@ func.func @an_index_that_selects_nothing_is_still_checked(%x: !torch.vtensor<[1,
   return %y : !torch.vtensor<[4,8],f32>
 }
 
-// CHECK-LABEL: func.func @a_sort_calls_a_body_on_rows_of_wide_floats
-// CHECK:         kernel.call "argsort"({{.*}}) by_rows -> (!memory.buffer<[6, 8], si64>)
-func.func @a_sort_calls_a_body_on_rows_of_wide_floats(%x: !torch.vtensor<[2,3,8],f16>) -> !torch.vtensor<[2,3,8],si64> {
+// CHECK-LABEL: func.func @top_k_selects_without_sorting
+// CHECK:         kernel.call "select_ranks"({{.*}}) by_rows -> (!memory.buffer<[4, 3], si64>)
+// CHECK-NOT:     kernel.call
+func.func @top_k_selects_without_sorting(%x: !torch.vtensor<[4,90],si64>) -> !torch.vtensor<[4,3],si64> {
+  %three = torch.constant.int 3
+  %last = torch.constant.int -1
+  %true = torch.constant.bool true
+  %y, %at = torch.aten.topk %x, %three, %last, %true, %true : !torch.vtensor<[4,90],si64>, !torch.int, !torch.int, !torch.bool, !torch.bool -> !torch.vtensor<[4,3],si64>, !torch.vtensor<[4,3],si64>
+  return %at : !torch.vtensor<[4,3],si64>
+}
+
+// CHECK-LABEL: func.func @a_sort_calls_a_body_on_rows_of_integer_keys
+// CHECK:         out0: si32[
+// CHECK:         kernel.call "sort_short_rows"({{.*}}) by_rows -> (!memory.buffer<[6, 8], si64>)
+func.func @a_sort_calls_a_body_on_rows_of_integer_keys(%x: !torch.vtensor<[2,3,8],f16>) -> !torch.vtensor<[2,3,8],si64> {
   %last = torch.constant.int -1
   %false = torch.constant.bool false
   %y = torch.aten.argsort %x, %last, %false : !torch.vtensor<[2,3,8],f16>, !torch.int, !torch.bool -> !torch.vtensor<[2,3,8],si64>
