@@ -45,9 +45,14 @@ class Symbol:
     low: float = 0
     high: float = math.inf
     extent: Size | None = None
+    _hash: int = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        # Every kernel has axes of the same names, which would all collide in the caches.
+        object.__setattr__(self, "_hash", hash((self.name, self.high, self.extent)))
 
     def __hash__(self) -> int:
-        return hash(self.name)
+        return self._hash
 
     def __reduce__(self) -> tuple[type[Symbol], tuple[object, ...]]:
         return Symbol, (self.name, self.low, self.high, self.extent)  # `size` would be a cycle.
@@ -72,12 +77,14 @@ class Call:
     function: str
     arguments: tuple[Size, ...]
     text: str = field(init=False, compare=False)
+    _hash: int = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "text", f"{self.function}({', '.join(map(str, self.arguments))})")
+        object.__setattr__(self, "_hash", hash((self.function, self.arguments)))
 
     def __hash__(self) -> int:
-        return hash(self.text)
+        return self._hash
 
     def __reduce__(self) -> tuple[type[Call], tuple[object, ...]]:
         return Call, (self.function, self.arguments)

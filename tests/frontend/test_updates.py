@@ -209,3 +209,18 @@ def test_training_keeps_what_the_backward_pass_needs_of_a_cache():
         found = loss(weight, cache, place)
         assert cache[1].sum() == 20
         assert_same(*(torch.autograd.grad(each, weight) for each in (found, expected)))
+
+
+@pytest.mark.parametrize("dim", [0, pytest.param(1, marks=pytest.mark.whole)])
+def test_many_dynamic_pieces_are_joined_in_the_result(dim):
+    def pieces(*lengths):
+        return [torch.randn(n, 3).movedim(0, dim).contiguous() for n in lengths]
+
+    def join(*xs):
+        return torch.cat([x + 1 for x in xs], dim)
+
+    dynamic = tuple({dim: torch.export.Dim(f"n{i}")} for i in range(7))
+    program = compiled(join, *pieces(*range(2, 9)), dynamic=dynamic)
+    for xs in (pieces(1, 0, 9, 2, 0, 5, 3), pieces(*[0] * 7)):
+        assert_same(program(*xs), join(*xs))
+        assert program.memory.arena_bytes == 0

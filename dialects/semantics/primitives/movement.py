@@ -146,11 +146,10 @@ def concatenate(xs: tuple[Variable, ...], dim: int) -> Variable:
         message = f"shapes {pair} may differ only in dim {dim}"
         require(len(other) == len(shape), message)
         for position, size in enumerate(other):
-            if position == dim:
-                shape[dim] += size
-            elif size != shape[position]:
+            if position != dim and size != shape[position]:
                 checks += checks_for(sizes.equal(size, shape[position]), message)
                 shape[position] = simpler(shape[position], size)
+    shape[dim] = sizes.total(shape_of(x)[dim] for x in xs)
     xs = tuple(x for x in xs if shape_of(x)[dim] != 0) or xs[:1]
     if len(xs) == 1 and not checks:
         return xs[0]

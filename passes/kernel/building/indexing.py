@@ -7,8 +7,8 @@ from functools import partial
 from itertools import accumulate
 from typing import cast
 
-from torchsmelt.dialects import memory
-from torchsmelt.dialects.core import scalars, sizes
+from torchsmelt.dialects import loop, memory
+from torchsmelt.dialects.core import scalars, size_syntax, sizes
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.limits import MAX_RANK
 from torchsmelt.dialects.core.sizes import Size, Symbol
@@ -25,6 +25,7 @@ from torchsmelt.passes.kernel.building.graph import (
     Graph,
     Indices,
     Node,
+    Place,
     Reader,
     ReadPattern,
     Role,
@@ -34,6 +35,7 @@ from torchsmelt.passes.kernel.building.layout import arranged, in_best_order
 from torchsmelt.passes.kernel.contractions import Contraction
 
 _MOST_PIECES_INLINED = 3
+_MOST_TERMS = 4
 _LINEAR_OPERATIONS = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 _SIZE_OPERATIONS = {
     **{name: partial(apply, name) for name in ("add", "mul", "floordiv")},
@@ -136,11 +138,11 @@ def _as_value(size: Size, values: Mapping[Symbol, Expression]) -> Expression:
 @kernel_of(primitives.concatenate, with_shape=True)
 def concatenate(graph: Graph, shape: Shape, xs: Sequence[Node], dim: int) -> Node:
     """Inlined, it is a choice among guarded reads. Stored, each piece is written where it goes."""
-    starts = list(accumulate((x.shape[dim] for x in xs), initial=0))
+    lengths = [x.shape[dim] for x in xs]
 
     def define(read: Reader, index: Indices) -> Expression:
         value = ex.constant(0, xs[0].dtype)
-        for x, start in zip(xs, starts, strict=False):
+        for x, start in zip(xs, accumulate(lengths, initial=0), strict=False):
             value = read.padded(x, with_size(index, dim, index[dim] - start), value)
         return value
 
@@ -148,14 +150,23 @@ def concatenate(graph: Graph, shape: Shape, xs: Sequence[Node], dim: int) -> Nod
         pieces = [_Piece.of(node, x) for x in xs]
         # A product is fast only in its own layout, so it has the first say.
         order = max(pieces, key=lambda piece: piece.is_product).best_order()
-        result = Slot("result", memory.BufferType.of((shape[d] for d in order), node.dtype))
-        buffer = None
-        for piece, start in zip(pieces, starts, strict=False):
+        *starts, end = _running_totals(graph, node.place, lengths)
+        own, named = (
+            memory.BufferType.of((with_size(shape, dim, size)[d] for d in order), node.dtype)
+            for size in (shape[dim], end)
+        )
+        # Only a buffer in the arguments' own sizes can be planned. `memory-reuse` drops the copy.
+        whole = node.place.make(memory.AllocOp.of(own)) if own != named else None
+        alias = whole and node.place.make(memory.ViewOp.of(whole, named.shape))
+        result, buffer = Slot("result", named), None
+        for piece, start in zip(pieces, starts, strict=True):
             at = with_size(piece.index, dim, start + piece.index[dim])
             target = element(result, (at[d] for d in order))
             buffer = piece.read.emit(piece.stored_at(target), buffer)
         assert buffer is not None
-        node.lives_in(buffer, lambda index: tuple(index[d] for d in order))
+        if alias:
+            node.place.add(memory.CopyOp.of(buffer, alias))
+        node.lives_in(whole or buffer, lambda index: tuple(index[d] for d in order))
 
     # Coordinates are joined only to be taken apart, and a reader of one piece then sees a size.
     is_coordinates = len(xs) <= MAX_RANK and all(map(_is_made_of_sizes, xs))
@@ -163,6 +174,19 @@ def concatenate(graph: Graph, shape: Shape, xs: Sequence[Node], dim: int) -> Nod
     edges = [Edge(x, ReadPattern.GUARDED) for x in xs]
     dtype = xs[0].dtype
     return graph.add(role, shape, dtype, edges, define, store=store, has_a_stage_per_operand=True)
+
+
+def _running_totals(graph: Graph, place: Place, lengths: Sequence[Size]) -> list[Size]:
+    """Zero and each partial sum. A long one gets a name, so that none grows with the count."""
+    totals: list[Size] = [0]
+    for length in lengths:
+        total = totals[-1] + length
+        if len(sizes.terms(total)) > _MOST_TERMS:
+            name = graph.fresh_name()
+            place.add(loop.LetOp.of(name, place.make(loop.IndexOp.of(total))))
+            total = size_syntax.named(name).size
+        totals.append(total)
+    return totals
 
 
 def _is_made_of_sizes(x: Node) -> bool:

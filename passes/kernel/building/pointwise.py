@@ -46,6 +46,7 @@ _DEQUANTISING = ("add", "sub", "mul", "and", "shift_right")
 _MOST_DEQUANTISING_STEPS = 7
 _SIZE_ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 _MOST_STEPS_FROM_SIZES = 8
+_LARGEST_INDEX = 1 << 31
 _INTEGER_DIVISIONS = ("floordiv", "truncdiv", "fmod")
 
 # SplitMix64, as signed numbers: its increment, then each round's shift and multiplier.
@@ -88,11 +89,31 @@ def literal(graph: Graph, array: Array) -> Node:
         first = np.asarray(array.flat[0] if array.size else 0)
         value = float(first) if dtype.is_floating_point else int(first)
         return full(graph, array.shape, value, dtype)
+    if dtype is DType.int64 and (steps := _even_steps(array)):
+        start = int(array.flat[0])
+
+        def define(read: Reader, index: Indices) -> Expression:
+            return ex.index_value(start + sizes.total(map(operator.mul, index, steps)))
+
+        return graph.add(Role.FREE, array.shape, dtype, (), define, steps_from_sizes=0)
 
     def store(node: Node) -> None:
         node.lives_in(node.place.make(memory.ConstantOp.of(array)))
 
     return graph.add(Role.STORED, array.shape, dtype, (), store=store)
+
+
+def _even_steps(array: Array) -> list[int] | None:
+    """The step along each dim of a folded `arange`, such as the indices of a diagonal are."""
+    if not -_LARGEST_INDEX < array.min() <= array.max() < _LARGEST_INDEX:
+        return None
+    steps = []
+    for dim in range(array.ndim):
+        differences = np.diff(array, axis=dim)
+        steps.append(int(differences.flat[0]) if differences.size else 0)
+        if np.any(differences != steps[-1]):
+            return None
+    return steps
 
 
 @kernel_of(primitives.iota)

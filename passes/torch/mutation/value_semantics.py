@@ -38,7 +38,7 @@ from torchsmelt.passes.manager.plugin import plugin_of
 from torchsmelt.passes.torch.mutation.aliasing import new_tensor, value_type
 from torchsmelt.passes.torch.mutation.storage import StorageAnalysis
 from torchsmelt.passes.torch.mutation.strides import require_contiguous_sources
-from torchsmelt.passes.torch.mutation.write_back import view_again, write_through
+from torchsmelt.passes.torch.mutation.write_back import Pieces, view_again, write_through
 
 
 @dataclass(frozen=True)
@@ -101,6 +101,7 @@ class _Conversion:
         """For each root, what it holds now."""
         self._views: ChainMap[SSAValue, tuple[SSAValue, SSAValue]] = ChainMap()
         """For each view, its root's contents when it was last taken, and its own."""
+        self._pieces = Pieces()
 
     def run(self) -> None:
         for value in self._converted:
@@ -192,22 +193,26 @@ class _Conversion:
         if value not in self._converted:
             return value
         whole = contents = self._contents_of_root(value)
-        stale = []
-        while value in self._analysis.parents:
+        stale, parents = [], self._analysis.parents
+        while value in parents:
             if self._views[value][0] is whole:
                 contents = self._views[value][1]
                 break
             stale.append(value)
-            value = self._analysis.parents[value]
+            value = parents[parents[value]] if Pieces.includes(value) else parents[value]
         for view in reversed(stale):
-            contents = view_again(builder, view, contents, cast(Operation, view.owner).result_types)
+            if Pieces.includes(view):
+                contents = self._pieces.take(builder, view, contents)
+            else:
+                kinds = cast(Operation, view.owner).result_types
+                contents = view_again(builder, view, contents, kinds)
             self._views[view] = whole, contents
         return contents
 
     def _write(self, builder: Builder, tensor: SSAValue, new: SSAValue) -> None:
         root, views = self._analysis.storage[tensor].root, self._analysis.views_to(tensor)
         bases: Sequence[SSAValue] = [self._read(builder, base) for base in (root, *views)[:-1]]
-        whole, *parts = write_through(builder, views, bases, new)
+        whole, *parts = write_through(builder, views, bases, new, self._pieces)
         self._contents[root] = whole
         for view, contents in zip(views, parts, strict=False):
             self._views[view] = whole, contents

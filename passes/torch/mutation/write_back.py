@@ -19,7 +19,11 @@ def can_write_through(views: Sequence[SSAValue]) -> bool:
 
 
 def write_through(
-    builder: Builder, views: Sequence[SSAValue], bases: Sequence[SSAValue], new: SSAValue
+    builder: Builder,
+    views: Sequence[SSAValue],
+    bases: Sequence[SSAValue],
+    new: SSAValue,
+    pieces: "Pieces",
 ) -> list[SSAValue]:
     """Write `new` to the last of `views`, where `bases` holds the contents of what each views.
 
@@ -32,7 +36,7 @@ def write_through(
     contents = [new]
     for n in reversed(range(count)):
         if isinstance(views[n].type, ListType):
-            new = _put_back(builder, _op(views[n]), cast(OpResult, views[n + 1]), bases[n], new)
+            new = pieces.put_back(builder, views[n + 1], bases[n], new)
         elif not isinstance(bases[n].type, ListType):
             new = _undo(builder, _op(views[n]), bases[n], new)
         is_part = (_inverse(views[n]) or "").endswith("_scatter")
@@ -78,18 +82,41 @@ def _undo(builder: Builder, view: Operation, base: SSAValue, new: SSAValue) -> S
     return builder.emit(inverse, *whole, new, *view.operands[1:], to=base.type)
 
 
-def _put_back(
-    builder: Builder, split: Operation, piece: OpResult, base: SSAValue, new: SSAValue
-) -> SSAValue:
-    """Undo an op such as `chunk` for one piece of its unpacked list."""
-    inverse, dim = cast(str, VIEWS[op_name(split)].inverse), named_operands(split)["dim"]
-    if inverse == "aten.select_scatter":
-        return builder.emit(inverse, base, new, dim, piece.index, to=base.type)
-    start = end = builder.value(0)
-    for each in piece.op.results[: piece.index + 1]:
-        size = builder.emit("aten.size.int", each, dim, to=INT)
-        start, end = end, builder.emit("aten.add.int", end, size, to=INT)
-    return builder.emit(inverse, base, new, dim, start, end, 1, to=base.type)
+class Pieces:
+    """Takes or puts back one piece of an op such as `chunk`, without the other pieces."""
+
+    def __init__(self) -> None:
+        self._bounds: dict[Operation, list[SSAValue]] = {}
+
+    @staticmethod
+    def includes(view: SSAValue) -> bool:
+        unpack = producer(view, "prim.ListUnpack")
+        return bool(unpack and _inverse(unpack.operands[0]))
+
+    def take(self, builder: Builder, piece: SSAValue, base: SSAValue) -> SSAValue:
+        inverse, place = self._place(piece)
+        name = "aten.select.int" if inverse == "aten.select_scatter" else "aten.slice.Tensor"
+        return builder.emit(name, base, *place, to=piece.type)
+
+    def put_back(
+        self, builder: Builder, piece: SSAValue, base: SSAValue, new: SSAValue
+    ) -> SSAValue:
+        inverse, place = self._place(piece)
+        return builder.emit(inverse, base, new, *place, to=base.type)
+
+    def _place(self, piece: SSAValue) -> tuple[str, list[SSAValue | int]]:
+        unpack, index = _op(piece), cast(OpResult, piece).index
+        inverse = cast(str, _inverse(unpack.operands[0]))
+        dim = named_operands(_op(unpack.operands[0]))["dim"]
+        if inverse == "aten.select_scatter":
+            return inverse, [dim, index]
+        if unpack not in self._bounds:
+            builder = Builder(cast(Operation, unpack.next_op), unpack)
+            bounds = self._bounds[unpack] = [builder.value(0)]
+            for each in unpack.results:
+                size = builder.emit("aten.size.int", each, dim, to=INT)
+                bounds.append(builder.emit("aten.add.int", bounds[-1], size, to=INT))
+        return inverse, [dim, *self._bounds[unpack][index : index + 2], 1]
 
 
 def _invertible(views: Sequence[SSAValue]) -> int:
