@@ -27,8 +27,8 @@ class ReusePass(ModulePass):
     A copy of a dying buffer becomes that buffer. A buffer that is made only to be copied is made
     where it is wanted: in an argument, in state, or in a slice of a concatenation. A kernel's
     output takes the storage of a dying input that its `overwrites` lists. A buffer that a loop
-    carries stays in one place if it keeps its type. This runs after
-    `memory-ownership`.
+    carries stays in one place if it keeps its type, and so does one that a branch may update.
+    This runs after `memory-ownership`.
     """
 
     name = "memory-reuse"
@@ -36,8 +36,11 @@ class ReusePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in host.host_functions(op):
             entry = function.body.block
-            for repeat in [x for x in function.walk(region_first=True) if isinstance(x, ForOp)]:
-                _carry_in_place(repeat)
+            for inner in list(function.walk(region_first=True)):
+                if isinstance(inner, ForOp):
+                    _carry_in_place(inner)
+                elif isinstance(inner, IfOp):
+                    _choose_in_place(inner)
             for block in list(host.blocks_in(entry)):
                 known = host.argument_symbols(function) if block is entry else frozenset()
                 _Reuse(block, known).run()
@@ -196,6 +199,45 @@ def _carry_in_place(repeat: ForOp) -> None:
     repeat.operands = [repeat.operands[position] for position in kept]
     end.operands = [end.operands[position] for position in kept]
     keep_results(repeat, kept)
+
+
+def _choose_in_place(branch: IfOp) -> None:
+    """Where both sides start from a copy of one buffer, make one copy before the branch."""
+    sides = [Accesses(region.block) for region in branch.regions]
+    ends = [terminator(branch, side) for side in (0, 1)]
+    kept = []
+    for position, result in enumerate(branch.results):
+        given = [end.operands[position] for end in ends]
+        first, second = map(_copied_from, sides, given)
+        uses = (use for side in sides for use in side.to[root_of(first or result)])
+        is_update = first is second and all(use.effect is Effect.READ for use in uses)
+        if not (first and is_update and all(x.type == result.type for x in (first, *given))):
+            kept.append(position)
+            continue
+        (own,) = insert(AllocOp.of(buffer_type(first)), branch)
+        insert(CopyOp.of(first, own), branch)
+        for use in [use for use in first.uses if branch.is_ancestor(use.operation)]:
+            use.operation.operands[use.index] = own
+        for end, value in zip(ends, given, strict=True):
+            insert(CopyOp.of(value, own), end)
+        result.replace_all_uses_with(own)
+        sides = [Accesses(region.block) for region in branch.regions]
+    for end in ends:
+        end.operands = [end.operands[position] for position in kept]
+    keep_results(branch, kept)
+
+
+def _copied_from(accesses: Accesses, buffer: SSAValue) -> SSAValue | None:
+    """The buffer from outside the block that this one started as, through any number of copies."""
+    position = len(accesses.ops)
+    while isinstance(buffer.type, BufferType) and accesses.owns(root := root_of(buffer)):
+        start = accesses.to[root][0]
+        is_copy = isinstance(start.op, CopyOp) and start.effect is Effect.WRITE
+        if not (is_copy and start.op.parent is accesses.block and start.position < position):
+            return None
+        buffer, position = start.op.operands[0], start.position
+    is_outer = isinstance(buffer.type, BufferType) and buffer.owner not in accesses.positions
+    return buffer if is_outer else None
 
 
 def _overwrites(launch: LaunchOp) -> list[tuple[int, int]]:

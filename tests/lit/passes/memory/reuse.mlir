@@ -102,3 +102,24 @@ func.func @a_carried_buffer_is_updated_in_place(%x: !four) -> !four {
   }
   return %end : !four
 }
+
+// CHECK-LABEL: func.func @a_branch_updates_an_argument_in_place
+// CHECK-NOT:     memory.copy
+// CHECK:         loop.launch @kernel(%arg1) into (%arg0)
+// CHECK-NOT:     memory.copy
+// CHECK:         return
+func.func @a_branch_updates_an_argument_in_place(%x: !four {smelt.mutated}, %y: !four, %flag: !memory.buffer<[], i1>) {
+  %truth = loop.load %flag[0]
+  %new = loop.if %truth -> (!four) {
+    %changed = memory.alloc : !four
+    memory.copy %x to %changed
+    loop.launch @kernel(%y) into (%changed)
+    loop.yield %changed
+  } else {
+    %same = memory.alloc : !four
+    memory.copy %x to %same
+    loop.yield %same
+  }
+  memory.copy %new to %x
+  return
+}
