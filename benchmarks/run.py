@@ -10,6 +10,7 @@ import click
 import decoding
 import machine
 import models
+import scaling
 import single_kernels
 import torch
 import transformers
@@ -34,6 +35,7 @@ SECTIONS: dict[str, Callable[[bool], Table]] = {
     "call": lambda write: single_kernels.call_rows(),
     "decoding": lambda write: decoding.rows(),
     "cliffs": lambda write: cliffs.rows(),
+    "scaling": lambda write: scaling.rows(),
 }
 
 

@@ -1,6 +1,5 @@
 """The primitives whose addresses depend on data, and those that fill a tensor piece by piece."""
 
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -36,7 +35,6 @@ from torchsmelt.passes.kernel.contractions import Contraction
 
 _MOST_PIECES_INLINED = 3
 _MOST_TERMS = 4
-_LINEAR_OPERATIONS = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 _SIZE_OPERATIONS = {
     **{name: partial(apply, name) for name in ("add", "mul", "floordiv")},
     "min": partial(apply, "minimum"),
@@ -83,7 +81,7 @@ class Lookup:
         values: dict[Symbol, Expression] = {}
         for node, size in zip(self.indices, self.within, strict=False):
             position = read(node, index[: self.rank])
-            known = _as_size(position)
+            known = ex.size_in(position)
             if known is None or sizes.all_of(known >= 0, known < size) is not True:
                 values[symbol := read.symbol(size)] = self._checked(position, size)
                 known = symbol.size
@@ -98,21 +96,6 @@ class Lookup:
             index = apply("where", apply("lt", index, ex.index_value(0)), wrapped, index)
         complaint = f"an index is out of range for a dim of size {size}"
         return pointwise.bounded(self.place, index, size, complaint)
-
-
-def _as_size(value: Expression) -> Size | None:
-    """An index that is only sums and multiples of other indices, as that of a diagonal is."""
-    known: dict[Expression, Size] = {}
-    for node in ex.walk(value):
-        size = ex.size_in(node)
-        if isinstance(node, ex.Apply) and node.function in _LINEAR_OPERATIONS:
-            left, right = (known[argument] for argument in node.arguments)
-            if node.function != "mul" or isinstance(left, int) or isinstance(right, int):
-                size = _LINEAR_OPERATIONS[node.function](left, right)
-        if size is None:
-            return None
-        known[node] = size
-    return known[value]
 
 
 def _with_values(node: Expression, values: Mapping[Symbol, Expression]) -> Expression:

@@ -176,8 +176,8 @@ def _views(x: Node, accesses: Sequence[ReadPattern]) -> list[Node]:
 def _is_same_view(left: Node, right: Node) -> bool:
     def origin(x: Node) -> tuple[Node, Indices]:
         _, index = Reader(x).axes(x.shape)
-        while x.source:
-            x, index = x.edges[0].node, tuple(x.source(index))
+        while source := x.source:
+            x, index = x.edges[0].node, tuple(source(index))
         return x, index
 
     return left.shape == right.shape and origin(left) == origin(right)

@@ -65,8 +65,8 @@ def partly_written_inputs(graph: Graph) -> dict[Node, Node]:
     for new, kind in zip(results, graph.output_node().meta.get("desc") or (), strict=False):
         if isinstance(kind, InputMutationAOTOutput) and isinstance(new, Node):
             old = mutation.root_of(new)
-            while graphs.overload(old) and old.target._opname in _PARTIAL_WRITES:
-                old = mutation.root_of(old.args[0])
+            while (op := graphs.overload(old)) and op._opname in _PARTIAL_WRITES:
+                old = mutation.root_of(old.all_input_nodes[0])
             is_input = old.op == "placeholder" and old.meta.get("desc") == kind.mutated_input
             if is_input and not shown[old] and shown[mutation.root_of(new)] == 1:
                 found[new] = old
