@@ -1,4 +1,4 @@
-"""Chat with a language model, from a saved program in a process without torch.
+"""Chat with a language model on 4-bit weights, from a saved program in a process without torch.
 
     python generate_text.py save smollm      # or: save FOLDER MODEL_NAME
     python generate_text.py chat smollm
@@ -31,7 +31,7 @@ def save(folder, name=MODEL):
     write(Path(folder), model, words.backend_tokenizer, words.chat_template, words.eos_token_id)
 
 
-def write(folder, model, tokenizer, template, end, capacity=2048):
+def write(folder, model, tokenizer, template, end, capacity=2048, bits=4):
     import torch
     from transformers.integrations.executorch import TorchExportableModuleWithStaticCache
 
@@ -46,7 +46,7 @@ def write(folder, model, tokenizer, template, end, capacity=2048):
     with torch.no_grad():
         exported = torch.export.export(cached, example, dynamic_shapes=shapes, strict=True)
     folder.mkdir(parents=True, exist_ok=True)
-    torchsmelt.compile(exported).save(folder / "model.smelt")
+    torchsmelt.compile(exported, weight_bits=bits).save(folder / "model.smelt")
     tokenizer.save(str(folder / "tokenizer.json"))
     settings = {"template": template, "end": end, "capacity": capacity}
     (folder / "chat.json").write_text(json.dumps(settings))
@@ -114,13 +114,15 @@ def check():
     config = transformers.LlamaConfig(num_hidden_layers=1, initializer_range=0.2, **sizes, **heads)
     model = transformers.LlamaForCausalLM(config).eval()
     with tempfile.TemporaryDirectory() as folder:
-        write(Path(folder), model, tokenizer, "{{ messages | join('.', 'content') }}", None, 32)
+        write(Path(folder), model, tokenizer, "{{ messages | join('.', 'content') }}", None, 32, 8)
         command = [sys.executable, __file__, "chat", folder]
         printed = subprocess.check_output(command, input="how are you?\n", text=True)
     print(printed)
     tokens = tokenizer.encode("how are you?" + printed.split()[1]).ids
     logits = model(torch.tensor([tokens]), use_cache=False).logits[0, 9:-1]
-    assert tokens[10:] == logits.argmax(-1).tolist()
+    # Narrow weights may prefer another of two tokens that are almost as likely.
+    chosen = logits[range(22), tokens[10:]]
+    assert (logits.amax(-1) - chosen).max() < 0.1 * logits.std()
 
 
 if __name__ == "__main__":
