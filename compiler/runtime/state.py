@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from torchsmelt.dialects.core.arrays import Array, aligned_copy
+from torchsmelt.dialects.core.arrays import Array, aligned_copy, have_equal_bytes
 from torchsmelt.runtime.arguments import as_array
 from torchsmelt.runtime.errors import ArgumentError, RunError
 from torchsmelt.runtime.signature import Parameter, describe
@@ -114,9 +114,11 @@ class Instance:
         return view
 
     def snapshot(self, whole: bool = False) -> dict[str, Array]:
-        """Copies of the entry point's buffers, or of the whole program's."""
+        """Copies of the entry point's buffers, or of the whole program's, that have changed."""
+        pieces = self.state._pieces | self.weights._pieces
         with self.turn():
-            return {name: x.copy() for name, x in (self._all if whole else self._own).items()}
+            held = (self._all if whole else self._own).items()
+            return {name: x.copy() for name, x in held if not have_equal_bytes(x, pieces[name][1])}
 
     def restore(self, snapshot: Mapping[str, Array]) -> None:
         for name, array in snapshot.items():

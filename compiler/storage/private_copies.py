@@ -38,7 +38,11 @@ def copy_of_file(path: str | os.PathLike[str]) -> Contents:
 
 
 def copies_of_arrays(arrays: Sequence[Array]) -> list[Array]:
-    """Read-only arrays of equal value. A broadcast stays one."""
+    """Read-only arrays of equal value. A broadcast stays one, and a uniform array becomes one."""
+    arrays = [
+        np.broadcast_to(x.flat[:1].reshape(()), x.shape) if TensorLiteral.of(x).is_splat else x
+        for x in arrays
+    ]
     parts = [array[(*(slice(None if s else 1) for s in array.strides), ...)] for array in arrays]
     starts = [0, *accumulate(part.nbytes + -part.nbytes % CACHE_LINE for part in parts)]
 

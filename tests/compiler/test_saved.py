@@ -57,12 +57,21 @@ def test_state_and_options_are_kept(saved):
 
 
 def test_the_file_is_safetensors_with_torch_level_ir(tmp_path):
-    torchsmelt.compile(export_running_sum()).save(tmp_path / "sum.smelt")
+    (program := torchsmelt.compile(export_running_sum()))(ONES)
+    program.save(tmp_path / "sum.smelt")
     tensors = safetensors.numpy.load_file(tmp_path / "sum.smelt")
     assert json.loads(tensors["torchsmelt/manifest"].tobytes())["version"] == 1
     assert b"torch.aten.matmul" in tensors["torchsmelt/ir"].tobytes()
     np.testing.assert_array_equal(tensors["weight/weight"], np.arange(80).reshape(4, 20))
-    np.testing.assert_array_equal(tensors["state/total"], np.zeros(20))
+    np.testing.assert_array_equal(tensors["state/total"], np.arange(80).reshape(4, 20).sum(0))
+
+
+def test_an_empty_cache_takes_no_room(tmp_path):
+    (model := RunningSum()).total = torch.full((5000, 20), -0.0)
+    program = torchsmelt.compile(torch.export.export(model, (torch.ones(1, 4),)))
+    program.save(path := tmp_path / "sum.smelt")
+    assert max(path.stat().st_size, len(pickle.dumps(program))) < 10_000
+    assert torchsmelt.load(path).state["total"].tobytes() == model.total.numpy().tobytes()
 
 
 def test_a_version_1_file_runs_without_torch():
