@@ -94,7 +94,7 @@ def _neighbours(
         pairs = zip(taps, x.shape[2:], strict=True)
         inside = [(tap.position >= 0) & (tap.position < size) for tap, size in pairs]
         tested = zip(inside, taps, strict=True)
-        indices = [where(ok, tap.position, 0).to(DType.int64) for ok, tap in tested]
+        indices = [where(ok, tap.position, 0).to(DType.int32).to(DType.int64) for ok, tap in tested]
         batch = semantics.iota(grid.shape[0], 0, grid.ndim - 1)
         yield [batch, *indices], reduce(operator.and_, inside).unsqueeze(-1), taps
 

@@ -35,13 +35,16 @@ def widened(x: Tensor) -> Tensor:
 
 
 def resample(x: Tensor, maps: Sequence[Taps | None]) -> Tensor:
-    """Apply a map to each of the last dims. None leaves its dim as it is."""
-    result = widened(x)
-    for trailing, taps in enumerate(reversed(maps)):
-        if taps is not None:
-            dim = x.ndim - 1 - trailing
-            shares = taps.weighted(take_from(result, dim, taps.positions), trailing)
-            result = shares.reduce("add", dim)
+    """Apply a map to each of the last dims. None leaves its dim as it is.
+
+    Inner dims cost most to look up, so they come when the tensor is smallest.
+    """
+    result, given = widened(x), enumerate(maps, x.ndim - len(maps))
+    steps = {dim: taps for dim, taps in given if taps is not None}
+    shrinking = [dim for dim in steps if (steps[dim].positions.shape[-1] < x.shape[dim]) is True]
+    for dim in (*shrinking, *(dim for dim in reversed(steps) if dim not in shrinking)):
+        values = take_from(result, dim, steps[dim].positions)
+        result = steps[dim].weighted(values, x.ndim - 1 - dim).reduce("add", dim)
     return result.to(x.dtype)
 
 

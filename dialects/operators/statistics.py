@@ -9,6 +9,7 @@ from typing import Any
 
 from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.operators.matrix_products import matmul
 from torchsmelt.dialects.operators.resampling import widened
 from torchsmelt.dialects.operators.selection import run_numbers
 from torchsmelt.dialects.semantics import DType, Number, Tensor, composite, require, where
@@ -16,6 +17,8 @@ from torchsmelt.dialects.semantics.definitions import Definition
 
 Moments = Callable[[Tensor, Tensor], Any]
 """What an op returns, given the variance and the mean."""
+
+_FEW_POINTS, _FEW_COORDINATES = 25, 16
 
 
 def centre(x: Tensor, dims: Sequence[int]) -> Tensor:
@@ -156,10 +159,16 @@ def cosine_similarity(x: Tensor, y: Tensor, dim: int, eps: float) -> Tensor:
 
 
 @composite("aten.cdist", "aten._cdist_forward", "aten._euclidean_dist")
-def cdist(x: Tensor, y: Tensor, p: float = 2.0, *_: object) -> Tensor:
+def cdist(x: Tensor, y: Tensor, p: float = 2.0, mode: int | None = None) -> Tensor:
     semantics.require_float(x)
     require(min(x.ndim, y.ndim) >= 2, "expected tensors of rank 2 or more")
     require(sizes.equal(x.shape[-1], y.shape[-1]), "expected points with equally many coordinates")
+    # Eager's modes: a product for many points, always, or never. Differences are the more exact.
+    has_many = any((points.shape[-2] > _FEW_POINTS) is True for points in (x, y))
+    is_long = (x.shape[-1] > _FEW_COORDINATES) is True and x.dtype.bits >= 32
+    if p == 2 and is_long and (mode == 1 or (not mode and has_many)):
+        squares = (x * x).sum(-1, keepdim=True) + (y * y).sum(-1).unsqueeze(-2)
+        return (matmul(x, y.transpose(-1, -2)) * -2 + squares).maximum(0).sqrt()
     return p_norm(x.unsqueeze(-2) - y.unsqueeze(-3), p, -1)
 
 

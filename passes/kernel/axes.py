@@ -133,9 +133,8 @@ def _typical_stride(load: ex.Element, axis: Symbol) -> int:
     for node in ex.walk(*load.operands):
         match node:
             case ex.Apply(
-                function="mul",
-                arguments=(ex.Constant() | ex.Index() as step, ex.Bounded() as index),
+                function="mul", arguments=(ex.Bounded() as at, step) | (step, ex.Bounded() as at)
             ):
-                if axis in index.symbols:
-                    varying.append(step.size if isinstance(step, ex.Index) else int(step.number))
+                if axis in at.symbols and (size := ex.size_in(step)) is not None:
+                    varying.append(size)
     return max(map(estimate, varying), default=0)

@@ -14,6 +14,7 @@ from torchsmelt.passes.kernel.optimising.evaluate_weights import EvaluateWeights
 from torchsmelt.passes.kernel.optimising.factor_scales import FactorScalesPass
 from torchsmelt.passes.kernel.optimising.fold_scales import FoldScalesPass
 from torchsmelt.passes.kernel.optimising.fuse_rows import FuseRowsPass
+from torchsmelt.passes.kernel.optimising.hoist_invariants import HoistInvariantsPass
 from torchsmelt.passes.kernel.optimising.pin_operands import PinOperandsPass
 from torchsmelt.passes.kernel.optimising.share_tables import ShareTablesPass
 from torchsmelt.passes.kernel.optimising.split_reductions import SplitReductionsPass
@@ -58,6 +59,7 @@ class KernelsPipeline(Pipeline, TargetedPass):
             UseDotsPass(self.target),
             TileContractionsPass(self.target, self.shared_weights),
             ShareTablesPass(),
+            *([HoistInvariantsPass()] if in_blocks else []),
             EvaluateWeightsPass(),
             *([SkipMaskedPass()] if in_blocks else []),
             SplitReductionsPass(),

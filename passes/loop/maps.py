@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 from torchsmelt.dialects import loop
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.core.sizes import Size, Symbol
+from torchsmelt.dialects.core.sizes import Size, Symbol, index_below
 from torchsmelt.dialects.core.target import Target
 from torchsmelt.dialects.kernel.expressions import Apply, elements
 from torchsmelt.dialects.kernel.stages import Axes, Stage, extent, shape_of, volume
@@ -21,6 +21,8 @@ _MOST_TERMS = 25
 _LONGEST_INTERLEAVING = 4
 """Stores this far apart still take only a shuffle."""
 _FEWEST_VECTORS_TO_PAIR = 16
+_CHAINS = 8
+"""So many totals at once keep the arithmetic units busy."""
 _BAND = 256
 _CHUNK = 2048
 """The length of the pieces into which a long row is cut, when the threads need more rows."""
@@ -42,15 +44,42 @@ def schedule_map(builder: LoopBuilder, stage: Stage) -> None:
             point = stage.reindexed(at, axes=()).guarded([extent(across) - 1 - at[across]])
             builder.make_stores(point)
     elif vector:
-        parts = segments(stage, vector, lanes)
+        copies = _copies(stage, extent(vector), lanes, builder.target) if stage.reduced else 1
+        if stage.reduced and len(stage.axes) > 1:
+            stage = _with_rows_in_step(stage, -2, _CHAINS // copies)
+        parts = segments(stage, vector, lanes * copies)
         place = stage.axes.index(vector)
         are_long = not at_most(extent(vector), _CHUNK) and builder.threads > 1
         for group in [[part] for part in parts] if are_long else [parts]:
             _schedule_rows(builder, group, place, lanes)
     else:
+        count = len(stage.axes)
+        if along_reduction and not is_scalar and _rows_share_a_load(stage):
+            stage = _with_rows_in_step(stage, -1, _CHAINS // 2)
         with ExitStack() as loops:
-            at, _ = _open_rows(builder, loops, stage, stage.axes, 1)
+            at, _ = _open_rows(builder, loops, stage, stage.axes[:count], 1)
+            for axis in stage.axes[count:]:
+                at[axis] = loops.enter_context(builder.over(extent(axis), loop.Unrolled()))
             _emit_point(builder, stage.reindexed(at, axes=()), lanes if along_reduction else 1)
+
+
+def _rows_share_a_load(stage: Stage) -> bool:
+    """Whether it is like a matrix times a vector, which several rows can load together."""
+    assert stage.reduction is not None
+    shared = (x for x in elements(stage.reduction) if x.symbols.isdisjoint(stage.axes[-1:]))
+    is_light = instructions(stage) <= COSTLY
+    return bool(stage.axes) and is_light and any(stage.reduced[-1] in x.symbols for x in shared)
+
+
+def _with_rows_in_step(stage: Stage, position: int, most: int) -> Stage:
+    """The stage with a new last axis, of a few neighbours along the axis at `position`."""
+    axis, axes = stage.axes[position], list(stage.axes)
+    fitting = (n for n in range(most, 1, -1) if sizes.exact_quotient(extent(axis), n) is not None)
+    count = next(fitting, None)
+    if not count or stage.ordered or axis in sizes.symbols(volume(stage.reduced)):
+        return stage
+    axes[position], row = index_below(axis.name, extent(axis) // count), index_below("near", count)
+    return stage.reindexed({axis: axes[position].size * count + row.size}, (*axes, row))
 
 
 def _emit_point(builder: LoopBuilder, point: Stage, lanes: int) -> None:
@@ -76,7 +105,8 @@ def _schedule_rows(builder: LoopBuilder, parts: Sequence[Stage], place: int, lan
         for part in parts:
             vector, *short = part.axes[place:]
             start, length = piece * chunk, extent(vector)
-            mark = loop.Vector(lanes, 1 if short else _copies(part, length, lanes, builder.target))
+            copies = _copies(part, length, lanes, builder.target)
+            mark = loop.Vector(lanes, 1 if short and not part.reduced else copies)
             with (
                 builder.over(
                     length if piece == 0 else sizes.minimum(chunk, length - start), mark
@@ -160,6 +190,9 @@ def _is_reduced_in_rows(stage: Stage, lanes: int) -> bool:
         return not stage.axes
     if sizes.stride(load.offset, stage.axes[-1]) == 1:
         return False
+    steps = {sizes.stride(each.offset, stage.axes[-1]) for each in elements(stage.reduction)}
+    if steps == {0, 1} and not at_most(extent(stage.axes[-1]), lanes - 1):
+        return False
     innermost = stage.reduced[-1]
     return sizes.stride(load.offset, innermost) == 1 and not at_most(
         extent(innermost), _LONGEST_INTERLEAVING
@@ -184,6 +217,9 @@ def _copies(stage: Stage, length: Size, lanes: int, target: Target) -> int:
     if stage.reduction:
         wanted = max(target.registers * 2 // max(instructions(stage), 4), 1)
         wanted = 1 << (wanted.bit_length() - 1)
+        if isinstance(length, int) and length:
+            vectors = -(-length // lanes)
+            return -(-vectors // -(-vectors // wanted))  # The trips are as even as can be.
     else:
         wanted = 2 if instructions(stage) < COSTLY // 2 else 1
     return max(min(wanted, estimate(length) // lanes), 1)

@@ -17,6 +17,7 @@ from torchsmelt.passes.kernel.axes import at_most, estimate
 from torchsmelt.passes.loop.builder import SERIAL, LoopBuilder
 
 _MOST_COPIES = 4
+_MOST_UNROLLED = 9
 _LONGEST_CHAIN = 64
 """How many f32 terms one accumulator takes before it is emptied into an f64 total."""
 
@@ -45,24 +46,39 @@ def emit_reduction(builder: LoopBuilder, node: ex.Reduce, axes: Axes, lanes: int
     """Reduce over `axes`, with `lanes` lanes along the last of them."""
     *outer, last = axes
     copies = min(_MOST_COPIES, max(estimate(extent(last)) // lanes, 1)) if lanes > 1 else 1
-    mark = loop.Vector(lanes, copies, node.combiner) if lanes > 1 else SERIAL
     run = _LONGEST_CHAIN * lanes * copies
     is_f32_sum = node.combiner == "add" and node.dtype is DType.float32
     is_long = is_f32_sum and not at_most(volume(axes), run)
     runs = sizes.ceildiv(extent(last), run) if is_long else 1
     wide = DType.float64 if is_long else node.dtype
+    # One accumulator takes the last axes, or a run of the very last. Lanes take only that.
+    fitting = (n for n in range(len(outer)) if not is_long or at_most(volume(axes[n:]), run))
+    cut = next(fitting, len(outer)) if lanes == 1 else len(outer)
+
+    is_unrolled = not builder.target.is_scalar and len(list(ex.walk(node))) <= _MOST_UNROLLED
+
+    def mark(position: int) -> loop.Mark:
+        if lanes > 1:
+            return loop.Vector(lanes, copies, node.combiner)
+        # In a row of a window that is written out, each term has a mask of its own.
+        is_short = volume(axes[position:]) in range(_MOST_UNROLLED + 1)
+        return loop.Unrolled() if is_short and is_unrolled else SERIAL
+
+    def chain(indices: list[Size], start: Size, total: SSAValue) -> Sequence[SSAValue]:
+        if len(indices) == len(axes):
+            at = dict(zip(axes, (*indices[:-1], start + indices[-1]), strict=True))
+            return [accumulate(builder, ex.substitute(node, at), total)]
+        length = extent(axes[len(indices)])
+        if is_long and len(indices) == len(outer):
+            length = sizes.minimum(run, length - start)
+        return builder.fold(
+            length, [total], lambda i, t: chain([*indices, i], start, t), mark(len(indices))
+        )
 
     def innermost(indices: Sequence[Size]) -> SSAValue:
-        start = indices[-1] * run
-        length = sizes.minimum(run, extent(last) - start) if is_long else extent(last)
+        return chain(list(indices[:-1]), indices[-1] * run, builder.value(_identity(node)))[0]
 
-        def step(index: Size, total: SSAValue) -> list[SSAValue]:
-            at = dict(zip(axes, (*indices[:-1], start + index), strict=True))
-            return [accumulate(builder, ex.substitute(node, at), total)]
-
-        return builder.fold(length, [builder.value(_identity(node))], step, mark)[0]
-
-    extents = [*shape_of(outer), runs]
+    extents = [*shape_of(outer[:cut]), runs]
     if all(size == 1 for size in extents):
         return innermost([0] * len(extents))
 

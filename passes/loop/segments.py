@@ -13,20 +13,20 @@ from torchsmelt.passes.kernel.axes import estimate, round_up
 _MOST_SEGMENTS = 4
 
 
-def segments(stage: Stage, axis: Symbol, lanes: int) -> list[Stage]:
+def segments(stage: Stage, axis: Symbol, step: int) -> list[Stage]:
     """Stages that together make the stores of `stage`, each over one range of `axis`.
 
     Where a tensor is made of pieces, the cuts are theirs. Under a sliding window they leave
-    whole vectors between two edges.
+    whole steps of the vector loop between two edges.
     """
     cuts = _in_order({0, *_turning_points(stage, axis), extent(axis)}, extent(axis))
     if len(cuts) <= 2:
         return [stage]
     if len(cuts) > _MOST_SEGMENTS + 1 or not any(map(_condition, stage.nodes)):
         start, end = max(pairwise(cuts), key=lambda ends: estimate(ends[1] - ends[0]))
-        start = round_up(start, lanes)
-        end = start + (end - start) // lanes * lanes
-        if (end - start >= 2 * lanes) is not True:
+        start = round_up(start, step)
+        end = start + (end - start) // step * step
+        if (end - start >= (0 if stage.reduced else 2 * step)) is not True:
             return [stage]
         cuts = list(dict.fromkeys((0, start, end, extent(axis))))
     return [_segment(stage, axis, start, end) for start, end in pairwise(cuts)]

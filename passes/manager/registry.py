@@ -76,6 +76,7 @@ PASSES: dict[str, str] = {
     "kernel-use-dots": "kernel.optimising.use_dots:UseDotsPass",
     "kernel-tile-contractions": "kernel.optimising.tile_contractions:TileContractionsPass",
     "kernel-skip-masked": "kernel.masks.skip_masked:SkipMaskedPass",
+    "kernel-hoist-invariants": "kernel.optimising.hoist_invariants:HoistInvariantsPass",
     "kernel-share-tables": "kernel.optimising.share_tables:ShareTablesPass",
     "kernel-split-reductions": "kernel.optimising.split_reductions:SplitReductionsPass",
     "kernel-fuse-rows": "kernel.optimising.fuse_rows:FuseRowsPass",

@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import mmap
 import random
+from functools import partial
 
 import numpy as np
 import pytest
@@ -136,7 +137,51 @@ def movements(rng):
     return move, [torch.randn(size(rng, 20), size(rng, 50), size(rng, 70))]
 
 
+def edges(rng):
+    """Rows that are cut at their guards, and last axes so short that they are interleaved."""
+    short, shift = rng.randint(2, 4), rng.randint(-40, 40)
+    margins = [rng.randint(0, 8) for _ in range(4)]
+    steps = rng.choices(
+        [
+            *(partial(F.pad, pad=margins, mode=m) for m in ("reflect", "replicate", "circular")),
+            lambda x: F.pad(x, margins, value=2.0).exp(),
+            lambda x: x.roll((shift, 3), (2, 1)),
+            lambda x: torch.stack([x * n for n in range(short)], -1).flatten(-2),
+            lambda x: x.repeat_interleave(short, -1),
+            lambda x: F.normalize(x.unfold(-1, short, short), dim=-1).flatten(-2),
+            lambda x: torch.view_as_real(torch.complex(x, x.flip(-1)) * 1j).flatten(-2),
+        ],
+        k=2,
+    )
+    dtype = rng.choice([torch.float32, torch.float64, torch.int16, torch.bool])
+    x = torch.randn(rng.randint(2, 3), rng.randint(9, 20), 18 + size(rng, 2200))
+    return lambda x: (steps[1](steps[0](x)), steps[0](x).round().to(dtype)), [x]
+
+
+def windows(rng):
+    """Filters and pools on planes or on channels-last pixels, resizing, and distances."""
+    channels, taps = rng.choice([3, 20]), rng.choice([3, 5, 7, 9])
+    stride, padding = rng.choice([1, 1, 2]), rng.choice([0, taps // 2])
+    groups, shape = rng.choice([1, channels]), (size(rng, 40), size(rng, 200))
+    weight = torch.randn(groups, channels // groups, taps, taps) / taps / channels
+    function = rng.choice(
+        [
+            lambda x: F.conv2d(x, weight, None, stride, padding, 1, groups).relu(),
+            lambda x: F.max_pool2d(x, taps, stride, padding),
+            lambda x: F.avg_pool2d(x, taps, stride, padding),
+            lambda x: F.adaptive_avg_pool2d(x, shape),
+            lambda x: F.interpolate(x, shape, mode="bilinear", antialias=stride == 1),
+            lambda x: torch.cdist(x[:, 0].mT, x[:, 1].mT, p=float(stride)),
+            lambda x: x.flatten(0, 2) @ x[0, 0, 0],
+        ]
+    )
+    x = torch.randn(2, channels, 9 + size(rng, 30), 9 + size(rng, 200))
+    layout = rng.choice([torch.contiguous_format, torch.channels_last])
+    return function, [x.contiguous(memory_format=layout)]
+
+
 FAMILIES = [linear, batched_product, convolutions, attention, rows_and_columns, movements]
+FAMILIES += [edges, windows]
 
 
 def lowered(exported, target, threads):
@@ -190,6 +235,7 @@ OF_ANY_SIZE = {
     "attention": (lambda q, v: (q @ v.mT).softmax(-1) @ v, "ij", "kj"),
     "statistics": (lambda x: (x.sum(), x.sum(0), x.mean(1), x.cumsum(0), x.mT * 2), "ij"),
     "sort": (lambda x: x.sort(stable=True), "ij"),
+    "roll": (lambda x: (x.roll((3, -20), (0, 1)), torch.stack([x, -x, x], -1)), "ij"),
     "concatenation": (lambda a, b: F.pad(torch.cat([a, b.exp()]), (1, 2)) + 1, "ij", "kj"),
 }
 

@@ -9,7 +9,7 @@ from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
-from torchsmelt.dialects.kernel.stages import Axes, Stage, Store, shape_of
+from torchsmelt.dialects.kernel.stages import Axes, Stage, Store, indices_of, shape_of
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.passes.kernel.axes import in_memory_order, split_divided_axes, widest
 from torchsmelt.passes.kernel.building.graph import Indices, Node, Reader
@@ -59,8 +59,13 @@ def _store_as_one_stage(node: Node) -> None:
         return
     stage, parts = arranged(axes, read.reduced, value)
     row_major = tuple(part for axis in axes for part in parts[axis])
-    order = row_major if node.is_row_major else stage.axes
-    buffer = read.emit(Stage.defining(order, stage.stores[0].value, stage.reduced))
+    order, value = row_major if node.is_row_major else stage.axes, stage.stores[0].value
+    if stage.reduced and order[-1:] != stage.axes[-1:]:
+        # Each term would be gathered, so the results are transposed afterwards.
+        results = read.emit(Stage.defining(stage.axes, value, stage.reduced))
+        buffer = read.emit(Stage.defining(order, ex.element(results, indices_of(stage.axes))))
+    else:
+        buffer = read.emit(Stage.defining(order, value, stage.reduced))
 
     def position(at: Indices) -> Indices:
         found: dict[Symbol, Size] = {}

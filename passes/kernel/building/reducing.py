@@ -1,5 +1,6 @@
 """The primitives that combine many elements into one, as nodes of the graph."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from torchsmelt.dialects.core import scalars
@@ -10,6 +11,7 @@ from torchsmelt.dialects.kernel.expressions import Expression, apply
 from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.primitives.basic import Ints
+from torchsmelt.dialects.semantics.shapes import with_size
 from torchsmelt.passes.kernel.building import pointwise
 from torchsmelt.passes.kernel.building.graph import (
     Edge,
@@ -22,6 +24,8 @@ from torchsmelt.passes.kernel.building.graph import (
     kernel_of,
 )
 from torchsmelt.passes.kernel.building.pointwise import elementwise
+
+_MOST_TAPS_AT_ONCE = 16
 
 
 def _reduction(
@@ -81,23 +85,42 @@ def convolution(
     dilation: Ints,
     groups: int,
 ) -> Node:
-    """Computed with the channels last, which is the order in which it is best stored."""
+    """Filters that share an input are computed with the channels last, and best stored so."""
     batch, filters, *positions = shape
+    channels = len(shape) - 1 if filters != groups else 1
 
     def term(read: Reader, index: Indices, along: Indices) -> Expression:
-        (image, *position, filter_), (channel, *tap) = index, along
+        (image, *position), (channel, *tap) = (*index[:channels], *index[channels + 1 :]), along
+        filter_ = index[channels]
         group = filter_ // (filters // groups) if groups > 1 else 0
         leading = (image, group * weight.shape[1] + channel)
         pixel = _in_window(read, x, leading, position, tap, (stride, padding, dilation), 0)
         return apply("mul", pixel, read(weight, (filter_, *along)))
 
-    last = (batch, *positions, filters)
-    result = _reduction(graph, "add", last, weight.shape[1:], _from_memory(x, weight), term)
-    return pointwise.permute(graph, result, (0, len(shape) - 1, *range(1, len(shape) - 1)))
+    held = (batch, *positions, filters) if channels > 1 else shape
+    result = _reduction(graph, "add", held, weight.shape[1:], _from_memory(x, weight), term)
+    others = (dim for dim in range(1, len(shape)) if dim != channels)
+    return pointwise.permute(graph, result, (0, channels, *others))
 
 
 @kernel_of(primitives.pool, with_shape=True)
 def pool(graph: Graph, shape: Shape, combiner: str, x: Node, window: Ints, *steps: Ints) -> Node:
+    """Large windows that overlap are reduced along one dim at a time."""
+    (first, *others), dim = window, len(shape) - len(window)
+    if math.prod(window) > _MOST_TAPS_AT_ONCE and steps[0][0] < first < math.prod(window):
+        alone = (
+            (own[0], *[none] * len(others)) for own, none in zip(steps, (1, 0, 1), strict=True)
+        )
+        x = pool(
+            graph,
+            with_size(x.shape, dim, shape[dim]),
+            combiner,
+            x,
+            (first, *[1] * len(others)),
+            *alone,
+        )
+        return pool(graph, shape, combiner, x, tuple(others), *(own[1:] for own in steps))
+
     def term(read: Reader, index: Indices, tap: Indices) -> Expression:
         leading, position = index[: -len(window)], index[-len(window) :]
         identity = scalars.identity(combiner, x.dtype)

@@ -12,7 +12,7 @@ from torchsmelt.dialects.core.target import Target
 from torchsmelt.dialects.kernel.expressions import Element, elements, type_of
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage, extent, shape_of, volume
-from torchsmelt.passes.kernel.axes import at_most, estimate, fewest
+from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest
 from torchsmelt.passes.kernel.chains import fuse, summing_chains
 from torchsmelt.passes.kernel.contractions import THIN, Contraction
 from torchsmelt.passes.kernel.editing import TargetedPass, is_weight
@@ -108,6 +108,8 @@ def _own_depth(stage: Stage) -> int:
     if stage.ordered or not sizes.symbols(volume(stage.reduced)).isdisjoint(stage.axes):
         return 0
     most = len(stage.axes) - bool(stage.tile)
+    if most == len(stage.axes) and len(coalesce(stage, stage.axes).axes) > 1:
+        most -= 1  # The lanes of a block that ran on past the end of a row would be gathered.
     if stage.tile and (product := Contraction.of(stage)) and product.rows:
         # Under a shared axis along which the right operand varies, a tile would have one row.
         most = stage.axes.index(product.rows[-1]) + 1

@@ -61,6 +61,8 @@ class TileContractionsPass(TargetedPass):
             found = Contraction.of(stage)
             if found and self.cpu.is_scalar:
                 _as_dot_products(kernel, found)
+            elif found and _is_one_filter(found):
+                _align_weights(kernel, stage, found.right, found.left)
             elif found and (found := Contraction.of(_with_one_column_axis(found))):
                 self._tile(kernel, found)
             elif pair := ex.factors(stage.reduction):
@@ -94,6 +96,13 @@ class TileContractionsPass(TargetedPass):
             axes = (*product.stage.axes, *product.stage.reduced)
             left = precompute(op, tuple(a for a in axes if a in left.symbols), left, "gathering")
         replace_stage(op, replace(product.with_factors(left, right), tile=tile))
+
+
+def _is_one_filter(product: Contraction) -> bool:
+    """Whether a window slides along the columns with no rows to share it: that is a map."""
+    indices = (index for load in ex.elements(product.right) for index in load.indices)
+    along = (sizes.symbols(index) for index in indices if product.column in sizes.symbols(index))
+    return not product.rows and any(not used.isdisjoint(product.stage.reduced) for used in along)
 
 
 def _as_dot_products(op: ComputeOp, product: Contraction) -> None:

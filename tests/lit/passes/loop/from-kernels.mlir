@@ -197,3 +197,31 @@ func.func @loops_are_left_alone(%x: !memory.buffer<[8], f32>) {
   loop.for i < 8 { loop.yield }
   return
 }
+
+// -----
+
+// CHECK-LABEL: func.func @a_row_is_cut_where_its_guards_change
+// CHECK:         loop.for {{.*}} < 3 vector
+// CHECK-NEXT:    loop.load %arg0[{{.*}} + 61]{{$}}
+// CHECK-NOT:     where
+// CHECK:         loop.for {{.*}} < 61 vector
+// CHECK-NOT:     {{where| if }}
+func.func @a_row_is_cut_where_its_guards_change(%x: !memory.buffer<[4, 64], f32>) -> !memory.buffer<[4, 64], f32> {
+  %y = kernel.compute(%x) <
+    in0: f32[4, 64], out0: f32[4, 64]
+    for i < 4, j < 64 {
+      out0[i, j] = where(ge([j - 3], si64 "0"), in0[i, j - 3] if [j - 3], in0[i, j + 61] if [2 - j])
+    }
+  >
+  return %y : !memory.buffer<[4, 64], f32>
+}
+
+// -----
+
+// CHECK-LABEL: func.func @a_short_last_axis_is_unrolled_inside_the_lanes
+// CHECK:         loop.for {{.*}} < 100 vector 16 by 1
+// CHECK-NEXT:    loop.for {{.*}} < 3 unrolled
+func.func @a_short_last_axis_is_unrolled_inside_the_lanes(%x: !memory.buffer<[100], f32>) -> !memory.buffer<[100, 3], f32> {
+  %y = kernel.compute(%x) <in0: f32[100], out0: f32[100, 3] for i < 100, j < 3 { out0[i, j] = in0[i] }>
+  return %y : !memory.buffer<[100, 3], f32>
+}
