@@ -195,6 +195,8 @@ def _linear(node: Expression, column: Symbol) -> _Linear | None:
     if column not in node.symbols:
         is_simple = not any(isinstance(part, ex.Reduce) for part in ex.walk(node))
         return _Linear(0, ex.convert(node, DType.int64)) if is_simple else None
+    if isinstance(node, ex.After):
+        return _linear(node.value, column)
     if isinstance(node, ex.Index) and isinstance(step := sizes.stride(node.size, column), int):
         return _Linear(step, ex.index_value(node.size - column.size * step))
     if isinstance(node, ex.Apply) and node.function in _COMBINATIONS:

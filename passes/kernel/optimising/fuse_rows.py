@@ -63,7 +63,10 @@ class _Group:
         stages = [*self.stages.values(), stage]
         if len(stages) > _MOST_STAGES or estimate(volume(stage.axes[:shared])) < _FEWEST_ROWS:
             return False
-        if sum(_reread_bytes(s) for s in stages if s.tile) > target.l2_bytes // 4:
+        # A lone row, as in decoding, needs a tile of its own and all threads to fetch the weights.
+        may_be_alone = fewest(shape_of(stage.axes[:shared])) == 1 and any(map(_has_weights, stages))
+        room = target.l1_bytes if may_be_alone else target.l2_bytes // 4
+        if sum(_reread_bytes(s) for s in stages if s.tile) > room:
             return False
         if all(at_most(volume(s.axes[shared:-1]), _MOST_ROWS_IN_ONE) for s in stages):
             return True
@@ -114,6 +117,11 @@ def _own_depth(stage: Stage) -> int:
         # Under a shared axis along which the right operand varies, a tile would have one row.
         most = stage.axes.index(product.rows[-1]) + 1
     return min(most, *(_depth(stage, target) for target in stage.targets))
+
+
+def _has_weights(stage: Stage) -> bool:
+    product = Contraction.of(stage) if stage.tile else None
+    return product is not None and any(is_weight(load.tensor) for load in elements(product.right))
 
 
 def _reread_bytes(stage: Stage) -> int:
