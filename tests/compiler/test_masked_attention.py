@@ -182,7 +182,7 @@ def test_results_have_the_same_bits_on_any_number_of_threads():
 
 
 LEFT_ALONE = {
-    "a mask that is data": lambda q, k, v, at: sdpa(q, k, v, k[:, :1, None, :, 0] > 0),
+    "a short mask that is data": lambda q, k, v, at: sdpa(q, k, v, k[:, :1, None, :, 0] > 0),
     "a mild penalty": with_scores(lambda q, k, at: added(distance(q, k, at) < 0, -5.0)),
     "a penalty that a score may outweigh": with_scores(
         lambda q, k, at: added(distance(q, k, at) < 0, -1e4)
@@ -201,6 +201,40 @@ LEFT_ALONE = {
 def test_columns_that_may_matter_are_kept(name):
     inputs = (*operands(40, 100, (2, 2)), torch.tensor(5))
     assert "span tmp" not in kernels(export(LEFT_ALONE[name], *inputs))
+
+
+def as_numbers(low, dtype=torch.float32):
+    return lambda is_open: torch.where(is_open, torch.randn(is_open.shape), low).to(dtype)
+
+
+GIVEN = {
+    "bool": (lambda is_open: is_open, lambda q, k, v, m: sdpa(q, k, v, m, enable_gqa=True)),
+    "infinity": (as_numbers(-math.inf), lambda q, k, v, m: sdpa(q, k, v, m, enable_gqa=True)),
+    "lowest": (as_numbers(LOWEST), lambda q, k, v, m: by_hand(q, k, v, lambda s: s + m)),
+    "integers": (torch.Tensor.long, lambda q, k, v, m: by_hand(q, k, v, filled(m == 0, -1e9))),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [("lowest", 1), *(pytest.param(name, 60, marks=whole) for name in GIVEN)],
+)
+def test_a_long_mask_that_is_an_argument_is_searched(name, rows):
+    (spell, function), (q, k, v) = GIVEN[name], operands(rows, 600)
+    gap = distance(q, k, torch.tensor(300)).expand(2, 1, -1, -1)
+    band = within(gap, 70) & (torch.rand(gap.shape) < 0.7)
+    program = torchsmelt.compile(export(function, q, k, v, spell(band)))
+    for is_open in (band, gap < 1000, gap > 1000, gap == 301, gap == -299, gap % 250 == 0):
+        assert_agrees(program, function, q, k, v, spell(is_open.contiguous()))
+    expected = function(q, k, v, mask := spell(band))
+    for cache in (k, v):
+        cache[:, :, :150] = cache[:, :, 450:] = math.nan
+    torch.testing.assert_close(program(q, k, v, mask), expected)
+
+
+def test_a_bias_with_no_mask_in_it_is_not_searched():
+    bias, inputs = torch.randn(40, 600), operands(40, 600, (2, 2))
+    assert "span tmp" not in kernels(export(lambda *x: sdpa(*x, bias), *inputs))
 
 
 @pytest.mark.parametrize("part", [-1, pytest.param(slice(2, 4), marks=whole)])

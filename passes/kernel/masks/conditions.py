@@ -15,7 +15,7 @@ from torchsmelt.dialects.kernel.expressions import Expression, apply
 
 _LOW = -1e4
 """A score this low is masked: `exp` of a quarter of it is zero in every dtype."""
-_SWAMPING = -1e9
+SWAMPING = -1e9
 """A score to which this much is added is masked, whatever it was."""
 _POSITIONS = (DType.int64, DType.int32)
 _ORDERINGS = {"ge": (1, 0), "gt": (1, -1), "le": (-1, 0), "lt": (-1, -1)}
@@ -36,6 +36,11 @@ class Known:
             if node not in self.values and (value := self._value(node)) is not None:
                 self.values[node] = value
         self.result = self.values.get(root)
+
+    @property
+    def is_masked(self) -> bool:
+        """Whether the result is a masked score, or the weight of one."""
+        return is_low(self.result) or (self.result == 0 and bool(self.provisos))
 
     def _value(self, node: Expression) -> float | None:
         match node:
@@ -68,9 +73,9 @@ class Known:
                 return 0
             case "or" | "maximum", _, _ if node.dtype is DType.bool and known == [1]:
                 return 1
-            case "add", _, _ if known and node.dtype.is_floating_point and known[0] <= _SWAMPING:
+            case "add", _, _ if known and node.dtype.is_floating_point and known[0] <= SWAMPING:
                 return known[0]
-            case "sub", _, float() as amount if amount >= -_SWAMPING:
+            case "sub", _, float() as amount if amount >= -SWAMPING:
                 return -amount
         return None
 
@@ -84,11 +89,11 @@ def _folded(node: ex.Apply, operands: Sequence[float]) -> float | None:
         result = scalars.convert(arrays[0], node.dtype)
     else:
         result = scalars.evaluate(node.function, *arrays)
-    if not node.dtype.is_floating_point:
-        return int(result)
+    number = float(result) if node.dtype.is_floating_point else int(result)
     # A low value may stand for any that is about as low, so little else can be made of it.
-    is_rough = any(is_low(x) and math.isfinite(x) for x in operands) and node.function != "mul"
-    return None if is_rough and not is_low(float(result)) else float(result)
+    is_rough = any(is_low(x) and math.isfinite(x) for x in operands)
+    is_sure = not is_rough or is_low(number) or (node.function == "mul" and 0 in operands)
+    return number if is_sure else None
 
 
 def is_low(value: float | None) -> bool:
@@ -118,18 +123,12 @@ def exclusions(value: Expression, column: Symbol) -> list[Exclusion]:
         def given(*nodes: Expression, ends: Mapping[Expression, _Settled] = settled) -> Known:
             return Known(value, column, {node: ends[node].truth for node in nodes})
 
-        alone: list[tuple[Expression, ...]] = [
-            (node,) for node in settled if _is_masked(given(node))
-        ]
-        for nodes in alone or ([tuple(settled)] if settled and _is_masked(given(*settled)) else []):
+        alone: list[tuple[Expression, ...]] = [(node,) for node in settled if given(node).is_masked]
+        for nodes in alone or ([tuple(settled)] if settled and given(*settled).is_masked else []):
             furthest = partial(apply, "maximum" if side > 0 else "minimum")
             limit = reduce(furthest, (settled[node].limit for node in nodes))
             found.append(Exclusion(side, limit, given(*nodes)))
     return found
-
-
-def _is_masked(known: Known) -> bool:
-    return is_low(known.result) or (known.result == 0 and bool(known.provisos))
 
 
 class _Settled(NamedTuple):

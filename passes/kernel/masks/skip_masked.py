@@ -36,6 +36,11 @@ from torchsmelt.passes.kernel.masks.conditions import (
     is_low,
     stands_out,
 )
+from torchsmelt.passes.kernel.masks.searching import (
+    may_apply_mask,
+    searched_exclusions,
+    stored_limit,
+)
 
 _MOST_COLUMNS_KEPT = 32
 """So few are two or three vectors, of which none could be left out."""
@@ -45,8 +50,8 @@ _MOST_COLUMNS_KEPT = 32
 class SkipMaskedPass(ModulePass):
     """Join the kernels around a masked softmax, and give them only the columns that are not masked.
 
-    The mask must compare the column's index with something that is fixed for a row. A block of
-    rows in which one has no score that stands out from the masked ones is computed in full.
+    The limits follow from comparisons of the column's index or, in long rows, from a search of the
+    mask. A block in which a row has no score that stands out from the masked ones is done in full.
     """
 
     name = "kernel-skip-masked"
@@ -83,13 +88,18 @@ class MaskedChain:
 
     @classmethod
     def starting_at(cls, op: ComputeOp) -> Self | None:
-        if not masked_columns(op.body.stages[0]) or not (stage := plain_stage(op)):
+        is_positional = bool(masked_columns(op.body.stages[0]))
+        if not (is_positional or may_apply_mask(op)) or not (stage := plain_stage(op)):
             return None
-        if not (chain := Chain.around(op)) or chain.columns[op] != stage.axes[-1]:
+        excluded = masked_columns(stage) if is_positional else searched_exclusions(stage)
+        if not excluded or not (chain := Chain.around(op)) or chain.columns[op] != stage.axes[-1]:
+            return None
+        made = {result for member in chain.stages for result in member.results}
+        if any(load.tensor in made for load in ex.elements(*(x.limit for x in excluded))):
             return None
         if chain.sums and not chain.repays_summing:
             return None
-        masked = cls(chain, masked_columns(stage), {})
+        masked = cls(chain, excluded, {})
         return masked if all(map(masked._is_needless, masked.excluded)) else None
 
     def _is_needless(self, exclusion: Exclusion) -> bool:
@@ -124,7 +134,8 @@ class MaskedChain:
 
     def fuse(self) -> None:
         chain, rows = self.chain, self.chain.rows[self.chain.seed]
-        limits = [[x.limit for x in self.excluded if x.side == side] for side in (-1, 1)]
+        stored = partial(stored_limit, chain.seed, chain.stages[chain.seed])
+        limits = [[stored(x.limit) for x in self.excluded if x.side == side] for side in (-1, 1)]
         first = _combined("maximum", limits[0] or [ex.index_value(0)])
         end = _combined("minimum", limits[1] or [ex.index_value(chain.shape[-1])])
         provisos = {

@@ -31,8 +31,8 @@ class PinOperandsPass(TargetedPass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for masked in masked_chains(op):
             chain = masked.chain.disentangled()
-            is_data = any(_is_data(x.limit, chain.shape) for x in masked.excluded)
-            self._pin(chain.columns if is_data else chain.sums)
+            is_cache = any(_may_leave_most_out(x.limit, chain.shape) for x in masked.excluded)
+            self._pin(chain.columns if is_cache else chain.sums)
         for chain in summing_chains(op):
             self._pin(chain.disentangled().sums)
 
@@ -43,6 +43,8 @@ class PinOperandsPass(TargetedPass):
                 replace_stage(op, replace(product.stage, tile=tile_in_place(product, self.cpu)))
 
 
-def _is_data(limit: Expression, shape: Sequence[Size]) -> bool:
+def _may_leave_most_out(limit: Expression, shape: Sequence[Size]) -> bool:
+    """With as many rows as columns, a copy costs little beside the product, wherever the limit."""
     numbers = {symbol for symbol in limit.symbols if symbol.extent is None}
-    return bool(ex.elements(limit)) or not numbers <= sizes.symbols(*shape)
+    is_data = bool(ex.elements(limit)) or not numbers <= sizes.symbols(*shape)
+    return is_data and shape[-1] not in shape[-3:-1]

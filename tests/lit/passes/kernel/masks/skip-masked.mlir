@@ -56,3 +56,18 @@ func.func @scores_that_are_returned_are_all_computed(%x: !memory.buffer<[64, 64]
   >
   return %scores : !memory.buffer<[64, 64], f32>
 }
+
+// CHECK-LABEL: func.func @a_long_mask_that_is_data_is_searched_once_for_all_rows
+// CHECK:         for over k0 < 512 {
+// CHECK:           reduce minimum(
+// CHECK:         for over k0 < 512 {
+// CHECK:           reduce maximum(
+// CHECK:         span tmp0 to tmp1 of 512
+func.func @a_long_mask_that_is_data_is_searched_once_for_all_rows(%q: !memory.buffer<[8, 4], f32>, %k: !memory.buffer<[4, 512], f32>, %mask: !memory.buffer<[512], i1>) -> !memory.buffer<[8], f32> {
+  %scores = kernel.compute(%q, %k, %mask) <
+    in0: f32[8, 4], in1: f32[4, 512], in2: i1[512], out0: f32[8, 512]
+    for i < 8, j < 512 over k < 4 { out0[i, j] = where(in2[j], reduce add(mul(in0[i, k], in1[k, j])), f32 "-inf") }
+  >
+  %peak = kernel.compute(%scores) <in0: f32[8, 512], out0: f32[8] for i < 8 over k < 512 { out0[i] = reduce maximum(in0[i, k]) }>
+  return %peak : !memory.buffer<[8], f32>
+}
