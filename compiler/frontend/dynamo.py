@@ -7,6 +7,7 @@ backward pass. Every run of nodes that can be compiled becomes a program; the re
 import inspect
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 from unittest.mock import patch
@@ -23,6 +24,7 @@ from torchsmelt.backend.selection import check_backend
 from torchsmelt.frontend.pytorch.backend.execution import GraphRunner, Settings, cause_of
 from torchsmelt.frontend.pytorch.backend.norms import MIXED_PRECISION_NORMS
 from torchsmelt.frontend.pytorch.backend.resizing import keep_resizing_whole
+from torchsmelt.frontend.pytorch.backend.saving import split_passes
 from torchsmelt.frontend.pytorch.backend.writes import prepare_writes
 from torchsmelt.options import Options
 from torchsmelt.runtime.processors import thread_count
@@ -55,7 +57,9 @@ def backend(
     # The backward pass is compiled later, when the default dtype may be another.
     settings = Settings(options, torch.get_default_dtype(), report)
     compiler = aot_autograd(
-        fw_compiler=lambda functional, _: GraphRunner(functional, settings),
+        fw_compiler=lambda graph, _: GraphRunner(graph, replace(settings, is_training=True)),
+        inference_compiler=lambda graph, _: GraphRunner(graph, settings),
+        partition_fn=split_passes,
         decompositions=MIXED_PRECISION_NORMS,
         keep_inference_input_mutations=False,
     )

@@ -34,6 +34,9 @@ NESTING = "smelt.nesting"
 DIMENSIONS = "smelt.dimensions"
 """On a function below the torch dialect: the names that its source gave to symbols."""
 
+TRAINING = "smelt.training"
+"""On a function: it is a pass of training, so the filters among its arguments are learnt ones."""
+
 ALIAS = "smelt.alias"
 """On a result: the caller gets back the argument with this index."""
 

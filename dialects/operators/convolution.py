@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
+import math
+import operator
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 
 from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.semantics import Size, Tensor, composite, require
 
 PerDim = Sequence[int]
+
+_MOST_PHASES = 9
+_FEWEST_CHANNELS_AS_COLUMNS = 16
 
 
 @composite("aten.convolution", "aten._convolution", "aten._convolution.deprecated")
@@ -59,16 +65,24 @@ def _transposed(
     """Convolve with the mirrored weight.
 
     Where the stride divides the window, each phase of the output has taps of its own, and is made
-    as a channel. Along any other dim, the input is spread out with zeros.
+    as a channel. Other windows take a convolution for each phase. If they are dilated, or the
+    phases are many, the input is spread out with zeros.
     """
     require(x.ndim == weight.ndim, f"expected an input of rank {weight.ndim}, got {x.ndim}")
     weight = weight.unflatten(0, [groups, -1]).transpose(1, 2).flatten(0, 1)
+    sides = zip(x.shape[2:], weight.shape[2:], stride, padding, dilation, extra, strict=True)
+    lengths = [(n - 1) * s + d * (taps - 1) + 1 - 2 * p + more for n, taps, s, p, d, more in sides]
+    is_even = all(taps % step == 0 for taps, step in zip(weight.shape[2:], stride, strict=True))
+    is_plain = set(dilation) == {1} and all(isinstance(taps, int) for taps in weight.shape[2:])
+    if is_plain and 1 < math.prod(stride) <= _MOST_PHASES and (groups > 1 or not is_even):
+        every = itertools.product(*map(range, stride))
+        parts = (_phase(x, weight, stride, padding, lengths, groups, phase) for phase in every)
+        return reduce(operator.add, (part for part in parts if part is not None))
     crops = []
-    spatial = zip(range(2, x.ndim), stride, padding, dilation, extra, strict=True)
-    for dim, step, margin, gap, more in spatial:
+    spatial = zip(range(2, x.ndim), stride, padding, dilation, lengths, strict=True)
+    for dim, step, margin, gap, length in spatial:
         taps, after = weight.shape[dim], [0] * (x.ndim - dim - 1)
         phases = step if gap == 1 and taps % step == 0 else 1
-        length = (x.shape[dim] - 1) * step + gap * (taps - 1) + 1 - 2 * margin + more
         spread = x.unsqueeze(dim + 1).pad([0, *after], [step // phases - 1, *after])
         x = spread.flatten(dim, dim + 1)
         reach = gap * (taps // phases - 1)
@@ -82,6 +96,34 @@ def _transposed(
     for dim, phases, start, length in reversed(crops):
         interleaved = result.unflatten(1, [-1, phases]).movedim(2, dim + 1).flatten(dim, dim + 1)
         result = interleaved.narrow(dim, start, length)
+    return result
+
+
+def _phase(
+    x: Tensor,
+    weight: Tensor,
+    stride: PerDim,
+    padding: PerDim,
+    lengths: Sequence[Size],
+    groups: int,
+    phase: PerDim,
+) -> Tensor | None:
+    """The outputs whose places leave these remainders, with zeros between them, if any tap does."""
+    rank, lows, highs = len(phase), [], []
+    for dim, step, margin, length, rest in zip(itertools.count(2), stride, padding, lengths, phase):
+        shift, first = divmod(rest + margin, step)
+        if (taps := sizes.ceildiv(weight.shape[dim] - first, step)) == 0:
+            return None
+        weight = weight.narrow(dim, first, taps, step).flip(dim)
+        lows.append(taps - 1 - shift)
+        highs.append(sizes.ceildiv(length, step) + shift - x.shape[dim])
+    result = semantics.convolve(
+        x.pad(lows, highs), weight, [1] * rank, [0] * rank, [1] * rank, groups
+    )
+    for dim, step, length, rest in zip(itertools.count(2), stride, lengths, phase):
+        after = [0] * (rank + 1 - dim)
+        spread = result.unsqueeze(dim + 1).pad([rest, *after], [step - 1 - rest, *after])
+        result = spread.flatten(dim, dim + 1).narrow(dim, 0, length)
     return result
 
 
@@ -169,11 +211,34 @@ def convolution_backward(
         unread = [(n + 2 * p - d * (taps - 1) - 1) % s for n, taps, s, p, d in sides]
         spread = _transposed(grad, weight, stride, padding, dilation, unread, groups)
         grad_x = spread.reshape(x.shape)
-    # The weight's gradient is a convolution that sums over the batch in place of the channels.
     wide, narrow = (grad, x) if transposed else (x, grad)
-    by_channel = wide.unflatten(1, [groups, -1]).transpose(0, 2).flatten(1, 2)
-    taps = semantics.convolve(by_channel, narrow.transpose(0, 1), dilation, padding, stride, groups)
-    return grad_x, _cropped(taps.transpose(0, 1), weight), grad.sum([0, *range(2, grad.ndim)])
+    grad_weight = _weight_gradient(wide, narrow, weight, stride, padding, dilation, groups)
+    return grad_x, grad_weight, grad.sum([0, *range(2, grad.ndim)])
+
+
+def _weight_gradient(
+    x: Tensor,
+    grad: Tensor,
+    weight: Tensor,
+    stride: PerDim,
+    padding: PerDim,
+    dilation: PerDim,
+    groups: int,
+) -> Tensor:
+    """A convolution that sums over the batch in place of the channels."""
+    ones, zeros = [1] * len(stride), [0] * len(stride)
+    sides = zip(grad.shape[2:], weight.shape[2:], stride, dilation, strict=True)
+    reaches = [(n - 1) * step + (taps - 1) * gap + 1 for n, taps, step, gap in sides]
+    x = x.pad(padding, [r - n - p for r, n, p in zip(reaches, x.shape[2:], padding, strict=True)])
+    is_pointwise = set(weight.shape[2:]) == {1} and groups == 1 and not any(padding)
+    if is_pointwise and (x.shape[1] >= _FEWEST_CHANNELS_AS_COLUMNS) is True:
+        # With the roles changed, the result comes in the weight's own order.
+        for dim, step in enumerate(stride, 2):
+            x = x.narrow(dim, 0, grad.shape[dim], step)
+        return semantics.convolve(grad.transpose(0, 1), x.transpose(0, 1), ones, zeros, ones, 1)
+    by_channel = x.unflatten(1, [groups, -1]).transpose(0, 2).flatten(1, 2)
+    taps = semantics.convolve(by_channel, grad.transpose(0, 1), dilation, zeros, stride, groups)
+    return taps.transpose(0, 1)
 
 
 def _cropped(x: Tensor, like: Tensor) -> Tensor:

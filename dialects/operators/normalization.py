@@ -15,6 +15,8 @@ from torchsmelt.dialects.semantics.tracing import Rejected
 
 Triple = tuple[Tensor, Tensor, Tensor]
 
+_SHORTEST_RUN = 24
+
 
 def _wide(x: Tensor) -> Tensor:
     """Parameters may be f32 beside a 16-bit input, so these ops name their dtypes themselves."""
@@ -29,6 +31,23 @@ def moments(x: Tensor, dims: Iterable[int]) -> tuple[Tensor, Tensor]:
     dims = list(dims)
     mean = centre(x, dims)
     return mean, ((x - mean) * (x - mean)).mean(dims, keepdim=True)
+
+
+def _channel_moments(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Those of each short run of pixels come first, so that one pass over memory gives both."""
+    dims = _all_but_channels(x)
+    runs = (dims[start:] for start in reversed(range(1, len(dims))))
+    lengths = ((run, sizes.product(x.shape[dim] for dim in run)) for run in runs)
+    run = next((run for run, n in lengths if isinstance(n, int) and n >= _SHORTEST_RUN), None)
+    if run is None:
+        return moments(x, dims)
+    origin = x
+    for dim in run:
+        origin = origin.narrow(dim, 0, 1)
+    means = origin + (x - origin).mean(run, keepdim=True)
+    within = ((x - means) * (x - means)).mean(run, keepdim=True)
+    mean = centre(means, dims)
+    return mean, (within + (means - mean) * (means - mean)).mean(dims, keepdim=True)
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None = None) -> Tensor:
@@ -92,7 +111,7 @@ def batch_norm_functional(
             return None
         return (_wide(running) * (1 - momentum) + seen.flatten() * momentum).to(running.dtype)
 
-    mean, variance = moments(wide, _all_but_channels(x))
+    mean, variance = _channel_moments(wide)
     rstd = 1 / (variance + eps).sqrt()
     scale = _affine(rstd, _optional_per_channel(weight, wide))
     result = _affine(wide - mean, scale, _optional_per_channel(bias, wide))

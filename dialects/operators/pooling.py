@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
+import math
+import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any
 
 from torchsmelt.dialects import semantics
@@ -16,7 +19,8 @@ from torchsmelt.dialects.operators.scatter import scatter
 from torchsmelt.dialects.semantics import DType, Size, Tensor, require, where
 from torchsmelt.dialects.semantics.definitions import Definition
 
-_FEW_TAPS = 16
+_TAP_BITS = 4
+_FEW_TAPS = 1 << _TAP_BITS
 
 
 @dataclass(frozen=True)
@@ -137,7 +141,30 @@ def max_pool_with_indices(
     ceil_mode: bool,
 ) -> tuple[Tensor, Tensor]:
     windows = _windows(x, rank, window, stride, padding, dilation, ceil_mode)
-    return _pool("maximum", x, windows), maxima(x, [each.covered() for each in windows])[1]
+    if math.prod(each.taps for each in windows) > _FEW_TAPS or any(w.dilation > 1 for w in windows):
+        return _pool("maximum", x, windows), maxima(x, [each.covered() for each in windows])[1]
+    # Padding is never larger than what came before it, so it is never chosen.
+    lows, highs = [w.padding for w in windows], [w.padding + w.overhang for w in windows]
+    padded = x.pad(lows, highs, scalars.identity("maximum", x.dtype))
+    plain = [
+        replace(each, size=size, padding=0, ceil_mode=False)
+        for each, size in zip(windows, padded.shape[-rank:], strict=True)
+    ]
+    best = semantics.full((), scalars.identity("maximum", x.dtype), x.dtype)
+    chosen = semantics.full((), 0, DType.int32)
+    for tap in itertools.product(*(range(each.taps) for each in windows)):
+        seen = padded
+        for dim, each, offset in zip(range(-rank, 0), windows, tap, strict=True):
+            seen = seen.narrow(dim, offset, each.count, each.stride)
+        is_better = (seen > best) | (seen != seen)
+        digits = reduce(lambda high, low: high << _TAP_BITS | low, tap)
+        best, chosen = where(is_better, seen, best), where(is_better, digits, chosen)
+    places = semantics.full((), 0)
+    for trailing, each in zip(reversed(range(rank)), windows, strict=True):
+        digit = (chosen >> _TAP_BITS * trailing) & (_FEW_TAPS - 1)
+        starts = each.starts().reshape((each.count, *[1] * trailing))
+        places = places * each.size + (starts + digit.to(DType.int64)).maximum(0)
+    return _pool("maximum", padded, plain), places
 
 
 def max_pool(
@@ -150,6 +177,37 @@ def max_pool(
     ceil_mode: bool,
 ) -> Tensor:
     return _pool("maximum", x, _windows(x, rank, window, stride, padding, dilation, ceil_mode))
+
+
+def _overlaps(windows: Sequence[Windows]) -> list[tuple[int, ...]] | None:
+    """The windows over one element, counted back from the last along each dim, if they are few."""
+    counts = [-(-each.reach // each.stride) for each in windows]
+    return list(itertools.product(*map(range, counts))) if math.prod(counts) <= _FEW_TAPS else None
+
+
+def _over_input(pooled: Tensor, windows: Sequence[Windows], back: Sequence[int]) -> Tensor:
+    """At each input, the value of the last window that has started, or of one `back` from that."""
+    for dim, each, count in zip(itertools.count(pooled.ndim - len(windows)), windows, back):
+        needed = sizes.ceildiv(each.size + each.padding, each.stride)
+        after = [0] * (pooled.ndim - dim - 1)
+        pooled = pooled.pad([count, *after], [needed - count - each.count, *after])
+        shape = (*pooled.shape[: dim + 1], each.stride, *pooled.shape[dim + 1 :])
+        repeated = pooled.unsqueeze(dim + 1).expand(shape).flatten(dim, dim + 1)
+        pooled = repeated.narrow(dim, each.padding, each.size)
+    return pooled
+
+
+def sliding_max_pool_backward(rank: int, grad: Tensor, x: Tensor, *rest: Any) -> Tensor:
+    """Each input collects from the windows over it, which takes no scatter and suits any layout."""
+    windows, indices = _windows(x, rank, *rest[:-1]), rest[-1]
+    if (overlaps := _overlaps(windows)) is None:
+        return max_pool_backward(rank, grad, x, indices)
+    places = semantics.iota(sizes.product(x.shape[-rank:])).reshape(x.shape[-rank:])
+    shares = (
+        where(_over_input(indices, windows, back) == places, _over_input(grad, windows, back), 0)
+        for back in overlaps
+    )
+    return reduce(operator.add, shares)
 
 
 def max_pool_backward(rank: int, grad: Tensor, x: Tensor, *rest: Any) -> Tensor:
@@ -203,7 +261,18 @@ def avg_pool_backward(
 ) -> Tensor:
     windows = _windows(x, rank, window, stride, padding, [1], ceil_mode)
     shares = _divided(grad, windows, count_padding, divisor)
-    return resample_backward(shares, [each.covered() for each in windows], x.shape)
+    if (overlaps := _overlaps(windows)) is None:
+        return resample_backward(shares, [each.covered() for each in windows], x.shape)
+
+    def share(back: Sequence[int]) -> Tensor:
+        value = _over_input(shares, windows, back)
+        for dim, (each, count) in enumerate(zip(windows, back, strict=True)):
+            if (count + 1) * each.stride > each.taps:
+                tap = (semantics.iota(each.size, dim, rank) + each.padding) % each.stride
+                value = where(tap + count * each.stride < each.taps, value, 0)
+        return value
+
+    return reduce(operator.add, map(share, overlaps))
 
 
 def _adaptive(size: Size, count: Size) -> tuple[Taps, Tensor]:
@@ -275,7 +344,7 @@ def fractional_max_pool(
 _FAMILIES: list[tuple[str, tuple[int, ...], Definition]] = [
     ("max_pool{}d", (1, 2, 3), max_pool),
     ("max_pool{}d_with_indices", (1, 2, 3), max_pool_with_indices),
-    ("max_pool{}d_with_indices_backward", (2, 3), max_pool_backward),
+    ("max_pool{}d_with_indices_backward", (2, 3), sliding_max_pool_backward),
     ("fractional_max_pool{}d", (2, 3), fractional_max_pool),
     ("fractional_max_pool{}d_backward", (2, 3), max_pool_backward),
     ("max_unpool{}d", (2, 3), max_unpool),

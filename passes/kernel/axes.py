@@ -123,6 +123,21 @@ def in_memory_order(axes: Axes, load: ex.Element | None) -> Axes:
     return tuple(next(ordered) if axis in known else axis for axis in axes)
 
 
+def is_outermost(axis: Symbol, stage: Stage, value: ex.Expression) -> bool:
+    """Whether, of the stage's axes, this one takes the longest steps in the value's widest load."""
+    axes = (*stage.axes, *stage.reduced)
+    load = widest(ex.elements(value), axes)
+    varying = tuple(each for each in axes if load and each in load.symbols)
+    return in_memory_order(varying, load)[:1] == (axis,)
+
+
+def reduces_along_columns(stage: Stage) -> bool:
+    """Whether the stage is a reduction whose results lie side by side in its widest load."""
+    loads = ex.elements(stage.reduction) if stage.reduction and stage.axes else []
+    load = widest(loads, (*stage.axes, *stage.reduced))
+    return load is not None and sizes.stride(load.offset, stage.axes[-1]) == 1
+
+
 def _typical_stride(load: ex.Element, axis: Symbol) -> int:
     """An index that is looked up or divided is taken to advance as the axis does."""
     varying = [

@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 
 from torchsmelt.dialects import memory
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.convention import TRAINING
 from torchsmelt.dialects.core.target import DEFAULT_TARGET, TARGETS, Target
 from torchsmelt.dialects.kernel.expressions import (
     Element,
@@ -48,6 +49,12 @@ def is_weight_only(value: Expression) -> bool:
     """Whether `value` can be computed at compile time."""
     tensors = [node.tensor for node in walk(value) if isinstance(node, Element)]
     return all(map(is_weight, tensors)) and all(s.extent is not None for s in value.symbols)
+
+
+def is_training(op: Operation) -> bool:
+    """Whether the op is in a function that is marked as a pass of training."""
+    parent = op.parent_op()
+    return TRAINING in op.attributes or (parent is not None and is_training(parent))
 
 
 def reductions(module: ModuleOp) -> Iterator[tuple[ComputeOp, Stage]]:

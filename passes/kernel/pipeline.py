@@ -13,10 +13,12 @@ from torchsmelt.passes.kernel.optimising.drop_rows import DropRowsPass
 from torchsmelt.passes.kernel.optimising.evaluate_weights import EvaluateWeightsPass
 from torchsmelt.passes.kernel.optimising.factor_scales import FactorScalesPass
 from torchsmelt.passes.kernel.optimising.fold_scales import FoldScalesPass
+from torchsmelt.passes.kernel.optimising.fuse_copies import FuseCopiesPass
 from torchsmelt.passes.kernel.optimising.fuse_rows import FuseRowsPass
 from torchsmelt.passes.kernel.optimising.hoist_invariants import HoistInvariantsPass
 from torchsmelt.passes.kernel.optimising.pin_operands import PinOperandsPass
 from torchsmelt.passes.kernel.optimising.share_tables import ShareTablesPass
+from torchsmelt.passes.kernel.optimising.split_columns import SplitColumnsPass
 from torchsmelt.passes.kernel.optimising.split_reductions import SplitReductionsPass
 from torchsmelt.passes.kernel.optimising.tile_contractions import TileContractionsPass
 from torchsmelt.passes.kernel.optimising.use_dots import UseDotsPass
@@ -56,11 +58,13 @@ class KernelsPipeline(Pipeline, TargetedPass):
             ),
             EvaluateWeightsPass(),
             *([PinOperandsPass(self.target)] if in_blocks else []),
+            *([SplitColumnsPass(self.target)] if in_blocks else []),
             UseDotsPass(self.target),
             TileContractionsPass(self.target, self.shared_weights),
             ShareTablesPass(),
             *([HoistInvariantsPass()] if in_blocks else []),
             EvaluateWeightsPass(),
+            *([FuseCopiesPass()] if self.fuse else []),
             *([SkipMaskedPass()] if in_blocks else []),
             SplitReductionsPass(),
             *([FuseRowsPass(self.target)] if in_blocks else []),

@@ -27,7 +27,7 @@ from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.stages import Axes, Tile, extent, shape_of, volume
 from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest, widest
-from torchsmelt.passes.kernel.contractions import Contraction, sum_of_products
+from torchsmelt.passes.kernel.contractions import Contraction, is_contiguous, sum_of_products
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.costs import cycles, instructions
 from torchsmelt.passes.loop.reductions import accumulate
@@ -157,6 +157,7 @@ class _Schedule:
         parts = self.stage.reduced[len(reduced) :]
         start = depth * self.steps
         extents = [sizes.minimum(self.steps, extent(reduced[0]) - start), *shape_of(reduced[1:])]
+        self._prefetch_epilogue(task, number)
         registers = loop.Vector(self.lanes, max(tile.columns // self.lanes, 1))
         with (
             builder.over(tile.rows, loop.Unrolled()) as i,
@@ -268,6 +269,18 @@ class _Schedule:
         share = -(-width // max(tiles, 1)) if isinstance(tiles, int) else 1
         for skip in range(0, share, CACHE_LINE // panels.dtype.itemsize):
             builder.prefetch(panels.tensor, following + turn * sizes.ceildiv(width, count) + skip)
+
+    def _prefetch_epilogue(self, task: _Task, number: Size) -> None:
+        """Ask for a tile's part of each large tensor that is read once its sums are done."""
+        builder, product = self.builder, self.product
+        epilogue = self.stage.replacing(product.sum, ex.constant(0, self.dtype))
+        for load in () if builder.is_fused else epilogue.loads:
+            is_large = estimate(ex.type_of(load.tensor).nbytes) > builder.target.l2_bytes
+            if is_large and is_contiguous(load, product.column) and not load.displacement:
+                with builder.over(self.tile.rows) as i:
+                    at = self._point(task, task.first_row + number * self.tile.rows + i, 0)
+                    for skip in range(0, self.tile.columns, CACHE_LINE // load.dtype.itemsize):
+                        builder.prefetch(load.tensor, sizes.substitute(load.offset, at) + skip)
 
     def _inside_columns(self, column: Size) -> list[Size]:
         is_exact = sizes.exact_quotient(self.columns, self.tile.columns) is not None

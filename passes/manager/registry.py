@@ -78,6 +78,8 @@ PASSES: dict[str, str] = {
     "kernel-skip-masked": "kernel.masks.skip_masked:SkipMaskedPass",
     "kernel-hoist-invariants": "kernel.optimising.hoist_invariants:HoistInvariantsPass",
     "kernel-share-tables": "kernel.optimising.share_tables:ShareTablesPass",
+    "kernel-split-columns": "kernel.optimising.split_columns:SplitColumnsPass",
+    "kernel-fuse-copies": "kernel.optimising.fuse_copies:FuseCopiesPass",
     "kernel-split-reductions": "kernel.optimising.split_reductions:SplitReductionsPass",
     "kernel-fuse-rows": "kernel.optimising.fuse_rows:FuseRowsPass",
     "convert-kernels-to-loops": "loop.from_kernels:KernelsToLoopsPass",

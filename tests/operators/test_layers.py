@@ -44,6 +44,7 @@ test_convolution_gradients = against_eager(
     Case("conv_tbc_backward", floats(4, 6, 2), IMAGE[0], floats(3, 5, 2), floats(2), 1),
     convolution_backward(FILTERS, [1, 1], [0, 0], [1, 1], False, [0, 0], 1),
     convolution_backward(FILTERS[:, :2], [2, 3], [1, 2], [2, 1], False, [0, 0], 2),
+    convolution_backward(FILTERS[:, :2], [2, 2], [1, 0], [1, 1], False, [0, 0], 2),
     convolution_backward(floats(4, 3, 3, 2), [2, 1], [1, 0], [1, 2], True, [1, 1], 2),
 )
 

@@ -124,7 +124,10 @@ def _is_permuted(use: _Use) -> bool:
 
 
 def _inlined_costs(nodes: Sequence[Node]) -> dict[Node, float]:
-    """What each node would cost if it took in all that it could: a reduction is beyond price."""
+    """What each node would cost if it took in all that it could: a reduction is beyond price.
+
+    What is broadcast, as a scale or a constant is, costs next to nothing for each element.
+    """
     costs: dict[Node, float] = {}
     for node in nodes:
         if node.role is Role.REDUCTION:
@@ -134,6 +137,7 @@ def _inlined_costs(nodes: Sequence[Node]) -> dict[Node, float]:
         else:
             costs[node] = node.cost * (node.role is Role.MAP)
             for operand, access in node.edges:
-                is_reread = access in (ReadPattern.REPEATED, ReadPattern.FROM_MEMORY)
-                costs[node] += 1 if is_reread and costs[operand] > _CHEAP else costs[operand]
+                if access is not ReadPattern.REPEATED:
+                    is_stored = access is ReadPattern.FROM_MEMORY and costs[operand] > _CHEAP
+                    costs[node] += 1 if is_stored else costs[operand]
     return costs

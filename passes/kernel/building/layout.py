@@ -1,6 +1,7 @@
 """Putting a node in memory, in the order of axes that suits how it is computed."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 from xdsl.ir import SSAValue
 
@@ -9,11 +10,22 @@ from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
-from torchsmelt.dialects.kernel.stages import Axes, Stage, Store, indices_of, shape_of
+from torchsmelt.dialects.kernel.stages import (
+    Axes,
+    Stage,
+    Store,
+    extent,
+    indices_of,
+    shape_of,
+    volume,
+)
 from torchsmelt.dialects.memory import BufferType
-from torchsmelt.passes.kernel.axes import in_memory_order, split_divided_axes, widest
+from torchsmelt.passes.kernel.axes import at_most, in_memory_order, split_divided_axes, widest
 from torchsmelt.passes.kernel.building.graph import Indices, Node, Reader
 from torchsmelt.passes.kernel.editing import is_weight_only
+
+_MOST_PHASES = 4
+_FEWEST_LANES = 16
 
 
 def store(node: Node) -> None:
@@ -27,7 +39,25 @@ def arranged(axes: Axes, reduced: Axes, value: Expression) -> tuple[Stage, dict[
     """A stage of `value` with its axes split and ordered, and the parts of each given axis."""
     nowhere = ex.element(ex.Slot("result", BufferType.of((), value.dtype)), ())
     stage, parts = split_divided_axes(Stage(axes, (Store(nowhere, value),), reduced))
-    return in_best_order(stage), parts
+    return _with_phases_in_place(in_best_order(stage), parts), parts
+
+
+def _phases(parts: dict[Symbol, Axes]) -> dict[Symbol, Symbol]:
+    """The axes of an image that an upsampling has divided, each with its short inner part."""
+    pairs = (split for split in parts.values() if len(split) == 2)
+    found = {outer: inner for outer, inner in pairs if at_most(extent(inner), _MOST_PHASES)}
+    # One axis alone is more likely that of grouped heads, whose stages are fused as they are.
+    return found if len(found) > 1 else {}
+
+
+def _with_phases_in_place(stage: Stage, parts: dict[Symbol, Axes]) -> Stage:
+    """Each phase follows the axis that it is part of, if that leaves a long axis for the lanes."""
+    phases = _phases(parts)
+    others = [axis for axis in stage.axes if axis not in phases.values()]
+    if not phases or others[-1] in phases or at_most(extent(others[-1]), _FEWEST_LANES - 1):
+        return stage
+    pairs = ((axis, phases[axis]) if axis in phases else (axis,) for axis in others)
+    return replace(stage, axes=tuple(axis for pair in pairs for axis in pair))
 
 
 def in_best_order(stage: Stage) -> Stage:
@@ -66,13 +96,18 @@ def _store_as_one_stage(node: Node) -> None:
         buffer = read.emit(Stage.defining(order, ex.element(results, indices_of(stage.axes))))
     else:
         buffer = read.emit(Stage.defining(order, value, stage.reduced))
+    # Readers would divide their own axes to match, so they see an axis and its phase as one.
+    joined = {a: b for a, b in _phases(parts).items() if (a, b) in pairwise(order[:-1])}
+    dims = [(a, joined[a]) if a in joined else (a,) for a in order if a not in joined.values()]
+    if joined and not node.is_row_major:
+        buffer = node.place.make(memory.ViewOp.of(buffer, tuple(map(volume, dims))))
 
     def position(at: Indices) -> Indices:
         found: dict[Symbol, Size] = {}
         varying = (i for i, size in zip(at, node.shape, strict=True) if size != 1)
         for split, i in zip(parts.values(), varying, strict=True):
             found.update(zip(split, ex.unflatten(i, shape_of(split)), strict=True))
-        return tuple(found[axis] for axis in order)
+        return tuple(ex.flat_offset([found[axis] for axis in dim], shape_of(dim)) for dim in dims)
 
     if node.is_row_major:
         _live_in_view(node, buffer, 0)

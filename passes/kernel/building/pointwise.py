@@ -159,6 +159,10 @@ def uniform(graph: Graph, shape: Shape, dtype: DType) -> Node:
 
 def elementwise(graph: Graph, function: str, shape: Shape, *operands: Node) -> Node:
     """The operands have the dtype of the function, and shapes that broadcast to `shape`."""
+    sources = [_before_broadcast(operand) for operand in operands]
+    varying = [source for source in sources if source.shape]
+    if len(varying) == 1 and varying[0].shape != shape and varying[0] not in operands:
+        return broadcast(graph, elementwise(graph, function, varying[0].shape, *sources), shape)
     operands = tuple(broadcast(graph, operand, shape) for operand in operands)
     place = graph.place
 
@@ -207,6 +211,11 @@ def _as_size(function: str, *operands: Expression) -> Expression | None:
     # A size is taken never to wrap.
     is_small = all(len(atoms) <= 2 and abs(factor) < 2**31 for atoms, factor in terms)
     return ex.index_value(size) if is_small and len(terms) <= _MOST_STEPS_FROM_SIZES else None
+
+
+def _before_broadcast(x: Node) -> Node:
+    is_broadcast = x.role is Role.FREE and [e.access for e in x.edges] == [ReadPattern.REPEATED]
+    return x.edges[0].node if is_broadcast and (sizes.product(x.shape) >= 1) is True else x
 
 
 def _is_parameter(x: Node) -> bool:

@@ -22,8 +22,9 @@ from torchsmelt.dialects.kernel.expressions import (
 )
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage
+from torchsmelt.passes.kernel.axes import is_outermost
 from torchsmelt.passes.kernel.contractions import Contraction
-from torchsmelt.passes.kernel.editing import is_weight_only
+from torchsmelt.passes.kernel.editing import is_training, is_weight_only
 
 _STEP_FUNCTIONS = {"floor", "ceil", "trunc", "round", "fmod", "copysign", "atan2", "bitcast"} | {
     name for name, function in scalars.SCALAR_FUNCTIONS.items() if function.is_predicate
@@ -59,7 +60,7 @@ def needs_of_reductions(module: ModuleOp) -> dict[ComputeOp, Need]:
     for op in reversed(list(module.walk())):
         if isinstance(op, ComputeOp):
             for stage in (s.with_tensors(op.values) for s in reversed(op.body.stages)):
-                own = _needs_in(stage, needs)
+                own = _needs_in(stage, needs, is_training(op))
                 for load in stage.loads:
                     ask(load.tensor, own[load])
                 found[op] = own[stage.reduction] if stage.reduction else Need.CLOSE
@@ -74,7 +75,9 @@ def needs_of_reductions(module: ModuleOp) -> dict[ComputeOp, Need]:
     return found
 
 
-def _needs_in(stage: Stage, stored: Mapping[TensorRef, Need]) -> dict[Expression, Need]:
+def _needs_in(
+    stage: Stage, stored: Mapping[TensorRef, Need], trains: bool
+) -> dict[Expression, Need]:
     needs = dict.fromkeys(stage.nodes, Need.CLOSE)
     for target, value in stage.stores:
         needs[value] = max(needs[value], stored[target.tensor])
@@ -86,8 +89,13 @@ def _needs_in(stage: Stage, stored: Mapping[TensorRef, Need]) -> dict[Expression
             need = needs[node]
             if _is_step(node) and node not in kinks:
                 need = Need.EXACT
-            elif need is Need.EXACT and node is stage.reduction and _mixes_with_weights(stage):
-                need = Need.ZEROS
+            elif need is Need.EXACT and node is stage.reduction:
+                need = Need.ZEROS if _mixes_with_weights(stage, trains) else need
+            elif need is Need.ZEROS and node is stage.reduction:
+                # The gradient of a parameter sums over the batch, and no pixel shows in it.
+                need = (
+                    Need.CLOSE if trains and is_outermost(stage.reduced[0], stage, node) else need
+                )
             elif need is Need.ZEROS and _adds_bias(node, operand):
                 need = Need.CLOSE
             needs[operand] = max(needs[operand], need)
@@ -114,10 +122,15 @@ def _is_kink(node: Expression) -> bool:
     return False
 
 
-def _mixes_with_weights(stage: Stage) -> bool:
+def _mixes_with_weights(stage: Stage, trains: bool) -> bool:
     """After a product with learnt weights, no value is exact in eager either."""
     product = Contraction.of(stage)
-    return bool(product and is_weight_only(product.right) and not is_hand_made(product))
+    return product is not None and is_learnt(product, trains)
+
+
+def is_learnt(product: Contraction, trains: bool) -> bool:
+    """Whether the right operand is learnt. Unless it is constant, only training tells that."""
+    return not _is_hand_made(product) if is_weight_only(product.right) else trains
 
 
 def _adds_bias(node: Expression, operand: Expression) -> bool:
@@ -128,7 +141,7 @@ def _adds_bias(node: Expression, operand: Expression) -> bool:
     return is_weight_only(other) or other.symbols < operand.symbols
 
 
-def is_hand_made(product: Contraction) -> bool:
+def _is_hand_made(product: Contraction) -> bool:
     """Whether any column of the constant right operand looks designed, and not learnt."""
     loads = [x for x in elements(product.right) if not x.symbols.isdisjoint(product.stage.reduced)]
     return not loads or any(_has_designed_column(load, product) for load in loads)

@@ -1,5 +1,6 @@
 """The `kernel-fuse-rows` pass."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -12,7 +13,7 @@ from torchsmelt.dialects.core.target import Target
 from torchsmelt.dialects.kernel.expressions import Element, elements, type_of
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage, extent, shape_of, volume
-from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest
+from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest, reduces_along_columns
 from torchsmelt.passes.kernel.chains import fuse, summing_chains
 from torchsmelt.passes.kernel.contractions import THIN, Contraction
 from torchsmelt.passes.kernel.editing import TargetedPass, is_weight
@@ -55,9 +56,12 @@ class _Group:
     def depth_with(self, stage: Stage) -> int:
         """How many axes the group would share with `stage`: none, if that reads other rows."""
         made = {result for op in self.stages for result in op.results}
+        first = next(iter(self.stages.values()))
         shared = min(self.shared, _own_depth(stage))
-        reads = (load for load in stage.loads if load.tensor in made)
-        return shared if all(_depth(stage, load) >= shared for load in reads) else 0
+        depth = min((_depth(stage, x) for x in stage.loads if x.tensor in made), default=shared)
+        if depth < shared and _reduces_columns(stage):
+            shared = depth
+        return shared if depth >= shared and stage.axes[:shared] == first.axes[:shared] else 0
 
     def gains(self, stage: Stage, shared: int, target: Target) -> bool:
         stages = [*self.stages.values(), stage]
@@ -67,6 +71,13 @@ class _Group:
         may_be_alone = fewest(shape_of(stage.axes[:shared])) == 1 and any(map(_has_weights, stages))
         room = target.l1_bytes if may_be_alone else target.l2_bytes // 4
         if sum(_reread_bytes(s) for s in stages if s.tile) > room:
+            return False
+        # A block has few rows then, which costs a large product more than it saves.
+        if (
+            shared < self.shared
+            and _reduces_columns(stage)
+            and any(_right_bytes(s) > target.l1_bytes for s in stages)
+        ):
             return False
         if all(at_most(volume(s.axes[shared:-1]), _MOST_ROWS_IN_ONE) for s in stages):
             return True
@@ -87,7 +98,7 @@ def _groups(block: Block, target: Target) -> list[_Group]:
         producers = list(dict.fromkeys(group_of[x.owner] for x in operands if x.owner in group_of))
         stage = op.stage if isinstance(op, ComputeOp) and not op.body.initial else None
         if isinstance(op, ComputeOp) and stage:
-            for group in producers:
+            for group in (*producers, *_siblings(op, stage, group_of)):
                 shared = group.depth_with(stage) if group.is_open else 0
                 if shared and group.gains(stage, shared, target):
                     group.stages[op], group.shared, group_of[op] = stage, shared, group
@@ -97,6 +108,25 @@ def _groups(block: Block, target: Target) -> list[_Group]:
         for group in producers:
             group.is_open &= group is group_of.get(op)
     return list(dict.fromkeys(group_of.values()))
+
+
+def _siblings(
+    op: ComputeOp, stage: Stage, groups: Mapping[Operation | Block, _Group]
+) -> list[_Group]:
+    """The group of the kernel before, if both reduce the columns of one tensor."""
+    before = op.prev_op
+    if not isinstance(before, ComputeOp) or before not in groups or not _reduces_columns(stage):
+        return []
+    is_alike = _reduces_columns(groups[before].stages[before])
+    return [groups[before]] if is_alike and set(op.inputs) & set(before.inputs) else []
+
+
+def _reduces_columns(stage: Stage) -> bool:
+    """Whether its results lie side by side in what it reads, and each has terms of its own."""
+    if stage.tile or not reduces_along_columns(stage):
+        return False
+    counts = (sizes.product(type_of(load.tensor).shape) for load in stage.loads)
+    return estimate(stage.points) <= max(map(estimate, counts))
 
 
 def _depth(stage: Stage, access: Element) -> int:
@@ -110,7 +140,7 @@ def _depth(stage: Stage, access: Element) -> int:
 def _own_depth(stage: Stage) -> int:
     if stage.ordered or not sizes.symbols(volume(stage.reduced)).isdisjoint(stage.axes):
         return 0
-    most = len(stage.axes) - bool(stage.tile)
+    most = len(stage.axes) - bool(stage.tile or _reduces_columns(stage))
     if most == len(stage.axes) and len(coalesce(stage, stage.axes).axes) > 1:
         most -= 1  # The lanes of a block that ran on past the end of a row would be gathered.
     if stage.tile and (product := Contraction.of(stage)) and product.rows:
@@ -124,6 +154,11 @@ def _has_weights(stage: Stage) -> bool:
     return product is not None and any(is_weight(load.tensor) for load in elements(product.right))
 
 
+def _right_bytes(stage: Stage) -> int:
+    sides = (*stage.reduced, *stage.axes[-1:]) if stage.tile else ()
+    return estimate(volume(sides)) * stage.targets[0].dtype.itemsize
+
+
 def _reread_bytes(stage: Stage) -> int:
     """How much of a product's right operand each block of rows would have to find in cache."""
     product = Contraction.of(stage)
@@ -133,4 +168,7 @@ def _reread_bytes(stage: Stage) -> int:
     sides = estimate(volume(stage.reduced)), estimate(extent(product.column))
     if any(map(is_weight, tensors)):
         return sum(estimate(type_of(tensor).nbytes) for tensor in tensors)
-    return 0 if min(sides) <= THIN else sides[0] * sides[1] * product.sum.dtype.itemsize
+    last_row = max(map(stage.axes.index, product.rows), default=len(stage.axes))
+    matrices = estimate(volume(stage.axes[last_row + 1 : -1]))
+    is_thin = min(sides) <= THIN and matrices == 1
+    return 0 if is_thin else matrices * sides[0] * sides[1] * product.sum.dtype.itemsize

@@ -4,15 +4,19 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.arrays import CACHE_LINE
 from torchsmelt.dialects.core.sizes import Size, Symbol, index_below
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.ops import ComputeOp
-from torchsmelt.dialects.kernel.stages import Stage, extent, volume
+from torchsmelt.dialects.kernel.stages import Stage, Tile, extent, volume
 from torchsmelt.passes.kernel.axes import estimate, in_memory_order, widest
-from torchsmelt.passes.kernel.contractions import Contraction
+from torchsmelt.passes.kernel.contractions import Contraction, is_contiguous
 from torchsmelt.passes.kernel.editing import insert_stage
 from torchsmelt.passes.kernel.quantised import Quantised, is_byte
+
+_FEWEST_PASSES = 8
+"""A copy that is not needed for padding must be read this many times to repay itself."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,26 @@ class LeftCopy:
             return None
         tensor = insert_stage(op, Stage.defining(tuple(self.places), value), "padding")
         return ex.element(tensor, self.places.values())
+
+
+def along_depth(op: ComputeOp, product: Contraction, tile: Tile) -> Expression | None:
+    """The left operand from a transposed copy, if it lies along its rows and is read often.
+
+    So does the gradient in that of a weight. Read in place, it would take a cache line for each
+    step of the depth, and those lines would all compete for a few sets.
+    """
+    load, depth = product.left, product.stage.reduced[-1]
+    if not isinstance(load, ex.Element) or not product.rows or product.dot:
+        return None
+    *others, row = product.rows
+    step = sizes.stride(load.offset, depth)
+    is_strided = step is not None and estimate(step) * load.dtype.itemsize > 2 * CACHE_LINE
+    passes = estimate(volume((*others, product.column))) // tile.columns
+    if not (is_strided and is_contiguous(load, row)) or passes < _FEWEST_PASSES:
+        return None
+    if (copy := LeftCopy.of(load)) is None or row not in copy.places:
+        return None
+    return replace(copy, places={row: row.size} | copy.places).stored(op, copy.source)
 
 
 def as_plain_load(op: ComputeOp, product: Contraction) -> Expression:

@@ -29,7 +29,7 @@ from torchsmelt.passes.kernel.editing import (
     reductions,
     replace_stage,
 )
-from torchsmelt.passes.kernel.optimising.left_copies import as_plain_load, span
+from torchsmelt.passes.kernel.optimising.left_copies import along_depth, as_plain_load, span
 from torchsmelt.passes.kernel.quantised import is_byte
 
 _ROWS_THAT_REPAY_A_TRANSPOSITION = 4
@@ -91,7 +91,7 @@ class TileContractionsPass(TargetedPass):
             _align_weights(op, product.stage, product.right, product.left)
             return
         product = _with_scales_packed(op, product, tile.columns)
-        left = as_plain_load(op, product)
+        left = along_depth(op, product, tile) or as_plain_load(op, product)
         if not at_most(columns, tile.columns) and _is_divided(left, product.stage.reduced[-1]):
             axes = (*product.stage.axes, *product.stage.reduced)
             left = precompute(op, tuple(a for a in axes if a in left.symbols), left, "gathering")
@@ -120,7 +120,9 @@ def _as_dot_products(op: ComputeOp, product: Contraction) -> None:
 
 def _align_weights(op: ComputeOp, stage: Stage, data: Expression, weights: Expression) -> None:
     """Make the weights of a product with no tile contiguous along the same axis as its data."""
-    if not stage.axes or not is_weight_only(weights) or is_weight_only(data):
+    reuse = estimate(volume([axis for axis in stage.axes if axis not in weights.symbols]))
+    is_filter = isinstance(weights, ex.Element) and reuse >= _ROWS_THAT_REPAY_A_COPY
+    if not stage.axes or not (is_weight_only(weights) or is_filter) or is_weight_only(data):
         return
     orders = (*stage.reduced, *stage.axes), (*stage.axes, *stage.reduced)
     fits = (

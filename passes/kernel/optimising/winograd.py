@@ -4,9 +4,11 @@ F(m, 3) computes m outputs of a 3-tap filter g from m + 2 inputs d as A((G g) * 
 along both dimensions, an m x m tile takes (m + 2)^2 products in place of 9 m^2.
 """
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import chain
 from itertools import product as pairs
 
 import numpy as np
@@ -15,8 +17,10 @@ from xdsl.dialects.builtin import ModuleOp
 
 from torchsmelt.dialects import memory
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.arrays import CACHE_LINE
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Symbol, index_below, symbol
+from torchsmelt.dialects.core.target import Target
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.ops import ComputeOp
@@ -24,6 +28,7 @@ from torchsmelt.dialects.kernel.stages import (
     Axes,
     Stage,
     Store,
+    Tile,
     extent,
     indices_of,
     shape_of,
@@ -32,9 +37,9 @@ from torchsmelt.dialects.kernel.stages import (
 from torchsmelt.passes.general.builder import insert
 from torchsmelt.passes.kernel import editing
 from torchsmelt.passes.kernel.axes import estimate
-from torchsmelt.passes.kernel.contractions import Contraction
+from torchsmelt.passes.kernel.contractions import Contraction, choose_tile, sum_of_products
 from torchsmelt.passes.kernel.editing import TargetedPass
-from torchsmelt.passes.kernel.optimising.exactness import Need, is_hand_made, needs_of_reductions
+from torchsmelt.passes.kernel.optimising.exactness import Need, is_learnt, needs_of_reductions
 
 _TAPS = 3
 _POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 2, -2)}
@@ -46,13 +51,18 @@ _TILES = {Need.CLOSE: (1, 2, 4), Need.ZEROS: (1, 2), Need.EXACT: (1,)}
 _TYPICAL_PIXELS = 1024
 _CYCLES_PER_WEIGHT_BYTE = 0.2
 _CYCLES_PER_TRANSFORMED_ELEMENT = 0.45
+_CYCLES_PER_TRANSFORMED_WEIGHT = 1.5
+"""For filters that are made at run time, and for their gradients: they go to memory and back."""
+
+Grid = list[list[Expression]]
 
 
 @dataclass(frozen=True)
 class WinogradPass(TargetedPass):
     """Compute 3x3 convolutions of stride one by Winograd's method, where that is faster.
 
-    It applies to f32 with constant weights. The method trades products for larger weights and two
+    It applies to f32 with constant weights, and in a function marked `smelt.training` to any
+    weights and to their gradients. The method trades products for larger weights and two
     transforms, so a cost model picks 4x4 tiles, 2x2 tiles or the direct form.
 
     It rounds where eager may be exact, so it leaves alone hand-made filters and results that are
@@ -67,47 +77,57 @@ class WinogradPass(TargetedPass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         lanes, needs = self.cpu.lanes(DType.float32), None
         for kernel, stage in editing.reductions(op):
-            found = Contraction.of(stage)
-            if found and (convolution := _Convolution.of(found)):
+            found, trains = Contraction.of(stage), editing.is_training(kernel)
+            if found and (convolution := _Convolution.of(found, trains)):
                 needs = needs or needs_of_reductions(op)
+                need, rewrite = needs[kernel], convolution.to_pixels
+                if convolution.is_gradient:
+                    # Its zeros come from whole channels of zeros, and stay zeros.
+                    need, rewrite = need if need is Need.EXACT else Need.CLOSE, convolution.to_taps
                 cycles = partial(convolution.cycles, lanes=lanes, is_typical=self.shared_weights)
-                tile = min(_TILES[needs[kernel]], key=cycles)
-                if tile > 1 and not is_hand_made(found):
-                    convolution.rewrite(kernel, tile)
+                tile = min(_TILES[need], key=cycles)
+                if tile > 1 and is_learnt(found, trains):
+                    rewrite(kernel, tile, self.cpu)
 
 
 @dataclass(frozen=True)
 class _Convolution:
+    """A product whose left operand is read at the sums of two pixel axes and two tap axes."""
+
     product: Contraction
     pixels: Axes
     taps: Axes
+    images: Axes
+    channels: Axes
 
     @classmethod
-    def of(cls, product: Contraction) -> "_Convolution | None":
-        stage, image = product.stage, product.left
-        if product.batch or product.sum.dtype is not DType.float32:
+    def of(cls, product: Contraction, trains: bool) -> "_Convolution | None":
+        stage, image, right = product.stage, product.left, product.right
+        if product.batch or product.sum.dtype is not DType.float32 or len(stage.stores) > 1:
             return None
-        if not isinstance(image, ex.Element) or not editing.is_weight_only(product.right):
+        is_constant = editing.is_weight_only(right)
+        if not isinstance(image, ex.Element) or not (is_constant or trains):
             return None
-        if any(load.dtype.bits < 32 for load in ex.elements(product.right)):
+        if is_constant and any(load.dtype.bits < 32 for load in ex.elements(right)):
             return None  # Narrow weights stay narrow.
-        sliding = [
-            (pixel, tap)
-            for pixel, tap in pairs(product.rows, stage.reduced)
-            if extent(tap) == _TAPS and _sees_only_the_sum(image, pixel, tap)
-        ]
-        if len(sliding) != 2 or len(stage.reduced) == 2 or len(stage.stores) > 1:
-            return None
-        pixels, taps = zip(*sliding, strict=True)
-        return cls(product, pixels, taps) if len({*pixels, *taps}) == 4 else None
+        roles = [(product.rows, stage.reduced), (stage.reduced, product.rows)]
+        for places, weights in roles[: 1 if is_constant else 2]:
+            sliding = [
+                (pixel, tap)
+                for pixel, tap in pairs(places, weights)
+                if extent(tap) == _TAPS and _sees_only_the_sum(image, pixel, tap)
+            ]
+            if len(sliding) == 2 < len(weights) and len({*sliding[0], *sliding[1]}) == 4:
+                pixels, taps = zip(*sliding, strict=True)
+                images = tuple(axis for axis in places if axis not in pixels)
+                channels = tuple(axis for axis in weights if axis not in taps)
+                return cls(product, pixels, taps, images, channels)
+        return None
 
     @property
-    def images(self) -> Axes:
-        return tuple(axis for axis in self.product.rows if axis not in self.pixels)
-
-    @property
-    def channels(self) -> Axes:
-        return tuple(axis for axis in self.product.stage.reduced if axis not in self.taps)
+    def is_gradient(self) -> bool:
+        """Whether it sums over the pixels, to give the gradient of a filter."""
+        return self.pixels[0] in self.product.stage.reduced
 
     def tiles(self, size: int) -> Axes:
         return tuple(index_below(f"{p.name}t", sizes.ceildiv(extent(p), size)) for p in self.pixels)
@@ -120,31 +140,67 @@ class _Convolution:
         products = (size + _TAPS - 1) ** 2
         weights = products * channels * filters
         multiplying = max(count * weights / (2 * lanes), weights * 4 * _CYCLES_PER_WEIGHT_BYTE)
+        if not editing.is_weight_only(self.product.right):
+            multiplying += weights * _CYCLES_PER_TRANSFORMED_WEIGHT
         transformed = count * products * (max(channels, lanes) + max(filters, lanes))
         return multiplying + (size > 1) * transformed * _CYCLES_PER_TRANSFORMED_ELEMENT
 
-    def rewrite(self, op: ComputeOp, size: int) -> None:
+    def to_pixels(self, op: ComputeOp, size: int, target: Target) -> None:
         gather, spread, mix = _matrices(_POINTS[size])
         point = index_below("point", len(mix) ** 2)
         outer, column = (*self.images, *self.tiles(size)), self.product.column
+        right, tile = self.product.right, None
 
-        table = memory.ConstantOp.of(np.kron(spread, spread).astype(np.float32).reshape(-1, 3, 3))
-        insert(table, op)
-        factor = ex.element(table.result, indices_of((point, *self.taps)))
-        weighted = ex.apply("mul", factor, self.product.right)
-        filters = ex.Reduce(DType.float32, "add", weighted)
-        axes = (point, column, *self.channels)
-        weights = editing.precompute(op, axes, filters, "Winograd", self.taps)
+        if editing.is_weight_only(right):
+            kron = np.kron(spread, spread).astype(np.float32).reshape(-1, 3, 3)
+            (table,) = insert(memory.ConstantOp.of(kron), op)
+            factor = ex.element(table, indices_of((point, *self.taps)))
+            axes = (point, column, *self.channels)
+            weights = editing.precompute(
+                op, axes, sum_of_products(factor, right), "Winograd", self.taps
+            )
+        else:
+            tile = self._tile(outer, target)
+            filters = _transform(spread, _grid(right, self.taps, _TAPS))
+            weights = _in_panels(op, filters, point, (), self.channels, column, tile.columns)
 
-        mixing = self._input_transform(self._image(op), size, mix)
-        inputs = editing.insert_stage(op, mixing, "Winograd input")
-        transformed = ex.element(inputs, indices_of((*outer, point, *self.channels)))
-        total = ex.Reduce(DType.float32, "add", ex.apply("mul", transformed, weights))
-        products = editing.precompute(op, (*outer, point, column), total, "Winograd", self.channels)
+        mixed = _transform(mix, self._patch(self._image(op), size, len(mix)))
+        inputs = editing.insert_stage(op, self._by_tile(mixed, outer), "Winograd input")
+        total = sum_of_products(
+            ex.element(inputs, indices_of((*outer, point, *self.channels))), weights
+        )
+        sums = _summed(op, total, (*outer, point, column), self.channels, tile, point)
+        editing.replace_stage(op, self._output_transform(size, _transform(gather, sums)))
 
-        width = range(len(mix))
-        grid = [[ex.substitute(products, {point: y * len(mix) + x}) for x in width] for y in width]
-        editing.replace_stage(op, self._output_transform(size, _transform(gather, grid)))
+    def to_taps(self, op: ComputeOp, size: int, target: Target) -> None:
+        """The transpose of `to_pixels` in the filter: the tiles are summed before the last step."""
+        gather, spread, mix = _matrices(_POINTS[size])
+        point, column = index_below("point", len(mix) ** 2), self.product.column
+        *rows, last = outer = (*self.images, *self.tiles(size))
+        *groups, channel = self.channels
+        tile = self._tile(self.channels, target)
+
+        mixed = _transform(mix, self._patch(self._image(op), size, len(mix)))
+        line = CACHE_LINE // DType.float32.itemsize
+        left = _in_panels(op, mixed, point, (*groups, *rows), (last,), channel, line)
+        gradients = _transform(gather.T, self._patch(self.product.right, size, size))
+        right = _in_panels(op, gradients, point, tuple(rows), (last,), column, tile.columns)
+        axes = (point, *self.channels, column)
+        taps = _transform(
+            spread.T, _summed(op, sum_of_products(left, right), axes, outer, tile, point)
+        )
+
+        stores: list[Store] = []
+        for y, x in pairs(range(_TAPS), repeat=2):
+            at = self.product.stage.rewritten(values=dict(zip(self.taps, (y, x), strict=True)))
+            assert at.reduction is not None
+            stores += at.replacing(at.reduction, taps[y][x]).stores
+        editing.replace_stage(op, Stage((*self.channels, column), tuple(stores)))
+
+    def _tile(self, rows: Axes, target: Target) -> Tile:
+        """The register tile for the products at each point, if they have these rows."""
+        stage = replace(self.product.stage, axes=(*rows, self.product.column))
+        return choose_tile(replace(self.product, stage=stage), target)
 
     def _image(self, op: ComputeOp) -> Expression:
         """The left operand, from a copy with the channels last if it does not have them so."""
@@ -158,26 +214,29 @@ class _Convolution:
         copy = editing.precompute(op, tuple(axes[d] for d in dims), whole, "layout")
         return ex.element(copy.tensor, (image.indices[d] for d in dims), None, image.guard)
 
-    def _input_transform(self, image: Expression, size: int, mix: np.ndarray) -> Stage:
-        tiles, width = self.tiles(size), range(len(mix))
+    def _patch(self, value: Expression, size: int, width: int) -> Grid:
+        """The square of `width` pixels at a tile's corner, with zeros where no result needs one."""
+        tiles = self.tiles(size)
 
         def pixel(*offsets: int) -> Expression:
             places = [t.size * size + offset for t, offset in zip(tiles, offsets, strict=True)]
             values = dict.fromkeys(self.taps, 0) | dict(zip(self.pixels, places, strict=True))
-            inside = [extent(p) + _TAPS - 2 - at for p, at in zip(self.pixels, places, strict=True)]
-            return ex.choose(inside, ex.substitute(image, values), ex.constant(0, DType.float32))
+            ends = (extent(p) + width - size - 1 for p in self.pixels)
+            inside = [end - at for end, at in zip(ends, places, strict=True)]
+            return ex.choose(inside, ex.substitute(value, values), ex.constant(0, DType.float32))
 
-        grid = _transform(mix, [[pixel(y, x) for x in width] for y in width])
-        outer = (*self.images, *tiles)
-        shape = (*shape_of(outer), len(mix) ** 2, *shape_of(self.channels))
+        return [[pixel(y, x) for x in range(width)] for y in range(width)]
+
+    def _by_tile(self, grid: Grid, outer: Axes) -> Stage:
+        shape = (*shape_of(outer), len(grid) ** 2, *shape_of(self.channels))
         result = ex.Slot("result", memory.BufferType.of(shape, DType.float32))
         stores = (
             Store(ex.element(result, (*indices_of(outer), at, *indices_of(self.channels))), value)
-            for at, value in enumerate(value for row in grid for value in row)
+            for at, value in enumerate(chain(*grid))
         )
         return Stage((*outer, *self.channels), tuple(stores))
 
-    def _output_transform(self, size: int, sums: list[list[Expression]]) -> Stage:
+    def _output_transform(self, size: int, sums: Grid) -> Stage:
         tiles, stage = self.tiles(size), self.product.stage
         stores: list[Store] = []
         for offsets in pairs(range(size), repeat=2):
@@ -188,6 +247,46 @@ class _Convolution:
             assert point.reduction is not None
             stores += point.replacing(point.reduction, sums[offsets[0]][offsets[1]]).stores
         return Stage((*self.images, *tiles, self.product.column), tuple(stores))
+
+
+def _grid(value: Expression, axes: Axes, width: int) -> Grid:
+    first, second = axes
+    return [
+        [ex.substitute(value, {first: y, second: x}) for x in range(width)] for y in range(width)
+    ]
+
+
+def _summed(
+    op: ComputeOp, total: Expression, axes: Axes, reduced: Axes, tile: Tile | None, point: Symbol
+) -> Grid:
+    """Store the products at all points, and give their loads."""
+    stage = replace(Stage.defining(axes, total, reduced), tile=tile)
+    load = ex.element(editing.insert_stage(op, stage, "Winograd"), indices_of(axes))
+    width = math.isqrt(int(extent(point)))
+    return [
+        [ex.substitute(load, {point: y * width + x}) for x in range(width)] for y in range(width)
+    ]
+
+
+def _in_panels(
+    op: ComputeOp, grid: Grid, point: Symbol, outer: Axes, inner: Axes, column: Symbol, width: int
+) -> ex.Element:
+    """Store the grid as a product reads it, `[point, panel, depth, lane]`, and give the load."""
+    panel = index_below("panel", sizes.ceildiv(extent(column), width))
+    lane, depth = index_below("lane", width), (*outer, *inner)
+    position = panel.size * width + lane.size
+    # With an odd length, the points do not all fall in one set of the cache.
+    length = volume((panel, *depth)) // 2 * 2 + 1
+    result = ex.Slot("result", memory.BufferType.of((extent(point), length, width), DType.float32))
+    row = ex.flat_offset(indices_of((panel, *depth)), shape_of((panel, *depth)))
+    values = ex.rewrite(list(chain(*grid)), values={column: position})
+    values = ex.rewrite(values, ex.protection([extent(column) - 1 - position]))
+    stores = (Store(ex.element(result, (at, row, lane.size)), x) for at, x in enumerate(values))
+    tensor = editing.insert_stage(
+        op, Stage((*outer, panel, *inner, lane), tuple(stores)), "Winograd input"
+    )
+    place = dict(zip((panel, lane), ex.unflatten(column.size, [extent(panel), width]), strict=True))
+    return ex.element(tensor, (point.size, sizes.substitute(row, place), place[lane]))
 
 
 def _sees_only_the_sum(image: ex.Element, pixel: Symbol, tap: Symbol) -> bool:
@@ -209,7 +308,7 @@ def _matrices(points: Sequence[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray
     return powers(len(points) - 1).T, spread, np.vstack([*basis, np.poly(points)[::-1]])
 
 
-def _transform(matrix: np.ndarray, grid: list[list[Expression]]) -> list[list[Expression]]:
+def _transform(matrix: np.ndarray, grid: Grid) -> Grid:
     """`matrix @ grid @ matrix.T`."""
     for _ in range(2):
         grid = [[_combination(weights, row) for row in grid] for weights in matrix]

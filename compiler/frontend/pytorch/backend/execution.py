@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch.fx import Graph, GraphModule, Node, map_arg
+from xdsl.dialects.builtin import UnitAttr
 
 import torchsmelt
+from torchsmelt.dialects.core.convention import TRAINING
 from torchsmelt.dialects.diagnostics import CompileError
 from torchsmelt.frontend.pytorch import ambient, graphs
 from torchsmelt.frontend.pytorch.backend.layouts import order_marks, restrider
@@ -44,6 +46,7 @@ class Settings:
     options: Mapping[str, Any]
     default_dtype: torch.dtype
     report: Report
+    is_training: bool = False
 
 
 class GraphRunner:
@@ -85,7 +88,8 @@ class CompiledPart:
         self._part, self._settings = part, settings
         given = [example(node) for node in part.inputs]
         made = [example(part.overwritten.get(node, node)) for node in part.outputs]
-        self._module = translate(graph, {}, order_marks(given), order_marks(made))
+        marks = {TRAINING: UnitAttr()} if settings.is_training else {}
+        self._module = translate(graph, {}, order_marks(given), order_marks(made), marks)
         self._restorers = [_restorer(example(node)) for node in part.outputs]
         self._programs: dict[int, Program] = {}
         self._local = threading.local()

@@ -16,8 +16,8 @@ def is_dense(example: torch.Tensor) -> bool:
     """Whether the tensor is some permutation of a contiguous one, and starts its storage."""
     if example.layout != torch.strided or example.is_nested:
         return False
-    shape, strides = _hints(example.shape), _hints(example.stride())
-    has_gaps = not _is_alike(shape, strides, _dense_strides(shape, _memory_order(example)))
+    shape, strides = hints(example.shape), hints(example.stride())
+    has_gaps = not _is_alike(shape, strides, _dense_strides(shape, memory_order(example)))
     return 0 in shape or not (has_gaps or optimization_hint(example.storage_offset(), 1))
 
 
@@ -27,7 +27,7 @@ def traced_order(example: object) -> tuple[int, ...] | None:
         return None
     if example.is_nested or example.is_complex():
         return None
-    shape, strides, order = _hints(example.shape), _hints(example.stride()), _memory_order(example)
+    shape, strides, order = hints(example.shape), hints(example.stride()), memory_order(example)
     long = [dim for dim in order if shape[dim] > 1]
     has_order = all(shape) and all(strides[dim] for dim in long) and long != sorted(long)
     return tuple(order) if has_order else None
@@ -47,10 +47,10 @@ def kept_orders(arguments: Sequence[object], results: Sequence[object]) -> list[
 
 def restrider(example: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
     """A function that lays a program's result out like the example, without any gaps it has."""
-    order = _memory_order(example)
+    order = memory_order(example)
     is_static = all(isinstance(size, int) for size in (*example.shape, *example.stride()))
     fixed = example.stride() if is_static and is_dense(example) else None
-    contiguous = tuple(_dense_strides(_hints(example.shape), sorted(order)))
+    contiguous = tuple(_dense_strides(hints(example.shape), sorted(order)))
     if fixed == contiguous or (fixed is None and order == sorted(order)):
         return lambda tensor: tensor
 
@@ -63,14 +63,14 @@ def restrider(example: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
     return restride
 
 
-def _hints(sizes: Sequence[int | torch.SymInt]) -> list[int]:
+def hints(sizes: Sequence[int | torch.SymInt]) -> list[int]:
     """Comparing the symbolic sizes themselves would add guards to the compiled function."""
     return [optimization_hint(size, _TYPICAL_SIZE) for size in sizes]
 
 
-def _memory_order(example: torch.Tensor) -> list[int]:
+def memory_order(example: torch.Tensor) -> list[int]:
     """The dims from the outermost in. One of size 1 lies inside another that has its stride."""
-    shape, strides = _hints(example.shape), _hints(example.stride())
+    shape, strides = hints(example.shape), hints(example.stride())
     return sorted(range(len(shape)), key=lambda dim: (-strides[dim], shape[dim] <= 1))
 
 
