@@ -58,6 +58,7 @@ WORKLOADS: dict[str, Workload] = {
         rand(1024, 64).cumsum(1),
         rand(1024, 128) * 32,
     ),
+    "searchsorted_mid": lambda: (torch.searchsorted, rand(3000).cumsum(0), rand(400_000) * 1500),
     "bucketize": lambda: (torch.bucketize, randn(500_000), torch.linspace(-2, 2, 15)),
     "argmax_all": lambda: (torch.argmax, randn(2_000_000)),
     "argmax_classes": lambda: (lambda x: x.argmax(-1), randn(50_000, 10)),

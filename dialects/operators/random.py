@@ -9,6 +9,7 @@ from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import SIGNIFICANT_BITS
 from torchsmelt.dialects.operators.checks import assert_async, require_probabilities
 from torchsmelt.dialects.operators.sorting import first_positions, searchsorted
+from torchsmelt.dialects.operators.special import erfinv
 from torchsmelt.dialects.semantics import (
     DType,
     Number,
@@ -41,12 +42,24 @@ def _unit(shape: Sequence[Size], dtype: DType) -> Tensor:
 
 
 def _gaussian(shape: Sequence[Size], dtype: DType) -> Tensor:
-    """By the Box-Muller transform. The parts of a complex number share its variance."""
+    """The parts of a complex number share its variance."""
     if dtype.is_complex:
         return complex_of(*(_gaussian(shape, dtype.real) * math.sqrt(0.5) for _ in range(2)))
     require(dtype.is_floating_point, f"expected a floating-point dtype, got {dtype}")
-    radius = (-2 * (1 - uniform(shape, dtype)).log()).sqrt()
-    return (radius * (uniform(shape, dtype) * math.tau).cos()).to(dtype)
+    is_wide = dtype is DType.float64
+    return (
+        normal_by_inversion(shape, dtype)
+        if is_wide
+        else Tensor(primitives.normal(tuple(shape))).to(dtype)
+    )
+
+
+def normal_by_inversion(shape: Sequence[Size], dtype: DType = DType.float32) -> Tensor:
+    """The inverse of the distribution function, at uniform values."""
+    draws = uniform(shape, dtype)
+    # Half a step makes the values symmetrical, and keeps them from -1.
+    centred = draws * 2 - (1 - 2.0 ** -SIGNIFICANT_BITS[draws.dtype])
+    return (erfinv(centred) * math.sqrt(2)).to(dtype)
 
 
 def _integers(shape: Sequence[Size], low: Size, high: Size, dtype: DType) -> Tensor:

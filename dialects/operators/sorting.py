@@ -15,6 +15,9 @@ from torchsmelt.dialects.semantics import DType, Operand, Size, Tensor, composit
 
 Pair = tuple[Tensor, Tensor]
 
+_MOST_HALVINGS_IN_A_ROW = 16
+"""Past this, a search takes one step for all values at a time, so that their loads overlap."""
+
 _INTERPOLATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "linear": lambda rank: rank,
     "lower": Tensor.floor,
@@ -156,11 +159,20 @@ def searchsorted(
     values, size = semantics.as_tensor(values, dtype), rows.shape[-1]
     padded = rows.to(dtype).pad([0], [1])
     start, end = semantics.full(values.shape, 0), semantics.full(values.shape, size)
-    for _ in range(doublings(size)):
+
+    def halved(_: Size, start: Tensor, end: Tensor) -> list[Tensor]:
         middle = (start + end) >> 1
         probe = padded.index([middle]) if rows.ndim == 1 else gather(padded, -1, middle)
         is_past = (probe > values if right or side == "right" else probe >= values) | (start == end)
-        start, end = where(is_past, start, middle + 1), where(is_past, middle, end)
+        return [where(is_past, start, middle + 1), where(is_past, middle, end)]
+
+    if (most := doublings(size)) <= _MOST_HALVINGS_IN_A_ROW:
+        for turn in range(most):
+            start, end = halved(turn, start, end)
+    else:
+        turns = ((semantics.as_tensor(size) >> semantics.iota(most)) > 0).sum()
+        count = most if isinstance(size, int) else semantics.as_size(turns.item())
+        start, end = semantics.loop(count, halved, start, end)
     return start.to(DType.int32 if as_int32 else DType.int64)
 
 

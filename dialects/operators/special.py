@@ -144,7 +144,7 @@ def _inverse_erf(inside: Tensor, outside: Tensor) -> Tensor:
     return where(outside == 0, math.inf, x)
 
 
-def _erfinv(y: Tensor) -> Tensor:
+def erfinv(y: Tensor) -> Tensor:
     y = y.to_float()
     wide = y.rounded().to(computation_dtype(y.dtype))
     fit, depth = ERFINV[wide.dtype.bits], -((1 - wide) * (1 + wide)).log()
@@ -201,7 +201,7 @@ COMPOSITES: dict[str, Definition] = {
     "aten.igamma": in_double(partial(_incomplete_gamma, False)),
     "aten.igammac": in_double(partial(_incomplete_gamma, True)),
     "aten.digamma": in_double(_digamma),
-    "aten.erfinv": _erfinv,
+    "aten.erfinv": erfinv,
     "aten.special_erfcx": in_double(_erfcx),
     "aten.special_ndtri": in_double(_ndtri),
     **{

@@ -25,6 +25,7 @@ from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.scalar_types import scalar_type
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.diagnostics import error_at
+from torchsmelt.dialects.operators.random import normal_by_inversion
 from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.facts import RUN_TIME_FLOAT
 from torchsmelt.dialects.semantics.inference import infer
@@ -326,6 +327,7 @@ _FORMULAS: dict[object, Callable[..., Any]] = {
     primitives.ranked: ordering.ranked_by_sorting,
     primitives.count_lesser: ordering.count_lesser_by_sorting,
     primitives.permutation: ordering.permutation_by_sorting,
+    primitives.normal: normal_by_inversion,
 }
 
 _WRITER_RULES: dict[object, Callable[..., Any]] = {

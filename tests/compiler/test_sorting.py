@@ -101,3 +101,17 @@ def test_the_older_spelling_sorts_half_floats():
     )
     x = keys((2, 3, 40), torch.float16)
     assert torch.equal(program(x), x.argsort(descending=True, stable=True))
+
+
+def test_a_search_in_a_table_of_any_length():
+    class Search(torch.nn.Module):
+        def forward(self, table, x):
+            return torch.searchsorted(table, x), torch.bucketize(x, table, right=True)
+
+    x, free = keys((50,), torch.float32), ({0: torch.export.Dim("length", min=0)}, None)
+    program = torchsmelt.compile(
+        torch.export.export(Search(), (torch.ones(3), x), dynamic_shapes=free)
+    )
+    for length in (0, 1, 2, 7, 8, 100_000):
+        table = keys((length,), torch.float32).sort().values
+        torch.testing.assert_close(program(table, x), Search()(table, x))

@@ -259,6 +259,12 @@ def test_random_numbers_follow_from_a_seed_that_is_state():
     assert (samples.corrcoef() - torch.eye(3)).abs().max() < 0.06
 
 
+def test_normal_numbers_come_from_uniform_ones():
+    x = torch.zeros(4000)
+    samples, _ = lowered(torch.randn_like, x)(x, torch.tensor(7))
+    assert abs(samples.mean()) < 0.06 and abs(samples.std() - 1) < 0.05
+
+
 def test_the_seed_may_be_a_global():
     x = torch.zeros(8)
     run = lowered(draws, x, options="{global-seed=true}")

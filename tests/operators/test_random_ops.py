@@ -82,3 +82,18 @@ test_without_chance = against_eager(
         "rrelu_with_noise_backward", floats(9), floats(9, seed=1), floats(9), 0.1, 0.3, False, False
     ),
 )
+
+
+@pytest.mark.parametrize("backend", ["vector", pytest.param("numba", marks=pytest.mark.whole)])
+def test_neighbouring_normal_values_are_independent_in_any_shape(backend):
+    class Noise(torch.nn.Module):
+        def forward(self, x):
+            return torch.randn_like(x)
+
+    free = [{0: torch.export.Dim("rows", min=0)}]
+    exported = torch.export.export(Noise(), (torch.ones(4, 3),), dynamic_shapes=free)
+    (program := torchsmelt.compile(exported, backend=backend)).seed(0)
+    assert [program(torch.ones(n, 3)).unique().numel() for n in (0, 1, 2)] == [0, 3, 6]
+    pairs = program(torch.ones(COUNT + 1, 3)).flatten()[:-1].view(-1, 2).T
+    assert (torch.cat([pairs, pairs**2]).corrcoef() - torch.eye(4)).abs().max() < 0.03
+    assert (pairs.std(1) - 1).abs().max() < 0.02

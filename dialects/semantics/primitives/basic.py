@@ -138,6 +138,17 @@ def uniform(shape: Shape, dtype: DType) -> Variable:
     return add_step(uniform, (shape, dtype), shape, dtype, valid_shape(shape))
 
 
+@primitive(
+    lambda shape, random: random.standard_normal(shape, np.float32),
+    lambda shape: TorchCall("aten.randn", shape, DType.float32, None, None, None),
+    ["aten.randn"],
+    nature=Nature.RANDOM,
+)
+def normal(shape: Shape) -> Variable:
+    """Standard normal values of f32."""
+    return add_step(normal, (shape,), shape, DType.float32, valid_shape(shape))
+
+
 @primitive(lambda x: x.item(), "aten.item")
 def item(x: Variable, low: float, high: float) -> Variable | KnownElement:
     """Read a 0-d tensor of int64, whose value gets a symbol with these bounds, or of float64."""

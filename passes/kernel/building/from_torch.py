@@ -33,6 +33,7 @@ from torchsmelt.passes.kernel.building import (  # noqa: F401
     complex_values,
     ordering,
     pointwise,
+    random,
     reducing,
     updates,
 )

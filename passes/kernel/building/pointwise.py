@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from torchsmelt.dialects import loop, memory
+from torchsmelt.dialects import memory
 from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.arrays import Array
-from torchsmelt.dialects.core.dtypes import SIGNIFICANT_BITS, DType
-from torchsmelt.dialects.core.scalar_types import scalar_type
-from torchsmelt.dialects.core.size_syntax import named
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Expr, Size
 from torchsmelt.dialects.diagnostics import source_name
 from torchsmelt.dialects.kernel import expressions as ex
@@ -48,10 +46,6 @@ _SIZE_ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mu
 _MOST_STEPS_FROM_SIZES = 8
 _LARGEST_INDEX = 1 << 31
 _INTEGER_DIVISIONS = ("floordiv", "truncdiv", "fmod")
-
-# SplitMix64, as signed numbers: its increment, then each round's shift and multiplier.
-_GOLDEN_RATIO = -0x61C8864680B583EB
-_MIXING_ROUNDS = ((30, -0x40A7B892E31B1A47), (27, -0x6B2FB644ECCEEE15), (31, 1))
 
 
 def cost_of(function: str) -> int:
@@ -126,35 +120,6 @@ def iota(graph: Graph, count: Size) -> Node:
         lambda read, i: ex.index_value(i[0]),
         steps_from_sizes=0,
     )
-
-
-@kernel_of(primitives.uniform)
-def uniform(graph: Graph, shape: Shape, dtype: DType) -> Node:
-    """Each element is a hash of its position and of a key that is drawn at every execution."""
-    key = named(graph.fresh_name())
-
-    def draw(place: Place) -> None:
-        drawn = place.make(loop.DrawOp.create(result_types=[scalar_type(DType.int64)]))
-        place.add(loop.LetOp.of(key.name, drawn))
-
-    def high_bits(bits: Expression, count: int) -> Expression:
-        shifted = apply("shift_right", bits, ex.index_value(64 - count))
-        return apply("and", shifted, ex.index_value((1 << count) - 1))
-
-    def define(read: Reader, index: Indices) -> Expression:
-        position = ex.index_value(flat_offset(index, shape))
-        bits = apply("muladd", position, ex.index_value(_GOLDEN_RATIO), ex.index_value(key.size))
-        for shift, multiplier in _MIXING_ROUNDS:
-            mixed = apply("xor", bits, high_bits(bits, 64 - shift))
-            bits = apply("mul", mixed, ex.index_value(multiplier))
-        count = SIGNIFICANT_BITS[dtype]
-        wide = DType.float64 if dtype is DType.float64 else DType.float32
-        whole = ex.convert(high_bits(bits, count), wide)
-        fraction = apply("mul", whole, ex.constant(2.0**-count, wide))
-        return ex.convert(fraction, dtype)
-
-    graph.effect(draw)
-    return graph.add(Role.MAP, shape, dtype, (), define, uses=[key.size], cost=COSTLY)
 
 
 def elementwise(graph: Graph, function: str, shape: Shape, *operands: Node) -> Node:

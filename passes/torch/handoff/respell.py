@@ -16,6 +16,7 @@ from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.operators import checks, factorizations
 from torchsmelt.dialects.operators.bare_primitives import BARE, bare_pool
+from torchsmelt.dialects.operators.random import normal_by_inversion
 from torchsmelt.dialects.operators.scans import doublings
 from torchsmelt.dialects.semantics import DType, Number, Size, Tensor, elementwise, where
 from torchsmelt.dialects.semantics.definitions import Definition
@@ -132,6 +133,9 @@ _FORMULAS: dict[str, Definition] = {
     "smelt.ranked": ordering.ranked_by_sorting,
     "smelt.count_lesser": ordering.count_lesser_by_sorting,
     "aten.randperm": ordering.permutation_by_sorting,
+    "aten.randn": lambda shape, dtype, *_: normal_by_inversion(
+        shape, dtype or semantics.default_float()
+    ),
 }
 """These give ops that must be respelled in turn."""
 
