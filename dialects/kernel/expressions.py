@@ -169,6 +169,14 @@ class Reduce(Expression):
 
 
 @dataclass(frozen=True, eq=False)
+class Scan(Expression):
+    """`body`, combined over the ordered axes of its stage, up to and with the current point."""
+
+    combiner: str
+    body: Expression
+
+
+@dataclass(frozen=True, eq=False)
 class Bounded(Expression):
     """An int64 that must lie in [0, bound), or the call fails with the message."""
 

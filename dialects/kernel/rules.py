@@ -20,6 +20,7 @@ def verify_body(body: Body) -> None:
     fits = 0 <= body.shared <= min(len(stage.axes) for stage in body.stages)
     agree = len({stage.axes[: body.shared] for stage in body.stages}) == 1
     _require(fits and agree, f"the stages do not share their first {body.shared} axes")
+    _require(not (body.shared and any(s.scan for s in body.stages)), "a scan cannot share axes")
     for output, source in body.initial:
         fits = output in body.outputs and source in body.inputs and source.type == output.type
         _require(fits, f"{output.name} cannot be {source.name}")
@@ -54,6 +55,9 @@ def _verify_stage(stage: Stage, declared: Container[ex.TensorRef]) -> None:
     reductions = sum(isinstance(node, ex.Reduce) for node in stage.nodes)
     _require(stage.stores, "a stage must store something")
     _require(reductions == bool(stage.reduced), "a stage has one reduce if it has axes `over`")
+    if scans := sum(isinstance(node, ex.Scan) for node in stage.nodes):
+        is_alone = scans == 1 and not (stage.reduced or stage.tile)
+        _require(is_alone and stage.ordered, "a scan needs an ordered axis, and a stage to itself")
     _require(not stage.tile or min(stage.tile) > 0, "a tile cannot be empty")
     for node in stage.nodes:
         _verify_node(node, declared)

@@ -70,6 +70,10 @@ class Stage:
         return next((node for node in self.nodes if isinstance(node, ex.Reduce)), None)
 
     @lazy
+    def scan(self) -> ex.Scan | None:
+        return next((node for node in self.nodes if isinstance(node, ex.Scan)), None)
+
+    @lazy
     def loads(self) -> list[ex.Element]:
         return ex.elements(*(x for target, value in self.stores for x in (value, *target.operands)))
 

@@ -78,6 +78,8 @@ def _format_node(node: Expression, operands: list[str]) -> str:
             return f"{node.function}{target}({', '.join(operands)})"
         case ex.Reduce():
             return f"reduce {node.combiner}({operands[0]})"
+        case ex.Scan():
+            return f"scan {node.combiner}({operands[0]})"
         case ex.Bounded():
             return f"bounded({operands[0]}, {node.bound}, {StringAttr(node.message)})"
         case ex.Assertion():
@@ -208,9 +210,9 @@ class BodyParser:
             return ex.Apply(dtype, name, tuple(operands))
         if name in DOTS:
             return ex.Apply(DOTS[name].total, name, tuple(self._operands(3)))
-        if name == "reduce":
+        if name in ("reduce", "scan"):
             combiner, (body,) = parser.parse_keyword_in(COMBINERS), self._operands(1)
-            return ex.Reduce(body.dtype, combiner, body)
+            return (ex.Reduce if name == "reduce" else ex.Scan)(body.dtype, combiner, body)
         if name == "bounded":
             with parser.in_parens():
                 value, _ = self._expression(), parser.parse_punctuation(",")

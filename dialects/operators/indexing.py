@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.operators.selection import nonzero_columns
+from torchsmelt.dialects.operators.selection import true_positions
 from torchsmelt.dialects.semantics import DType, Number, Tensor, composite, require, where
 
 
@@ -57,8 +57,9 @@ class Subscript:
                 for own, other in zip(index.shape, x.shape[dim:], strict=False):
                     message = f"a mask of size {own} indexes a dim of size {other}"
                     semantics.same_size(own, other, message)
-                by_dim.update(enumerate(nonzero_columns(index), dim))
-                dim += index.ndim
+                x = x.flatten(dim, dim + index.ndim - 1)
+                by_dim[dim] = true_positions(index.to(DType.bool).flatten())
+                dim += 1
             else:
                 by_dim.update({} if index is None else {dim: index})
                 dim += 1

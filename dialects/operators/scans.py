@@ -13,6 +13,7 @@ from torchsmelt.dialects.operators.scatter import scatter_add
 from torchsmelt.dialects.semantics import DType, Size, Tensor, composite, require, where
 
 _MOST_DOUBLINGS = 32
+_HALVINGS = 3
 
 
 def doublings(size: Size) -> int:
@@ -41,17 +42,30 @@ def running_extreme_backward(grad: Tensor, x: Tensor, indices: Tensor, dim: int)
 
 @composite("aten.logcumsumexp", "aten._logcumsumexp")
 def logcumsumexp(x: Tensor, dim: int) -> Tensor:
-    """No one shift suits every prefix, so prefixes are joined in pairs of doubling length."""
+    """No one shift suits every prefix, so prefixes are joined in pairs."""
     semantics.require_inexact(x)
     if x.dtype.is_complex:
         totals = _log_cum_sum_exp_in_order(at_least_1d(x).movedim(dim, 0))
         return totals.movedim(0, dim).reshape(x.shape)
-    totals = at_least_1d(x).movedim(dim, -1)
-    for step in range(doublings(sizes.maximum(x.size(dim) - 1, 0))):
-        shift = sizes.minimum(2**step, x.size(dim))
-        earlier = totals.pad([shift], [-shift], -math.inf)
-        totals = log_add_exp(1.0, totals, earlier)
+    totals = _log_cum_sum_exp_by_halves(at_least_1d(x).movedim(dim, -1), _HALVINGS)
     return totals.movedim(-1, dim).reshape(x.shape)
+
+
+def _log_cum_sum_exp_by_halves(x: Tensor, halvings: int) -> Tensor:
+    """Brent and Kung's way: the totals of pairs give every other total, and those the rest."""
+    length = x.shape[-1]
+    if not halvings or (length <= 4) is True:
+        for step in range(doublings(sizes.maximum(length - 1, 0))):
+            shift = sizes.minimum(2**step, length)
+            x = log_add_exp(1.0, x, x.pad([shift], [-shift], -math.inf))
+        return x
+    half = sizes.ceildiv(length, 2)
+    pairs = x.pad([0], [2 * half - length], -math.inf).unflatten(-1, (half, 2))
+    firsts, seconds = pairs.select(-1, 0), pairs.select(-1, 1)
+    later = _log_cum_sum_exp_by_halves(log_add_exp(1.0, firsts, seconds), halvings - 1)
+    earlier = log_add_exp(1.0, firsts, later.pad([1], [-1], -math.inf))
+    both = semantics.concatenate([earlier.unsqueeze(-1), later.unsqueeze(-1)], -1)
+    return both.flatten(-2).narrow(-1, 0, length)
 
 
 def _log_cum_sum_exp_in_order(z: Tensor) -> Tensor:

@@ -25,6 +25,24 @@ def undo_permute(x: Tensor, order: Sequence[int]) -> Tensor:
     return x.permute(sorted(range(len(order)), key=order.__getitem__))
 
 
+def _scattered(
+    x: Tensor, indices: Sequence[Tensor], values: Operand, combiner: str | None, wrap: bool
+) -> Tensor:
+    """A 16-bit float is combined in f32. If few of its rows are, only those are widened."""
+    places, *others = indices
+    has_rows = x.ndim > 1 and not others and (places.numel() * 4 >= x.shape[0]) is not True
+    if not (combiner and has_rows and x.dtype.is_floating_point and x.dtype.bits == 16):
+        return x.scatter(indices, values, combiner, wrap)
+    flat = places.flatten()
+    # Of equal indices, one stands for all.
+    numbers = semantics.full(x.shape[:1], 0).scatter(
+        [flat], semantics.iota(flat.numel()), None, wrap
+    )
+    slots = numbers.index([places], wrap)
+    rows = x.index([flat], wrap).scatter([slots], values, combiner, wrap=False)
+    return x.scatter(indices, rows.index([slots], wrap=False), None, wrap)
+
+
 @composite(
     "aten.index_put",
     "aten.index_put.hacked_twin",
@@ -46,7 +64,7 @@ def index_put(
     values = values.squeeze(range(extra)).reshape((*[1] * -extra, *values.shape[max(extra, 0) :]))
     leading = subscript.x.permute(subscript.order)
     values = undo_permute(values, subscript.result_order)
-    written = leading.scatter(subscript.indices, values, "add" if accumulate else None)
+    written = _scattered(leading, subscript.indices, values, "add" if accumulate else None, True)
     return undo_permute(written, subscript.order).reshape(x.shape)
 
 
@@ -76,7 +94,7 @@ def _combine(
     combiner = _COMBINERS[reduce]
     if not include_self:
         x = x.scatter(indices, scalars.identity(combiner, x.dtype), wrap=False)
-    combined = x.scatter(indices, values, combiner, wrap=False)
+    combined = _scattered(x, indices, values, combiner, False)
     if reduce != "mean":
         return combined
     own = semantics.full(x.shape, int(include_self))
@@ -164,9 +182,21 @@ def gather_backward(grad: Tensor, x: Tensor, dim: int, index: Tensor, sparse: bo
 @composite("aten.masked_scatter")
 def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     semantics.require_same_dtype(x, source)
-    mask = mask.expand(semantics.broadcast_shapes(x.shape, mask.shape))
-    taken = mask.flatten().to(DType.int64).scan("add", 0).reshape(mask.shape)
-    return semantics.where(mask, source.flatten().pad([1], [0]).index([taken], wrap=False), x)
+    shape = semantics.broadcast_shapes(x.shape, mask.shape)
+    # Along the last dims, if the mask is broadcast over them, whole rows are taken.
+    own = (1,) * (len(shape) - mask.ndim) + mask.shape
+    cut = max((dim + 1 for dim, size in enumerate(own) if size != 1), default=0)
+    cut = cut if (sizes.product(shape[cut:]) >= 1) is True else len(shape)
+    mask, width = mask.reshape(own[:cut]).expand(shape[:cut]).flatten(), sizes.product(shape[cut:])
+    count = source.numel() // width
+    rows = source.flatten().narrow(0, 0, count * width).reshape((count, width))
+    taken = mask.to(DType.int64).scan("add", 0)
+    if (count >= 1) is True:
+        picked = rows.index([(taken - 1).maximum(0)], wrap=False)
+    else:
+        picked = rows.pad([1, 0], [0, 0]).index([taken], wrap=False)
+    kept = x.expand(shape).reshape(picked.shape)
+    return semantics.where(mask.unsqueeze(1), picked, kept).reshape(shape)
 
 
 @composite("aten.masked_scatter_backward")

@@ -8,15 +8,17 @@ from torchsmelt.dialects.operators.checks import assert_async
 from torchsmelt.dialects.semantics import DType, Size, Tensor, composite, require, where
 
 
-def _true_positions(mask: Tensor, count: Size | None = None) -> Tensor:
+def true_positions(mask: Tensor, count: Size | None = None) -> Tensor:
     """Where a vector of bools is true: `count` of those places, and then -1."""
     ordinals = mask.to(DType.int64).scan("add", 0)
     if count is None:
-        count = sizes.maximum(semantics.as_size(ordinals.pad([1], [0]).select(0, -1).item()), 0)
+        count = sizes.maximum(semantics.as_size(mask.sum().item()), 0)
+    else:
+        mask = mask & (ordinals <= count)
     # Every other position is written to one spare place at the front.
-    places = where(mask & (ordinals <= count), ordinals, 0)
-    positions = semantics.full((count + 1,), -1).scatter([places], semantics.iota(mask.numel()))
-    return positions.narrow(0, 1, count)
+    places = ordinals * mask
+    room = semantics.full((count + 1,), -1)
+    return room.scatter([places], semantics.iota(mask.numel()), wrap=False).narrow(0, 1, count)
 
 
 def _unravel(positions: Tensor, shape: tuple[Size, ...]) -> list[Tensor]:
@@ -30,7 +32,7 @@ def _unravel(positions: Tensor, shape: tuple[Size, ...]) -> list[Tensor]:
 
 @composite("aten.nonzero_numpy", "aten.where")
 def nonzero_columns(x: Tensor) -> list[Tensor]:
-    return _unravel(_true_positions(x.to(DType.bool).flatten()), x.shape)
+    return _unravel(true_positions(x.to(DType.bool).flatten()), x.shape)
 
 
 def _as_rows(positions: Tensor, shape: tuple[Size, ...]) -> Tensor:
@@ -40,12 +42,12 @@ def _as_rows(positions: Tensor, shape: tuple[Size, ...]) -> Tensor:
 
 @composite("aten.nonzero", "aten.argwhere")
 def nonzero(x: Tensor) -> Tensor:
-    return _as_rows(_true_positions(x.to(DType.bool).flatten()), x.shape)
+    return _as_rows(true_positions(x.to(DType.bool).flatten()), x.shape)
 
 
 @composite("aten.nonzero_static")
 def nonzero_static(x: Tensor, size: Size, fill: Size) -> Tensor:
-    positions = _true_positions(x.to(DType.bool).flatten(), size)
+    positions = true_positions(x.to(DType.bool).flatten(), size)
     return where(positions.unsqueeze(1) < 0, fill, _as_rows(positions, x.shape))
 
 
@@ -53,7 +55,7 @@ def nonzero_static(x: Tensor, size: Size, fill: Size) -> Tensor:
 def masked_select(x: Tensor, mask: Tensor) -> Tensor:
     require(mask.dtype is DType.bool, f"expected a mask of bools, got {mask.dtype}")
     shape = semantics.broadcast_shapes(x.shape, mask.shape)
-    return x.expand(shape).flatten().index([_true_positions(mask.expand(shape).flatten())])
+    return x.expand(shape).flatten().index([true_positions(mask.expand(shape).flatten())])
 
 
 def run_numbers(starts: Tensor, count: Size) -> Tensor:
@@ -94,7 +96,7 @@ def _runs(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     length = rows.shape[0]
     previous = rows.pad([1, *[0] * (rows.ndim - 1)], [-1, *[0] * (rows.ndim - 1)])
     is_first = (rows != previous).any(range(1, rows.ndim)) | (semantics.iota(length) == 0)
-    firsts = _true_positions(is_first)
+    firsts = true_positions(is_first)
     lengths = firsts.pad([-1], [1], 0) - firsts
     run = is_first.to(DType.int64).scan("add", 0) - 1
     return rows.index([firsts]), run, where(lengths <= 0, lengths + length, lengths)

@@ -13,6 +13,7 @@ from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest, w
 from torchsmelt.passes.kernel.building.pointwise import COSTLY, cost_of
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.costs import cycles, instructions, lanes_of
+from torchsmelt.passes.loop.lookups import look_up_rows
 from torchsmelt.passes.loop.reductions import emit_reduction, written_out
 from torchsmelt.passes.loop.segments import segments
 
@@ -102,6 +103,7 @@ def _schedule_rows(builder: LoopBuilder, parts: Sequence[Stage], place: int, lan
     with ExitStack() as loops:
         chunks = _chunks(length, chunk) if len(parts) == 1 else 1
         at, piece = _open_rows(builder, loops, longest, longest.axes[:place], chunks)
+        look_up_rows(builder, longest, at, longest.axes[place])
         for part in parts:
             vector, *short = part.axes[place:]
             start, length = piece * chunk, extent(vector)

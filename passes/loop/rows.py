@@ -19,6 +19,7 @@ from torchsmelt.passes.loop.dot_products import schedule_dot_products
 from torchsmelt.passes.loop.in_place import is_in_place, schedule_in_place
 from torchsmelt.passes.loop.maps import schedule_map
 from torchsmelt.passes.loop.prefetching import with_prefetches
+from torchsmelt.passes.loop.scans import schedule_scan
 from torchsmelt.passes.loop.spans import Scratch, run_in_span
 
 _LARGEST_CACHE = 32 << 20
@@ -97,6 +98,8 @@ def _schedule_stage(builder: LoopBuilder, stage: Stage) -> None:
     if stage.tile and (product := Contraction.of(stage)):
         schedule = schedule_dot_products if product.lies_along_depth else schedule_contraction
         schedule(builder, product, stage.tile)
+    elif stage.scan:
+        schedule_scan(builder, stage)
     else:
         schedule_map(builder, stage)
 

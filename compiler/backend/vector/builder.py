@@ -83,6 +83,8 @@ class Value:
 
     def compare(self, predicate: str, other: ValueOrNumber) -> Value:
         x, y = self.aligned(other)
+        if predicate == "eq" and x is y:
+            return self.builder.constant(1, "i1").spread(x.lanes)
         opcode = "fcmp" if x.is_float else "icmp"
         return self.builder.pure(f"{opcode} {predicate} {x}, {y.text}", "i1", x.lanes, x, y)
 
@@ -90,6 +92,8 @@ class Value:
         model = chosen if isinstance(chosen, Value) else otherwise
         assert isinstance(model, Value)
         x, y = model.like(chosen).spread(self.lanes).aligned(model.like(otherwise))
+        if self.number is not None:
+            return x if self.number else y
         return self.builder.pure(f"select {self}, {x}, {y}", x.element, x.lanes, self, x, y)
 
     def cast(self, opcode: str, element: str) -> Value:
@@ -208,6 +212,11 @@ class LlvmBuilder:
     def __str__(self) -> str:
         attributes = f"attributes #0 = {{ nounwind noinline {WIDE_VECTORS} }}\n"
         return "\n".join([*self.definitions.values(), attributes])
+
+    @property
+    def depth(self) -> int:
+        """How many loops and branches are open."""
+        return len(self._scopes) - 1
 
     def fresh_name(self, stem: str) -> str:
         return f"{stem}{next(self._numbers)}"

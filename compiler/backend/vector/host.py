@@ -93,8 +93,6 @@ class Host(Vectoriser):
                 self._loop(op)
             case _:
                 super().emit(op)
-                if isinstance(op, loop.BoundedOp | loop.AssertOp):
-                    self._leave_if_failed()
         self._unpolled_work += polling.most_work_of([op], self._kernels)
         if self._unpolled_work >= polling.WORK_BETWEEN_POLLS:
             self._unpolled_work = 0
@@ -167,8 +165,9 @@ class Host(Vectoriser):
             symbols = parameters[len(body.args) :]
             writer.indices.bindings.update(zip(kernel.symbols, symbols, strict=True))
             self.builder.call(self._routine("time_launch"), frame, launch, launch.like(0))
+            writer.finish = lambda: self.builder.call("time_launch", frame, launch, launch.like(1))
             writer.emit_block(body)
-            self.builder.call("time_launch", frame, launch, launch.like(1))
+            writer.finish()
         return _Emitted(name, len(self.unit.failures) > failures, self.unit.polls > polls)
 
     def _allocate(self, op: memory.AllocOp) -> Value:

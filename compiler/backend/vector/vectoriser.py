@@ -50,6 +50,8 @@ class Vectoriser:
     ) -> None:
         self.unit, self.builder, self.frame = unit, unit.builder, frame
         self.indices = IndexScope(unit.builder)
+        self.finish: Callable[[], None] = lambda: None
+        """Writes what must come before the function returns."""
         self._unchanging = frozenset(unchanging)
         self._dependences = {key: sorted(names) for key, names in find_dependences(body).items()}
         self._values: dict[_Copy, Value] = {}
@@ -210,17 +212,20 @@ class Vectoriser:
         value = self[op.value]
         outside = value.compare("uge", self._lane_values(sizes.maximum(op.bound.data[0], 0)))
         self._fail_where(outside, op, value)
-        return outside.select(0, value)
+        # A load by an index from further out would be hoisted above the check.
+        return value if value.depth == self.builder.depth else outside.select(0, value)
 
     def _fail_where(self, wrong: Value, op: loop.BoundedOp | loop.AssertOp, value: Value) -> None:
         active = self._active_lanes() if wrong.lanes else None
         failing = wrong & active if active else wrong
-        self.builder.branch(
-            failing.across("or").intrinsic("expect", 0),
-            lambda: self.unit.report(
-                self.frame, op, op.message.data, failing.select(value, 0).across("umax")
-            ),
-        )
+
+        def fail() -> None:
+            culprit = failing.select(value, 0).across("umax")
+            self.unit.report(self.frame, op, op.message.data, culprit)
+            self.finish()
+            self.builder.leave()
+
+        self.builder.branch(failing.across("or").intrinsic("expect", 0), fail)
 
     def _access(self, op: loop.AccessOp) -> AccessCopy:
         address, refine = self.unit.address(op), self.indices.refine
@@ -398,6 +403,7 @@ class Vectoriser:
                 for slot, value in enumerate(captured)
             }
             frame, self.frame = self.frame, inner[self.frame]
+            finish, self.finish = self.finish, lambda: None
             self._values.update({copy: inner.get(value, value) for copy, value in outer.items()})
             bindings = {
                 k: inner.get(v, v) if isinstance(v, Value) else v
@@ -413,7 +419,7 @@ class Vectoriser:
 
             with indices.meaning(mark.worker, Symbol(mark.worker, 0, mark.workers - 1).size):
                 builder.repeat([start], step, self._holds_tile(op))
-        self.frame = frame
+        self.frame, self.finish = frame, finish
         self._values.update(outer)
         self.unit.workers = max(self.unit.workers, mark.workers)
         run_in_parallel(frame, task, captured, indices.value(extent), mark.workers)

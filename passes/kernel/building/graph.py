@@ -37,6 +37,7 @@ class Role(Enum):
     """Is computed by whoever reads it: a view, a constant, a narrow number made wide."""
     MAP = auto()
     REDUCTION = auto()
+    SCAN = auto()
     STORED = auto()
     """Is in memory whoever reads it."""
     EFFECT = auto()
@@ -239,6 +240,8 @@ class Reader:
 
     root: Node
     reduced: Axes = ()
+    ordered: frozenset[Symbol] = frozenset()
+    """The axes along which a scan runs."""
     _sources: list[Operation] = field(default_factory=list)
     _known: dict[tuple[Node, Indices], Expression] = field(default_factory=dict)
     _numbers: count[int] = field(default_factory=count)

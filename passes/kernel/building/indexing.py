@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import cast
 
 from torchsmelt.dialects import loop, memory
-from torchsmelt.dialects.core import scalars, size_syntax, sizes
+from torchsmelt.dialects.core import size_syntax, sizes
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.limits import MAX_RANK
 from torchsmelt.dialects.core.sizes import Size, Symbol
@@ -67,7 +67,9 @@ class Lookup:
         self.within, self.wrap, self.place = within, wrap, graph.place
         self.rank = len(shape) - len(within) + len(indices)
         self.indices = [pointwise.broadcast(graph, index, shape[: self.rank]) for index in indices]
-        self.edges = [Edge(index, ReadPattern.REPEATED) for index in self.indices]
+        takes_rows = any(size != 1 for size in shape[self.rank :])
+        access = ReadPattern.REPEATED if takes_rows else ReadPattern.IN_A_LOOP
+        self.edges = [Edge(index, access) for index in self.indices]
         # An index out of range is replaced by zero, which must itself be in range.
         has_rows = sizes.product(within[: len(indices)]) >= 1
         is_safe = sizes.any_of(has_rows, sizes.product(shape) <= 0)
@@ -216,21 +218,16 @@ class _Piece:
 def scan(graph: Graph, shape: Shape, combiner: str, x: Node, dim: int) -> Node:
     # Eager keeps a running total of floats in double precision.
     is_wide = x.dtype is DType.float32 and combiner in ("add", "mul")
-    wide = pointwise.convert(graph, x, DType.float64) if is_wide else x
 
-    def store(node: Node) -> None:
-        read = Reader(node)
-        axes, at = read.axes(shape)
-        result = Slot("result", memory.BufferType.of(shape, wide.dtype))
-        identity = ex.constant(scalars.identity(combiner, wide.dtype), wide.dtype)
-        previous = element(result, with_size(at, dim, at[dim] - 1))
-        before = ex.choose([at[dim] - 1], previous, identity)
-        running = Store(element(result, at), apply(combiner, before, read(wide, at)))
-        node.lives_in(read.emit(Stage(axes, (running,), ordered=sizes.symbols(at[dim]))))
+    def define(read: Reader, index: Indices) -> Expression:
+        read.ordered = frozenset(s for s in sizes.symbols(index[dim]) if s.extent is not None)
+        if not read.ordered:
+            return read(x, index)
+        term = ex.convert(read(x, index), DType.float64 if is_wide else x.dtype)
+        return ex.convert(ex.Scan(term.dtype, combiner, term), x.dtype)
 
-    edges = [Edge(wide, ReadPattern.IN_A_LOOP)]
-    totals = graph.add(Role.STORED, shape, wide.dtype, edges, store=store)
-    return pointwise.convert(graph, totals, x.dtype)
+    # It may have no lanes, so only a cheap operand is computed inside it.
+    return graph.add(Role.SCAN, shape, x.dtype, [Edge(x, ReadPattern.REPEATED)], define)
 
 
 @kernel_of(primitives.bitcast, with_shape=True)

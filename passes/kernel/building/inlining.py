@@ -18,6 +18,8 @@ _DEEPEST = 60
 """Bounds the size of a stage, and the recursion that builds it."""
 
 _BARS_REDUCTIONS = frozenset({ReadPattern.IN_A_LOOP, ReadPattern.GUARDED, ReadPattern.REPEATED})
+_REREAD = (ReadPattern.REPEATED, ReadPattern.FROM_MEMORY)
+_INLINED = (Role.FREE, Role.MAP)
 
 
 class _Use(NamedTuple):
@@ -36,17 +38,19 @@ def nodes_to_store(nodes: Sequence[Node], fuse: bool) -> list[Node]:
     depths: defaultdict[Node, int] = defaultdict(int)
     reducing: set[Hashable] = set()
     stored = []
-    rescues = _Rescues(nodes)
+    rescues, heavy = _Rescues(nodes), _heavy_nodes(nodes)
     for node in reversed(nodes):
         own = uses.pop(node, set())
         if not own and node.role is not Role.EFFECT:
             continue
         is_free = node.role is Role.FREE
         may_inline = is_free or (fuse and _may_inline(node, own, costs[node], reducing))
+        if node.role is Role.SCAN:
+            may_inline = may_inline and _may_host_scan(node, next(iter(own)), heavy)
         is_stored = not may_inline or depths[node] > _DEEPEST or rescues.is_needed(node, own)
         if is_stored:
             stored.append(node)
-        elif node.role is Role.REDUCTION:
+        elif node.role in (Role.REDUCTION, Role.SCAN):
             reducing.update(use.stage for use in own)
         for position, (operand, access) in enumerate(node.edges):
             inherited = own
@@ -105,9 +109,30 @@ def _may_inline(node: Node, uses: set[_Use], cost: float, reducing: set[Hashable
     use, *others = uses
     if node.role is Role.MAP:
         return cost <= _CHEAP or not (others or ReadPattern.REPEATED in accesses)
+    if node.role is Role.SCAN:
+        return not others and use.stage not in reducing
     # A product is fast only in the layout that it chooses.
     is_forced = use.root.is_row_major and _is_permuted(use)
     return not (others or is_forced or use.stage in reducing or accesses & _BARS_REDUCTIONS)
+
+
+def _may_host_scan(scan: Node, use: _Use, heavy: set[Node]) -> bool:
+    """Whether the stage visits the scan's elements in order, and can do without lanes."""
+    root, is_vector = use.root, len(scan.shape) == 1
+    in_order = {ReadPattern.SAME, *[ReadPattern.RESHAPED, ReadPattern.IN_A_LOOP] * is_vector}
+    is_map = root.role in (Role.MAP, Role.STORED, Role.FREE) and root.store is None
+    return use.accesses <= in_order and (is_map or bool(root.overwrites)) and root not in heavy
+
+
+def _heavy_nodes(nodes: Sequence[Node]) -> set[Node]:
+    """Those whose stage may hold a costly function, such as `exp`."""
+    heavy: set[Node] = set()
+    for node in nodes:
+        is_function = node.cost > 1 and all(edge.access is ReadPattern.SAME for edge in node.edges)
+        inlined = (x for x, access in node.edges if access not in _REREAD and x.role in _INLINED)
+        if is_function or not heavy.isdisjoint(inlined):
+            heavy.add(node)
+    return heavy
 
 
 def _is_permuted(use: _Use) -> bool:
@@ -132,7 +157,7 @@ def _inlined_costs(nodes: Sequence[Node]) -> dict[Node, float]:
     for node in nodes:
         if node.role is Role.REDUCTION:
             costs[node] = math.inf
-        elif node.role in (Role.STORED, Role.EFFECT):
+        elif node.role in (Role.SCAN, Role.STORED, Role.EFFECT):
             costs[node] = 1
         else:
             costs[node] = node.cost * (node.role is Role.MAP)

@@ -87,6 +87,10 @@ def _store_as_one_stage(node: Node) -> None:
     value = read(node, index)
     if node.is_row_major and _is_viewed(node, value, ex.flat_offset(index, node.shape)):
         return
+    if read.ordered:
+        stage = replace(Stage.defining(axes, value), ordered=read.ordered)
+        _live_in_view(node, read.emit(stage), 0)
+        return
     stage, parts = arranged(axes, read.reduced, value)
     row_major = tuple(part for axis in axes for part in parts[axis])
     order, value = row_major if node.is_row_major else stage.axes, stage.stores[0].value

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.core.sizes import Size
+from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Element, Slot, apply, element
 from torchsmelt.dialects.kernel.stages import Axes, Stage, Store, extent, indices_of
@@ -60,7 +60,10 @@ class _Update:
         assert base is not None
         result = Slot("result", ex.type_of(base.value))
 
+        own_places: list[Size] = []
+
         def find(index: Indices) -> Element:
+            own_places.extend(index)
             for step in write.steps:
                 index = tuple(step(index))
             return element(result, base.position(index))
@@ -68,27 +71,46 @@ class _Update:
         axes, at = read.axes(write.values.shape)
         target, positions = write.lookup.element(read, at, find)
         assert isinstance(target, Element)
-        leading = tuple(axis for axis in axes if axis.size in at[: write.lookup.rank])
-        ordered = frozenset(() if _is_one_to_one(target, leading) else leading)
-
         value = read(write.values, at)
+        leading = tuple(axis for axis in axes if axis.size in at[: write.lookup.rank])
+        ordered = _colliding(target, leading, own_places) | read.ordered
+
         if not ordered:
             same = element(base.value, target.indices, target.displacement)
             if all(x is same for x in ex.elements(value) if x.tensor is base.value):
                 value = ex.rewrite([value], lambda x: target if x is same else x)[0]
         if any(load.tensor is base.value for load in ex.elements(value)):
             # Source and destination may overlap, so all is read before anything is written.
-            value = element(read.emit(Stage.defining(axes, value)), indices_of(axes))
+            source = replace(Stage.defining(axes, value), ordered=read.ordered)
+            value = element(read.emit(source), indices_of(axes))
         value = apply(write.combiner, target, value) if write.combiner else value
-        # A bad index is reported only once the kernel has ended, and must change nothing.
+        # A back end may go on after a bad index, which must then change nothing.
         for position in positions:
             assert isinstance(position, ex.Bounded)
             value = apply("where", apply("eq", position, position.value), value, target)
 
         stage, _ = split_divided_axes(Stage(axes, (Store(target, value),), ordered=ordered))
-        if not ordered:
-            stage = replace(stage, axes=in_memory_order(stage.axes, stage.targets[0]))
+        stage = replace(stage, axes=_in_best_order(stage))
         node.lives_in(read.emit(stage, initial=base.value), base.position)
+
+
+def _colliding(target: Element, axes: Axes, places: Sequence[Size]) -> frozenset[Symbol]:
+    """Those of `axes` along which two points may have one target, whose index is `places`."""
+    if _is_one_to_one(target, axes):
+        return frozenset()
+    # Where each element of a row has an index of its own, they are best taken one by one.
+    last = axes[-1:] if target.displacement and axes[-1] in target.displacement.symbols else ()
+    return frozenset(axis for axis in axes if axis.size not in places or axis in last)
+
+
+def _in_best_order(stage: Stage) -> Axes:
+    """Lanes run along the last axis unless it is ordered, and pay only if they store a run."""
+    (target,) = stage.targets
+    free = in_memory_order(tuple(axis for axis in stage.axes if axis not in stage.ordered), target)
+    ordered = tuple(axis for axis in stage.axes if axis in stage.ordered)
+    if free and sizes.stride(target.offset, free[-1]) == 1:
+        return (*free[:-1], *ordered, free[-1])
+    return (*free, *ordered)
 
 
 def _is_one_to_one(target: Element, axes: Axes) -> bool:

@@ -1,0 +1,85 @@
+"""Scans, masks and index tensors follow eager under each of their schedules."""
+
+import pytest
+import torch
+from exporting import assert_same, compiled, copies
+from torch.export import Dim
+from torch.nn import functional
+
+WAYS = [
+    pytest.param({"threads": 2}, id="vector"),
+    pytest.param({"threads": 1, "fuse": False}, id="apart", marks=pytest.mark.whole),
+    pytest.param({"threads": 2, "backend": "numba"}, id="numba", marks=pytest.mark.whole),
+]
+SHAPES = [(7, 1100), (2, 5), (4, 2), (130, 33)]
+
+
+def scans(x, mask):
+    along_rows = (x.cumsum(1) > 0) & mask, (x / 1024 + 1).cumprod(1), *x.cummax(1), mask.cumsum(1)
+    others = x.cumsum(0), x.flatten().cumsum(0).view(x.shape), torch.ones_like(x).cumsum(-1)
+    return *along_rows, *others, x.t().cumsum(1).t()
+
+
+def masks(x, mask):
+    put = x.clone()
+    put[mask] = x[mask].flip(0)
+    rows = mask[:, :1]
+    filled = x.masked_scatter(mask, x * 2), x.masked_scatter(rows, x + 1)
+    return put, *filled, x[rows[:, 0]], x.t()[mask.t()], mask.nonzero()
+
+
+def scatters(x, mask):
+    rows, columns = (x.abs().long() % size for size in x.shape)
+    down, along = x.scatter_add(0, rows, x), x.scatter_reduce(1, columns, x, "amin")
+    by_row = x.scatter_add(0, rows[:, :1].expand_as(x), x)
+    return down, along, by_row, x.index_add(1, columns[0], x), x[rows[:, 0]]
+
+
+@pytest.mark.parametrize("options", WAYS)
+@pytest.mark.parametrize("function", [scans, masks, scatters])
+def test_one_program_serves_every_shape(function, options):
+    torch.manual_seed(0)
+    dynamic = ({0: Dim.DYNAMIC, 1: Dim.DYNAMIC},) * 2
+    program = compiled(function, torch.ones(3, 4), torch.ones(3, 4) > 0, dynamic=dynamic, **options)
+    for shape in SHAPES:
+        x, mask = torch.randint(-9, 10, shape) * 1.0, torch.rand(shape) < 0.4
+        assert_same(program(x, mask), function(x, mask))
+
+
+@pytest.mark.parametrize("length", [37, pytest.param(None, marks=pytest.mark.whole)])
+def test_logcumsumexp_keeps_small_prefixes_and_infinities(length):
+    torch.manual_seed(0)
+    dynamic = None if length else ({1: Dim("length", max=200)},)
+    program = compiled(lambda x: x.logcumsumexp(1), torch.ones(4, 37), dynamic=dynamic)
+    for size in [length] if length else [1, 2, 9, 64, 199]:
+        x = torch.randn(4, size) + torch.arange(size) * 60
+        x[1, :5], x[2, size // 2], x[3, size // 3] = -torch.inf, torch.inf, torch.nan
+        assert_same(program(x), x.logcumsumexp(1))
+
+
+def test_a_few_rows_of_a_narrow_float_are_summed_in_f32_and_in_place():
+    def add(table, places, rows):
+        table.index_add_(0, places, rows)
+
+    table, places = torch.full((512, 64), 256.0).bfloat16(), torch.tensor([7, 9, 7, 7, 7])
+    rows = torch.ones(5, 64).bfloat16()
+    expected = table.float().index_add(0, places, rows.float()).bfloat16()
+    program = compiled(add, table, places, rows)
+    program(table, places, rows)
+    assert table[7, 0] == 260
+    assert torch.equal(table, expected)
+    assert program.memory.arena_bytes < table.nbytes // 4
+
+
+def test_bags_from_a_large_table_check_each_index():
+    def bags(table, places, offsets):
+        return functional.embedding_bag(places, table, offsets, mode="mean")
+
+    torch.manual_seed(0)
+    given = torch.randn(40_000, 40), torch.randint(40_000, (50,)), torch.tensor([0, 0, 7, 8, 50])
+    program = compiled(bags, *given)
+    assert_same(program(*given), bags(*given))
+    table, places, offsets = copies(given)
+    places[-1] = 1 << 40
+    with pytest.raises(IndexError, match=str(1 << 40)):
+        program(table, places, offsets)
