@@ -11,14 +11,12 @@ from xdsl.ir import Operation, Region, SSAValue
 
 from torchsmelt.dialects import loop, memory
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.core.dots import DOTS
 from torchsmelt.dialects.core.dtypes import DType, computation_dtype
 from torchsmelt.dialects.core.size_syntax import SizesAttr
 from torchsmelt.dialects.core.sizes import Size, index_below
 from torchsmelt.dialects.kernel.expressions import (
     Slot,
     convert,
-    dot_factors,
     element,
     elements,
     factors,
@@ -28,6 +26,7 @@ from torchsmelt.dialects.kernel.stages import Body, Stage, indices_of
 from torchsmelt.dialects.memory import BufferType, buffer_type
 from torchsmelt.passes.general.builder import erase, insert, replace
 from torchsmelt.passes.kernel.axes import at_most
+from torchsmelt.passes.kernel.contractions import Contraction
 from torchsmelt.passes.kernel.editing import TargetedPass
 from torchsmelt.passes.loop.builder import LoopBuilder
 from torchsmelt.passes.loop.rows import schedule_body
@@ -161,8 +160,10 @@ def _launch(
 
 def _flops(body: Body) -> Size:
     def per_point(stage: Stage) -> int:
-        dot = dot_factors(stage.reduction)
-        return 2 * DOTS[dot[0]].count if dot else 2 if factors(stage.reduction) else 1
+        product = Contraction.of(stage)
+        return (
+            2 * product.dot.count if product and product.dot else 1 + bool(factors(stage.reduction))
+        )
 
     return body.at_full_span(sizes.total(stage.points * per_point(stage) for stage in body.stages))
 
