@@ -24,10 +24,15 @@ class Dot:
     in_halves: bool = False
     """Whether the total is two int16 sums: of the first two products, and of the last two."""
 
+    has_small_pairs: bool = False
+    """Whether it may assume that the first two rights, and the last two, sum to 128 at most."""
+
     @property
     def name(self) -> str:
         right = "ui4" if self.takes_nibbles else self.right
-        return f"dot_{self.left}_{right}{'_halves' * self.in_halves}"
+        return (
+            f"dot_{self.left}_{right}{'_halves' * self.in_halves}{'_small' * self.has_small_pairs}"
+        )
 
     @property
     def count(self) -> int:
@@ -50,20 +55,16 @@ def packed_dtype(element: DType, count: int) -> DType:
 BFLOAT_PAIRS = Dot(DType.bfloat16, DType.bfloat16)
 MIXED_BYTES = Dot(DType.uint8, DType.int8)
 SIGNED_BYTES = Dot(DType.int8, DType.int8)
-WORDS_BY_BYTES = Dot(DType.int16, DType.int8)
-"""For x86 without VNNI, whose only instruction for bytes saturates."""
 BYTES_BY_UNSIGNED = Dot(DType.int8, DType.uint8)
 BYTES_BY_NIBBLES = Dot(DType.int8, DType.uint8, takes_nibbles=True)
-NIBBLES_IN_HALVES = replace(BYTES_BY_NIBBLES, in_halves=True)
-"""For the same CPUs: nibbles are too small to saturate that instruction."""
 
+# For x86 without VNNI, whose only instruction for bytes saturates unless the rights are small.
+WORDS_BY_BYTES = Dot(DType.int16, DType.int8)
+NIBBLES_IN_HALVES = replace(BYTES_BY_NIBBLES, in_halves=True)
+SMALL_PAIRS = replace(MIXED_BYTES, has_small_pairs=True)
+
+LARGEST_SMALL_PAIR = 2**15 // 255
 LOW_NIBBLES = 0x0F0F0F0F
 MOST_STEPS_IN_HALVES = 2**15 // (2 * 128 * 15)
 
-DOTS = {
-    dot.name: dot
-    for dot in (
-        *(BFLOAT_PAIRS, MIXED_BYTES, SIGNED_BYTES, WORDS_BY_BYTES),
-        *(BYTES_BY_UNSIGNED, BYTES_BY_NIBBLES, NIBBLES_IN_HALVES),
-    )
-}
+DOTS = {dot.name: dot for dot in list(globals().values()) if isinstance(dot, Dot)}

@@ -9,6 +9,7 @@ from torchsmelt.dialects.core.dots import (
     MIXED_BYTES,
     NIBBLES_IN_HALVES,
     SIGNED_BYTES,
+    SMALL_PAIRS,
     WORDS_BY_BYTES,
     Dot,
 )
@@ -39,7 +40,7 @@ _AVX512 = Target(vector_bytes=64, registers=32, l1_bytes=32 << 10, l2_bytes=1 <<
 _AVX2 = Target(vector_bytes=32, registers=16, l1_bytes=32 << 10, l2_bytes=512 << 10)
 _NEON = Target(vector_bytes=16, registers=32, l1_bytes=64 << 10, l2_bytes=1 << 20)
 
-_WITHOUT_VNNI = (WORDS_BY_BYTES, BYTES_BY_NIBBLES, NIBBLES_IN_HALVES)
+_WITHOUT_VNNI = (WORDS_BY_BYTES, SMALL_PAIRS, BYTES_BY_NIBBLES, NIBBLES_IN_HALVES)
 _VNNI = (MIXED_BYTES, BYTES_BY_UNSIGNED, BYTES_BY_NIBBLES)
 _SDOT = (SIGNED_BYTES, BYTES_BY_NIBBLES)
 

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Self
 
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.core.dots import DOTS, WORDS_BY_BYTES, Dot
+from torchsmelt.dialects.core.dots import DOTS, SMALL_PAIRS, WORDS_BY_BYTES, Dot
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.core.target import Target
@@ -150,6 +150,8 @@ def choose_tile(product: Contraction, target: Target, for_any_rows: bool = False
     lanes = target.lanes(product.sum.dtype)
     # Integers are multiplied into a register of their own, unless one instruction also adds them.
     is_two_steps = product.sum.dtype.is_integer and product.dot in (None, WORDS_BY_BYTES)
+    # Pairs of bytes also take a register of ones, by which they are multiplied to be added.
+    spare = 2 if product.dot is SMALL_PAIRS else is_two_steps
 
     def count(size: Size, step: int) -> float:
         return math.ceil(size / step) if isinstance(size, int) else estimate(size) / step + 0.25
@@ -166,7 +168,7 @@ def choose_tile(product: Contraction, target: Target, for_any_rows: bool = False
         (height, vectors)
         for height in range(1, _MOST_ROWS + 1)
         for vectors in widths
-        if (height + 1) * vectors + 1 + is_two_steps <= target.registers
+        if (height + 1) * vectors + 1 + spare <= target.registers
         # The sums of a block leave room for unpacking. The totals may wait in memory.
         and not (product.scale and 2 * height * vectors > target.registers)
     ]

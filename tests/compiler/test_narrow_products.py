@@ -36,6 +36,7 @@ def zero_point(rng, x, *shape):
 def integer_product(rng):
     rows, depth, columns = size(rng, 40), size(rng, 3000), size(rng, 100)
     a, b, flip = bytes_of(rng, rows, depth), bytes_of(rng, depth, columns), rng.random() < 0.5
+    b = b // 2 + 64 * (b.dtype is torch.uint8) if depth % 2 else b
     za, zb = zero_point(rng, a, rows, 1), zero_point(rng, b, columns)
     weight = b if rng.random() < 0.5 else None
     return (
@@ -135,6 +136,19 @@ def check(family, seed):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_matches_eager(family, seed):
     check(family, seed)
+
+
+@pytest.mark.parametrize("pair", [(127, 1), (-128, 0), (127, 2), (-64, -65)])
+def test_bytes_are_multiplied_in_pairs_only_if_none_can_saturate(pair):
+    weights = torch.randint(-64, 64, (66, 24), dtype=torch.int8)
+    weights[64:, -1] = torch.tensor(pair)
+    x = torch.full((7, 66), 255, dtype=torch.uint8)
+    function = Function(lambda x: x.int() @ weights.int())
+    module = import_program(torch.export.export(function, (x,)))
+    back_end = "torch-backend-to-loops-pipeline{target=avx2}"
+    torchsmelt.PassManager(["torch-function-to-torch-backend-pipeline", back_end]).run(module)
+    assert ("dot_ui8_si8_small" in str(module)) == (abs(sum(pair)) <= 128)
+    assert torch.equal(torchsmelt.compile(module)(x), function(x))
 
 
 @pytest.mark.parametrize("seed", [0, 6])

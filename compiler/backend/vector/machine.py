@@ -1,6 +1,7 @@
 """From LLVM IR to object code, through numba's LLVM."""
 
 import ctypes
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -28,6 +29,10 @@ define float @fused(float %x, float %y, float %z) {{
   %sum = call float @llvm.fma(float %x, float %y, float %z)
   ret float %sum
 }}
+define <64 x i8> @bytes(<64 x i8> %x, <64 x i8> %y) {WIDE_VECTORS} {{
+  %sum = call <64 x i8> @llvm.uadd.sat(<64 x i8> %x, <64 x i8> %y)
+  ret <64 x i8> %sum
+}}
 define i32 @dot(<16 x i8> %x, <16 x i8> %y, <16 x i8> %z) {{
   %unsigned = zext <16 x i8> %x to <16 x i32>
   %signed = sext <16 x i8> %y to <16 x i32>
@@ -51,6 +56,7 @@ _SIGNS = {
     "neon": (),
 }
 """The target is the first whose words are all in the assembly of the probe."""
+_WIDTHS = {"zmm": (256, 512), "ymm": (256,)}
 _SKIPPED_STEPS = (
     # It would keep an epilogue's constants in the registers that a tile's accumulators need.
     "disable-machine-licm",
@@ -68,7 +74,9 @@ def describe(triple: str, name: str, features: str = "") -> Cpu:
     llvm.initialize_all_asmprinters()
     text = assembly(_PROBE, Cpu(triple, name, features, "", False))
     target = next(name for name, words in _SIGNS.items() if all(word in text for word in words))
-    return Cpu(triple, name, features, target, "__extendhfsf2" not in text, "fmaf" not in text)
+    widths = next((x for word, x in _WIDTHS.items() if re.search(f"vpaddusb.*{word}", text)), ())
+    converts, fuses = ("__extendhfsf2" not in text, "fmaf" not in text)
+    return Cpu(triple, name, features, target, converts, widths, fuses)
 
 
 @cache

@@ -4,10 +4,11 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects import memory
@@ -15,7 +16,7 @@ from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.arrays import Array, aligned_empty
 from torchsmelt.dialects.core.threads import TaskThreads
 from torchsmelt.dialects.kernel.evaluation import OutOfRange, run_stage
-from torchsmelt.dialects.kernel.expressions import TensorRef
+from torchsmelt.dialects.kernel.expressions import TensorRef, type_of
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage, shape_of, volume
 from torchsmelt.dialects.loop import ForOp
@@ -36,8 +37,7 @@ class EvaluateWeightsPass(ModulePass):
     name = "kernel-evaluate-weights"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        # numpy lets go of the interpreter's lock, and most of the time goes to fresh pages.
-        with TaskThreads(min(os.cpu_count() or 1, _MOST_THREADS)) as workers:
+        with _workers() as workers:
             kernels = [kernel for kernel in op.walk() if isinstance(kernel, ComputeOp)]
             fills = _fills_updated_at_run_time(kernels)
             for kernel in kernels:
@@ -57,6 +57,22 @@ def _fills_updated_at_run_time(kernels: Sequence[ComputeOp]) -> set[Operation]:
             owners = (value.owner for value in kernel.initial.values())
             fills.update(x for x in owners if isinstance(x, ComputeOp) and not x.inputs)
     return fills
+
+
+def value_of(stage: Stage) -> Array:
+    """The one result of a stage that reads only constants, as a flat array."""
+    (result,) = stage.written
+    owners = {load.tensor: cast(SSAValue, load.tensor).owner for load in stage.loads}
+    tensors = {x: cast(memory.ConstantOp, op).array.reshape(-1) for x, op in owners.items()}
+    tensors[result] = aligned_empty((int(volume(stage.axes)),), type_of(result).dtype.numpy)
+    with _workers() as workers:
+        run_stage(stage, tensors, workers)
+    return tensors[result]
+
+
+def _workers() -> Executor:
+    # numpy lets go of the interpreter's lock, and most of the time goes to fresh pages.
+    return TaskThreads(min(os.cpu_count() or 1, _MOST_THREADS))
 
 
 def _is_affordable(op: ComputeOp) -> bool:

@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 
 from torchsmelt.dialects import memory
 from torchsmelt.dialects.kernel import expressions as ex
-from torchsmelt.dialects.kernel.expressions import Expression
+from torchsmelt.dialects.kernel.expressions import Apply, Constant, Expression
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage
 from torchsmelt.passes.kernel.contractions import sum_of_products
@@ -39,8 +39,10 @@ class FoldScalesPass(ModulePass):
 
 def _fold(op: ComputeOp, stage: Stage, data: Expression, weights: Expression) -> None:
     total: Expression | None = stage.reduction
-    if weights.dtype.is_integer and (total := _only_reader(stage, total)) is None:
-        return
+    if weights.dtype.is_integer:
+        stage = stage.rewritten(_scaled_before_relu)
+        if (total := _only_reader(stage, total)) is None:
+            return
     assert total is not None
     steps = list(_affine_steps(stage, total, weights))
     is_wide = isinstance(weights, ex.Element) and weights.dtype.is_floating_point
@@ -51,13 +53,24 @@ def _fold(op: ComputeOp, stage: Stage, data: Expression, weights: Expression) ->
         scale = ex.apply("mul", scale, operand) if step.function == "mul" else scale
         shift = ex.apply(step.function, shift, operand)
     axes = tuple(axis for axis in stage.axes if axis in shift.symbols)
-    if is_wide:
-        folded: Expression = sum_of_products(data, ex.apply("mul", weights, scale))
-    else:
-        folded = ex.apply("mul", total, precompute(op, axes, scale, "scale"))
-    if any(step.function != "mul" for step, _ in steps):
-        folded = ex.apply("add", folded, precompute(op, axes, shift, "shift"))
+    factors = [] if is_wide else [precompute(op, axes, scale, "scale")]
+    is_shifted = any(step.function != "mul" for step, _ in steps)
+    shifts = [precompute(op, axes, shift, "shift")] if is_shifted else []
+    folded = sum_of_products(data, ex.apply("mul", weights, scale)) if is_wide else total
+    if function := "mul" * len(factors) + "add" * len(shifts):
+        folded = ex.apply(function, folded, *factors, *shifts)
     replace_stage(op, stage.replacing(steps[-1][0], folded))
+
+
+def _scaled_before_relu(node: Expression) -> Expression:
+    """The next layer's scale then joins this one's, and its clamp takes the place of the ReLU."""
+    match node:
+        case Apply(_, "mul", (Apply(_, "maximum", (x, Constant(number=0) as zero)), scale)):
+            if _is_tame(scale, may_be_number=True, least=0):
+                return ex.apply("maximum", ex.apply("mul", x, scale), zero)
+        case Apply(_, "maximum", (Apply(_, "maximum", (_, floor)) as inner, same)) if same is floor:
+            return inner
+    return node
 
 
 def _affine_steps(
@@ -83,10 +96,10 @@ def _only_reader(stage: Stage, value: Expression | None) -> ex.Apply | None:
     return reader if isinstance(reader, ex.Apply) and not others else None
 
 
-def _is_tame(value: Expression, may_be_number: bool) -> bool:
+def _is_tame(value: Expression, may_be_number: bool, least: float = -_SAFE_MAGNITUDE) -> bool:
     match value:
         case ex.Constant(number=number):
-            return may_be_number and abs(number) < _SAFE_MAGNITUDE
+            return may_be_number and least < number < _SAFE_MAGNITUDE
         case ex.Element(tensor=SSAValue(owner=memory.ConstantOp(array=array)), displacement=None):
-            return bool(np.all(np.abs(array) < _SAFE_MAGNITUDE))
+            return bool(np.all((least < array) & (array < _SAFE_MAGNITUDE)))
     return False

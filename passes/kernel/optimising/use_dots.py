@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from torchsmelt.dialects import memory
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.core.dots import Dot
+from torchsmelt.dialects.core.dots import LARGEST_SMALL_PAIR, SMALL_PAIRS, Dot
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Symbol
 from torchsmelt.dialects.kernel import expressions as ex
@@ -31,6 +31,7 @@ from torchsmelt.passes.kernel.editing import (
     replace_stage,
 )
 from torchsmelt.passes.kernel.optimising.blocks import in_blocks
+from torchsmelt.passes.kernel.optimising.evaluate_weights import value_of
 from torchsmelt.passes.kernel.optimising.groups import Grouping, is_whole, rebased
 from torchsmelt.passes.kernel.quantised import ZERO, Quantised
 
@@ -59,6 +60,10 @@ class UseDotsPass(TargetedPass):
     def _in_groups(self, op: ComputeOp, product: Contraction) -> Stage | None:
         if not (dot := self.cpu.dot(product.sum.dtype)):
             return None
+        if dot.total.is_integer and SMALL_PAIRS in self.cpu.dots:
+            quicker = _Rewriting(op, product, SMALL_PAIRS, _depth_to_group(product, SMALL_PAIRS))
+            if quicker.has_small_pairs():
+                return quicker.of_bytes()
         rewriting = _Rewriting(op, product, dot, _depth_to_group(product, dot))
         return rewriting.of_bytes() if dot.total.is_integer else rewriting.of_floats()
 
@@ -97,6 +102,23 @@ class _Rewriting(Grouping):
             if zero is not ZERO:
                 total = ex.apply("sub", total, self._times_sum(zero, terms, purpose))
         return self._finished(total)
+
+    def has_small_pairs(self) -> bool:
+        """Whether the right operand is constant bytes, of which no two neighbours sum too high."""
+        stage, column = self.product.stage, self.product.column
+        right = Quantised.of(self.product.right, stage.reduced)
+        if not right or right.load.guard or not is_weight_only(right.load):
+            return False
+        numbers = ex.members_of(self.grouped(rebased(right, DType.int8)[0]))
+        a, b, c, d = (ex.convert(number, DType.int16) for number in numbers)
+        sums = ex.apply(
+            "maximum", *(ex.apply("abs", ex.apply("add", *x)) for x in ((a, b), (c, d)))
+        )
+        others = (
+            x for x in (*stage.axes, *stage.reduced, self.group) if x in sums.symbols - {column}
+        )
+        largest = Stage.defining((column,), ex.Reduce(sums.dtype, "maximum", sums), tuple(others))
+        return bool(value_of(largest).max(initial=0) <= LARGEST_SMALL_PAIR)
 
     def _times_sum(self, factor: Expression, terms: Expression, purpose: str) -> Expression:
         stage, total = self.product.stage, ex.Reduce(DType.int32, "add", terms)

@@ -21,7 +21,7 @@ _WEIGHTS_AT_ONCE = 1 << 16
 LEAST_STEP = 1e-30
 
 
-class Blocks(NamedTuple):
+class BlockCodes(NamedTuple):
     codes: Array
     """int8, as [rows, blocks, BLOCK]."""
 
@@ -29,16 +29,16 @@ class Blocks(NamedTuple):
     """As [rows, blocks, 1]."""
 
 
-def in_blocks(matrix: Array, bits: int, importance: Array | None = None) -> Blocks:
+def in_blocks(matrix: Array, bits: int, importance: Array | None = None) -> BlockCodes:
     """Rows are padded with zeros to whole blocks. `importance` weighs the errors of each column."""
     step = max(_WEIGHTS_AT_ONCE // matrix.shape[1], 1)
     pieces = (matrix[start : start + step] for start in range(0, len(matrix), step))
     with TaskThreads(os.cpu_count() or 1) as workers:
         parts = list(workers.map(partial(_rounded, bits=bits, importance=importance), pieces))
-    return Blocks(*map(np.concatenate, zip(*parts, strict=True)))
+    return BlockCodes(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _rounded(rows: Array, bits: int, importance: Array | None) -> Blocks:
+def _rounded(rows: Array, bits: int, importance: Array | None) -> BlockCodes:
     weights, lowest = _by_place(rows), -(1 << bits - 1)
     stress = None if importance is None else _by_place(np.broadcast_to(importance, rows.shape))
     high, low = weights.max(0), weights.min(0)
@@ -59,7 +59,7 @@ def _rounded(rows: Array, bits: int, importance: Array | None) -> Blocks:
 
     (best,) = np.take_along_axis(steps, np.argmin(list(map(loss, steps)), 0)[None], 0)
     whole = codes(weights / best).astype(np.int8).T.reshape(len(rows), -1, BLOCK)
-    return Blocks(whole, best.astype(SCALE.numpy).reshape(len(rows), -1, 1))
+    return BlockCodes(whole, best.astype(SCALE.numpy).reshape(len(rows), -1, 1))
 
 
 def _by_place(rows: Array) -> Array:

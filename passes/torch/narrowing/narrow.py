@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 from zipfile import BadZipFile
@@ -14,7 +14,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from torchsmelt.dialects.core.arrays import sample_of
+from torchsmelt.dialects.core.arrays import Array, sample_of
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.passes.general.builder import ops_between
 from torchsmelt.passes.general.canonicalize import CanonicalizePass
@@ -33,6 +33,9 @@ class NarrowOperands(NamedTuple):
 
     for_other_readers: SSAValue | None
     """The tensor as it comes back from its narrow form, if that is the only one to be stored."""
+
+    corrections: Mapping[Layer, Array] = {}
+    """What to add to each channel of a result, for the mean error of the layer's weights."""
 
 
 @dataclass
@@ -115,7 +118,9 @@ class NarrowingPass(ModulePass, ABC):
                 twin = layer.op.clone()
                 pair = (weights, operands.data) if layer.is_lookup else (operands.data, weights)
                 twin.operands = [*pair, *layer.op.operands[2:]]
-                (results[layer],) = TensorWriter(layer.op.next_op, layer.op).insert(twin)
+                (result,) = (out := TensorWriter(layer.op.next_op, layer.op)).insert(twin)
+                shifts = operands.corrections.get(layer)
+                results[layer] = result if shifts is None else out.plus_channels(result, shifts)
             if operands.for_other_readers:
                 stored.append((group, operands.for_other_readers))
         errors = calibration.errors({new: old.op.results[0] for old, new in results.items()})

@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.torch.types import ValueTensorType
-from torchsmelt.passes.torch.narrowing.block_codes import BLOCK, LEAST_STEP, Blocks, in_blocks
+from torchsmelt.passes.torch.narrowing.block_codes import BLOCK, LEAST_STEP, BlockCodes, in_blocks
 from torchsmelt.passes.torch.narrowing.calibration import Seen
 from torchsmelt.passes.torch.narrowing.layers import Layer, layers_of, shape_of, tables_of
 from torchsmelt.passes.torch.narrowing.narrow import NarrowingPass, NarrowOperands
@@ -77,7 +77,7 @@ def _matrix(layer: Layer) -> Array:
     return cast(Array, layer.weights)[0, :, :, 0]
 
 
-def _dequantised(out: TensorWriter, blocks: Blocks, bits: int, name: str) -> SSAValue:
+def _dequantised(out: TensorWriter, blocks: BlockCodes, bits: int, name: str) -> SSAValue:
     if bits == 8:
         codes = out.converted(out.constant(blocks.codes, f"{name}.int8"), DType.float32)
     else:

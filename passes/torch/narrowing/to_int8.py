@@ -47,19 +47,24 @@ class NarrowToInt8Pass(NarrowingPass):
             low, high = (seen.low / divisors).min(), (seen.high / divisors).max()
             step = max((high - low) / _LEVELS, LEAST_STEP)
             divisors = divisors * step
-            zero = out.constant(np.array(np.rint(-low / step), np.float32))
+            point = np.array(np.rint(-low / step), np.float32)
+            zero = out.constant(point) if point else None
             data = _in_bytes(out, out.times_channels(x, 1 / divisors), zero)
             shared = out.times_channels(data, divisors)
         else:
             data, shared = _scaled_at_run_time(out, out.times_channels(x, 1 / divisors)), None
-        return NarrowOperands(data, [_weights(out, layer, divisors) for layer in layers], shared)
+        means = seen.rows.mean(0) / divisors if seen else np.ones(1, np.float32)
+        narrow, errors = zip(*(_weights(out, x, divisors, means) for x in layers), strict=True)
+        corrections = dict(zip(layers, errors, strict=True)) if seen else {}
+        return NarrowOperands(data, narrow, shared, corrections)
 
 
-def _in_bytes(out: TensorWriter, steps: SSAValue, zero: SSAValue) -> SSAValue:
+def _in_bytes(out: TensorWriter, steps: SSAValue, zero: SSAValue | None) -> SSAValue:
     """Whole numbers of steps, which pass through a tensor of uint8 with this zero point."""
-    shifted = out.like("aten.add.Tensor", out.like("aten.round", steps), zero, 1)
-    stored = out.converted(out.like("aten.clamp", shifted, 0, _LEVELS), DType.uint8)
-    return out.like("aten.sub.Tensor", out.converted(stored, DType.float32), zero, 1)
+    shifted = out.like("aten.add.Tensor", steps, zero, 1) if zero else steps
+    whole = out.like("aten.round", out.like("aten.clamp", shifted, 0, _LEVELS))
+    wide = out.converted(whole, DType.uint8, DType.float32)
+    return out.like("aten.sub.Tensor", wide, zero, 1) if zero else wide
 
 
 def _scaled_at_run_time(out: TensorWriter, x: SSAValue) -> SSAValue:
@@ -74,14 +79,23 @@ def _scaled_at_run_time(out: TensorWriter, x: SSAValue) -> SSAValue:
     return out.like("aten.mul.Tensor", steps, step)
 
 
-def _weights(out: TensorWriter, layer: Layer, divisors: Array) -> SSAValue:
+def _weights(
+    out: TensorWriter, layer: Layer, divisors: Array, means: Array
+) -> tuple[SSAValue, Array]:
+    """The operand, and what its rounding takes from each filter's result at these inputs."""
     scaled = _times_channels(cast(Array, layer.weights), divisors)
-    steps = np.maximum(_largest(scaled, (2, 3)) / _WEIGHT_LEVELS, LEAST_STEP)[..., None, None]
+    # If neighbours also sum to no more than one weight may be, x86 without VNNI is a third faster.
+    pairs = scaled[:, :, :-1:2] + scaled[:, :, 1::2]
+    reaches = np.maximum(_largest(scaled, (2, 3)), _largest(pairs, (2, 3)))
+    steps = np.maximum(reaches / _WEIGHT_LEVELS, LEAST_STEP)[..., None, None]
     quotients = scaled / steps
-    whole = layer.as_operand(np.rint(quotients, out=quotients)).astype(np.int8, order="C")
+    rounded = np.rint(quotients)
+    quotients -= rounded
+    lost = _times_channels(quotients, means).sum((2, 3), keepdims=True) * steps
+    whole = layer.as_operand(rounded).astype(np.int8, order="C")
     wide = out.converted(out.constant(whole, f"{layer.name}.int8"), DType.float32)
     scales = out.constant(layer.as_operand(steps).astype(np.float32), f"{layer.name}.scale")
-    return out.like("aten.mul.Tensor", wide, scales)
+    return out.like("aten.mul.Tensor", wide, scales), lost.ravel()
 
 
 def _balance(seen: Seen, weights: Sequence[Array], is_fixed: bool) -> Array:
@@ -113,7 +127,7 @@ def _times_channels(weights: Array, factors: Array) -> Array:
 
 
 def _largest(x: Array, axes: tuple[int, ...]) -> Array:
-    largest: Array = np.maximum(x.max(axes), -x.min(axes))
+    largest: Array = np.maximum(x.max(axes, initial=0), -x.min(axes, initial=0))
     return largest
 
 

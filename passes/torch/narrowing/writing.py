@@ -36,8 +36,13 @@ class TensorWriter(Builder):
         """Multiply dim 1 by a constant vector."""
         if np.all(factors == 1):
             return x
-        column = factors.astype(np.float32).reshape(-1, *[1] * (len(shape_of(x)) - 2))
-        return self.like("aten.mul.Tensor", x, self.constant(column))
+        return self.like("aten.mul.Tensor", x, self._along_channels(x, factors))
+
+    def plus_channels(self, x: SSAValue, shifts: Array) -> SSAValue:
+        return self.like("aten.add.Tensor", x, self._along_channels(x, shifts), 1)
+
+    def _along_channels(self, x: SSAValue, vector: Array) -> SSAValue:
+        return self.constant(vector.astype(np.float32).reshape(-1, *[1] * (len(shape_of(x)) - 2)))
 
     def extreme(self, name: str, x: SSAValue) -> SSAValue:
         """Reduce all dims but the first, and keep them."""

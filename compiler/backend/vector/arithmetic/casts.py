@@ -12,6 +12,10 @@ from torchsmelt.dialects.core.dtypes import DType
 
 _ELEMENTS = {DType.bool: "i1", DType.float32: "float", DType.float64: "double"}
 _HALF_TO_SINGLE_BIAS = 127 - 15
+_TRUNCATIONS = {
+    8: "avx.cvtt.ps2dq.256({})",
+    16: "avx512.mask.cvttps2dq.512({}, <16 x i32> zeroinitializer, i16 -1, i32 4)",
+}
 
 
 def element_of(dtype: DType) -> str:
@@ -65,6 +69,9 @@ def convert(x: Value, source: DType, target: DType) -> Value:
 
 def _truncate(x: Value, bits: int) -> Value:
     """As x86 does it: NaN and all that is out of range give the lowest integer."""
+    if x.bits == bits == 32 and x.lanes * bits in x.builder.cpu.x86_widths:
+        text = f"call <{x.lanes} x i32> @llvm.x86.{_TRUNCATIONS[x.lanes].format(x)}"
+        return x.builder.pure(text, "i32", x.lanes, x)
     limit = 1 << (bits - 1)
     fits = x.intrinsic("fabs").compare("olt", limit)
     return fits.select(x.cast("fptosi", f"i{bits}"), -limit)

@@ -7,11 +7,10 @@ from torchsmelt.backend.vector.arithmetic import casts
 from torchsmelt.backend.vector.builder import Value, type_text
 from torchsmelt.dialects.core.dots import (
     BFLOAT_PAIRS,
-    BYTES_BY_UNSIGNED,
     LOW_NIBBLES,
     MIXED_BYTES,
-    NIBBLES_IN_HALVES,
     SIGNED_BYTES,
+    SMALL_PAIRS,
     Dot,
 )
 from torchsmelt.dialects.core.dtypes import DType
@@ -25,6 +24,7 @@ _INTRINSICS = {
     (BFLOAT_PAIRS, 4): "aarch64.neon.bfdot",
 }
 """By the dot and the number of lanes. Each takes the total, the lefts and the rights."""
+_PAIR_SUMS = {256: "x86.avx2.pmadd.ub.sw", 512: "x86.avx512.pmaddubs.w.512"}
 
 
 def pack(dtype: DType, *parts: Value) -> Value:
@@ -40,20 +40,21 @@ def apply_dot(dot: Dot, lefts: Value, rights: Value, total: Value) -> Value:
     target = TARGETS[total.builder.cpu.target]
     if dot.takes_nibbles:
         rights &= LOW_NIBBLES
-        if dot.in_halves:
-            sums = _unpacked(total, "i16", 2) + _pair_sums(lefts, rights)
-            return sums.builder.pure(f"bitcast {sums} to {total.type}", "i32", lanes, sums)
-        if lanes and NIBBLES_IN_HALVES in target.dots:
-            return total + _added_in_groups(_pair_sums(lefts, rights).resize("i32"), 2)
-        dot = SIGNED_BYTES if SIGNED_BYTES in target.dots else BYTES_BY_UNSIGNED
-    if dot is BYTES_BY_UNSIGNED:
+    if dot.in_halves:
+        sums = _unpacked(total, "i16", 2) + _pair_sums(rights, lefts)
+        return sums.builder.pure(f"bitcast {sums} to {total.type}", "i32", lanes, sums)
+    if SMALL_PAIRS in target.dots and lanes and (dot.takes_nibbles or dot.has_small_pairs):
+        pairs = _pair_sums(rights, lefts) if dot.takes_nibbles else _pair_sums(lefts, rights)
+        return total + _added_in_groups(pairs.resize("i32"), 2)
+    if dot.takes_nibbles and SIGNED_BYTES in target.dots:
+        dot = SIGNED_BYTES
+    elif dot.right is DType.uint8:
         dot, lefts, rights = MIXED_BYTES, rights, lefts
     is_native = dot in target.dots and lanes == target.lanes(dot.total)
     if is_native and (intrinsic := _INTRINSICS.get((dot, lanes))):
         element = "bfloat" if dot is BFLOAT_PAIRS else "i8"
         operands = total, *(_unpacked(x, element, dot.count) for x in (lefts, rights))
-        text = f"call {total.type} @llvm.{intrinsic}({', '.join(map(str, operands))})"
-        return total.builder.pure(text, total.element, lanes, *operands)
+        return _called(intrinsic, total.element, lanes, *operands)
 
     def widened(groups: Value, dtype: DType) -> Value:
         return casts.convert(_unpacked(groups, f"i{dtype.bits}", dot.count), dtype, dot.total)
@@ -63,14 +64,17 @@ def apply_dot(dot: Dot, lefts: Value, rights: Value, total: Value) -> Value:
     return total + (sums if lanes else sums.lane(0))
 
 
-def _pair_sums(lefts: Value, nibbles: Value) -> Value:
-    """The limits are never reached, but with them LLVM recognises x86's pmaddubsw."""
-    signed, unsigned = (_unpacked(x, "i8", 4) for x in (lefts, nibbles))
-    even, odd = (
-        signed.shuffle(places).resize("i32") * unsigned.shuffle(places).resize("i32", signed=False)
-        for places in (range(first, signed.lanes, 2) for first in (0, 1))
-    )
-    return (even + odd).intrinsic("smax", -(2**15)).intrinsic("smin", 2**15 - 1).resize("i16")
+def _pair_sums(unsigned: Value, signed: Value) -> Value:
+    """The sums of neighbouring products of bytes, which must fit 16 bits."""
+    left, right = (_unpacked(x, "i8", 4) for x in (unsigned, signed))
+    if (width := left.lanes * 8) in left.builder.cpu.x86_widths:
+        return _called(_PAIR_SUMS[width], "i16", left.lanes // 2, left, right)
+    return _added_in_groups(left.resize("i16", signed=False) * right.resize("i16"), 2)
+
+
+def _called(intrinsic: str, element: str, lanes: int, *operands: Value) -> Value:
+    text = f"call {type_text(element, lanes)} @llvm.{intrinsic}({', '.join(map(str, operands))})"
+    return operands[0].builder.pure(text, element, lanes, *operands)
 
 
 def _added_in_groups(x: Value, count: int) -> Value:

@@ -29,3 +29,19 @@ func.func @an_infinite_scale_stays_outside(%x: !memory.buffer<[8, 2], f32>) -> !
   >
   return %y : !memory.buffer<[8, 2], f32>
 }
+
+// CHECK-LABEL: func.func @a_scale_passes_through_the_relu_of_a_product_of_bytes
+// CHECK:         over k0 < 4 {
+// CHECK:         out0[i0, i1] = maximum(muladd(v0, in2[], in3[]), f32 "0.0")
+func.func @a_scale_passes_through_the_relu_of_a_product_of_bytes(%x: !memory.buffer<[8, 4], ui8>) -> !memory.buffer<[8, 4], f32> {
+  %w = memory.constant(dense<3> : tensor<4x4xsi8>) : !memory.buffer<[4, 4], si8>
+  %y = kernel.compute(%x, %w) <
+    in0: ui8[8, 4], in1: si8[4, 4], out0: f32[8, 4]
+    for i < 8, j < 4 over k < 4 {
+      sum = convert f32(reduce add(mul(convert si32(in0[i, k]), convert si32(in1[k, j]))))
+      relu = maximum(add(mul(sum, f32 "0.5"), f32 "1.0"), f32 "0.0")
+      out0[i, j] = maximum(mul(relu, f32 "8.0"), f32 "0.0")
+    }
+  >
+  return %y : !memory.buffer<[8, 4], f32>
+}

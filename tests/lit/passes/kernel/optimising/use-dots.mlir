@@ -45,3 +45,15 @@ func.func @one_row_does_not_repay_packing_an_argument(%x: !memory.buffer<[32], u
   >
   return %y : !memory.buffer<[16], si32>
 }
+
+// CHECK-LABEL: func.func @small_weights_cannot_saturate
+// VNNI:          dot_ui8_si8(
+// AVX2:          dot_ui8_si8_small(
+func.func @small_weights_cannot_saturate(%x: !memory.buffer<[8, 32], ui8>) -> !memory.buffer<[8, 16], si32> {
+  %w = memory.constant(dense<-64> : tensor<32x16xsi8>) : !memory.buffer<[32, 16], si8>
+  %y = kernel.compute(%x, %w) <
+    in0: ui8[8, 32], in1: si8[32, 16], out0: si32[8, 16]
+    for i < 8, j < 16 over k < 32 { out0[i, j] = reduce add(mul(convert si32(in0[i, k]), convert si32(in1[k, j]))) }
+  >
+  return %y : !memory.buffer<[8, 16], si32>
+}

@@ -7,8 +7,8 @@
 // BAD: error: cannot read {{.*}}to-int8.mlir as an .npz file
 // WIDE-NOT: i8>
 
-// Half of a filter's largest weight is 64 steps of 127. Each image gets its scale at run time.
-// CHECK-DAG: torch.vtensor.literal({{.*}}[1.000000e+00], [5.039370e-01]
+// A pair that sums to 1.5 takes 127 steps: 85 and 42. Each image gets its scale at run time.
+// CHECK-DAG: torch.vtensor.literal({{.*}}[1.00393701], [4.960630e-01]
 // CHECK-DAG: torch.aten.amin %arg0{{.*}} -> !torch.vtensor<[?,1,1],f32>
 // CHECK-DAG: torch.aten.to.dtype {{.*}} -> !torch.vtensor<[?,2,8],ui8>
 // CHECK:     torch.aten.convolution
