@@ -59,6 +59,12 @@ def erfinv_by_logarithm(w: mp.mpf) -> mp.mpf:
     return mp.erfinv(y) / y * ERF_SLOPE
 
 
+def erfinv_in_tail(r: mp.mpf) -> mp.mpf:
+    """Its complement, 1 - y, is too small for any number of digits to show in y."""
+    depth = r * r + mp.log(1 + mp.sqrt(-mp.expm1(-r * r)))
+    return mp.findroot(lambda x: mp.log(mp.erfc(x)) + depth, r) / mp.sqrt(-mp.expm1(-r * r))
+
+
 HALF_LOG_2, ERF_SLOPE = math.log(2) / 2, 2 / mp.sqrt(mp.pi)
 ATANH_REACH = (3 - 8**0.5) ** 2
 SQUARE = ", where x is r * r"
@@ -94,7 +100,12 @@ FAMILIES = {
     "ERFINV": Family(
         "erfinv(y) / y over its value at 0, where x is -log(1 - y * y)",
         erfinv_by_logarithm,
-        {32: Problem(0, 16, 6, 5), 64: Problem(0, 36.1, 15, 15)},
+        {32: Problem(0, 16, 6, 5), 64: Problem(0, 16, 11, 11)},
+    ),
+    "ERFINV_TAIL": Family(
+        "erfinv(y) / y over its value at 0, where x is sqrt(-log(1 - y * y)) - 4",
+        lambda x: erfinv_in_tail(x + 4) / erfinv_in_tail(mp.mpf(4)),
+        {32: Problem(0, 6.2, 3, 2), 64: Problem(0, 23.3, 12, 11)},
     ),
     "LGAMMA": Family(
         "lgamma(y) / ((y - 1) * (y - 2)) over its value at 0.5, where x is y - 0.5",

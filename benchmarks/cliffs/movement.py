@@ -11,6 +11,7 @@ WORKLOADS: dict[str, Workload] = {
     "pad_replicate": lambda: (nn.ReplicationPad2d(2), randn(2, 24, 150, 150)),
     "pad_circular": lambda: (nn.CircularPad2d(4), randn(1, 48, 90, 180)),
     "pad_reflect_1d": lambda: (nn.ReflectionPad1d(200), randn(16, 1, 48_000)),
+    "pad_last": lambda: (nn.ReflectionPad2d(1), channels_last(1, 64, 100, 100)),
     "roll_rows": lambda: (lambda x: x.roll(17, -1), randn(1000, 1000)),
     "roll_windows": lambda: (lambda x: x.roll((-3, -3), (1, 2)), randn(2, 56, 56, 96)),
     "flip": lambda: (lambda x: x.flip(-1), randn(8, 3, 224, 224)),
@@ -28,5 +29,6 @@ WORKLOADS: dict[str, Workload] = {
     ),
     "relu_last": lambda: (F.relu, channels_last(4, 48, 80, 80)),
     "transposed_argument": lambda: (lambda x: x * 2, randn(1000, 1200).T),
+    "sliced_argument": lambda: (lambda x: x * 2, randn(1000, 2000)[:, :1000]),
     "triangle": lambda: (torch.tril, randn(1000, 1000)),
 }

@@ -14,6 +14,8 @@ WORKLOADS: dict[str, Workload] = {
     "points": lambda: (torch.mm, randn(200_000, 3), randn(3, 3)),
     "gram": lambda: (lambda x: x.T @ x, randn(20_000, 24)),
     "vector_matrix": lambda: (torch.matmul, randn(1500), randn(1500, 3000)),
+    "few_rows": lambda: (torch.mm, randn(4, 2048), randn(2048, 2048)),
+    "pairs": lambda: (F.pdist, randn(400, 64)),
     "dot": lambda: (torch.dot, randn(1_000_000), randn(1_000_000)),
     "square": lambda: (torch.mm, randn(500, 500), randn(500, 500)),
     "transposed": lambda: (lambda x, y: x @ y.T, randn(300, 700), randn(400, 700)),

@@ -2,10 +2,11 @@
 
 from functools import partial
 
+import torch
 import torch.nn.functional as F
 from torch import nn, rand, randn
 
-from .inputs import Workload, channels_last
+from .inputs import Workload, channels_last, integers
 
 
 def _resize(mode: str, **keywords: object) -> partial:
@@ -30,6 +31,10 @@ WORKLOADS: dict[str, Workload] = {
     "bilinear_last": lambda: (_resize("bilinear", scale_factor=2.0), channels_last(1, 64, 60, 60)),
     "bicubic": lambda: (_resize("bicubic", scale_factor=3.0), randn(1, 3, 160, 160)),
     "antialias": lambda: (_resize("bicubic", size=160, antialias=True), randn(2, 3, 480, 640)),
+    "photograph": lambda: (
+        _resize("bilinear", size=224, antialias=True),
+        integers(256, 1, 480, 640, 3, dtype=torch.uint8).movedim(-1, 1),
+    ),
     "trilinear": lambda: (_resize("trilinear", scale_factor=2.0), randn(1, 8, 16, 32, 32)),
     "warp": lambda: (
         partial(F.grid_sample, padding_mode="border", align_corners=True),

@@ -42,8 +42,8 @@ def _check(program: Callable, module: Call, arguments: tuple) -> None:
         outcomes.append(tree_leaves((run(*copies), copies)))
     for ours, eager in zip(*outcomes, strict=True):
         margin = 0.0
-        if eager.is_floating_point() and eager.numel():
-            largest = float(eager.nan_to_num(0, 0, 0).abs().max())
+        if (eager.is_floating_point() or eager.is_complex()) and eager.numel():
+            largest = float(eager.abs().nan_to_num(0, 0, 0).max())
             margin = max(1e-4, 2 * torch.finfo(eager.dtype).eps) * largest
         torch.testing.assert_close(ours, eager, rtol=0, atol=margin, equal_nan=True)
 

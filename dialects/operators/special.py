@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import cache, partial
+from functools import cache, partial, reduce
 
 from torchsmelt.dialects import semantics
 from torchsmelt.dialects.core import sizes
-from torchsmelt.dialects.core.coefficients import ERFINV
+from torchsmelt.dialects.core.coefficients import ERFINV, ERFINV_TAIL
 from torchsmelt.dialects.core.dtypes import computation_dtype
 from torchsmelt.dialects.operators.arithmetic import promoted_to_float
 from torchsmelt.dialects.semantics import DType, Operand, Size, Tensor, composite, require, where
@@ -19,6 +20,7 @@ _SHIFT = 9
 """How many terms of a sum are added directly, before an asymptotic series takes over."""
 
 _CORRECTIONS = 7
+_MOST_FACTORS = 6
 _ERFC_UNDERFLOW = 25
 _LARGE_SHAPE = 10_000
 
@@ -85,25 +87,32 @@ def _digamma(x: Tensor) -> Tensor:
     return where(x < 0, where(fraction == 0, math.nan, reflected), result)
 
 
-def _positive_zeta(s: Tensor, q: Tensor) -> Tensor:
+def _reciprocal_power(x: Tensor, s: Tensor | int) -> Tensor:
+    if not isinstance(s, int) or s > _MOST_FACTORS:
+        return x**-s
+    return reduce(operator.mul, [1 / x] * s)
+
+
+def _positive_zeta(s: Tensor | int, q: Tensor) -> Tensor:
     """The sum of (q + k) ** -s, by the Euler-Maclaurin formula."""
     far = q + _SHIFT
     tail, rising = far / (s - 1) + 0.5, s / far
     for k in range(2, 2 * _CORRECTIONS + 1, 2):
         tail = tail + rising * float(_bernoulli(k) / math.factorial(k))
         rising = rising * (s + (k - 1)) * (s + k) / (far * far)
-    result = where(far**-s == 0, 0, tail * far**-s)
+    last = _reciprocal_power(far, s)
+    result = where(last == 0, 0, tail * last)
     for k in range(_SHIFT):
-        result = result + (q + k) ** -s
+        result = result + _reciprocal_power(q + k, s)
     return result
 
 
-def _zeta(s: Tensor, q: Tensor) -> Tensor:
-    fraction = q - q.floor()
+def _zeta(order: Tensor | int, q: Tensor) -> Tensor:
+    s, fraction = semantics.as_tensor(order, q.dtype), q - q.floor()
     # The terms with a negative base are those of one sum less those of another, up to their sign.
-    mirrored = _positive_zeta(s, 1 - fraction) - _positive_zeta(s, 1 - q.minimum(0))
+    mirrored = _positive_zeta(order, 1 - fraction) - _positive_zeta(order, 1 - q.minimum(0))
     mirrored = where(s == s.floor(), mirrored * (1 - 2 * (s % 2)), math.nan)
-    result = _positive_zeta(s, where(q < 0, fraction, q)) + where(q < 0, mirrored, 0)
+    result = _positive_zeta(order, where(q < 0, fraction, q)) + where(q < 0, mirrored, 0)
     result = where((q <= 0) & (fraction == 0), math.inf, result)
     return where(s == 1, math.inf, where(s < 1, math.nan, result))
 
@@ -114,7 +123,7 @@ def polygamma(order: int, x: Tensor) -> Tensor:
 
     def derivative(x: Tensor) -> Tensor:
         scale = (1 if order % 2 else -1) * math.exp(math.lgamma(order + 1))
-        return _zeta(semantics.as_tensor(order + 1, x.dtype), x) * scale
+        return _zeta(order + 1, x) * scale
 
     result: Tensor = in_double(derivative if order else _digamma)(x)
     return result
@@ -126,36 +135,35 @@ def _erfcx(x: Tensor) -> Tensor:
     return where(x > _ERFC_UNDERFLOW, far, (x * x).exp() * semantics.elementwise("erfc", x))
 
 
-def _inverse_erf(inside: Tensor, outside: Tensor) -> Tensor:
-    """The x >= 0 with erf(x) = inside and erfc(x) = outside; the smaller is the more exact."""
-    # Winitzki's approximation is right to three digits, and each of Halley's steps triples them.
-    logarithm = where(inside < 0.5, (-inside * inside).log1p(), (outside * (1 + inside)).log())
-    middle = 2 / (math.pi * 0.147) + logarithm / 2
-    root = (middle * middle - logarithm / 0.147).sqrt()
-    x = where(inside < 1e-3, inside * (math.sqrt(math.pi) / 2), (root - middle).sqrt())
-    for _ in range(3):
-        excess = where(
-            inside < 0.5,
-            semantics.elementwise("erf", x) - inside,
-            outside - semantics.elementwise("erfc", x),
+def _inverse_erf(y: Tensor, rest: Tensor, has_tail: bool = True) -> Tensor:
+    """`rest` is 1 - y * y, which the caller knows to more digits than `y` shows."""
+    near, far, depth = ERFINV[y.dtype.bits], ERFINV_TAIL[y.dtype.bits], -rest.log()
+    slope = math.sqrt(math.pi) / 2
+    above = polynomial(depth, [number * slope for number in near.numerator])
+    below = polynomial(depth, near.denominator)
+    if has_tail:
+        # The tail's fit is relative to its value where the two meet.
+        top, bottom = (
+            sum(Fraction(number) * int(near.high) ** power for power, number in enumerate(part))
+            for part in (near.numerator, near.denominator)
         )
-        step = excess / (-x * x).exp() * (math.sqrt(math.pi) / 2)
-        x = x - step / (1 + x * step)
-    return where(outside == 0, math.inf, x)
+        past, is_near = depth.sqrt() - math.sqrt(near.high), depth < near.high
+        scaled = [number * float(top / bottom) * slope for number in far.numerator]
+        above = where(is_near, above, polynomial(past, scaled))
+        below = where(is_near, below, polynomial(past, far.denominator))
+    return y * where(rest == 0, math.inf, above / below)
 
 
 def erfinv(y: Tensor) -> Tensor:
     y = y.to_float()
     wide = y.rounded().to(computation_dtype(y.dtype))
-    fit, depth = ERFINV[wide.dtype.bits], -((1 - wide) * (1 + wide)).log()
-    above = polynomial(depth, [number * math.sqrt(math.pi) / 2 for number in fit.numerator])
-    ratio = where(wide.abs() == 1, math.inf, above / polynomial(depth, fit.denominator))
-    return (wide * ratio).to(y.dtype)
+    return _inverse_erf(wide, (1 - wide) * (1 + wide), y.dtype.bits == 64).to(y.dtype)
 
 
 def _ndtri(p: Tensor) -> Tensor:
-    distance = _inverse_erf((2 * p - 1).abs(), 2 * p.minimum(1 - p)) * math.sqrt(2)
-    return where(p < 0.5, -distance, distance)
+    p = p.to_float()
+    wide = p.rounded().to(computation_dtype(p.dtype))
+    return (_inverse_erf(2 * wide - 1, 4 * wide * (1 - wide)) * math.sqrt(2)).to(p.dtype)
 
 
 def _gamma_tail_of_large(a: Tensor, x: Tensor, sign: int) -> Tensor:
@@ -203,7 +211,7 @@ COMPOSITES: dict[str, Definition] = {
     "aten.digamma": in_double(_digamma),
     "aten.erfinv": erfinv,
     "aten.special_erfcx": in_double(_erfcx),
-    "aten.special_ndtri": in_double(_ndtri),
+    "aten.special_ndtri": _ndtri,
     **{
         f"aten.special_zeta{form}": in_double(_zeta)
         for form in ("", ".self_scalar", ".other_scalar")

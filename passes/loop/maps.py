@@ -5,9 +5,10 @@ from contextlib import ExitStack
 
 from torchsmelt.dialects import loop
 from torchsmelt.dialects.core import sizes
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size, Symbol, index_below
 from torchsmelt.dialects.core.target import Target
-from torchsmelt.dialects.kernel.expressions import Apply, elements
+from torchsmelt.dialects.kernel.expressions import Apply, Element, elements
 from torchsmelt.dialects.kernel.stages import Axes, Stage, extent, shape_of, volume
 from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest, widest
 from torchsmelt.passes.kernel.building.pointwise import COSTLY, cost_of
@@ -15,13 +16,13 @@ from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.costs import cycles, instructions, lanes_of
 from torchsmelt.passes.loop.lookups import look_up_rows
 from torchsmelt.passes.loop.reductions import emit_reduction, written_out
-from torchsmelt.passes.loop.segments import segments
+from torchsmelt.passes.loop.segments import condition_of, segments
 
 _MOST_TERMS = 25
 """A reduction up to this long is written out, as a 5x5 window is."""
 _LONGEST_INTERLEAVING = 4
 """Stores this far apart still take only a shuffle."""
-_FEWEST_VECTORS_TO_PAIR = 16
+_FEWEST_VECTORS = 16
 _CHAINS = 8
 """So many totals at once keep the arithmetic units busy."""
 _BAND = 256
@@ -29,7 +30,7 @@ _CHUNK = 2048
 """The length of the pieces into which a long row is cut, when the threads need more rows."""
 
 
-def schedule_map(builder: LoopBuilder, stage: Stage) -> None:
+def schedule_map(builder: LoopBuilder, stage: Stage, may_cut: bool = True) -> None:
     stage = coalesce(stage, stage.reduced)
     lanes = lanes_of(stage, builder.target)
     is_scalar = builder.target.is_scalar
@@ -45,6 +46,11 @@ def schedule_map(builder: LoopBuilder, stage: Stage) -> None:
             point = stage.reindexed(at, axes=()).guarded([extent(across) - 1 - at[across]])
             builder.make_stores(point)
     elif vector:
+        if len(rows := _choices_by_row(stage, vector)) > 1 and may_cut:
+            for part in rows:
+                schedule_map(builder, part, may_cut=False)
+            return
+        lanes = _lanes_of_narrow(stage, vector, builder.target) or lanes
         copies = _copies(stage, extent(vector), lanes, builder.target) if stage.reduced else 1
         if stage.reduced and len(stage.axes) > 1:
             stage = _with_rows_in_step(stage, -2, _CHAINS // copies)
@@ -62,6 +68,25 @@ def schedule_map(builder: LoopBuilder, stage: Stage) -> None:
             for axis in stage.axes[count:]:
                 at[axis] = loops.enter_context(builder.over(extent(axis), loop.Unrolled()))
             _emit_point(builder, stage.reindexed(at, axes=()), lanes if along_reduction else 1)
+
+
+def _choices_by_row(stage: Stage, vector: Symbol) -> list[Stage]:
+    """Where each short row is chosen from pieces, the axis outside the rows is cut instead."""
+    guards = sizes.symbols(*(margin for node in stage.nodes for margin in condition_of(node)))
+    outer = stage.axes[: stage.axes.index(vector)][-1:]
+    is_light = instructions(stage) <= 4 * COSTLY and not (stage.reduced or stage.ordered)
+    if is_light and outer and outer[0] in guards and vector not in guards:
+        return segments(stage, outer[0], 1)
+    return [stage]
+
+
+def _lanes_of_narrow(stage: Stage, vector: Symbol, target: Target) -> int | None:
+    """Bytes and words fill a vector, in long rows that need no mask: most processors have none."""
+    lanes = target.vector_bytes // max(node.dtype.itemsize for node in stage.nodes)
+    accesses = [node for node in stage.nodes if isinstance(node, Element)]
+    is_plain = all(not x.guard and sizes.stride(x.offset, vector) in (0, 1) for x in accesses)
+    is_long = isinstance(length := extent(vector), int) and length >= _FEWEST_VECTORS * lanes
+    return lanes if is_plain and is_long and lanes > target.lanes(DType.float32) else None
 
 
 def _rows_share_a_load(stage: Stage) -> bool:
@@ -97,7 +122,7 @@ def _schedule_rows(builder: LoopBuilder, parts: Sequence[Stage], place: int, lan
     """
     longest = max(parts, key=lambda part: estimate(extent(part.axes[place])))
     length = extent(longest.axes[place])
-    if estimate(length) >= _FEWEST_VECTORS_TO_PAIR * lanes and _waits_for_itself(builder, longest):
+    if estimate(length) >= _FEWEST_VECTORS * lanes and _waits_for_itself(builder, longest):
         lanes *= 2
     chunk = lanes * _copies(longest, length, lanes, builder.target) if longest.reduced else _CHUNK
     with ExitStack() as loops:
@@ -192,7 +217,8 @@ def _is_reduced_in_rows(stage: Stage, lanes: int) -> bool:
         return not stage.axes
     if sizes.stride(load.offset, stage.axes[-1]) == 1:
         return False
-    steps = {sizes.stride(each.offset, stage.axes[-1]) for each in elements(stage.reduction)}
+    loads = elements(stage.reduction)
+    steps = {None if x.displacement else sizes.stride(x.offset, stage.axes[-1]) for x in loads}
     if steps == {0, 1} and not at_most(extent(stage.axes[-1]), lanes - 1):
         return False
     innermost = stage.reduced[-1]

@@ -22,7 +22,7 @@ def segments(stage: Stage, axis: Symbol, step: int) -> list[Stage]:
     cuts = _in_order({0, *_turning_points(stage, axis), extent(axis)}, extent(axis))
     if len(cuts) <= 2:
         return [stage]
-    if len(cuts) > _MOST_SEGMENTS + 1 or not any(map(_condition, stage.nodes)):
+    if len(cuts) > _MOST_SEGMENTS + 1 or not any(map(condition_of, stage.nodes)):
         start, end = max(pairwise(cuts), key=lambda ends: estimate(ends[1] - ends[0]))
         start = round_up(start, step)
         end = start + (end - start) // step * step
@@ -32,7 +32,7 @@ def segments(stage: Stage, axis: Symbol, step: int) -> list[Stage]:
     return [_segment(stage, axis, start, end) for start, end in pairwise(cuts)]
 
 
-def _condition(node: Expression) -> ex.Guard:
+def condition_of(node: Expression) -> ex.Guard:
     """The guard by which a node chooses, if it is such a choice."""
     match node:
         case ex.Apply(function="where", arguments=(ex.Apply(function="ge") as test, _, _)):
@@ -51,7 +51,7 @@ def _turning_points(stage: Stage, axis: Symbol) -> Iterator[Size]:
     """Where a guard starts or ceases to hold, for the first or the last term of a reduction."""
     ends = dict.fromkeys(stage.reduced, 0), {k: extent(k) - 1 for k in stage.reduced}
     for node in stage.nodes:
-        for margin in node.guard if isinstance(node, ex.Element) else _condition(node):
+        for margin in node.guard if isinstance(node, ex.Element) else condition_of(node):
             step = sizes.stride(margin, axis)
             if isinstance(step, int) and step:
                 for end in ends:
@@ -79,7 +79,7 @@ def _segment(stage: Stage, axis: Symbol, start: Size, end: Size) -> Stage:
 
 def _decided(node: Expression) -> Expression:
     is_load = isinstance(node, ex.Element)
-    guard = node.guard if isinstance(node, ex.Element) else _condition(node)
+    guard = node.guard if isinstance(node, ex.Element) else condition_of(node)
     if not guard:
         return node
     fails = any(sizes.nonnegative(margin) is False for margin in guard)

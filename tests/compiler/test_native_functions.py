@@ -137,6 +137,7 @@ def test_saturating_functions_reach_their_limits_exactly(cpu):
     [
         (DType.float32, ["maximum", "minimum"], ["0.0", "6.0", "0x7FC00000"]),
         (DType.float64, ["pow", "fmod", "atan2"], ["0.0", "-1.0", "2.0", "0x7FF0000000000000"]),
+        (DType.float32, ["pow"], ["5.0", "-4.0", "-7.0", "64.0"]),
         (DType.int32, ["floordiv", "truncdiv", "fmod", "pow"], ["0", "-1", "3", "-4"]),
         (DType.uint8, ["floordiv", "fmod", "shift_left", "shift_right"], ["0", "3", "8", "255"]),
     ],
@@ -157,7 +158,9 @@ def test_constant_operands_change_nothing(dtype, names, constants):
     compile_kernel(body, x=x, out=out)()
     for (name, _, swapped), (constant, actual) in zip(cases, out, strict=True):
         operands = (constant, x) if swapped else (x, constant)
-        tolerance = 4 * np.finfo(dtype.numpy).eps if name in INLINE and dtype.bits == 64 else 0
+        tolerance = (
+            4 * np.finfo(dtype.numpy).eps if name in INLINE and dtype.is_floating_point else 0
+        )
         np.testing.assert_allclose(
             actual, scalars.evaluate(name, *operands), tolerance, err_msg=name
         )

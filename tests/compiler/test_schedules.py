@@ -160,10 +160,14 @@ def edges(rng):
 
 def windows(rng):
     """Filters and pools on planes or on channels-last pixels, resizing, and distances."""
-    channels, taps = rng.choice([3, 20]), rng.choice([3, 5, 7, 9])
+    channels, taps = rng.choice([3, 20]), rng.choice([1, 3, 5, 7, 9])
     stride, padding = rng.choice([1, 1, 2]), rng.choice([0, taps // 2])
     groups, shape = rng.choice([1, channels]), (size(rng, 40), size(rng, 200))
-    weight = torch.randn(groups, channels // groups, taps, taps) / taps / channels
+    weight = (
+        torch.randn(groups * rng.choice([1, 1, 2, 7]), channels // groups, taps, taps)
+        / taps
+        / channels
+    )
     function = rng.choice(
         [
             lambda x: F.conv2d(x, weight, None, stride, padding, 1, groups).relu(),
@@ -172,6 +176,7 @@ def windows(rng):
             lambda x: F.adaptive_avg_pool2d(x, shape),
             lambda x: F.interpolate(x, shape, mode="bilinear", antialias=stride == 1),
             lambda x: torch.cdist(x[:, 0].mT, x[:, 1].mT, p=float(stride)),
+            lambda x: F.pad(x, (2, 1, 0, 3), "reflect"),
             lambda x: x.flatten(0, 2) @ x[0, 0, 0],
         ]
     )
@@ -271,6 +276,25 @@ def test_a_result_too_large_for_the_caches_is_right_in_rows_of_any_alignment():
     x = torch.randn(8200, 1027)
     program = torchsmelt.compile(torch.export.export(Function(lambda x: x.softmax(-1)), (x,)))
     torch.testing.assert_close(program(x), x.softmax(-1))
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_few_rows_times_a_large_matrix_take_it_in_bands(rows):
+    inputs = torch.randn(rows, 530), torch.randn(530, 1100)
+    exported = torch.export.export(Function(lambda x, y: (x @ y).relu()), inputs)
+    program = lowered(exported, "avx2", threads=2)
+    assert "(partial)" in str(program.profile(*inputs, calls=1))
+    result = program(*map(beside_unreadable_page, inputs))
+    np.testing.assert_allclose(result, exported.module()(*inputs), atol=1e-4)
+
+
+def test_bytes_fill_their_vectors_to_the_end_of_a_row():
+    def function(x, y):
+        return x + y, x.amax(0), (x > y) ^ (y > 9), x.short() * 3
+
+    inputs = tuple(torch.randint(256, (2, 40, 1037), dtype=torch.uint8))
+    program = lowered(torch.export.export(Function(function), inputs), "avx2", threads=1)
+    torch.testing.assert_close(program(*inputs), function(*inputs))
 
 
 def test_a_weight_that_is_used_many_times_is_packed_once():

@@ -110,6 +110,9 @@ class Node:
     permutation: tuple[int, ...] = ()
     """If it permutes its operand, which dim of that each of its own is."""
 
+    suits_any_layout: bool = False
+    """Whether it is a product that is as fast with either of its operands along the lanes."""
+
     is_row_major: bool = False
     has_a_stage_per_operand: bool = False
 

@@ -112,7 +112,7 @@ def _may_inline(node: Node, uses: set[_Use], cost: float, reducing: set[Hashable
     if node.role is Role.SCAN:
         return not others and use.stage not in reducing
     # A product is fast only in the layout that it chooses.
-    is_forced = use.root.is_row_major and _is_permuted(use)
+    is_forced = use.root.is_row_major and _is_permuted(use) and not node.suits_any_layout
     return not (others or is_forced or use.stage in reducing or accesses & _BARS_REDUCTIONS)
 
 

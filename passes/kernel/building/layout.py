@@ -22,6 +22,7 @@ from torchsmelt.dialects.kernel.stages import (
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.passes.kernel.axes import at_most, in_memory_order, split_divided_axes, widest
 from torchsmelt.passes.kernel.building.graph import Indices, Node, Reader
+from torchsmelt.passes.kernel.contractions import Contraction, is_contiguous
 from torchsmelt.passes.kernel.editing import is_weight_only
 
 _MOST_PHASES = 4
@@ -94,7 +95,7 @@ def _store_as_one_stage(node: Node) -> None:
     stage, parts = arranged(axes, read.reduced, value)
     row_major = tuple(part for axis in axes for part in parts[axis])
     order, value = row_major if node.is_row_major else stage.axes, stage.stores[0].value
-    if stage.reduced and order[-1:] != stage.axes[-1:]:
+    if stage.reduced and order[-1:] != stage.axes[-1:] and not _lies_along(stage, order[-1]):
         # Each term would be gathered, so the results are transposed afterwards.
         results = read.emit(Stage.defining(stage.axes, value, stage.reduced))
         buffer = read.emit(Stage.defining(order, ex.element(results, indices_of(stage.axes))))
@@ -117,6 +118,12 @@ def _store_as_one_stage(node: Node) -> None:
         _live_in_view(node, buffer, 0)
     else:
         node.lives_in(buffer, position)
+
+
+def _lies_along(stage: Stage, axis: Symbol) -> bool:
+    """Whether it is a product with an operand that lanes along `axis` can load."""
+    product = Contraction.of(replace(stage, axes=(axis,)))
+    return product is not None and is_contiguous(product.right, axis)
 
 
 def _is_viewed(node: Node, value: Expression, offset: Size) -> bool:

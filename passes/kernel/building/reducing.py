@@ -99,6 +99,8 @@ def convolution(
 
     held = (batch, *positions, filters) if channels > 1 else shape
     result = _reduction(graph, "add", held, weight.shape[1:], _from_memory(x, weight), term)
+    is_pointwise = all(size == 1 for size in (*weight.shape[2:], *stride)) and not any(padding)
+    result.suits_any_layout = is_pointwise and x.role is Role.STORED and x.dtype.is_floating_point
     others = (dim for dim in range(1, len(shape)) if dim != channels)
     return pointwise.permute(graph, result, (0, channels, *others))
 

@@ -29,6 +29,7 @@ from torchsmelt.passes.kernel.editing import (
     reductions,
     replace_stage,
 )
+from torchsmelt.passes.kernel.optimising.bands import split_in_bands
 from torchsmelt.passes.kernel.optimising.left_copies import along_depth, as_plain_load, span
 from torchsmelt.passes.kernel.quantised import is_byte
 
@@ -46,6 +47,8 @@ class TileContractionsPass(TargetedPass):
     stored with its padding. A product of few rows that would have to transpose its right operand
     at run time stays a plain reduction. For the scalar target every product does, and its
     weights are laid out in the order in which it reads them.
+
+    A large right operand that few rows read in place is taken in bands, each with partial results.
 
     Where the right operand is a slice that is chosen at run time, as an expert's weights are, a
     constant is packed whole. Anything else is read where it lies, unless the rows are surely many.
@@ -89,6 +92,8 @@ class TileContractionsPass(TargetedPass):
             tile = tile_of_dot_products(self.cpu)
         elif not in_rows:
             _align_weights(op, product.stage, product.right, product.left)
+            return
+        elif not may_have_few_rows and split_in_bands(op, product, tile, self.cpu):
             return
         product = _with_scales_packed(op, product, tile.columns)
         left = along_depth(op, product, tile) or as_plain_load(op, product)

@@ -22,6 +22,7 @@ from torchsmelt.dialects.core.coefficients import ATANH, ATANH_REST, EXP, EXPM1,
 
 _EXACT_LOG_2, _EXACT_LOG_10 = (Fraction(Decimal(n).ln(Context(40))) for n in (2, 10))
 _LOG_2 = math.log(2)
+_LARGEST_COUNT = 64
 _HUGE = 2.0**60
 """Beside this 1 counts for nothing, and its square does not overflow."""
 
@@ -238,7 +239,17 @@ def _double_power(size: Value, exponent: Value) -> Value:
     return exp_of_sum(product, is_in_range.select(small.muladd(exponent, error), 0))
 
 
+def _whole_power(x: Value, count: int) -> Value:
+    """By squaring. The products of an f32 are made in f64, so that it is rounded only once."""
+    wide = result = x.cast("fpext", "double")
+    for bit in f"{abs(count):b}"[1:]:
+        result = result * result * wide if bit == "1" else result * result
+    return (result if count > 0 else wide.like(1) / result).cast("fptrunc", x.element)
+
+
 def power(x: Value, y: Value) -> Value:
+    if x.bits == 32 and y.number is not None and abs(y.number) in range(1, _LARGEST_COUNT + 1):
+        return _whole_power(x, int(y.number))
     # A larger exponent is even too, and gives the same zero, one or infinity.
     y = clamp(y, -(2.0**100), 2.0**100)
     result = (_single_power if x.bits == 32 else _double_power)(magnitude(x), y)
