@@ -86,7 +86,7 @@ def compile(
         if saved.is_saved(given):
             message = f"{given} is a saved program; read it with torchsmelt.load"
             raise CompileError(Diagnostic(message))
-    folder, names = False if observers else cache_dir, _names(replaceable)
+    folder, names = False if observers else cache_dir, _names(replaceable or ())
     settings, keep_wide = BuildSettings(threads, folder, tuple(plugins), backend), _names(keep_wide)
 
     def narrowing(samples: Iterable[Any] | None) -> Narrowing | None:

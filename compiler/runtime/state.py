@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from difflib import get_close_matches
 from typing import Any, Self
 
 import numpy as np
@@ -75,10 +76,16 @@ class State(Mapping[str, Array]):
 
     def reset(self, *names: str) -> None:
         """Give the named buffers, or all of them, the values that they were compiled with."""
-        self._write({name: self._pieces[name][1] for name in names or self})
+        self._write({name: self._piece(name)[1] for name in names or self})
+
+    def _piece(self, name: str) -> Piece:
+        if name not in self._pieces:
+            close = "".join(f"; did you mean {x!r}?" for x in get_close_matches(str(name), self, 1))
+            raise KeyError(f"no {self._kind} that can be set is named {name!r}{close}")
+        return self._pieces[name]
 
     def _checked(self, name: str, value: Any) -> Array:
-        parameter, _ = self._pieces[name]
+        parameter, _ = self._piece(name)
         try:
             array = as_array(value, parameter)
         except ArgumentError as error:

@@ -33,7 +33,7 @@ Source: TypeAlias = "ModuleSource | FileSource"
 
 _SAMPLES, _SAMPLE_BYTES = 64, 1024
 _CHUNK_BYTES = 8 << 20
-_LEAST_INLINED_SPLAT = 1024
+_MOST_INLINED_ELEMENTS, _LEAST_INLINED_SPLAT = 16, 1024
 
 _FOLDER_OF_LOCATION = re.compile(r'"(?=/|\\\\|[A-Za-z]:)(?=[^"]*":\d+:\d)[^"]*(?:/|\\\\)')
 """In `"FOLDER/FILE":LINE:COLUMN`, the quote and a folder that is absolute on POSIX or Windows."""
@@ -154,13 +154,15 @@ def source_of(
 def text_and_weights(module: ModuleOp) -> tuple[str, dict[str, TensorLiteral]]:
     """The module's text, and the resources that it only names. No location is an absolute path.
 
-    The module is changed: a large uniform tensor, such as an empty cache, becomes a single element.
+    The module is changed: the text spells tiny tensors, and uniform ones such as an empty cache.
     """
 
     def inlined(attribute: Attribute) -> Attribute:
-        if isinstance(attribute, TensorLiteral) and attribute.size >= _LEAST_INLINED_SPLAT:
-            return replace(attribute, key=None) if attribute.is_splat else attribute
-        return attribute
+        if not isinstance(attribute, TensorLiteral) or attribute.array is None:
+            return attribute
+        is_tiny = attribute.size <= _MOST_INLINED_ELEMENTS
+        is_uniform = attribute.size >= _LEAST_INLINED_SPLAT and attribute.is_splat
+        return replace(attribute, key=None) if is_tiny or is_uniform else attribute
 
     _replace_attributes(module, inlined)
     printer = ModulePrinter(module, PrintOptions(debuginfo=True, resources=False))

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import runpy
 from functools import cache
 from pathlib import Path
 
@@ -149,7 +150,7 @@ def test_njit_code_shares_their_state():
     assert_close(torch.from_numpy(both(ROWS.numpy())), model.decode(ROWS[:1]))
 
 
-@pytest.mark.parametrize("precision", ["bf16", "int8"])
+@pytest.mark.parametrize("precision", [pytest.param("bf16", marks=pytest.mark.whole), "int8"])
 def test_narrow_weights_are_shared(precision):
     uneven = ROWS * torch.logspace(-1, 1, 8)
     programs = torchsmelt.compile(
@@ -168,6 +169,50 @@ def test_convolutions_of_two_sizes_share_their_filters():
     for name, x in images.items():
         assert_close(programs[name](x), layer(x), atol=1e-4, rtol=1e-4)
     assert programs.memory.weight_bytes < 1.1 * programs["large"].memory.weight_bytes
+
+
+def test_imported_modules_share_buffers_by_name():
+    sources = {"prefill": entries()["prefill"], "decode": method(Model(), "decode", ROWS[:1])}
+    texts = {name: torchsmelt.to_text(torchsmelt.import_model(x)) for name, x in sources.items()}
+    programs, model = (
+        torchsmelt.compile({n: torchsmelt.parse(x) for n, x in texts.items()}),
+        Model(),
+    )
+    programs["prefill"](ROWS), model.prefill(ROWS)
+    assert_close(programs["decode"](ROWS[:1]), model.decode(ROWS[:1]))
+
+
+def test_the_whisper_example_agrees_with_eager():
+    runpy.run_path(str(Path(__file__).parents[2] / "examples/transcribe_speech.py"))["check"]()
+
+
+OBJECT = """
+torch.class_type @Counter {
+  torch.attr private "count" : !torch.int
+  torch.method "bump", @bump
+  torch.method "peek", @peek
+}
+func.func private @bump(%self: !torch.nn.Module<"Counter">, %by: !torch.int) {
+  %old = func.call @peek(%self) : (!torch.nn.Module<"Counter">) -> !torch.int
+  %new = torch.aten.add.int %old, %by : !torch.int, !torch.int -> !torch.int
+  torch.prim.SetAttr %self["count"] = %new : !torch.nn.Module<"Counter">, !torch.int
+  return
+}
+func.func private @peek(%self: !torch.nn.Module<"Counter">) -> !torch.int {
+  %count = torch.prim.GetAttr %self["count"] : !torch.nn.Module<"Counter"> -> !torch.int
+  return %count : !torch.int
+}
+%seven = torch.constant.int 7
+%root = torch.nn_module {
+  torch.slot "count", %seven : !torch.int
+} : !torch.nn.Module<"Counter">
+"""
+
+
+def test_the_methods_of_an_object_share_its_attributes():
+    programs = torchsmelt.compile(torchsmelt.parse(OBJECT), function=["peek", "bump"])
+    programs["bump"](2), programs["bump"](3)
+    assert programs["peek"]() == 12
 
 
 SLOTS = """

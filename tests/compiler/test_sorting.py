@@ -50,12 +50,12 @@ def spread_in_every_way(shape, dtype):
     yield keys(shape, dtype) if dtype.is_signed else close // 20
 
 
-RARER = torch.float64, torch.float16, torch.int32, torch.int8, torch.uint8
+RARER = torch.int64, torch.float64, torch.float16, torch.int32, torch.int8, torch.uint8
 
 
 @pytest.mark.parametrize(
     "dtype",
-    [torch.float32, torch.int64, *(pytest.param(x, marks=pytest.mark.whole) for x in RARER)],
+    [torch.float32, *(pytest.param(x, marks=pytest.mark.whole) for x in RARER)],
 )
 def test_selection_agrees_with_a_stable_sort(dtype):
     torch.manual_seed(0)

@@ -109,7 +109,9 @@ def _imported(
     held = {node: each for node, each in held.items() if node.users or node in updates}
     state = {node: each for node, each in held.items() if node in updates}
     _refuse_unsupported(graph, keep_undefined, *_overlaps(state, held))
-    _hide_weights(graph, held, state, for_linking)
+    # Another entry point may write to a buffer, and IR can tell which only by its name.
+    named_ones = [n for n in held if for_linking or specs[n].kind is InputKind.BUFFER]
+    _hide_weights(graph, held, state, set(named_ones))
 
     position = {node: index for index, node in enumerate(graphs.placeholders(graph))}
     argument_attributes: dict[int, dict[str, Attribute]] = defaultdict(dict)
@@ -190,7 +192,7 @@ def _overlaps(state: Weights, held: Weights) -> Iterator[Diagnostic]:
             yield Diagnostic(f"{name} is written, and shares part of its memory with {other_name}")
 
 
-def _hide_weights(graph: Graph, held: Weights, state: Weights, keeps_names: bool) -> None:
+def _hide_weights(graph: Graph, held: Weights, state: Weights, keeping_names: set[Node]) -> None:
     """Move the state behind the caller's arguments, and make the other weights constants."""
     first = next(node for node in graph.nodes if node.op != "placeholder")
     for node in state:
@@ -199,7 +201,9 @@ def _hide_weights(graph: Graph, held: Weights, state: Weights, keeps_names: bool
         if node not in state:
             with graph.inserting_before(first):
                 constant = graph.create_node("get_attr", node.name)
-            constant.meta.update(val=example(node), attribute=tensor, key=name, named=keeps_names)
+            constant.meta.update(
+                val=example(node), attribute=tensor, key=name, named=node in keeping_names
+            )
             graphs.replace(node, constant)
 
 
