@@ -92,7 +92,7 @@ def test_a_version_1_file_runs_without_torch():
         (lambda contents: b"", "not a saved program"),
         (lambda contents: pickle.dumps(1), "not a saved program"),
         (lambda contents: contents[:-10], "cut short"),
-        (lambda contents: contents.replace(b"\0\0\x40\x40", b"\0\0\x40\x41"), "checksum"),
+        (lambda contents: contents.replace(b"\0\0\x30\x41", b"\0\0\x30\x42"), "checksum"),
         (lambda contents: contents.replace(b"loop.store", b"loop.stare"), "checksum"),
         (lambda contents: contents.replace(b'"options"', b'"opinion"'), "manifest is malformed"),
         (lambda contents: contents.replace(b'"version": 1', b'"version": 7'), "in version 7"),
