@@ -21,6 +21,7 @@ from torch.fx import GraphModule
 
 import torchsmelt
 from torchsmelt.backend.selection import check_backend
+from torchsmelt.frontend.pytorch.backend.attention import recompute_dropped_weights
 from torchsmelt.frontend.pytorch.backend.execution import GraphRunner, Settings, cause_of
 from torchsmelt.frontend.pytorch.backend.norms import MIXED_PRECISION_NORMS
 from torchsmelt.frontend.pytorch.backend.resizing import keep_resizing_whole
@@ -68,6 +69,7 @@ def backend(
             report(reason)
             return module.forward
         keep_resizing_whole(module)
+        recompute_dropped_weights(module)
         # Dynamo leaves in a graph the ops that read a number from a tensor for their own use.
         with patch.object(TracingContext.get().fake_mode, "allow_scalar_outputs", True):
             return compiler(module, examples)

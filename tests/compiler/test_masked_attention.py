@@ -251,6 +251,31 @@ def test_only_the_rows_that_are_read_are_computed(part):
     assert program.memory.arena_bytes < 5000
 
 
+LOOKUPS = {
+    "a row of each": lambda y, at: y[torch.arange(y.size(0)), at],
+    "the same rows of all": lambda y, at: y[:, at].softmax(-1),
+    "gathered": lambda y, at: y.gather(1, at.abs()[:, None, None].expand(-1, 1, y.size(2))),
+}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [name if name == "a row of each" else pytest.param(name, marks=whole) for name in LOOKUPS],
+)
+def test_only_the_rows_that_are_looked_up_are_computed(name):
+    weight, at = torch.randn(16, 300), torch.tensor([7, -2])
+
+    def function(x, at):
+        return LOOKUPS[name]((x.exp() @ weight).tanh() + torch.arange(x.size(1))[:, None], at)
+
+    exported = export(function, torch.randn(2, 9, 16), at, dynamic=({1: Dim("rows")}, None))
+    program = torchsmelt.compile(exported, threads=1)
+    assert_agrees(program, function, torch.randn(2, 500, 16), at, tolerance=1e-4)
+    assert program.memory.arena_bytes < 60_000
+    with pytest.raises(torchsmelt.RunError, match="out of range"):
+        program(torch.randn(2, 7, 16), at)
+
+
 FORWARD = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
 BACKWARD = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward
 
@@ -307,3 +332,48 @@ def test_training_through_joined_projections_follows_eager(by, is_causal):
         for function in (torch.compile(loss, backend="smelt"), loss)
     )
     torch.testing.assert_close(ours, eagers, rtol=1e-4, atol=1e-4)
+
+
+def saved_bytes(function, *inputs):
+    """The function's result, and the size of the largest tensor that it keeps for its gradients."""
+    sizes = [0]
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda x: sizes.append(x.nbytes) or x, lambda x: x
+    ):
+        return function(*inputs), max(sizes)
+
+
+@pytest.mark.parametrize("is_causal", [True, pytest.param(False, marks=whole)])
+def test_dropout_keeps_no_weights_and_has_the_gradients_of_the_mask_that_it_drew(is_causal):
+    q, k = (torch.randn(2, 2, 96, 8, requires_grad=True) for _ in range(2))
+    v = torch.eye(96).repeat(2, 2, 1, 1).requires_grad_()
+    is_open = distance(q, k) >= 0 if is_causal else torch.rand(2, 1, 1, 96) < 0.9
+    torch._dynamo.reset()
+    compiled = torch.compile(
+        lambda q, k, v: sdpa(q, k, v, None if is_causal else is_open, 0.25, is_causal),
+        backend="smelt",
+    )
+    # Since the values are the identity, the result shows which weights were kept.
+    result = compiled(q, k, v)
+    is_kept = result.detach() != 0
+    weights = (q @ k.mT / 8**0.5).masked_fill(~is_open, -math.inf).softmax(-1)
+    expected, grad = (weights * is_kept / 0.75) @ v, torch.randn_like(result)
+    torch.testing.assert_close(result, expected)
+    ours, eagers = (torch.autograd.grad(y, (q, k, v), grad) for y in (result, expected))
+    torch.testing.assert_close(ours, eagers, rtol=1e-4, atol=1e-4)
+    is_open = is_open.expand_as(is_kept)
+    for dim, step in ((2, 0), (2, 1), (3, 1), (0, 1)):
+        share = (
+            (is_kept & is_kept.roll(step, dim))[is_open & is_open.roll(step, dim)].float().mean()
+        )
+        assert share == pytest.approx(0.75**2 if step else 0.75, abs=0.015)
+    assert not torch.equal(compiled(q, k, v) != 0, is_kept)
+
+
+@whole
+def test_a_stock_layer_with_dropout_saves_nothing_quadratic():
+    layer, x = torch.nn.TransformerEncoderLayer(16, 2, 16), torch.randn(400, 1, 16)
+    torch._dynamo.reset()
+    result, largest = saved_bytes(torch.compile(layer, backend="smelt"), x)
+    result.square().sum().backward()
+    assert largest < 400 * 400 and layer.self_attn.in_proj_weight.grad.abs().max() > 0

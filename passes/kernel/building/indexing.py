@@ -89,7 +89,7 @@ class Lookup:
                 known = symbol.size
             leading.append(known)
         found = find((*leading, *index[self.rank :]))
-        found = ex.rewrite([found], partial(_with_values, values=values))[0] if values else found
+        found = ex.rewrite([found], partial(with_values, values=values))[0] if values else found
         return found, list(values.values())
 
     def _checked(self, index: Expression, size: Size) -> Expression:
@@ -100,7 +100,7 @@ class Lookup:
         return pointwise.bounded(self.place, index, size, complaint)
 
 
-def _with_values(node: Expression, values: Mapping[Symbol, Expression]) -> Expression:
+def with_values(node: Expression, values: Mapping[Symbol, Expression]) -> Expression:
     """Move the parts of a node's sizes that depend on data into values."""
     if isinstance(node, ex.Index):
         return _as_value(node.size, values)

@@ -19,6 +19,7 @@ from torchsmelt.passes.general.builder import erase, insert
 from torchsmelt.passes.kernel.axes import estimate
 from torchsmelt.passes.kernel.editing import plain_stage, replace_stage
 from torchsmelt.passes.kernel.optimising.left_copies import span
+from torchsmelt.passes.kernel.optimising.picked_rows import compute_picked_rows
 from torchsmelt.passes.memory import host
 
 
@@ -27,25 +28,43 @@ class DropRowsPass(ModulePass):
     """Compute of each intermediate only the slice that its readers take, if that is at most half.
 
     The readers come first, so a slice passes up through every kernel that works row by row: for
-    the last token's logits, the last layer runs on one row. A kernel that checks its data is kept.
+    the last token's logits, the last layer runs on one row. So do rows that a lone reader looks
+    up at run time. A kernel that checks its data is kept whole.
     """
 
     name = "kernel-drop-rows"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in reversed([kernel for kernel in op.walk() if isinstance(kernel, ComputeOp)]):
-            if len(kernel.results) == 1 and (parts := _parts_read(kernel.results[0])):
-                stage = plain_stage(kernel)
-                if stage and _can_shrink(stage):
-                    _shrink(kernel, stage, parts)
+            if len(kernel.results) != 1:
+                continue
+            parts, reader = _parts_read(kernel.results[0]), _only_lookup(kernel.results[0])
+            if (
+                not (parts or reader)
+                or not (stage := plain_stage(kernel))
+                or not _can_shrink(stage)
+            ):
+                continue
+            if parts:
+                _shrink(kernel, stage, parts)
+            elif reader and (reading := plain_stage(reader)) and len(stage.axes) > 1:
+                compute_picked_rows(kernel, stage, reader, reading)
 
 
-class _Run(NamedTuple):
+def _only_lookup(tensor: SSAValue) -> ComputeOp | None:
+    """The tensor's one reader, if data decides where that reads."""
+    reader = tensor.get_user_of_unique_use()
+    if not isinstance(reader, ComputeOp) or reader.parent is not tensor.owner.parent:
+        return None
+    return reader if any(load.displacement for load in reader.body.stages[0].loads) else None
+
+
+class _Slice(NamedTuple):
     start: Size
     length: Size
 
 
-def _parts_read(tensor: SSAValue) -> dict[int, _Run]:
+def _parts_read(tensor: SSAValue) -> dict[int, _Slice]:
     """For each dim in which all readers keep to one small range, that range.
 
     It must be known to lie inside before the tensor is made: arguments' sizes are checked first.
@@ -69,7 +88,7 @@ def _parts_read(tensor: SSAValue) -> dict[int, _Run]:
         if not others and isinstance(end - start, int) and 0 < 2 * (end - start) <= estimate(size):
             is_inside = sizes.all_of(start >= 0, end <= size) is True
             if sizes.symbols(start, size) <= checked or (is_inside and isinstance(start, int)):
-                parts[dim] = _Run(start, end - start)
+                parts[dim] = _Slice(start, end - start)
     return parts
 
 
@@ -78,7 +97,7 @@ def _can_shrink(stage: Stage) -> bool:
     return stage.targets[0].indices == indices_of(stage.axes) and not (has_checks or stage.tile)
 
 
-def _shrink(op: ComputeOp, stage: Stage, parts: dict[int, _Run]) -> None:
+def _shrink(op: ComputeOp, stage: Stage, parts: dict[int, _Slice]) -> None:
     places: dict[Symbol, Size] = {}
     axes: dict[int, Symbol] = {}
     for dim, axis in enumerate(stage.axes):

@@ -30,3 +30,19 @@ func.func @every_index_is_still_checked(%x: !memory.buffer<[64], si64>) -> !memo
   %first = kernel.compute(%y) <in0: si64[64], out0: si64[] for { out0[] = in0[0] }>
   return %first : !memory.buffer<[], si64>
 }
+
+// CHECK-LABEL: func.func @a_row_that_is_looked_up_is_looked_up_in_the_operand
+// CHECK:         out0: f32[4]
+// CHECK:           bounded(
+// CHECK:         for i0 < 16 over k0 < 4 {
+func.func @a_row_that_is_looked_up_is_looked_up_in_the_operand(%x: !memory.buffer<[64, 4], f32>, %w: !memory.buffer<[4, 16], f32>, %at: !memory.buffer<[], si64>) -> !memory.buffer<[16], f32> {
+  %y = kernel.compute(%x, %w) <
+    in0: f32[64, 4], in1: f32[4, 16], out0: f32[64, 16]
+    for i < 64, j < 16 over k < 4 { out0[i, j] = reduce add(mul(in0[i, k], in1[k, j])) }
+  >
+  %row = kernel.compute(%y, %at) <
+    in0: f32[64, 16], in1: si64[], out0: f32[16]
+    for j < 16 { out0[j] = in0[0, j] + (mul(bounded(in1[], 64, "out of range"), si64 "16")) }
+  >
+  return %row : !memory.buffer<[16], f32>
+}
