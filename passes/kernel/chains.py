@@ -1,6 +1,6 @@
 """The kernels that make and read a matrix between them, so that only some rows need ever exist."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self, cast
 
@@ -28,7 +28,7 @@ _SHORT_SIDE, _LONG_SIDE = 32, 512
 class Chain:
     """Every kernel that touches one of `matrices`, and all that lie between them, in order.
 
-    The matrices have one shape. Its last dim holds the columns, and the others the rows.
+    The last dim of each matrix holds the columns, and the others, in some order, the rows.
     """
 
     seed: ComputeOp
@@ -38,6 +38,8 @@ class Chain:
     rows: dict[ComputeOp, Axes] = field(default_factory=dict)
     columns: dict[ComputeOp, Symbol] = field(default_factory=dict)
     """For each kernel that touches a matrix, the axis that runs along its rows."""
+    row_dims: dict[ex.TensorRef, list[int]] = field(default_factory=dict)
+    """For each result that has all the rows, the dims in which it has them."""
     sums: list[ComputeOp] = field(default_factory=list)
     """The products that sum over rows, as the gradients of keys and values do."""
     entangled: list[ComputeOp] = field(default_factory=list)
@@ -49,7 +51,8 @@ class Chain:
     def around(cls, op: ComputeOp) -> Self | None:
         """The chain of a kernel's result, if a row of each stage needs only that row of others."""
         chain = cls(op, ex.type_of(op.results[0]).shape)
-        return chain if chain._gather() and chain._put_in_order() and chain._align() else None
+        is_found = chain._gather() and chain._put_summed_rows_last() and chain._put_in_order()
+        return chain if is_found and chain._align() else None
 
     @property
     def shared(self) -> int:
@@ -58,32 +61,42 @@ class Chain:
     def _gather(self) -> bool:
         pending: list[Operation] = []
 
-        def include(matrix: SSAValue) -> None:
-            self.matrices.add(matrix)
-            pending.extend((cast(Operation, matrix.owner), *(u.operation for u in matrix.uses)))
+        def include(access: ex.Element, axes: Axes) -> None:
+            if isinstance(matrix := access.tensor, SSAValue) and matrix not in self.matrices:
+                self.matrices.add(matrix)
+                self.row_dims[matrix] = [access.indices.index(row.size) for row in axes[:-1]]
+                users = (use.operation for use in matrix.uses)
+                pending.extend((cast(Operation, matrix.owner), *users))
 
-        include(self.seed.results[0])
+        if not (first := plain_stage(self.seed)) or not _is_over(first.targets[0], first.axes):
+            return False
+        include(first.targets[0], cast(Axes, _axes_at(first.targets[0].indices, self.shape)))
         while pending:
             if (op := pending.pop()) in self.stages:
                 continue
             if not isinstance(op, ComputeOp) or op.parent is not self.seed.parent:
                 return False
-            if (stage := op.stage) is None:
+            if (stage := op.stage) is None or len(self.stages) > _MOST_STAGES:
                 return False
             found = (x for x in (*stage.targets, *stage.loads) if x.tensor in self.matrices)
             access = next(found, None)
-            axes = _axes_at(access.indices, self.shape) if access else None
-            if not access or not axes or len(self.stages) > _MOST_STAGES:
+            if not access or not (axes := _axes_at(self._place(access), self.shape)):
                 return False
             self.stages[op], self.rows[op], self.columns[op] = stage, axes[:-1], axes[-1]
             if set(axes) <= set(stage.axes) and plain_stage(op):
-                include(op.results[0])
+                if not _is_over(stage.targets[0], axes):
+                    return False
+                include(stage.targets[0], axes)
             elif not self._add_reduction(op, stage):
                 return False
-            for tensor in (x.tensor for x in stage.loads if x.indices == access.indices):
-                if isinstance(tensor, SSAValue) and _is_made_for_its_readers(tensor):
-                    include(tensor)
+            for load in stage.loads:
+                if _is_over(load, axes) and _is_made_for_its_readers(load.tensor):
+                    include(load, axes)
         return True
+
+    def _place(self, access: ex.Element) -> tuple[Size, ...]:
+        """The row and column of an element of a matrix, whatever order of dims that has."""
+        return tuple(access.indices[dim] for dim in (*self.row_dims[access.tensor], -1))
 
     def _add_reduction(self, op: ComputeOp, stage: Stage) -> bool:
         rows, total = self.rows[op], stage.reduction
@@ -92,7 +105,7 @@ class Chain:
         is_whole = plain_stage(op) is not None
         if not set(rows) <= set(stage.axes):
             product = Contraction.of(stage)
-            if not product or product.dot or stage.reduced != rows[-len(stage.reduced) :]:
+            if not product or product.dot or not set(stage.reduced) <= set(rows):
                 return False
             self.sums.append(op)
             is_whole &= stage.stores[0].value is total
@@ -101,6 +114,17 @@ class Chain:
             self.stages[op] = Stage.defining(stage.axes, total, stage.reduced)
         rest = stage.replacing(total, ex.constant(0, total.dtype))
         return self.matrices.isdisjoint(node.tensor for node in (*rest.loads, *rest.targets))
+
+    def _put_summed_rows_last(self) -> bool:
+        summed = {
+            tuple(row in self.stages[op].reduced for row in self.rows[op]) for op in self.sums
+        }
+        is_summed, *others = summed or [[False] * self.shared]
+        order = sorted(range(self.shared), key=is_summed.__getitem__)
+        self.shape = (*(self.shape[dim] for dim in order), self.shape[-1])
+        self.rows = {op: tuple(rows[dim] for dim in order) for op, rows in self.rows.items()}
+        self.row_dims = {x: [dims[dim] for dim in order] for x, dims in self.row_dims.items()}
+        return not others
 
     def _put_in_order(self) -> bool:
         op: Operation | None = self.seed
@@ -129,8 +153,7 @@ class Chain:
 
     def _align(self) -> bool:
         """Find the rows of each stage, and put their axes first."""
-        row_dims: dict[ex.TensorRef, list[int]] = {}
-        made = {result for op in self.stages for result in op.results}
+        row_dims, made = self.row_dims, {result for op in self.stages for result in op.results}
         for op, stage in self.stages.items():
             for load in (load for load in stage.loads if load.tensor in made):
                 if load.tensor not in row_dims or load.displacement:
@@ -142,7 +165,7 @@ class Chain:
             (target,), rows = stage.targets, self.rows[op]
             at = indices_of((*rows, self.columns[op])) if op in self.columns else ()
             accesses = (x for x in (target, *stage.loads) if x.tensor in self.matrices)
-            if any(x.indices != at or x.guard or x.displacement for x in accesses):
+            if any(self._place(x) != at or x.guard or x.displacement for x in accesses):
                 return False
             if op in self.sums:
                 continue
@@ -192,15 +215,23 @@ class Chain:
     def fuse(self, stages: Sequence[Stage], span: Span | None = None) -> None:
         """Put one kernel of `stages` in the place of the chain's."""
         # Scratch exists for a block of rows, so its first dims must be those.
-        misfits = [
-            target.tensor
-            for op, stage in self.stages.items()
-            for target in stage.targets
-            if target.indices[: self.shared] != indices_of(self.rows[op])
-        ]
+        turned: dict[ex.TensorRef, tuple[ex.Slot, list[int]]] = {}
+        for op in self.stages:
+            (tensor,), type = op.results, ex.type_of(op.results[0])
+            if tensor in self.row_dims and all(use.operation in self.stages for use in tensor.uses):
+                order = list(dict.fromkeys([*self.row_dims[tensor], *range(len(type.shape))]))
+                own = memory.BufferType.of((type.shape[dim] for dim in order), type.dtype)
+                turned[tensor] = ex.Slot(f"scratch{len(turned)}", own), order
+
+        def moved(node: ex.Expression) -> ex.Expression:
+            if not isinstance(node, ex.Element) or node.tensor not in turned:
+                return node
+            slot, order = turned[node.tensor]
+            return ex.element(slot, (node.indices[dim] for dim in order), None, node.guard)
+
         ops = list(self.stages)
         zeros: dict[ex.TensorRef, SSAValue] = {op.results[0]: _zeros(op) for op in self.sums}
-        fused = fuse(ops, stages, self.shared, misfits, span, zeros)
+        fused = fuse(ops, [stage.rewritten(moved) for stage in stages], self.shared, span, zeros)
         for op in reversed(self.bystanders):
             assert fused.parent is not None
             op.detach()
@@ -216,19 +247,28 @@ def summing_chains(module: ModuleOp) -> Iterator[Chain]:
                 yield chain
 
 
-def _is_made_for_its_readers(matrix: SSAValue) -> bool:
+def _is_over(access: ex.Element, axes: Axes) -> bool:
+    """Whether the tensor's dims are just these axes, the last of them last."""
+    found = _axes_at(access.indices, ex.type_of(access.tensor).shape)
+    if not found:
+        return False
+    return set(found) == set(axes) and access.indices[-1] == axes[-1].size
+
+
+def _is_made_for_its_readers(matrix: ex.TensorRef) -> bool:
     """A product is. A map that has several readers may be a bias, which every layer shares."""
-    maker = plain_stage(matrix.owner)
-    return maker is not None and (matrix.has_one_use() or bool(ex.factors(maker.reduction)))
+    if not isinstance(matrix, SSAValue) or not (maker := plain_stage(matrix.owner)):
+        return False
+    return matrix.has_one_use() or bool(ex.factors(maker.reduction))
 
 
 def _is_summed_over_rows(matrix: SSAValue) -> bool:
     for use in matrix.uses:
         if isinstance(reader := use.operation, ComputeOp) and len(reader.body.stages) == 1:
             stage, slot = reader.body.stages[0], reader.body.inputs[use.index]
-            product, depth = Contraction.of(stage), indices_of(stage.reduced[-1:])
+            product, depth = Contraction.of(stage), set(indices_of(stage.reduced))
             loads = ex.elements(product.left) if product else []
-            if any(load.tensor == slot and load.indices[-2:-1] == depth for load in loads):
+            if any(load.tensor == slot and depth <= set(load.indices[:-1]) for load in loads):
                 return True
     return False
 
@@ -244,13 +284,12 @@ def fuse(
     ops: Sequence[ComputeOp],
     stages: Sequence[Stage],
     shared: int,
-    kept: Collection[ex.TensorRef] = (),
     span: Span | None = None,
     initial: Mapping[ex.TensorRef, SSAValue] | None = None,
 ) -> ComputeOp:
     """Replace kernels with one, where the last is. What only they read becomes scratch."""
     made = (result for op in ops for result in op.results)
-    outputs = [x for x in made if x in kept or any(use.operation not in ops for use in x.uses)]
+    outputs = [x for x in made if any(use.operation not in ops for use in x.uses)]
     fused = ComputeOp.of(stages, outputs, initial, shared, span)
     set_sources(fused, [name for op in ops for name in sources_of(op)])
     for old, new in zip(outputs, insert(fused, ops[-1]), strict=True):

@@ -282,6 +282,7 @@ BACKWARD = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward
 
 def gradients(is_causal, is_padded, scale=None):
     def function(grad, q, k, v):
+        q = q.transpose(1, 2)  # As it comes from a projection.
         mask = torch.where(k[:, :1, None, :, 0] > 0.5, LOWEST, 0.0) if is_padded else None
         options = {"attn_mask": mask, "scale": scale}
         saved = FORWARD(q, k, v, 0.0, is_causal, **options)
@@ -304,9 +305,9 @@ def test_gradients_take_memory_that_is_linear_in_the_length(is_causal, is_padded
 
     def inputs(*lengths):
         q, k, v = operands(*lengths, heads)
-        return torch.randn_like(q), q, k, v
+        return torch.randn_like(q), q.transpose(1, 2).contiguous(), k, v
 
-    exported = export(function, *inputs(5, 7), dynamic=(rows, rows, keys, keys))
+    exported = export(function, *inputs(5, 7), dynamic=(rows, {1: rows[2]}, keys, keys))
     program = torchsmelt.compile(exported, threads=2)
     for lengths in ((1, 1), (3, 70), (130, 97), (1500, 1500)):
         assert_agrees(program, function, *inputs(*lengths), tolerance=5e-4)

@@ -64,7 +64,7 @@ def _with_dropout(
     enable_gqa: bool = False,
 ) -> Tensor | None:
     """None where PyTorch's own decomposition is to serve."""
-    if not isinstance(dropout_p, float) or not 0 < dropout_p < 1:
+    if not 0 < (dropout_p := float(dropout_p)) < 1:
         return None
     if statically_known_true(key.size(-2) <= _MOST_KEYS_KEPT) or torch.is_autocast_enabled("cpu"):
         return None
