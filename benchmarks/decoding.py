@@ -1,10 +1,14 @@
-"""Generating text a token at a time, which is bound by how fast the weights can be read."""
+"""Reading a prompt and generating text, beside llama.cpp."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
+import llama_cpp_peer
+import numpy as np
 import torch
 import transformers
 from engines import OURS
+from llama_cpp_peer import Step
 from machine import read_limit
 from timing import in_turns
 from transformers.integrations.executorch import TorchExportableModuleWithStaticCache
@@ -12,46 +16,59 @@ from transformers.integrations.executorch import TorchExportableModuleWithStatic
 import torchsmelt
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_CACHE_LENGTH, _NEW_TOKENS = 128, 16
+_CAPACITY, _PROMPT, _NEW_TOKENS = 2048, 128, 32
+
+
+class LastLogits(TorchExportableModuleWithStaticCache):
+    def forward(self, input_ids: torch.Tensor, cache_position: torch.Tensor) -> torch.Tensor:
+        return super().forward(input_ids=input_ids, cache_position=cache_position)[0, -1]
 
 
 def rows() -> Iterator[list[str]]:
-    yield ["dtype", f"{OURS} tokens/s", "eager tokens/s", "weights read", "limit", "share"]
-    reads = read_limit()
-    for dtype in (torch.float32, torch.bfloat16):
-        model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=dtype)
-        program = compile_with_cache(model)
-        runs = {OURS: _decoder(program), "eager": _eager_decoder(model)}
-        speeds = (f"{_NEW_TOKENS / seconds:.0f}" for seconds in in_turns(runs, rounds=3).values())
-        read = _NEW_TOKENS * sum(weight.nbytes for weight in model.parameters())
-        yield [str(dtype).removeprefix("torch."), *speeds, *reads.beside(runs[OURS], read, "GB/s")]
+    speeds = ["prompt, tokens/s", "decoding, tokens/s"]
+    yield ["engine", *speeds, "error", "weights, MiB", "weights read", "limit", "share"]
+    torch.manual_seed(0)
+    model, reads = transformers.AutoModelForCausalLM.from_pretrained(MODEL).float(), read_limit()
+    opening = transformers.AutoTokenizer.from_pretrained(MODEL)("Bread is", return_tensors="pt")
+    lengths = dict.fromkeys(("min_length", "max_length"), _PROMPT + _NEW_TOKENS)
+    text = model.generate(**opening, do_sample=True, **lengths)
+    expected, tokens = model(text).logits[0, _PROMPT:].log_softmax(-1), text[0].tolist()
+    exported = _exported(model)
+    engines = {f"{OURS}, f32": _ours(exported, None)}
+    for bits in (8, 4):
+        engines[f"{OURS}, {bits} bits"] = _ours(exported, bits)
+        engines[f"llama.cpp, Q{bits}_0"] = llama_cpp_peer.start(model, bits, _CAPACITY)
+    prompts = in_turns({key: partial(x, tokens[:_PROMPT], 0) for key, (x, _) in engines.items()}, 3)
+    decoders = {name: partial(_decode, step, tokens) for name, (step, _) in engines.items()}
+    for name, seconds in in_turns(decoders, 3).items():
+        found, (_, size) = torch.tensor(np.array(decoders[name]())).log_softmax(-1), engines[name]
+        divergence = (expected.exp() * (expected - found)).sum(-1).mean().abs()
+        speeds = [f"{_PROMPT / prompts[name]:.0f}", f"{_NEW_TOKENS / seconds:.0f}"]
+        read = (
+            reads.beside(decoders[name], _NEW_TOKENS * size, "GB/s") if OURS in name else [""] * 3
+        )
+        yield [name, *speeds, f"{divergence:.1e}", str(size >> 20), *read]
 
 
-def compile_with_cache(model: torch.nn.Module) -> torchsmelt.Program:
+def _exported(model: torch.nn.Module) -> torch.export.ExportedProgram:
     """One program for a prompt of any length and for each next token."""
     model.generation_config.update(use_cache=True, cache_implementation="static")
-    cached = TorchExportableModuleWithStaticCache(model, batch_size=1, max_cache_len=_CACHE_LENGTH)
-    length = torch.export.Dim("length", min=1, max=_CACHE_LENGTH - 1)
-    example = {"input_ids": torch.ones(1, 3, dtype=torch.int64), "cache_position": torch.arange(3)}
-    shapes = {"input_ids": {1: length}, "cache_position": {0: length}}
-    exported = torch.export.export(cached, (), example, dynamic_shapes=shapes, strict=True)
-    return torchsmelt.compile(exported, cache_dir=False)
+    cached = LastLogits(model, batch_size=1, max_cache_len=_CAPACITY)
+    length = torch.export.Dim("length", min=1, max=_CAPACITY - 1)
+    example = torch.ones(1, 3, dtype=torch.int64), torch.arange(3)
+    shapes = {1: length}, {0: length}
+    return torch.export.export(cached, example, dynamic_shapes=shapes, strict=True)
 
 
-def _decoder(program: torchsmelt.Program) -> Callable[[], None]:
-    def decode() -> None:
-        token = torch.ones(1, 1, dtype=torch.int64)
-        for position in range(_NEW_TOKENS):
-            token = program(input_ids=token, cache_position=torch.tensor([position])).argmax(-1)
+def _ours(exported: torch.export.ExportedProgram, bits: int | None) -> tuple[Step, int]:
+    program = torchsmelt.compile(exported, weight_bits=bits, cache_dir=False)
 
-    return decode
+    def step(tokens: Sequence[int], position: int) -> np.ndarray:
+        return program(np.array([tokens]), np.arange(len(tokens)) + position)
+
+    return step, program.memory.weight_bytes
 
 
-def _eager_decoder(model: torch.nn.Module) -> Callable[[], None]:
-    def decode() -> None:
-        token, cache = torch.ones(1, 1, dtype=torch.int64), None
-        for _ in range(_NEW_TOKENS):
-            output = model(token, past_key_values=cache, use_cache=True)
-            token, cache = output.logits.argmax(-1), output.past_key_values
-
-    return decode
+def _decode(step: Step, tokens: Sequence[int]) -> list[np.ndarray]:
+    """The prompt must be in the cache."""
+    return [step([tokens[position]], position) for position in range(_PROMPT, len(tokens))]

@@ -38,15 +38,36 @@ def inductor(module: torch.nn.Module, inputs: Inputs, scratch: Path) -> Run:
 
 
 def onnx_runtime(module: torch.nn.Module, inputs: Inputs, scratch: Path) -> Run:
+    run = onnx_runtime_on(exported_to_onnx(module, inputs, scratch))
+    return partial(run, *(tensor.numpy() for tensor in inputs))
+
+
+def exported_to_onnx(module: torch.nn.Module, inputs: Inputs, scratch: Path) -> Path:
+    with contextlib.redirect_stdout(io.StringIO()):
+        torch.onnx.export(module, inputs, path := scratch / "model.onnx")
+    return path
+
+
+def onnx_runtime_on(path: Path) -> Callable[..., object]:
     import onnxruntime
 
-    with contextlib.redirect_stdout(io.StringIO()):
-        torch.onnx.export(module, inputs, scratch / "model.onnx")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(scratch / "model.onnx", options)
-    feed = {slot.name: x.numpy() for slot, x in zip(session.get_inputs(), inputs, strict=True)}
-    return lambda: session.run(None, feed)[0]
+    session = onnxruntime.InferenceSession(path, options)
+    names = [slot.name for slot in session.get_inputs()]
+    return lambda *arrays: session.run(None, dict(zip(names, arrays, strict=True)))[0]
+
+
+def openvino_on(path: Path, precision: str) -> Callable[..., object]:
+    import openvino
+
+    settings = {
+        "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+        "INFERENCE_PRECISION_HINT": precision,
+        "PERFORMANCE_HINT": "LATENCY",
+    }
+    request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
+    return lambda *arrays: request.infer(arrays, share_inputs=True, share_outputs=True)[0]
 
 
 ENGINES = {OURS: smelt, "eager": eager, "Inductor": inductor, "ONNX Runtime": onnx_runtime}

@@ -3,13 +3,15 @@
 import logging
 import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import click
 import decoding
 import machine
 import models
+import perplexity
+import precision
 import scaling
 import single_kernels
 import torch
@@ -24,13 +26,22 @@ Table = Iterable[list[str]]
 def model_table(batch: int, write: bool) -> Table:
     measurements = {name: models.measure(name, batch) for name in models.MODELS}
     if write and batch == 1:
-        draw_chart(measurements, PAGE.with_suffix(".svg"))
+        draw_chart(measurements, "eager", PAGE.with_suffix(".svg"))
     return models.rows(measurements)
+
+
+def precision_table(write: bool) -> Table:
+    measurements = {name: precision.measure(name) for name in models.MODELS}
+    if write:
+        draw_chart(measurements, precision.BASELINE, PAGE.with_name("precision.svg"))
+    return precision.rows(measurements)
 
 
 SECTIONS: dict[str, Callable[[bool], Table]] = {
     "models": lambda write: model_table(1, write),
     "batch-8": lambda write: model_table(8, write),
+    "precision": precision_table,
+    "perplexity": lambda write: perplexity.rows(),
     "kernels": lambda write: single_kernels.rows(),
     "call": lambda write: single_kernels.call_rows(),
     "decoding": lambda write: decoding.rows(),
@@ -45,7 +56,11 @@ def markdown(table: Table) -> str:
     return "\n".join([*lines, "", f"Measured on {machine.description()}."])
 
 
-def draw_chart(measurements: dict[str, models.Measurement], path: Path) -> None:
+def draw_chart(
+    measurements: Mapping[str, models.Measurement | precision.Measurement],
+    baseline: str,
+    path: Path,
+) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
@@ -54,13 +69,13 @@ def draw_chart(measurements: dict[str, models.Measurement], path: Path) -> None:
     engines = list(next(iter(measurements.values())).seconds)
     width = 0.8 / len(engines)
     for position, engine in enumerate(engines):
-        speeds = [m.seconds["eager"] / m.seconds[engine] for m in measurements.values()]
+        speeds = [m.seconds[baseline] / m.seconds[engine] for m in measurements.values()]
         offsets = [model + position * width for model in range(len(speeds))]
         axes.bar(offsets, speeds, width, label=engine, align="edge")
     axes.set_xticks([model + 0.4 for model in range(len(measurements))], list(measurements))
-    axes.set_ylabel("speed over eager PyTorch")
+    axes.set_ylabel(f"speed over {baseline}")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=len(engines), frameon=False)
+    figure.legend(loc="outside upper center", ncols=min(len(engines), 4), frameon=False)
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "torchsmelt"}):
         figure.savefig(path, metadata={"Date": None, "Creator": None})
 
