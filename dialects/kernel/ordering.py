@@ -53,7 +53,7 @@ def select_ranks(keys: Array, ranks: Array, found: Array) -> None:
         for j in range(wanted):
             least, most = min(least, ranks[row, j]), max(most, ranks[row, j])
         least, most = max(least, 0), min(most, length - 1)
-        count, below = _gather_least(keys[row], most + 1, values, places, spare), 0
+        count, below = _gather_least(keys[row], most + 1, values, places, order, spare), 0
         while count > FEW_KEYS and 2 * (most - least) < count:
             before = count
             count, dropped = _narrow(values[:count], places, least - below, most - below, counts)
@@ -257,8 +257,13 @@ def _fold_minima(source: Array, minima: Array) -> None:
             minima[j] = min(minima[j], source[np.uint64(start + j)])
 
 
-def _gather_least(row: Array, wanted: int, values: Array, places: Array, spare: Array) -> int:
-    """Copy out, in order, all keys up to a limit that `wanted` of them meet. Give their count."""
+def _gather_least(
+    row: Array, wanted: int, values: Array, places: Array, reaching: Array, passing: Array
+) -> int:
+    """Copy out, in order, some keys among which are the `wanted` least. Give their count.
+
+    The last two arrays are for the groups whose least key is at most a limit, and is less.
+    """
     length = len(row)
     if 6 * wanted > length:
         for i in range(length):
@@ -267,15 +272,17 @@ def _gather_least(row: Array, wanted: int, values: Array, places: Array, spare: 
     groups = min(int(math.sqrt(2.0 * wanted * length)) // 32 * 32 + 32, length - wanted)
     _fold_minima(row, values[:groups])
     _fold_minima(values[:groups], values[groups : groups + wanted])
-    limit, hits, count = values[groups], 0, 0
+    limit, reached, passed, count = values[groups], 0, 0, 0
     for j in range(wanted):
         limit = max(limit, values[groups + j])
     for group in range(groups):
-        spare[np.uint64(hits)] = group
-        hits += values[group] <= limit
+        reaching[np.uint64(reached)] = passing[np.uint64(passed)] = group
+        reached, passed = reached + (values[group] <= limit), passed + (values[group] < limit)
     for start in range(0, length, groups):
-        for hit in range(hits):
-            place = start + spare[hit]
+        # Once there are enough, no later key that only equals the limit can be wanted.
+        searched = reaching[:reached] if count < wanted else passing[:passed]
+        for group in searched:
+            place = start + group
             if place >= length:
                 break
             values[np.uint64(count)] = key = row[np.uint64(place)]

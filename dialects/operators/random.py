@@ -69,8 +69,9 @@ def _integers(shape: Sequence[Size], low: Size, high: Size, dtype: DType) -> Ten
             (uniform(shape, DType.float64) * (high - low)).to(DType.int32).to(DType.int64) + low
         ).to(dtype)
     # Two draws make 64 bits: one of f64 has too few for the widest ranges.
-    upper, lower = ((uniform(shape, DType.float64) * 2.0**32).to(DType.int64) for _ in range(2))
-    bits = (upper << 32) | lower
+    halves = ((uniform(shape, DType.float64) * 2.0**32).floor() - 2.0**31 for _ in range(2))
+    upper, lower = (half.to(DType.int32).to(DType.int64) for half in halves)
+    bits = (upper << 32) + lower
     if isinstance(high - low, int) and high - low >= 2**63:
         return where((bits >= low) & (bits <= high - 1), bits, bits ^ -(2**63)).to(dtype)
     return (bits % (high - low) + low).to(dtype)
