@@ -34,6 +34,11 @@ def widened(x: Tensor) -> Tensor:
     return x.to(computation_dtype(x.dtype))
 
 
+def _may_shrink(size: Size, taps: Taps) -> bool:
+    count = taps.positions.shape[-1]
+    return (count < size) is True or (isinstance(count, int) and not isinstance(size, int))
+
+
 def resample(x: Tensor, maps: Sequence[Taps | None]) -> Tensor:
     """Apply a map to each of the last dims. None leaves its dim as it is.
 
@@ -41,7 +46,7 @@ def resample(x: Tensor, maps: Sequence[Taps | None]) -> Tensor:
     """
     result, given = widened(x), enumerate(maps, x.ndim - len(maps))
     steps = {dim: taps for dim, taps in given if taps is not None}
-    shrinking = [dim for dim in steps if (steps[dim].positions.shape[-1] < x.shape[dim]) is True]
+    shrinking = [dim for dim in steps if _may_shrink(x.shape[dim], steps[dim])]
     for dim in (*shrinking, *(dim for dim in reversed(steps) if dim not in shrinking)):
         values = take_from(result, dim, steps[dim].positions)
         result = steps[dim].weighted(values, x.ndim - 1 - dim).reduce("add", dim)

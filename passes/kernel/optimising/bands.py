@@ -16,7 +16,7 @@ from torchsmelt.dialects.core.target import Target
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage, Tile, extent, volume
-from torchsmelt.passes.kernel.axes import estimate
+from torchsmelt.passes.kernel.axes import at_most, estimate
 from torchsmelt.passes.kernel.contractions import Contraction, sum_of_products
 from torchsmelt.passes.kernel.editing import precompute, replace_stage
 
@@ -34,12 +34,12 @@ def split_in_bands(op: ComputeOp, product: Contraction, tile: Tile, target: Targ
         estimate(extent(product.column)) * ex.without_conversion(product.right).dtype.itemsize
     )
     terms = max(_FEWEST_TERMS, _TERMS_PER_ROW * rows)
-    if others or not isinstance(length, int) or length < _FEWEST_BANDS * terms:
+    if others or row_bytes < _LONG_ROW_BYTES or at_most(length, _FEWEST_BANDS * terms):
         return False
-    if row_bytes < _LONG_ROW_BYTES or row_bytes * length <= 2 * target.l2_bytes:
+    if at_most(row_bytes * length, 2 * target.l2_bytes):
         return False
     band, within = (
-        sizes.index_below("band", -(-length // terms)),
+        sizes.index_below("band", sizes.ceildiv(length, terms)),
         sizes.index_below("within", terms),
     )
     position, zero = band.size * terms + within.size, ex.constant(0, product.sum.dtype)

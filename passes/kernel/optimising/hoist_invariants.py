@@ -8,14 +8,15 @@ from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Axes, Stage, extent, shape_of, volume
-from torchsmelt.passes.kernel.axes import at_most, fewest
+from torchsmelt.passes.kernel.axes import at_most, estimate, fewest
 from torchsmelt.passes.kernel.editing import is_weight_only, plain_stage, precompute, replace_stage
 
-_READS_THAT_REPAY_A_TABLE = 4
+_READS_THAT_REPAY_A_TABLE = 3
 _READS_THAT_REPAY_A_TRANSPOSITION = 16
 _SHORTEST_ROW = 16
 
@@ -54,7 +55,7 @@ class _Hoisting:
         last = self.stage.axes[-1]
         is_across = sizes.stride(load.offset, last) not in (0, 1) and not load.guard
         is_across = is_across and not at_most(extent(last), _SHORTEST_ROW - 1)
-        repays = is_across and self._repeats(load) >= _READS_THAT_REPAY_A_TRANSPOSITION
+        repays = is_across and fewest([self._repeats(load)]) >= _READS_THAT_REPAY_A_TRANSPOSITION
         return self._stored(load, "transposing") if repays and self._is_whole(load) else load
 
     def _of_offset(self, offset: Expression, dtype: DType) -> Expression:
@@ -62,7 +63,7 @@ class _Hoisting:
             return offset
         # What the last axis shares is computed outside its loop as it is.
         is_repeated = self.stage.axes[-1] in offset.symbols
-        is_repeated = is_repeated and self._repeats(offset) >= _READS_THAT_REPAY_A_TABLE
+        is_repeated = is_repeated and estimate(self._repeats(offset)) >= _READS_THAT_REPAY_A_TABLE
         if (is_repeated or is_weight_only(offset)) and self._can_stand_alone(offset):
             return ex.convert(self._stored(ex.convert(offset, dtype), "offsets"), DType.int64)
         if isinstance(offset, ex.Apply) and offset.function == "add":
@@ -73,17 +74,13 @@ class _Hoisting:
         *outer, last = self.stage.axes
         return tuple(axis for axis in (*outer, *self.stage.reduced, last) if axis in value.symbols)
 
-    def _repeats(self, value: Expression) -> int:
-        others = [axis for axis in self.stage.axes if axis not in value.symbols]
-        return fewest(shape_of(others))
+    def _repeats(self, value: Expression) -> Size:
+        return volume([axis for axis in self.stage.axes if axis not in value.symbols])
 
     def _can_stand_alone(self, value: Expression) -> bool:
-        """It holds no reduction, and its checks are made only if the stage would make them."""
-        everything, own = (*self.stage.axes, *self.stage.reduced), self._own_axes(value)
-        others = [axis for axis in everything if axis not in own]
-        runs = is_weight_only(value) or (volume(others) >= 1) is True
-        is_box = sizes.symbols(*shape_of(own)).isdisjoint(everything)
-        return runs and is_box and self.stage.reduction not in ex.walk(value)
+        everything = (*self.stage.axes, *self.stage.reduced)
+        is_box = sizes.symbols(*shape_of(everything)).isdisjoint(everything)
+        return is_box and self.stage.reduction not in ex.walk(value)
 
     def _is_whole(self, load: ex.Element) -> bool:
         """Whether its copy would be no larger than its tensor, and no product has chosen for it."""
@@ -93,4 +90,9 @@ class _Hoisting:
         return fits and self._can_stand_alone(load) and not (pair and pair[0] is not pair[1])
 
     def _stored(self, value: Expression, purpose: str) -> Expression:
-        return precompute(self.op, self._own_axes(value), value, purpose)
+        """Its checks are made only if the stage would make them, so not if that has no points."""
+        own = self._own_axes(value)
+        others = [axis for axis in (*self.stage.axes, *self.stage.reduced) if axis not in own]
+        once = sizes.index_below("once", sizes.minimum(volume(others), 1))
+        axes = own if extent(once) == 1 or is_weight_only(value) else (once, *own)
+        return ex.substitute(precompute(self.op, axes, value, purpose), {once: 0})
