@@ -177,6 +177,7 @@ def windows(rng):
             lambda x: F.interpolate(x, shape, mode="bilinear", antialias=stride == 1),
             lambda x: torch.cdist(x[:, 0].mT, x[:, 1].mT, p=float(stride)),
             lambda x: F.pad(x, (2, 1, 0, 3), "reflect"),
+            lambda x: F.grid_sample(x, x[:, :2].movedim(1, -1) * 0.5, align_corners=True) / 8,
             lambda x: x.flatten(0, 2) @ x[0, 0, 0],
         ]
     )

@@ -150,6 +150,7 @@ class Graph:
     place: Place
     nodes: list[Node] = field(default_factory=list)
     _numbers: count[int] = field(default_factory=count)
+    _dense: dict[tuple[Node, Block], Node] = field(default_factory=dict)
 
     def add(
         self,
@@ -201,6 +202,12 @@ class Graph:
         copy = self.copy(x)
         copy.is_row_major = True
         return copy
+
+    def shared_dense(self, x: Node) -> Node:
+        """The same, made once for all its readers in a block."""
+        if (key := (x, self.place.block)) not in self._dense:
+            self._dense[key] = self.dense(x)
+        return self._dense[key]
 
     def copy(self, x: Node) -> Node:
         edges = [Edge(x, ReadPattern.SAME)]

@@ -17,7 +17,7 @@ from torchsmelt.dialects.kernel.stages import Axes, Stage, Store
 from torchsmelt.dialects.semantics import primitives
 from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.shapes import with_size
-from torchsmelt.passes.kernel.axes import in_memory_order, split_divided_axes
+from torchsmelt.passes.kernel.axes import estimate, in_memory_order, split_divided_axes
 from torchsmelt.passes.kernel.building import pointwise
 from torchsmelt.passes.kernel.building.graph import (
     Edge,
@@ -35,6 +35,7 @@ from torchsmelt.passes.kernel.contractions import Contraction
 
 _MOST_PIECES_INLINED = 3
 _MOST_TERMS = 4
+_FEWEST_CHANNELS = 8
 _SIZE_OPERATIONS = {
     **{name: partial(apply, name) for name in ("add", "mul", "floordiv")},
     "min": partial(apply, "minimum"),
@@ -46,6 +47,8 @@ _SIZE_OPERATIONS = {
 def index(graph: Graph, shape: Shape, x: Node, indices: Sequence[Node], wrap: bool) -> Node:
     if any(edge.access is ReadPattern.GUARDED for edge in x.views()):
         x = graph.copy(x)
+    elif _samples_planes(x, len(indices), shape):
+        x = graph.shared_dense(x)
     lookup = Lookup(graph, x.shape, indices, shape, wrap)
 
     def define(read: Reader, index: Indices) -> Expression:
@@ -56,6 +59,15 @@ def index(graph: Graph, shape: Shape, x: Node, indices: Sequence[Node], wrap: bo
 
     edges = [Edge(x, ReadPattern.FROM_MEMORY), *lookup.edges]
     return graph.add(Role.MAP, shape, x.dtype, edges, define, cost=pointwise.COSTLY)
+
+
+def _samples_planes(x: Node, count: int, shape: Shape) -> bool:
+    """Whether it takes about every pixel of an image whose many channels may lie far apart."""
+    is_moved = x.permutation[count - 1 : count] == (len(x.shape) - 1,)
+    channels, planes = sizes.product(x.shape[count:]), x.shape[max(count - 2, 0) : count]
+    is_image = len(planes) == 2 and min(map(estimate, (*planes, channels))) >= _FEWEST_CHANNELS
+    is_dense = 2 * estimate(sizes.product(shape)) >= estimate(sizes.product(x.shape))
+    return is_moved and is_image and is_dense and isinstance(channels, int)
 
 
 class Lookup:

@@ -95,7 +95,7 @@ def _store_as_one_stage(node: Node) -> None:
     stage, parts = arranged(axes, read.reduced, value)
     row_major = tuple(part for axis in axes for part in parts[axis])
     order, value = row_major if node.is_row_major else stage.axes, stage.stores[0].value
-    if stage.reduced and order[-1:] != stage.axes[-1:] and not _lies_along(stage, order[-1]):
+    if order[-1:] != stage.axes[-1:] and _would_gather(stage, order[-1]):
         # Each term would be gathered, so the results are transposed afterwards.
         results = read.emit(Stage.defining(stage.axes, value, stage.reduced))
         buffer = read.emit(Stage.defining(order, ex.element(results, indices_of(stage.axes))))
@@ -120,10 +120,14 @@ def _store_as_one_stage(node: Node) -> None:
         node.lives_in(buffer, position)
 
 
-def _lies_along(stage: Stage, axis: Symbol) -> bool:
-    """Whether it is a product with an operand that lanes along `axis` can load."""
+def _would_gather(stage: Stage, axis: Symbol) -> bool:
+    """Whether lanes along `axis`, which is not the stage's last, would gather its terms or rows."""
+    if not stage.reduced:
+        rows = (x for x in stage.loads if x.displacement and axis in x.displacement.symbols)
+        is_long = not at_most(extent(stage.axes[-1]), _FEWEST_LANES // 2 - 1)
+        return is_long and any(sizes.stride(x.offset, stage.axes[-1]) == 1 for x in rows)
     product = Contraction.of(replace(stage, axes=(axis,)))
-    return product is not None and is_contiguous(product.right, axis)
+    return product is None or not is_contiguous(product.right, axis)
 
 
 def _is_viewed(node: Node, value: Expression, offset: Size) -> bool:

@@ -80,7 +80,7 @@ class _Hoisting:
     def _can_stand_alone(self, value: Expression) -> bool:
         everything = (*self.stage.axes, *self.stage.reduced)
         is_box = sizes.symbols(*shape_of(everything)).isdisjoint(everything)
-        return is_box and self.stage.reduction not in ex.walk(value)
+        return is_box and not any(isinstance(node, ex.Reduce) for node in ex.walk(value))
 
     def _is_whole(self, load: ex.Element) -> bool:
         """Whether its copy would be no larger than its tensor, and no product has chosen for it."""
