@@ -1,4 +1,4 @@
-"""The built-in bodies that sort, select, number distinct keys and shuffle.
+"""The built-in bodies that sort, select, number distinct keys, shuffle, and search a mask.
 
 Their keys are int32 or int64, to which a kernel has mapped any other dtype, and the order is stable
 and ascending. An index is made unsigned where that spares numba the test for a negative one.
@@ -337,12 +337,36 @@ def _gather_distinct(keys: Array, values: Array, numbers: Array) -> int:
     return count
 
 
+def find_true(mask: Array, found: Array) -> None:
+    """The first positions at which `mask` is true, and then -1. False ones pass in eights."""
+    flags, count = mask.view(np.uint8), 0
+    words = flags[: len(flags) // 8 * 8].view(np.uint64)
+    for word in range(len(words) + 1):
+        if _is_due(word + 1, 1) and interrupted():
+            return
+        if word < len(words) and not words[np.uint64(word)]:
+            continue
+        if word < len(words) and count + 8 <= len(found):
+            # Each is written, and a false one is written over, which needs no branch.
+            for lane in range(8):
+                found[np.uint64(count)] = word * 8 + lane
+                count += flags[np.uint64(word * 8 + lane)] != 0
+            continue
+        for position in range(word * 8, min(word * 8 + 8, len(flags))):
+            if flags[position] and count < len(found):
+                found[count] = position
+                count += 1
+    for rest in range(count, len(found)):
+        found[rest] = -1
+
+
 _FOR_SHORT_ROWS = sort_short_rows, select_short_ranks
 """They serve alone where rows are known to have few keys, and compile sooner."""
 
+_OTHERS = number_distinct, shuffle, find_true, argsort
+
 BUILT_IN: Mapping[str, Algorithm] = {
-    body.__name__: body
-    for body in (sort_rows, select_ranks, *_FOR_SHORT_ROWS, number_distinct, shuffle, argsort)
+    body.__name__: body for body in (sort_rows, select_ranks, *_FOR_SHORT_ROWS, *_OTHERS)
 }
 
 HELPERS: tuple[Algorithm, ...] = (

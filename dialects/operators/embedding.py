@@ -80,11 +80,12 @@ def embedding_bag(
     bag = run_numbers(offsets, indices.size(0))
     counted = (bag < count) & (indices != padding)
     # What is left out goes to one spare bag at the end.
-    places = [where(counted, bag, count)]
+    leaves_out = include_last_offset or padding != -1 or (count >= 1) is not True
+    places = [where(counted, bag, count) if leaves_out else bag]
     rows = embedding(weight, indices)
     rows = rows if sample_weights is None else rows * sample_weights.unsqueeze(1)
-    shape = (count + 1, weight.shape[1])
-    lengths = full(shape[:1], 0).scatter(places, 1, "add")
+    shape = (count + leaves_out, weight.shape[1])
+    lengths = full(shape[:1], 0).scatter(places, 1, "add", wrap=False)
     if mode == _MAX:
         bags = full(shape, -math.inf, weight.dtype).scatter(places, rows, "maximum")
         length = indices.size(0)
@@ -93,7 +94,7 @@ def embedding_bag(
         sources = indices.pad([0], [1]).index([firsts])
         bags = where(lengths.unsqueeze(1) == 0, 0, bags)
     else:
-        bags, sources = full(shape, 0, weight.dtype).scatter(places, rows, "add"), lengths
+        bags, sources = full(shape, 0, weight.dtype).scatter(places, rows, "add", False), lengths
         bags = bags / lengths.maximum(1).unsqueeze(1) if mode == _MEAN else bags
     # As in eager, a plain sum does not tell the bag of each index.
     is_plain = mode == _SUM and weight.dtype in (DType.float32, DType.float16)

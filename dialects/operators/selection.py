@@ -8,17 +8,14 @@ from torchsmelt.dialects.operators.checks import assert_async
 from torchsmelt.dialects.semantics import DType, Size, Tensor, composite, require, where
 
 
+@composite("smelt.true_positions")
 def true_positions(mask: Tensor, count: Size | None = None) -> Tensor:
     """Where a vector of bools is true: `count` of those places, and then -1."""
-    ordinals = mask.to(DType.int64).scan("add", 0)
     if count is None:
         count = sizes.maximum(semantics.as_size(mask.sum().item()), 0)
-    else:
-        mask = mask & (ordinals <= count)
-    # Every other position is written to one spare place at the front.
-    places = ordinals * mask
-    room = semantics.full((count + 1,), -1)
-    return room.scatter([places], semantics.iota(mask.numel()), wrap=False).narrow(0, 1, count)
+    if 0 in mask.shape:
+        return semantics.full((count,), -1)
+    return Tensor(semantics.primitives.true_positions(mask.stored(), count))
 
 
 def _unravel(positions: Tensor, shape: tuple[Size, ...]) -> list[Tensor]:
@@ -78,7 +75,7 @@ def repeated_positions(repeats: Tensor, output_size: Size | None) -> Tensor:
 def repeat_each(x: Tensor, repeats: Tensor, dim: int | None, output_size: Size | None) -> Tensor:
     x, dim = (x.flatten(), 0) if dim is None else (x, dim)
     positions = repeated_positions(repeats.flatten().expand((x.size(dim),)), output_size)
-    return x.movedim(dim, 0).index([positions]).movedim(0, dim)
+    return x.movedim(dim, 0).index([positions], wrap=False).movedim(0, dim)
 
 
 @composite("aten.bincount")

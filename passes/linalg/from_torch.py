@@ -326,6 +326,7 @@ _FORMULAS: dict[object, Callable[..., Any]] = {
     primitives.fourier: fourier_by_products,
     primitives.ranked: ordering.ranked_by_sorting,
     primitives.count_lesser: ordering.count_lesser_by_sorting,
+    primitives.true_positions: ordering.true_positions_by_counting,
     primitives.permutation: ordering.permutation_by_sorting,
     primitives.normal: normal_by_inversion,
 }

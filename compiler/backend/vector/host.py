@@ -1,7 +1,7 @@
 """Host functions in LLVM: buffers, checks and control flow around the launches of kernels."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from torchsmelt.backend.vector.builder import Value
 from torchsmelt.backend.vector.calling import emit_call
 from torchsmelt.backend.vector.running import polling
-from torchsmelt.backend.vector.running.frame import FrameSlot
+from torchsmelt.backend.vector.running.frame import SPARE_SIZES, FrameSlot
 from torchsmelt.backend.vector.running.support import ROUTINES
 from torchsmelt.backend.vector.unit import Unit
 from torchsmelt.backend.vector.vectoriser import Vectoriser
@@ -19,6 +19,8 @@ from torchsmelt.dialects import loop, memory
 from torchsmelt.dialects.core import limits, sizes
 from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.loop.verifier import LaunchedKernel
+from torchsmelt.passes.general.functions import return_of
+from torchsmelt.passes.memory.accesses import Extent
 
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
@@ -40,6 +42,8 @@ class Host(Vectoriser):
         self.launches: list[loop.InvokingOp] = []
         self.calls: list[loop.LoopCallOp] = []
         self._kernels = kernels
+        extents = map(Extent.of, return_of(function).operands)
+        self._returned = {extent.root for extent in extents if extent.is_whole}
         self._unpolled_work = 0
         self._emitted: dict[str, _Emitted] = {}
         # Numbers go by the order of the text, also for ops in loops that never run.
@@ -185,7 +189,18 @@ class Host(Vectoriser):
         wanted = builder.pure(f"call i64 @llvm.fptosi.sat({estimate})", "i64", 0, estimate)
         self._fail_if(refused, op, "a buffer has a negative size, or is too large", wanted)
         length = self.size(type.nbytes)
-        data = builder.here(f"call ptr @{self._routine('allocate')}({self.frame}, {length})", "ptr")
+
+        def call(function: str, *arguments: Value) -> list[Value]:
+            return [builder.here(f"call ptr {function}({', '.join(map(str, arguments))})", "ptr")]
+
+        on_heap = partial(call, f"@{self._routine('allocate')}", self.frame, length)
+        if op.result in self._returned:
+            allocator = self._slot(FrameSlot.RESULT_ALLOCATOR, "ptr")
+            is_given = allocator.cast("ptrtoint", "i64").compare("ne", 0)
+            is_worth = is_given & length.compare("sge", SPARE_SIZES.start)
+            (data,) = builder.branch(is_worth, partial(call, allocator.text, length), on_heap)
+        else:
+            (data,) = on_heap()
         self._fail_if(data.cast("ptrtoint", "i64").compare("eq", 0), op, "out of memory", length)
         return data
 

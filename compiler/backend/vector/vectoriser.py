@@ -220,7 +220,7 @@ class Vectoriser:
         failing = wrong & active if active else wrong
 
         def fail() -> None:
-            culprit = failing.select(value, 0).across("umax")
+            culprit = failing.select(value, 0).across("umax") if failing.lanes else value
             self.unit.report(self.frame, op, op.message.data, culprit)
             self.finish()
             self.builder.leave()

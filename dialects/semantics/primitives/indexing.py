@@ -7,10 +7,12 @@ import numpy as np
 
 from torchsmelt.dialects.core import scalars, sizes
 from torchsmelt.dialects.core.arrays import Array
+from torchsmelt.dialects.core.dtypes import DType
+from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.semantics.facts import Shape
 from torchsmelt.dialects.semantics.primitive_record import Nature, TorchCall, primitive
 from torchsmelt.dialects.semantics.primitives.basic import add_step, broadcast, dtype_of, shape_of
-from torchsmelt.dialects.semantics.shapes import broadcast_rule
+from torchsmelt.dialects.semantics.shapes import broadcast_rule, valid_shape
 from torchsmelt.dialects.semantics.tracing import Check, Rejected, Variable, checks_for, require
 
 
@@ -45,6 +47,18 @@ def _spell_index(x: Variable, indices: tuple[Variable, ...], wrap: bool) -> Torc
 def index(x: Variable, indices: tuple[Variable, ...], wrap: bool) -> Variable:
     shape, checks = _indexed_shape(x, indices)
     return add_step(index, (x, indices, wrap), shape, dtype_of(x), checks)
+
+
+def _true_positions_value(mask: Array, count: int) -> Array:
+    found = np.flatnonzero(mask)[:count].astype(np.int64)
+    return np.pad(found, (0, count - len(found)), constant_values=-1)
+
+
+@primitive(_true_positions_value, "smelt.true_positions")
+def true_positions(mask: Variable, count: Size) -> Variable:
+    """Where a vector of bools is true: `count` of those places, and then -1."""
+    require(len(shape_of(mask)) == 1 and dtype_of(mask) is DType.bool, "expected a vector of bools")
+    return add_step(true_positions, (mask, count), (count,), DType.int64, valid_shape((count,)))
 
 
 def _scatter_value(

@@ -121,7 +121,7 @@ def _may_host_scan(scan: Node, use: _Use, heavy: set[Node]) -> bool:
     root, is_vector = use.root, len(scan.shape) == 1
     in_order = {ReadPattern.SAME, *[ReadPattern.RESHAPED, ReadPattern.IN_A_LOOP] * is_vector}
     is_map = root.role in (Role.MAP, Role.STORED, Role.FREE) and root.store is None
-    return use.accesses <= in_order and (is_map or bool(root.overwrites)) and root not in heavy
+    return use.accesses <= in_order and is_map and root not in heavy
 
 
 def _heavy_nodes(nodes: Sequence[Node]) -> set[Node]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.dtypes import DType, computation_dtype
+from torchsmelt.dialects.core.sizes import Size
 from torchsmelt.dialects.kernel.ordering import FEW_KEYS
 from torchsmelt.dialects.memory import BufferType
 from torchsmelt.dialects.semantics import primitives
@@ -30,6 +31,11 @@ def ranked(graph: Graph, x: Node, ranks: Node, dim: int, descending: bool) -> No
 def count_lesser(graph: Graph, x: Node) -> Node:
     numbers = BufferType.of(x.shape, DType.int64)
     return add_call(graph, "number_distinct", [_keys(graph, x, False)], [numbers])[0]
+
+
+@kernel_of(primitives.true_positions)
+def true_positions(graph: Graph, mask: Node, count: Size) -> Node:
+    return add_call(graph, "find_true", [mask], [BufferType.of((count,), DType.int64)])[0]
 
 
 def _by_rows(graph: Graph, body: str, dim: int, *operands: Node) -> Node:

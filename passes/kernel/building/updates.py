@@ -73,7 +73,7 @@ class _Update:
         assert isinstance(target, Element)
         value = read(write.values, at)
         leading = tuple(axis for axis in axes if axis.size in at[: write.lookup.rank])
-        ordered = _colliding(target, leading, own_places) | read.ordered
+        ordered = _colliding(target, leading, own_places)
 
         if not ordered:
             same = element(base.value, target.indices, target.displacement)
@@ -81,8 +81,7 @@ class _Update:
                 value = ex.rewrite([value], lambda x: target if x is same else x)[0]
         if any(load.tensor is base.value for load in ex.elements(value)):
             # Source and destination may overlap, so all is read before anything is written.
-            source = replace(Stage.defining(axes, value), ordered=read.ordered)
-            value = element(read.emit(source), indices_of(axes))
+            value = element(read.emit(Stage.defining(axes, value)), indices_of(axes))
         value = apply(write.combiner, target, value) if write.combiner else value
         # A back end may go on after a bad index, which must then change nothing.
         for position in positions:

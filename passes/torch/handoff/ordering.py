@@ -1,4 +1,4 @@
-"""The primitives that select and shuffle, in terms of a sort, for back ends that have only that."""
+"""The primitives that select and shuffle, in terms of those that other back ends have."""
 
 from __future__ import annotations
 
@@ -19,6 +19,14 @@ def count_lesser_by_sorting(x: Tensor) -> Tensor:
     before = values.index([(semantics.iota(x.shape[0]) - 1).maximum(0)])
     counts = ((values != before) & (before == before)).to(DType.int64).scan("add", 0)
     return counts.scatter([order], counts)
+
+
+def true_positions_by_counting(mask: Tensor, count: Size) -> Tensor:
+    ordinals = mask.to(DType.int64).scan("add", 0)
+    # Every other position is written to one spare place at the front.
+    places = semantics.where(mask & (ordinals <= count), ordinals, 0)
+    positions = semantics.full((count + 1,), -1).scatter([places], semantics.iota(mask.numel()))
+    return positions.narrow(0, 1, count)
 
 
 def permutation_by_sorting(count: Size, dtype: DType | None = None, *_: object) -> Tensor:

@@ -132,6 +132,7 @@ _FORMULAS: dict[str, Definition] = {
     "smelt.fourier": fourier_by_products,
     "smelt.ranked": ordering.ranked_by_sorting,
     "smelt.count_lesser": ordering.count_lesser_by_sorting,
+    "smelt.true_positions": ordering.true_positions_by_counting,
     "aten.randperm": ordering.permutation_by_sorting,
     "aten.randn": lambda shape, dtype, *_: normal_by_inversion(
         shape, dtype or semantics.default_float()

@@ -31,6 +31,7 @@ _CAST = "tensor_static_info_cast"
 _TAKE_SUBTYPES = {
     *(_CAST, "derefine", "bind_symbolic_shape", "prim.ListConstruct", "prim.TupleConstruct"),
     *("smelt.pool", "smelt.scan", "smelt.scatter", "smelt.ranked", "smelt.count_lesser"),
+    "smelt.true_positions",
 }
 _SCALARS = (types.INT, types.FLOAT, types.BOOL, types.NUMBER)
 _PLACEHOLDERS: dict[Attribute, bool | int | float] = {

@@ -5,6 +5,7 @@ returned value its address and its sizes.
 """
 
 import ctypes
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
@@ -41,7 +42,9 @@ class FrameSlot(IntEnum):
     """The first live heap block. Unless it is zero after a call, call `take_results`."""
     SPARES = 7
     """The address of a `SpareBlocks`, or zero to give each freed block back to the system."""
-    ARGUMENTS = 8
+    RESULT_ALLOCATOR = 8
+    """The address of a `ResultTensors` function, or zero to keep results on the heap."""
+    ARGUMENTS = 9
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,15 @@ class SpareBlocks(ctypes.Structure):
         self.age()
 
 
+def returned_buffers(frame: Any, interface: Interface) -> Iterator[tuple[int, list[int], DType]]:
+    """The address, shape and dtype of each."""
+    slot = interface.first_result
+    for name, rank in interface.results:
+        address, *shape = map(int, frame[slot : slot + 1 + rank])
+        slot += 1 + rank
+        yield address, shape, DType[name]
+
+
 def take_results(frame: Any, interface: Interface) -> list[NDArray[Any] | None]:
     """The returned values that are on the heap, as arrays that own it. The rest of it is freed."""
     blocks, address = [], int(frame[FrameSlot.HEAP])
@@ -109,15 +121,11 @@ def take_results(frame: Any, interface: Interface) -> list[NDArray[Any] | None]:
         blocks.append(_HeapBlock(address))
         address = blocks[-1].next
     results: list[NDArray[Any] | None] = []
-    slot = interface.first_result
-    for name, rank in interface.results:
-        address, *shape = map(int, frame[slot : slot + 1 + rank])
-        slot += 1 + rank
+    for address, shape, dtype in returned_buffers(frame, interface):
         owner = next((block for block in blocks if 0 <= address - block.start <= block.size), None)
         if owner is None or frame[FrameSlot.ERROR]:
             results.append(None)
         else:
-            dtype = DType[name]
             data = np.asarray(owner)[address - owner.start :][: prod(shape) * dtype.itemsize]
             results.append(data.view(dtype.numpy).reshape(shape))
     return results

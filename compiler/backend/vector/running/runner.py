@@ -9,9 +9,16 @@ import numpy as np
 from torchsmelt.backend.bodies import exception_message
 from torchsmelt.backend.calls import CallSite
 from torchsmelt.backend.vector import machine
-from torchsmelt.backend.vector.running.frame import FrameSlot, Interface, SpareBlocks, take_results
+from torchsmelt.backend.vector.running.frame import (
+    FrameSlot,
+    Interface,
+    SpareBlocks,
+    returned_buffers,
+    take_results,
+)
 from torchsmelt.backend.vector.running.linking import link
 from torchsmelt.backend.vector.running.pool import pool_address
+from torchsmelt.backend.vector.running.result_tensors import ResultTensors
 from torchsmelt.dialects.core.arrays import Array, address_of, aligned_empty
 from torchsmelt.runtime.errors import RunError
 from torchsmelt.runtime.executable import Executable, Failure
@@ -40,6 +47,7 @@ class _Workspace:
         self.address = address_of(self.frame)
         self.arena = _NO_ARENA
         self.spares = SpareBlocks()
+        self.tensors = ResultTensors()
         self.shapes: list[ConcreteShape] | None = None
         self.wants_tensors = False
         self.peak_bytes: int | None = None
@@ -118,7 +126,7 @@ class FrameRunner(Runner):
             if timers is not None:
                 words[FrameSlot.TIMERS] = address_of(timers)
             self._entry(workspace.address)
-            if words[_HEAP] or words[_ERROR]:
+            if words[_HEAP] or words[_ERROR] or workspace.tensors.storages:
                 self._finish(workspace, results)
             return results
         finally:
@@ -129,6 +137,7 @@ class FrameRunner(Runner):
                 words[FrameSlot.TIMERS] = 0
             if words[_HEAP]:  # Ctrl-C is noticed just as the machine code returns.
                 take_results(workspace.frame, self._body.interface)
+            workspace.tensors.storages.clear()
             if workspace.spares.recent or workspace.spares.older:
                 workspace.spares.age()
             self._idle.append(workspace)
@@ -177,6 +186,7 @@ class FrameRunner(Runner):
             for number, recycler in enumerate(self._recyclers)
             if (slot := signature.results[number].slot) is not None
         ]
+        words[FrameSlot.RESULT_ALLOCATOR] = workspace.tensors.address if wants_tensors else 0
         workspace.shapes, workspace.wants_tensors = shapes, wants_tensors
 
     def _give_back_excess(self, workspace: _Workspace, nbytes: int) -> None:
@@ -206,8 +216,14 @@ class FrameRunner(Runner):
             for number, array in enumerate(take_results(workspace.frame, self._body.interface)):
                 if array is not None:
                     results[number] = self.signature.results[number].of_buffer(array)
+        if workspace.tensors.errors:
+            raise workspace.tensors.errors.pop()
         if (error := workspace.words[_ERROR]) == INTERRUPTED:
             raise_interruption()
         if error:
             failure = self.failures[error - 1]
             raise self.error(failure, workspace.words[FrameSlot.VALUE], workspace.layout)
+        buffers = enumerate(returned_buffers(workspace.frame, self._body.interface))
+        for number, (address, shape, _) in buffers if workspace.tensors.storages else ():
+            if results[number] is None and (result := self.signature.results[number]).is_on_heap:
+                results[number] = workspace.tensors.take(address, shape, result.dtype)
