@@ -121,7 +121,7 @@ class IfOp(FormattedOp):
 
 @irdl_op_definition
 class AssertOp(FormattedOp):
-    """`loop.assert %ok, "..."`: unless the i1 is true, the call fails once the kernel has ended."""
+    """`loop.assert %ok, "..."`: unless the i1 is true, the call fails by the kernel's end."""
 
     name = "loop.assert"
     condition = irdl.operand_def()

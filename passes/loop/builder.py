@@ -26,6 +26,8 @@ TASKS_PER_WORKER = 16
 _CYCLES_PER_TASK = 4000
 """Less work than this does not repay handing it to another thread."""
 
+_STRIDE = 4
+
 SERIAL = loop.Serial()
 _NOWHERE = UnknownLoc()
 
@@ -110,6 +112,23 @@ class LoopBuilder:
             self.add(loop.YieldOp.of(*step(index.size, *block.args)))
         repeat = loop.ForOp.of(index.name, extent, mark, Region(block), initial, types)
         return self.add(repeat).results
+
+    def fold_in_strides(
+        self, extent: Size, initial: Sequence[SSAValue], step: Callable[..., Sequence[SSAValue]]
+    ) -> Sequence[SSAValue]:
+        """As `fold`, for a step so short that the counting would show: a trip takes several."""
+
+        def several(start: Size, count: int, *carried: SSAValue) -> Sequence[SSAValue]:
+            for offset in range(count):
+                with self.own_values():
+                    carried = tuple(step(start + offset, *carried))
+            return carried
+
+        count = 1 if self.target.is_scalar or at_most(extent, 16 * _STRIDE) else _STRIDE
+        carried = self.fold(extent // count, initial, lambda n, *xs: several(n * count, count, *xs))
+        if (rest := extent % count) == 0:
+            return carried
+        return self.fold(rest, carried, lambda n, *xs: several(extent - rest + n, 1, *xs))
 
     def fold_all(
         self,

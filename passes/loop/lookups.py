@@ -10,11 +10,25 @@ from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Element, Expression
 from torchsmelt.dialects.kernel.stages import Stage, extent
 from torchsmelt.passes.kernel.axes import at_most, estimate
+from torchsmelt.passes.kernel.building.pointwise import cost_of
 from torchsmelt.passes.loop.builder import LoopBuilder
 
-_ROWS_AHEAD = 8
+_ROWS_AHEAD = 16
+_MOST_NODES = 8
 _MOST_LINES = 8
 """The processor follows a longer row by itself."""
+
+
+def moves_rows(stage: Stage) -> bool:
+    """Whether it does little along its last axis but copy or add rows that it has looked up."""
+    along = [node for node in stage.nodes if not node.symbols.isdisjoint(stage.axes[-1:])]
+    found = {x.displacement for x in along if isinstance(x, Element) and x.displacement}
+    is_light = len(along) <= _MOST_NODES and not any(map(_is_costly, along))
+    return bool(found) and found.isdisjoint(along) and is_light
+
+
+def _is_costly(node: Expression) -> bool:
+    return isinstance(node, ex.Apply) and cost_of(node.function) > 1
 
 
 def look_up_rows(

@@ -14,7 +14,7 @@ from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest, w
 from torchsmelt.passes.kernel.building.pointwise import COSTLY, cost_of
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.costs import cycles, instructions, lanes_of
-from torchsmelt.passes.loop.lookups import look_up_rows
+from torchsmelt.passes.loop.lookups import look_up_rows, moves_rows
 from torchsmelt.passes.loop.reductions import emit_reduction, written_out
 from torchsmelt.passes.loop.segments import condition_of, segments
 
@@ -59,6 +59,8 @@ def schedule_map(builder: LoopBuilder, stage: Stage, may_cut: bool = True) -> No
         are_long = not at_most(extent(vector), _CHUNK) and builder.threads > 1
         for group in [[part] for part in parts] if are_long else [parts]:
             _schedule_rows(builder, group, place, lanes)
+    elif stage.ordered.intersection(stage.axes[-1:]) and _is_short(stage):
+        _schedule_in_order(builder, stage)
     else:
         count = len(stage.axes)
         if along_reduction and not is_scalar and _rows_share_a_load(stage):
@@ -87,6 +89,23 @@ def _lanes_of_narrow(stage: Stage, vector: Symbol, target: Target) -> int | None
     is_plain = all(not x.guard and sizes.stride(x.offset, vector) in (0, 1) for x in accesses)
     is_long = isinstance(length := extent(vector), int) and length >= _FEWEST_VECTORS * lanes
     return lanes if is_plain and is_long and lanes > target.lanes(DType.float32) else None
+
+
+def _is_short(stage: Stage) -> bool:
+    return not stage.reduced and instructions(stage) <= 2 * COSTLY
+
+
+def _schedule_in_order(builder: LoopBuilder, stage: Stage) -> None:
+    """The points of the last axis follow one another, as those of a scatter do."""
+    *outer, last = stage.axes
+    with ExitStack() as loops:
+        at, _ = _open_rows(builder, loops, stage, tuple(outer), 1)
+
+        def step(index: Size) -> tuple[()]:
+            builder.make_stores(stage.reindexed(at | {last: index}, axes=()))
+            return ()
+
+        builder.fold_in_strides(extent(last), [], step)
 
 
 def _rows_share_a_load(stage: Stage) -> bool:
@@ -248,6 +267,8 @@ def _copies(stage: Stage, length: Size, lanes: int, target: Target) -> int:
         if isinstance(length, int) and length:
             vectors = -(-length // lanes)
             return -(-vectors // -(-vectors // wanted))  # The trips are as even as can be.
+    elif moves_rows(stage):
+        wanted = 4
     else:
         wanted = 2 if instructions(stage) < COSTLY // 2 else 1
     return max(min(wanted, estimate(length) // lanes), 1)

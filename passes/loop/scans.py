@@ -37,7 +37,11 @@ def _along_rows(builder: LoopBuilder, stage: Stage, free: Axes, ordered: Axes) -
             return _advance(builder, stage, at | dict(zip(ordered, indices, strict=True)), total)
 
         with builder.own_values():
-            builder.fold_all(shape_of(ordered), [], _identity(builder, stage), step)
+            total = _identity(builder, stage)
+            if free or len(ordered) > 1:
+                builder.fold_all(shape_of(ordered), [], total, step)
+            else:
+                builder.fold_in_strides(volume(ordered), [total], lambda n, t: [step([n], t)])
 
     rows = volume(free)
     count = 1 if builder.target.is_scalar else int(min(sizes.interval(rows)[1], _ROWS_IN_STEP))

@@ -6,6 +6,8 @@ from exporting import assert_same, compiled, copies
 from torch.export import Dim
 from torch.nn import functional
 
+from torchsmelt.backend.vector.running import result_tensors
+
 WAYS = [
     pytest.param({"threads": 2}, id="vector"),
     pytest.param({"threads": 1, "fuse": False}, id="apart", marks=pytest.mark.whole),
@@ -83,3 +85,38 @@ def test_bags_from_a_large_table_check_each_index():
     places[-1] = 1 << 40
     with pytest.raises(IndexError, match=str(1 << 40)):
         program(table, places, offsets)
+
+
+def test_true_positions_at_every_length_and_density():
+    def positions(mask):
+        return mask.nonzero(), torch.nonzero_static(mask, size=9)
+
+    torch.manual_seed(0)
+    program = compiled(positions, torch.ones(5, dtype=torch.bool), dynamic=({0: Dim("n")},))
+    for length in (0, 1, 7, 8, 9, 24, 203):
+        for share in (0, 0.05, 0.5, 1):
+            mask = (torch.rand(length + 3) < share)[3:]
+            assert_same(program(mask), positions(mask))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.complex64])
+def test_a_large_result_whose_size_depends_on_data_is_an_ordinary_tensor(dtype):
+    x, mask = torch.randn(600, 256).to(dtype), torch.arange(600) % 3 > 0
+    program = compiled(lambda x, mask: x[mask], x, mask)
+    first, second = program(x, mask), program(-x, mask)
+    assert_same((first, second), (x[mask], -x[mask]))
+    assert first.untyped_storage().nbytes() == first.nbytes
+    assert torch.equal(first.resize_(999, 256)[:400], x[mask])
+    assert_same(program(x, ~mask & (torch.arange(600) < 4)), x[[0, 3]])
+
+
+def test_an_interruption_while_a_result_is_allocated_reaches_the_caller(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    x = torch.ones(1 << 16)
+    program = compiled(lambda x: x[x > 0], x)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(result_tensors, "tensor_maker", interrupt)
+        program(x)
+    assert_same(program(x), x)

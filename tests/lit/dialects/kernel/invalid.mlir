@@ -157,3 +157,11 @@ func.func @a_scan_runs_along_a_shared_axis(%x: !memory.buffer<[8], f32>) {
   %y = kernel.compute(%x) <in0: f32[8], out0: f32[8] shared 1 for i < 8 ordered { out0[i] = add(out0[i - 1] if [i - 1], in0[i]) }>
   return
 }
+
+// -----
+
+func.func @a_scan_has_no_order(%x: !memory.buffer<[8], f32>) {
+  // expected-error @+1 {{a scan needs an ordered axis}}
+  %y = kernel.compute(%x) <in0: f32[8], out0: f32[8] for i < 8 { out0[i] = scan add(in0[i]) }>
+  return
+}
