@@ -1,5 +1,6 @@
 """Attention under masks that follow from positions: eager's results, without the masked work."""
 
+import functools
 import math
 import re
 
@@ -378,3 +379,24 @@ def test_a_stock_layer_with_dropout_saves_nothing_quadratic():
     result, largest = saved_bytes(torch.compile(layer, backend="smelt"), x)
     result.square().sum().backward()
     assert largest < 400 * 400 and layer.self_attn.in_proj_weight.grad.abs().max() > 0
+
+
+@whole
+def test_training_at_dynamic_sizes_takes_linear_memory_too(monkeypatch):
+    programs, original = [], torchsmelt.compile
+
+    @functools.wraps(original)
+    def recorded(*arguments, **options):
+        programs.append(original(*arguments, **options))
+        return programs[-1]
+
+    def attend(x):
+        q, k, v = (y.reshape(*x.shape[:2], 4, -1).transpose(1, 2) for y in x.chunk(3, -1))
+        return sdpa(q, k[:, :2], v[:, :2], dropout_p=0.1, is_causal=True, enable_gqa=True)
+
+    monkeypatch.setattr(torchsmelt, "compile", recorded)
+    torch._dynamo.reset()
+    x = torch.randn(2, 1000, 96, requires_grad=True)
+    torch.compile(attend, backend="smelt", dynamic=True)(x).sum().backward()
+    assert len(programs) == 2
+    assert all(0 < program.memory.arena_bytes < 8_000_000 for program in programs)

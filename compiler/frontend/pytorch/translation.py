@@ -273,14 +273,15 @@ class _BlockWriter:
 
     def bind_shapes(self, inputs: Sequence[Node], ranges: Mapping[Any, Any]) -> None:
         declared: dict[sizes.Symbol, SSAValue] = {}
+        opaque: dict[Any, sizes.Size] = {}
         for node, argument in zip(inputs, self.block.args, strict=True):
             if not isinstance(argument.type, types.TensorType):
                 continue
-            shape = [size_of(size, ranges) for size in example(node).shape]
-            known = [
-                sizes.symbol(f"{node.name}_{dim}") if size is None else size
-                for dim, size in enumerate(shape)
-            ]
+            known = []
+            for dim, traced in enumerate(example(node).shape):
+                if (size := size_of(traced, ranges)) is None:
+                    size = opaque.setdefault(traced.node.expr, sizes.symbol(f"{node.name}_{dim}"))
+                known.append(size)
             if symbols := sorted(sizes.symbols(*known), key=lambda symbol: symbol.name):
                 for symbol in symbols:
                     if symbol not in declared:

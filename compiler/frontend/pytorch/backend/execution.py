@@ -17,6 +17,7 @@ from torchsmelt.dialects.diagnostics import CompileError
 from torchsmelt.frontend.pytorch import ambient, graphs
 from torchsmelt.frontend.pytorch.backend.layouts import order_marks, restrider
 from torchsmelt.frontend.pytorch.backend.partitioning import Part, Report, partition
+from torchsmelt.frontend.pytorch.backend.size_arguments import measure_size_arguments
 from torchsmelt.frontend.pytorch.graphs import aten, example, overload
 from torchsmelt.frontend.pytorch.translation import translate
 from torchsmelt.passes.manager.plugin import Plugin
@@ -89,6 +90,7 @@ class CompiledPart:
         given = [example(node) for node in part.inputs]
         made = [example(part.overwritten.get(node, node)) for node in part.outputs]
         marks = {TRAINING: UnitAttr()} if settings.is_training else {}
+        measure_size_arguments(graph)
         self._module = translate(graph, {}, order_marks(given), order_marks(made), marks)
         self._restorers = [_restorer(example(node)) for node in part.outputs]
         self._programs: dict[int, Program] = {}
