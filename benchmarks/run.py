@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+import attention
 import click
 import decoding
 import machine
@@ -44,6 +45,7 @@ SECTIONS: dict[str, Callable[[bool], Table]] = {
     "perplexity": lambda write: perplexity.rows(),
     "kernels": lambda write: single_kernels.rows(),
     "call": lambda write: single_kernels.call_rows(),
+    "attention": lambda write: attention.rows(),
     "decoding": lambda write: decoding.rows(),
     "cliffs": lambda write: cliffs.rows(),
     "scaling": lambda write: scaling.rows(),

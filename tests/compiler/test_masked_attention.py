@@ -4,9 +4,13 @@ import functools
 import math
 import re
 
+import numpy as np
+import onnx
 import pytest
 import torch
 import torch.nn.functional as F
+from onnx import helper
+from onnx.reference import ReferenceEvaluator
 from test_schedules import Function, beside_unreadable_page
 from torch.export import Dim
 
@@ -99,11 +103,15 @@ def export(function, *inputs, dynamic=None):
     return torch.export.export(Function(function), inputs, dynamic_shapes=dynamic and (dynamic,))
 
 
-def kernels(exported):
+def lowered(exported):
     module = torchsmelt.import_model(exported)
     passes = ["torch-function-to-torch-backend-pipeline", "torch-backend-to-kernels-pipeline"]
     torchsmelt.PassManager(passes).run(module)
-    return torchsmelt.to_text(module, resources=False)
+    return module
+
+
+def kernels(exported):
+    return torchsmelt.to_text(lowered(exported), resources=False)
 
 
 def assert_agrees(program, function, *inputs, tolerance=2e-5):
@@ -400,3 +408,29 @@ def test_training_at_dynamic_sizes_takes_linear_memory_too(monkeypatch):
     torch.compile(attend, backend="smelt", dynamic=True)(x).sum().backward()
     assert len(programs) == 2
     assert all(0 < program.memory.arena_bytes < 8_000_000 for program in programs)
+
+
+@pytest.mark.parametrize("window", [-1, pytest.param(30, marks=whole)])
+def test_onnx_attention_does_not_read_past_the_lengths(window, tmp_path):
+    q, k, v = (x.numpy() for x in operands(3, 400))
+    inputs = {"q": q, "k": k, "v": v, "lengths": np.array([90, 41])}
+    names = ["q", "k", "v", "", "", "", "lengths"]
+    node = helper.make_node("Attention", names, ["y"], is_causal=1, left_window_size=window)
+    types = {name: helper.np_dtype_to_tensor_dtype(x.dtype) for name, x in inputs.items()}
+    arguments = [helper.make_tensor_value_info(n, types[n], x.shape) for n, x in inputs.items()]
+    result = helper.make_tensor_value_info("y", types["q"], q.shape)
+    model = helper.make_model(helper.make_graph([node], "main", arguments, [result]))
+    onnx.save(model, tmp_path / "model.onnx")
+    (expected,) = ReferenceEvaluator(model).run(None, inputs)
+    k[:, :, 200:] = v[:, :, 200:] = math.nan
+    program = torchsmelt.compile(tmp_path / "model.onnx")
+    np.testing.assert_allclose(program(**inputs), expected, rtol=1e-4, atol=1e-5)
+
+
+@whole
+def test_the_numba_back_end_runs_a_kernel_with_a_span_and_running_totals():
+    q, k, v = operands(70, 70, (2, 2))
+    function = gradients(is_causal=True, is_padded=False)
+    inputs = (torch.randn_like(q), q.transpose(1, 2).contiguous(), k, v)
+    module = lowered(export(function, *inputs))
+    assert_agrees(torchsmelt.compile(module, backend="numba"), function, *inputs, tolerance=2e-4)
