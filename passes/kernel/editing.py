@@ -47,8 +47,11 @@ def is_weight(tensor: TensorRef) -> bool:
 
 def is_weight_only(value: Expression) -> bool:
     """Whether `value` can be computed at compile time."""
-    tensors = [node.tensor for node in walk(value) if isinstance(node, Element)]
-    return all(map(is_weight, tensors)) and all(s.extent is not None for s in value.symbols)
+    return reads_only_weights(value) and all(s.extent is not None for s in value.symbols)
+
+
+def reads_only_weights(value: Expression) -> bool:
+    return all(is_weight(node.tensor) for node in walk(value) if isinstance(node, Element))
 
 
 def is_training(op: Operation) -> bool:

@@ -8,6 +8,7 @@ import torch
 from click.testing import CliRunner
 from numba_harness import compile_with_numba
 from test_precision import Outlying, error, prepared
+from test_schedules import Function
 from torch import nn
 
 import torchsmelt
@@ -59,6 +60,18 @@ def test_a_tied_table_is_held_once_and_still_checked(dtype):
     assert program.memory.weight_bytes < 1.2 * sum(p.nbytes for p in model.parameters())
     with pytest.raises(torchsmelt.RunError, match="out of range for a dim of size 4001"):
         program(torch.tensor([4001]))
+
+
+@pytest.mark.parametrize(("bits", "backend"), [(4, "vector"), (8, "vector"), (4, "numba")])
+def test_the_experts_of_a_mixture_are_narrow_too(bits, backend):
+    torch.manual_seed(0)
+    experts, x = torch.randn(3, 32, 80).bfloat16(), torch.randn(7, 80).bfloat16()
+    mixture = Function(lambda x, ends: torch._grouped_mm(x, experts.mT, ends))
+    ends = torch.tensor([1, 1, 7], dtype=torch.int32)
+    build = compile_with_numba if backend == "numba" else torchsmelt.compile
+    program = build(torch.export.export(mixture, (x, ends)), weight_bits=bits)
+    assert error(program(x, ends).float(), mixture(x, ends).float()) < 1.6 / 2**bits + 4e-3
+    assert program.memory.weight_bytes < 3 * 32 * 96 * (bits + 1) / 8
 
 
 def test_calibration_favours_the_channels_that_carry_most():

@@ -16,7 +16,7 @@ from torchsmelt.dialects.kernel.expressions import Apply, Constant, Expression
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Axes, Stage, volume
 from torchsmelt.passes.kernel.contractions import Contraction, is_contiguous
-from torchsmelt.passes.kernel.editing import is_weight_only, precompute
+from torchsmelt.passes.kernel.editing import precompute, reads_only_weights
 from torchsmelt.passes.kernel.optimising.groups import Grouping, is_whole, rebased
 from torchsmelt.passes.kernel.quantised import ZERO, Quantised, is_byte
 
@@ -27,7 +27,7 @@ _TOP_BITS = -0x7F7F7F80
 
 def in_blocks(op: ComputeOp, product: Contraction, target: Target) -> Stage | None:
     """The product as a sum of scaled dot products, if it multiplies bytes by constant blocks."""
-    if product.sum.dtype is not DType.float32 or not is_weight_only(product.right):
+    if product.sum.dtype is not DType.float32 or not reads_only_weights(product.right):
         return None
     bytewise, shift = _without_unpacking(product.right)
     reduced = product.stage.reduced

@@ -26,6 +26,7 @@ from torchsmelt.passes.kernel.editing import (
     TargetedPass,
     is_weight_only,
     precompute,
+    reads_only_weights,
     reductions,
     replace_stage,
 )
@@ -119,7 +120,7 @@ def _as_dot_products(op: ComputeOp, product: Contraction) -> None:
             axes = tuple(axis for axis in (*stage.axes, *stage.reduced) if axis in part.symbols)
             return _repacked(op, axes, part, choices)
 
-        right = _with_parts_stored(whole, product.column, in_order)
+        right = ex.substitute(_with_parts_stored(whole, product.column, in_order), choices)
     replace_stage(op, product.with_factors(as_plain_load(op, product), right))
 
 
@@ -165,20 +166,24 @@ def _with_choices(value: Expression) -> tuple[Expression, dict[Symbol, Size]]:
 
     The value gets a new axis for each dim in which there is a choice. With it comes that choice.
     """
-    load, choices = ex.without_conversion(value), dict[Symbol, Size]()
-    if not isinstance(load, ex.Element) or load.guard or load.displacement:
-        return value, choices
-    indices = list(load.indices)
-    for dim, size in enumerate(ex.type_of(load.tensor).shape):
-        start, end = span(indices[dim]) or (0, size)
-        if not isinstance(start, int) and isinstance(length := end - start, int) and length > 0:
-            choice, count = (sizes.exact_quotient(x, length) for x in (start, size))
-            if choice is not None and count is not None:
-                choices[axis := index_below(f"choice{dim}", count)] = choice
-                indices[dim] += axis.size * length - start
-    return (
-        ex.convert(ex.element(load.tensor, indices), value.dtype) if choices else value
-    ), choices
+    choices, is_load = dict[Symbol, Size](), isinstance(ex.without_conversion(value), ex.Element)
+
+    def widened(load: Expression) -> Expression:
+        if not isinstance(load, ex.Element) or load.guard or load.displacement:
+            return load
+        indices = list(load.indices)
+        for dim, size in enumerate(ex.type_of(load.tensor).shape):
+            start, end = span(indices[dim]) or (0, size)
+            if not isinstance(start, int) and isinstance(length := end - start, int) and length > 0:
+                choice, count = (sizes.exact_quotient(x, length) for x in (start, size))
+                if choice is not None and count is not None:
+                    axis = index_below(f"choice{dim}", count)
+                    if choices.setdefault(axis, choice) == choice:
+                        indices[dim] += axis.size * length - start
+        return ex.element(load.tensor, indices)
+
+    is_quantised = reads_only_weights(value) and any(map(is_byte, ex.elements(value)))
+    return (ex.rewrite([value], widened)[0] if is_load or is_quantised else value), choices
 
 
 def _repacked(
@@ -222,13 +227,15 @@ def _packed(
         load = _repacked(op, used, value, choices)
         return ex.substitute(load, dict(zip((panel, lane), place, strict=True)))
 
-    return _with_parts_stored(product.right, column, in_panels)
+    return ex.substitute(_with_parts_stored(product.right, column, in_panels), choices)
 
 
 def _with_scales_packed(op: ComputeOp, product: Contraction, width: int) -> Contraction:
     def packed(node: Expression) -> Expression:
-        is_of_columns = isinstance(node, ex.Element) and product.column in node.symbols
-        return _packed(op, replace(product, right=node), width, {}) if is_of_columns else node
+        if not isinstance(node, ex.Element) or product.column not in node.symbols:
+            return node
+        whole, choices = _with_choices(node)
+        return _packed(op, replace(product, right=whole), width, choices)
 
     scale, offset = (x and ex.rewrite([x], packed)[0] for x in (product.scale, product.offset))
     return replace(product, scale=scale, offset=offset)

@@ -52,13 +52,17 @@ class UseDotsPass(TargetedPass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel, stage in reductions(op):
             product = Contraction.of(stage)
-            if product and not product.dot and _will_be_packed(product):
+            if (
+                product
+                and not product.dot
+                and not at_most(extent(product.column), FEWEST_COLUMNS - 1)
+            ):
                 new = self._in_groups(kernel, product) or in_blocks(kernel, product, self.cpu)
                 if new:
                     replace_stage(kernel, new)
 
     def _in_groups(self, op: ComputeOp, product: Contraction) -> Stage | None:
-        if not (dot := self.cpu.dot(product.sum.dtype)):
+        if not (dot := self.cpu.dot(product.sum.dtype)) or not _will_be_packed(product):
             return None
         if dot.total.is_integer and SMALL_PAIRS in self.cpu.dots:
             quicker = _Rewriting(op, product, SMALL_PAIRS, _depth_to_group(product, SMALL_PAIRS))
@@ -69,8 +73,6 @@ class UseDotsPass(TargetedPass):
 
 
 def _will_be_packed(product: Contraction) -> bool:
-    if at_most(extent(product.column), FEWEST_COLUMNS - 1):
-        return False
     return is_weight_only(product.right) or (
         fewest([volume(product.rows)]) >= _ROWS_THAT_REPAY_PACKING
     )

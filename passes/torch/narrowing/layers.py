@@ -40,6 +40,9 @@ class Layer:
     is_looked_up: bool = False
     """Whether some lookup, this one or another, takes its filters for the rows of a table."""
 
+    choice: Operation | None = None
+    """For a mixture of experts, the slice that picks one of the groups at run time."""
+
     @property
     def data(self) -> SSAValue:
         """The indices of a lookup, or else the left operand, whose channels are its dim 1."""
@@ -89,12 +92,11 @@ def shape_of(value: SSAValue) -> tuple[int | None, ...]:
 def layers_of(function: FuncOp) -> Iterator[Layer]:
     """Depthwise convolutions and very thin products are left out: memory bounds their time."""
     for number, op in enumerate(op for op in ops_in(function) if _is_f32_product(op)):
-        widening = producer(op.operands[1], "aten.to.dtype")
-        source = stored = widening.operands[0] if widening else op.operands[1]
-        while view := producer(source, *_REARRANGING):
-            source = view.operands[0]
+        source = _source(stored := _unwidened(op.operands[1]))
         array = _floats(stored) if literal_of(source) else None
-        if array is None and (widening or not isinstance(source, BlockArgument)):
+        if array is None and (
+            stored is not op.operands[1] or not isinstance(source, BlockArgument)
+        ):
             continue
         is_matrix, shape = op_name(op) == "aten.mm", shape_of(op.operands[1])
         groups = 1 if is_matrix else cast(int, constant_value(op.operands[8]))
@@ -108,6 +110,20 @@ def layers_of(function: FuncOp) -> Iterator[Layer]:
         yield Layer(op, _name(source) or f"product{number}", array, is_looked_up)
 
 
+def experts_of(function: FuncOp) -> Iterator[Layer]:
+    """The products by one of a stack of constant matrices, which is chosen at run time."""
+    for number, op in enumerate(op for op in ops_in(function) if _is_f32_product(op)):
+        view = producer(_unwidened(op.operands[1]), "aten.view")
+        choice = producer(view.operands[0], "aten.slice.Tensor") if view else None
+        if choice and constant_value(choice.operands[1]) == 0 and op_name(op) == "aten.mm":
+            source = _source(stack := choice.operands[0])
+            is_chosen = not isinstance(constant_value(choice.operands[2]), int)
+            array = _floats(stack) if is_chosen and literal_of(source) else None
+            if array is not None and array.shape[1:] == shape_of(op.operands[1]):
+                weights = array.swapaxes(1, 2)[..., None]
+                yield Layer(op, _name(source) or f"product{number}", weights, choice=choice)
+
+
 def tables_of(function: FuncOp) -> Iterator[Layer]:
     """The lookups of rows in large constant matrices, and in those that are a layer's weights."""
     tied = {layer.name for layer in layers_of(function) if layer.is_looked_up}
@@ -118,6 +134,16 @@ def tables_of(function: FuncOp) -> Iterator[Layer]:
             is_embedding = op_name(op) == "aten.embedding" and len(array) >= _FEWEST_ROWS_OF_A_TABLE
             if array.size and (is_embedding or name in tied):
                 yield Layer(op, name, array[None, :, :, None], is_looked_up=True)
+
+
+def _unwidened(value: SSAValue) -> SSAValue:
+    return widening.operands[0] if (widening := producer(value, "aten.to.dtype")) else value
+
+
+def _source(value: SSAValue) -> SSAValue:
+    while view := producer(value, *_REARRANGING):
+        value = view.operands[0]
+    return value
 
 
 def _is_table(source: SSAValue, filters: Array) -> bool:

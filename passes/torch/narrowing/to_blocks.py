@@ -11,9 +11,16 @@ from xdsl.ir import SSAValue
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.torch.types import ValueTensorType
+from torchsmelt.passes.general.builder import retype
 from torchsmelt.passes.torch.narrowing.block_codes import BLOCK, LEAST_STEP, BlockCodes, in_blocks
 from torchsmelt.passes.torch.narrowing.calibration import Seen
-from torchsmelt.passes.torch.narrowing.layers import Layer, layers_of, shape_of, tables_of
+from torchsmelt.passes.torch.narrowing.layers import (
+    Layer,
+    experts_of,
+    layers_of,
+    shape_of,
+    tables_of,
+)
 from torchsmelt.passes.torch.narrowing.narrow import NarrowingPass, NarrowOperands
 from torchsmelt.passes.torch.narrowing.writing import TensorWriter
 
@@ -45,6 +52,7 @@ class NarrowWeightsPass(NarrowingPass):
 
     def layers(self, function: FuncOp) -> Iterator[Layer]:
         yield from layers_of(function)
+        yield from experts_of(function)
         yield from tables_of(function)
 
     def takes(self, layer: Layer) -> bool:
@@ -55,13 +63,14 @@ class NarrowWeightsPass(NarrowingPass):
     def operands(
         self, out: TensorWriter, layers: Sequence[Layer], seen: Seen | None
     ) -> NarrowOperands:
-        x = layers[0].data
-        data = x if layers[0].is_lookup else _activations(out, x, _matrix(layers[0]).shape[1])
+        x, depth = layers[0].data, cast(Array, layers[0].weights).shape[2]
+        data = x if layers[0].is_lookup else _activations(out, x, depth)
         energies = np.square(seen.rows).mean(0) if seen else None
         return NarrowOperands(data, [self._weights(out, layer, energies) for layer in layers], None)
 
     def _weights(self, out: TensorWriter, layer: Layer, energies: Array | None) -> SSAValue:
-        rows, depth = (matrix := _matrix(layer)).shape
+        groups, rows, depth, _ = (stack := cast(Array, layer.weights)).shape
+        matrix = stack.reshape(groups * rows, depth)
         bits, energies = (_TABLE_BITS, None) if layer.is_looked_up else (self.bits, energies)
         blocks = _dequantised(out, in_blocks(matrix, bits, energies), bits, layer.name)
         weights = _without_blocks(out, blocks)
@@ -69,12 +78,14 @@ class NarrowWeightsPass(NarrowingPass):
             kind = ValueTensorType((rows, depth), DType.float32)
             table = out.emit("aten.slice.Tensor", weights, 1, 0, depth, 1, to=kind)
             return table if matrix.itemsize == 4 else out.converted(table, DType[matrix.dtype.name])
+        if layer.choice:
+            out.move_to(layer.op)
+            chosen, shape = layer.choice.clone(), (rows, shape_of(weights)[1])
+            chosen.operands[0] = out.reshaped(weights, (groups, *shape))
+            retype(chosen.results[0], ValueTensorType((1, *shape), DType.float32))
+            weights = out.reshaped(out.insert(chosen)[0], shape)
         kind = ValueTensorType(shape_of(weights)[::-1], DType.float32)
         return out.emit("aten.permute", weights, [1, 0], to=kind)
-
-
-def _matrix(layer: Layer) -> Array:
-    return cast(Array, layer.weights)[0, :, :, 0]
 
 
 def _dequantised(out: TensorWriter, blocks: BlockCodes, bits: int, name: str) -> SSAValue:
