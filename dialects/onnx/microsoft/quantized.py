@@ -33,7 +33,7 @@ def matmul_in_blocks(
     bits: int = 4,
     accuracy_level: int = 0,
 ) -> Tensor:
-    """`accuracy_level` only permits a less exact product."""
+    """An `accuracy_level` of 4 permits `x` to be rounded to int8. The others change nothing."""
     require(min(K, N, block_size) > 0, "`K`, `N` and `block_size` must be positive")
     blocks, scales = sizes.ceildiv(K, block_size), widened(scales)
 
@@ -47,7 +47,15 @@ def matmul_in_blocks(
     codes = unpacked(packed.reshape((N, -1)), bits, K).to(scales.dtype)
     centred = codes - (2 ** (bits - 1) if zeros is None else spread(zeros).to(scales.dtype))
     weight = (centred * spread(scales)).to(x.dtype)
+    is_plain = block_of_row is None and x.dtype is DType.float32 and K % block_size == 0
+    x = _in_blocks_of_bytes(x, block_size) if accuracy_level == 4 and is_plain else x
     return plus(matmul(x, weight.transpose(0, 1)), bias)
+
+
+def _in_blocks_of_bytes(x: Tensor, size: int) -> Tensor:
+    blocks = x.reshape((*x.shape[:-1], x.size(-1) // size, size))
+    step = (blocks.abs().amax(-1, keepdim=True) / 127).maximum(2.0**-126)
+    return ((blocks / step).round().to(DType.int8).to(x.dtype) * step).reshape(x.shape)
 
 
 @microsoft_op("GatherBlockQuantized")

@@ -12,7 +12,7 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.dtypes import DType, computation_dtype
-from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
+from torchsmelt.dialects.diagnostics import CompileError, Diagnostic, source_name
 from torchsmelt.dialects.torch import constant_value, literal_of, op_name
 from torchsmelt.dialects.torch.types import ValueTensorType
 from torchsmelt.passes.general.builder import ops_in, producer
@@ -131,8 +131,10 @@ def tables_of(function: FuncOp) -> Iterator[Layer]:
         table = op.operands[0]
         if literal_of(table) and (array := _floats(table)) is not None and array.ndim == 2:
             name = _name(table) or f"table{number}"
-            is_embedding = op_name(op) == "aten.embedding" and len(array) >= _FEWEST_ROWS_OF_A_TABLE
-            if array.size and (is_embedding or name in tied):
+            is_embedding = op_name(op) == "aten.embedding" or source_name(op).endswith("Gather")
+            if array.size and (
+                name in tied or (is_embedding and len(array) >= _FEWEST_ROWS_OF_A_TABLE)
+            ):
                 yield Layer(op, name, array[None, :, :, None], is_looked_up=True)
 
 
