@@ -6,28 +6,22 @@ next piece is prefetched: weights come from main memory behind the arithmetic.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from xdsl.ir import SSAValue
 
 from torchsmelt.dialects import loop
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.arrays import CACHE_LINE
-from torchsmelt.dialects.core.dots import (
-    BYTES_BY_NIBBLES,
-    MOST_STEPS_IN_HALVES,
-    NIBBLES_IN_HALVES,
-    WORDS_BY_BYTES,
-    Dot,
-)
-from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.stages import Axes, Tile, extent, shape_of, volume
 from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest, widest
 from torchsmelt.passes.kernel.contractions import Contraction, is_contiguous, sum_of_products
+from torchsmelt.passes.kernel.quantised import is_byte
+from torchsmelt.passes.loop.block_sums import BlockSums
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.costs import cycles, instructions
 from torchsmelt.passes.loop.reductions import accumulate
@@ -35,6 +29,7 @@ from torchsmelt.passes.loop.reductions import accumulate
 _MOST_BLOCK_ROWS = 256
 _FEWEST_BLOCK_ROWS = 24
 _MOST_PARTS = 8
+_TILES_THAT_REPAY_WIDENING = 2
 _BYTES_PER_CYCLE = 16
 """How fast a core fetches panels, which with few rows takes longer than the arithmetic."""
 _LONGEST_EPILOGUE_IN_REGISTERS = 12
@@ -63,6 +58,9 @@ class _Task:
     rows: Size
     first_column: Size
 
+    widened: Callable[[dict[Symbol, Size]], Expression] | None = None
+    """The right operand at a point, if a block of it has been dequantised into scratch."""
+
 
 class _Schedule:
     def __init__(self, builder: LoopBuilder, product: Contraction, tile: Tile) -> None:
@@ -70,11 +68,21 @@ class _Schedule:
         self.stage = product.stage
         self.dtype = product.sum.dtype
         self.lanes = min(builder.target.lanes(self.dtype), tile.columns)
+        self.registers = loop.Vector(self.lanes, max(tile.columns // self.lanes, 1))
+        self.blocks = BlockSums(builder, product) if product.scale else None
         self.rows, self.columns = volume(product.rows), extent(product.column)
         self.panels = sizes.ceildiv(self.columns, tile.columns)
 
         outermost, *inner = self.walked = self._walked_axes()
-        itemsize = (self._panels or product.sum).dtype.itemsize
+        is_encoded = self._panels and not product.dot and is_byte(self._panels)
+        self.widens = (
+            is_encoded
+            and tile.rows > 1
+            and estimate(self.rows) > _TILES_THAT_REPAY_WIDENING * tile.rows
+        )
+        itemsize = (
+            self._panels if self._panels and not self.widens else product.sum
+        ).dtype.itemsize
         step_bytes = max(estimate(volume(inner)), 1) * tile.columns * itemsize
         most_steps = max(builder.target.l2_bytes // 4 // step_bytes, 1)
         self.depth_blocks = sizes.maximum(sizes.ceildiv(extent(outermost), most_steps), 1)
@@ -101,6 +109,7 @@ class _Schedule:
             task = _Task(at, start, rows, panel * self.tile.columns)
             count = builder.named(sizes.ceildiv(rows, self.tile.rows))
             if self.depth_blocks == 1:
+                task = self._with_panel_widened(task, 0)
                 with builder.over(count) as number:
                     self._whole_tile(task, number, count)
             else:
@@ -134,14 +143,16 @@ class _Schedule:
         if not isinstance(most_tiles, int):
             most_tiles = sizes.ceildiv(_MOST_BLOCK_ROWS, self.tile.rows) + 1
         sums = builder.scratch((most_tiles * self.tile.rows, self.tile.columns), self.dtype)
-        with builder.over(self.depth_blocks) as depth, builder.over(count) as number:
 
-            def add_to_sums(row: Size, column: Size, total: SSAValue) -> None:
-                place = sums(number * self.tile.rows + row, column)
-                earlier = builder.value(ex.guarded(place, [depth - 1]))
-                builder.store(place, builder.apply("add", earlier, total))
+        def add_to_sums(row: Size, column: Size, total: SSAValue) -> None:
+            place = sums(number * self.tile.rows + row, column)
+            earlier = builder.value(ex.guarded(place, [depth - 1]))
+            builder.store(place, builder.apply("add", earlier, total))
 
-            self._multiply(task, number, count, depth, add_to_sums)
+        with builder.over(self.depth_blocks) as depth:
+            block = self._with_panel_widened(task, depth)
+            with builder.over(count) as number:
+                self._multiply(block, number, count, depth, add_to_sums)
         self._finish_rows(task, 0, task.rows, sums)
 
     def _multiply(
@@ -153,70 +164,67 @@ class _Schedule:
         consume: Callable[[Size, Size, SSAValue], None],
     ) -> None:
         """Accumulate tile `number` of `count` over one block of the depth."""
-        builder, tile, reduced = self.builder, self.tile, self.walked
-        parts = self.stage.reduced[len(reduced) :]
-        start = depth * self.steps
-        extents = [sizes.minimum(self.steps, extent(reduced[0]) - start), *shape_of(reduced[1:])]
+        builder, tile, start = self.builder, self.tile, depth * self.steps
+        parts, extents = self.stage.reduced[len(self.walked) :], self._extents(start)
         self._prefetch_epilogue(task, number)
-        registers = loop.Vector(self.lanes, max(tile.columns // self.lanes, 1))
         with (
             builder.over(tile.rows, loop.Unrolled()) as i,
-            builder.over(tile.columns, registers) as j,
+            builder.over(tile.columns, self.registers) as j,
         ):
             row = task.first_row + number * tile.rows + i
             if sizes.exact_quotient(self.rows, tile.rows) is None:
                 row = sizes.minimum(row, self.rows - 1)  # Rows past the end repeat the last.
             point = self._point(task, row, j)
 
-            def at(indices: list[Size]) -> dict[Symbol, Size]:
-                return point | dict(zip(reduced, (start + indices[0], *indices[1:]), strict=False))
-
             def step(indices: list[Size], total: SSAValue) -> SSAValue:
                 self._prefetch(task, start, indices, number, count)
                 for part in range(int(volume(parts))):
-                    term = self._term(at(indices) | dict.fromkeys(parts, part))
-                    total = accumulate(builder, term, total)
+                    at = point | self._along(start, indices) | dict.fromkeys(parts, part)
+                    total = accumulate(builder, self._term(task, at), total)
                 return total
 
-            def add_block(indices: list[Size], total: SSAValue) -> SSAValue:
-                zero = builder.value(ex.constant(0, DType.int32))
-                dots = builder.fold_all(extents, indices, zero, step)
-                return self._scaled(at(indices), dots, total)
+            def add_block(blocks: BlockSums, indices: list[Size], total: SSAValue) -> SSAValue:
+                block = builder.fold_all(extents, indices, blocks.start(), step)
+                at = point | self._along(start, indices)
+                terms = [self._at(term, at) for term in self.product.block_terms]
+                return blocks.added(block, terms, total)
 
-            zero, blocks = builder.value(ex.constant(0, self.dtype)), self._block_axes
-            outer, add = (extents[:blocks], add_block) if blocks else (extents, step)
-            consume(i, j, builder.fold_all(outer, [], zero, add))
+            zero, blocks = builder.value(ex.constant(0, self.dtype)), self.blocks
+            outer = extents[: blocks.outer_axes] if blocks else extents
+            consume(
+                i,
+                j,
+                builder.fold_all(outer, [], zero, partial(add_block, blocks) if blocks else step),
+            )
 
-    @property
-    def _block_axes(self) -> int:
-        """How many of the reduced axes number the blocks, if the operands are in blocks."""
-        return max(len(self.stage.reduced) - len(self.product.block), 1) * bool(self.product.scale)
+    def _with_panel_widened(self, task: _Task, depth: Size) -> _Task:
+        """Dequantise a block of the panel once, and not for each tile of rows."""
+        if not self.widens:
+            return task
+        builder, reduced, start = self.builder, self.stage.reduced, depth * self.steps
+        block = builder.scratch((self.steps, *shape_of(reduced[1:]), self.tile.columns), self.dtype)
 
-    @property
-    def _block_steps(self) -> Size:
-        return volume(self.stage.reduced[self._block_axes :])
+        def widened(at: dict[Symbol, Size]) -> ex.Element:
+            first, *others = (at[axis] for axis in reduced)
+            return block(first - start, *others, at[self.product.column] - task.first_column)
 
-    @property
-    def _dot(self) -> Dot | None:
-        """A short block of nibbles is summed in 16 bits, which saves an instruction a step."""
-        dot, is_short = self.product.dot, at_most(self._block_steps, MOST_STEPS_IN_HALVES)
-        in_halves = dot is BYTES_BY_NIBBLES and NIBBLES_IN_HALVES in self.builder.target.dots
-        return NIBBLES_IN_HALVES if in_halves and self.product.scale and is_short else dot
+        outer, parts = self._extents(start), reduced[len(self.walked) :]
+        with (
+            builder.over_all(outer) as indices,
+            builder.over(self.tile.columns, self.registers) as j,
+        ):
+            at = self._point(task, 0, j) | self._along(start, indices)
+            for part in range(int(volume(parts))):
+                at |= dict.fromkeys(parts, part)
+                builder.store(widened(at), builder.value(ex.substitute(self.product.right, at)))
+        return replace(task, widened=widened)
 
-    def _scaled(self, at: dict[Symbol, Size], dots: SSAValue, total: SSAValue) -> SSAValue:
-        """Add to the total a block's sum of dot products, with its offset and its scale."""
-        builder, terms = self.builder, ex.rewrite(self.product.block_terms, values=at)
-        if self._panels is None:
-            terms = [ex.guarded(x, self._inside_columns(at[self.product.column])) for x in terms]
-        scale, *offsets = map(builder.value, terms)
-        if self._dot is NIBBLES_IN_HALVES:
-            ones, zero = ex.constant(0x0101, DType.int16), ex.constant(0, DType.int32)
-            dots = builder.apply(WORDS_BY_BYTES.name, dots, *map(builder.value, (ones, zero)))
-        value = builder.apply("convert", dots, dtype=self.dtype)
-        for offset in offsets:
-            count = builder.value(ex.convert(ex.index_value(self._block_steps), self.dtype))
-            value = builder.apply("muladd", offset, count, value)
-        return builder.apply("muladd", scale, value, total)
+    def _extents(self, start: Size) -> list[Size]:
+        outermost, *inner = shape_of(self.walked)
+        return [sizes.minimum(self.steps, outermost - start), *inner]
+
+    def _along(self, start: Size, indices: Sequence[Size]) -> dict[Symbol, Size]:
+        return dict(zip(self.walked, (start + indices[0], *indices[1:]), strict=False))
 
     def _point(self, task: _Task, row: Size, column: Size) -> dict[Symbol, Size]:
         rows = self.product.rows
@@ -247,11 +255,15 @@ class _Schedule:
         nbytes = count * self._panels.dtype.itemsize
         return 0 if at_most(nbytes, self.builder.target.l1_bytes) else nbytes
 
-    def _term(self, at: dict[Symbol, Size]) -> Expression:
-        left, right = (ex.substitute(x, at) for x in (self.product.left, self.product.right))
-        if self._panels is None:
-            right = ex.guarded(right, self._inside_columns(at[self.product.column]))
-        return sum_of_products(left, right, self._dot)
+    def _term(self, task: _Task, at: dict[Symbol, Size]) -> Expression:
+        right = task.widened(at) if task.widened else self._at(self.product.right, at)
+        left = ex.substitute(self.product.left, at)
+        return sum_of_products(left, right, (self.blocks or self.product).dot)
+
+    def _at(self, value: Expression, at: dict[Symbol, Size]) -> Expression:
+        """Only panels are padded to a whole tile."""
+        inside = [] if self._panels else self._inside_columns(at[self.product.column])
+        return ex.guarded(ex.substitute(value, at), inside)
 
     def _prefetch(
         self, task: _Task, start: Size, steps: Sequence[Size], number: Size, count: Size

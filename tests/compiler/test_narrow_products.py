@@ -67,7 +67,7 @@ def quantised_convolution(rng):
 
 def quantised_weights(rng):
     """In groups with a scale each, and perhaps two to a byte."""
-    rows, groups, columns = rng.choice([1, size(rng, 30)]), rng.choice([1, 5]), size(rng, 90)
+    rows, groups, columns = rng.choice([1, size(rng, 60)]), rng.choice([1, 5, 150]), size(rng, 90)
     w, scales = bytes_of(rng, columns, groups, 16), torch.rand(columns, groups, 1) / 500
     zero, shifts = zero_point(rng, w, columns, groups, 1), torch.tensor([0, 4], dtype=w.dtype)
     in_halves = rng.random() < 0.5

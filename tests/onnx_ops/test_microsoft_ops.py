@@ -58,10 +58,10 @@ def grouped(count, past, last, *more, packed=False, **attributes):
     )
 
 
-def in_blocks(bits, depth, *more):
+def in_blocks(bits, depth, *more, **attributes):
     blocks = -(-depth // 16)
     inputs = f(2, 3, depth), u8(5, blocks, 2 * bits), steps(5, blocks), *more
-    return case("MatMulNBits", *inputs, K=depth, N=5, bits=bits, block_size=16)
+    return case("MatMulNBits", *inputs, K=depth, N=5, bits=bits, block_size=16, **attributes)
 
 
 MASK, ROWS = i32([[1, 1, 1], [1, 1, 0]]), np.array([[3, -1], [0, 2]])
@@ -155,6 +155,7 @@ CASES = [
     in_blocks(4, 48),
     in_blocks(4, 40, u8(5, 2), None, f(5)),
     in_blocks(4, 32, f(5, 2), i32(np.arange(32) % 2)),
+    in_blocks(4, 48, u8(5, 2), accuracy_level=4),
     in_blocks(8, 32, u8(5, 2)),
     in_blocks(2, 32),
     case("GatherBlockQuantized", u8(4, 16), ROWS, steps(4, 2), block_size=16),

@@ -15,6 +15,7 @@ from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Apply, Constant, Expression
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Axes, Stage, volume
+from torchsmelt.passes.kernel.axes import widest
 from torchsmelt.passes.kernel.contractions import Contraction, is_contiguous
 from torchsmelt.passes.kernel.editing import precompute, reads_only_weights
 from torchsmelt.passes.kernel.optimising.groups import Grouping, is_whole, rebased
@@ -29,8 +30,9 @@ def in_blocks(op: ComputeOp, product: Contraction, target: Target) -> Stage | No
     """The product as a sum of scaled dot products, if it multiplies bytes by constant blocks."""
     if product.sum.dtype is not DType.float32 or not reads_only_weights(product.right):
         return None
-    bytewise, shift = _without_unpacking(product.right)
     reduced = product.stage.reduced
+    codes = widest(ex.elements(product.right), (*product.stage.axes, *reduced))
+    bytewise, shift = _without_unpacking(product.right, codes)
     for block in (reduced[cut:] for cut in range(1, len(reduced))):
         left, right = Quantised.of(product.left, block), Quantised.of(bytewise, block)
         if not left or not right or right.load.guard or volume(block) not in _BLOCK_SIZES:
@@ -48,14 +50,16 @@ def _takes(dot: Dot, left: Quantised, is_unpacked: bool) -> bool:
     return is_integers and rebased(left, dot.left)[1] is ZERO
 
 
-def _without_unpacking(weights: Expression) -> tuple[Expression, Size | None]:
+def _without_unpacking(
+    weights: Expression, codes: Expression | None
+) -> tuple[Expression, Size | None]:
     """The weights with whole bytes for their 4-bit codes, and the shift that picks a code."""
     shifts: list[Size] = []
 
     def whole(node: Expression) -> Expression:
         match node:
             case Apply(_, "and", (Apply(_, "shift_right", (load, amount)), Constant(number=15))):
-                if is_byte(load) and (shift := _shift_of(amount)) is not None:
+                if load is codes and is_byte(load) and (shift := _shift_of(amount)) is not None:
                     shifts.append(shift)
                     return load
         return node
