@@ -6,6 +6,7 @@ from typing import Self, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint
 
 from torchsmelt.dialects import memory
 from torchsmelt.dialects.core import sizes
@@ -232,10 +233,8 @@ class Chain:
         ops = list(self.stages)
         zeros: dict[ex.TensorRef, SSAValue] = {op.results[0]: _zeros(op) for op in self.sums}
         fused = fuse(ops, [stage.rewritten(moved) for stage in stages], self.shared, span, zeros)
-        for op in reversed(self.bystanders):
-            assert fused.parent is not None
-            op.detach()
-            fused.parent.insert_op_after(op, fused)
+        for bystander in reversed(self.bystanders):
+            insert(bystander, InsertPoint.after(fused))
 
 
 def summing_chains(module: ModuleOp) -> Iterator[Chain]:

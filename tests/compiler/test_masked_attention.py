@@ -2,6 +2,7 @@
 
 import functools
 import math
+import random
 import re
 
 import numpy as np
@@ -11,7 +12,8 @@ import torch
 import torch.nn.functional as F
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
-from test_schedules import Function, beside_unreadable_page
+from test_schedules import TARGETS, Function, beside_unreadable_page
+from test_schedules import lowered as planned_for
 from torch.export import Dim
 
 import torchsmelt
@@ -188,6 +190,28 @@ def test_results_have_the_same_bits_on_any_number_of_threads():
     exported = export(SPELLINGS["window"], *inputs)
     one, three = (torchsmelt.compile(exported, threads=n)(*inputs) for n in (1, 3))
     assert torch.equal(one, three)
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=whole) for n in range(1, 36))])
+def test_awkward_shapes_give_eagers_results_on_every_target(seed):
+    rng = random.Random(seed)
+    batch, shared, group = rng.choice([1, 2]), rng.choice([1, 3]), rng.choice([1, 2, 7])
+    rows, keys = rng.choice([1, 2, 5, 50]), rng.choice([33, 96, 257, 300])
+    depth, width = (rng.choice([1, 3, 16, 40, 80]) for _ in range(2))
+    is_by_token, attend = rng.random() < 0.5, SPELLINGS[rng.choice(list(SPELLINGS))]
+
+    def function(q, k, v, at):
+        q, k, v = (x.transpose(1, 2) if is_by_token else x for x in (q, k, v))
+        result = attend(q, k, v, at).transpose(1, 2).flatten(2)
+        return torch.cat([result, *[result[..., :1] * 2] * (seed % 5)], -1)
+
+    shapes = (shared * group, rows, depth), (shared, keys, depth), (shared, keys, width)
+    inputs = [torch.randn(batch, *shape) for shape in shapes]
+    inputs = [x.transpose(1, 2).contiguous() if is_by_token else x for x in inputs]
+    exported = export(function, *inputs, torch.tensor(5))
+    program = planned_for(exported, TARGETS[seed % 3], threads=1 + seed % 2)
+    for position in (-2, 0, 31, 200):
+        assert_agrees(program, function, *inputs, torch.tensor(position), tolerance=1e-4)
 
 
 LEFT_ALONE = {

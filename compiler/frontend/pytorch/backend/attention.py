@@ -46,7 +46,7 @@ class _Interception(TorchFunctionMode):
         kwargs = kwargs or {}
         if func is functional.multi_head_attention_forward:
             with self:
-                return redispatch_function(func, types, args, kwargs)
+                return redispatch_function(func, types, args, kwargs)  # type: ignore[no-untyped-call]
         result = func(*args, **kwargs)  # It checks the operands, and is dead code if replaced.
         if func is not functional.scaled_dot_product_attention or not result.requires_grad:
             return result
