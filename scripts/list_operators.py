@@ -70,6 +70,7 @@ results are unused is dropped, and then raises nothing.
   probabilities.
 - Eigenvectors and singular vectors are one valid choice of sign or phase, and `eig` may give its
   values in another order. An `_ex` op's other results mean nothing where `info` is not zero.
+- `cdist` expands the square, as eager does, only for over 16 coordinates and sizes that are static.
 - A Chebyshev polynomial that overflows is infinite, also where eager's is NaN.
 - A variance or a norm of equal values is exactly zero, also where eager's is a rounding error.
 - Where a scale factor other than 1 or 2 keeps or doubles a side, eager's nearest interpolation

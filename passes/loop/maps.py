@@ -16,7 +16,7 @@ from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.costs import cycles, instructions, lanes_of
 from torchsmelt.passes.loop.lookups import look_up_rows, moves_rows
 from torchsmelt.passes.loop.reductions import emit_reduction, written_out
-from torchsmelt.passes.loop.segments import condition_of, segments
+from torchsmelt.passes.loop.segments import condition_of, segments, with_guards_by_row
 
 _MOST_TERMS = 25
 """A reduction up to this long is written out, as a 5x5 window is."""
@@ -31,7 +31,7 @@ _CHUNK = 2048
 
 
 def schedule_map(builder: LoopBuilder, stage: Stage, may_cut: bool = True) -> None:
-    stage = coalesce(stage, stage.reduced)
+    stage = with_guards_by_row(coalesce(stage, stage.reduced))
     lanes = lanes_of(stage, builder.target)
     is_scalar = builder.target.is_scalar
     along_reduction = bool(stage.reduced) if is_scalar else _is_reduced_in_rows(stage, lanes)

@@ -32,6 +32,26 @@ def segments(stage: Stage, axis: Symbol, step: int) -> list[Stage]:
     return [_segment(stage, axis, start, end) for start, end in pairwise(cuts)]
 
 
+def with_guards_by_row(stage: Stage) -> Stage:
+    """A guard that is the same all along the last axis, as after a reshape, ceases to name it."""
+    if not stage.axes or not isinstance(length := extent(stage.axes[-1]), int) or length < 2:
+        return stage
+
+    def coarse(margin: Size) -> Size:
+        is_named = stage.axes[-1] in sizes.symbols(margin)
+        is_same = is_named and stage.axes[-1] not in sizes.symbols(margin // length)
+        return margin // length if is_same else margin
+
+    def by_row(node: Expression) -> Expression:
+        if isinstance(node, ex.Element) and node.guard:
+            return ex.element(node.tensor, node.indices, node.displacement, map(coarse, node.guard))
+        if (guard := condition_of(node)) and (new := tuple(map(coarse, guard))) != guard:
+            return ex.apply("where", ex.holds(new), *node.operands[1:])
+        return node
+
+    return stage.rewritten(by_row) if any(load.guard for load in stage.loads) else stage
+
+
 def condition_of(node: Expression) -> ex.Guard:
     """The guard by which a node chooses, if it is such a choice."""
     match node:

@@ -46,7 +46,9 @@ class SplitColumnsPass(TargetedPass):
             return None
         row, rows = estimate(extent(stage.axes[-1])), whole.body
         if product := Contraction.of(stage):
-            row = (row + estimate(volume(product.rows))) * estimate(volume(product.batch))
+            shared = [axis for axis in product.batch if axis in product.left.symbols]
+            row *= estimate(volume([axis for axis in product.batch if axis not in shared]))
+            row = (row + estimate(volume(product.rows))) * estimate(volume(shared))
             fewest, rows = (
                 self.cpu.l2_bytes // 2 // whole.dtype.itemsize // max(row, 1),
                 product.left,

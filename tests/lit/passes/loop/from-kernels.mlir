@@ -225,3 +225,16 @@ func.func @a_short_last_axis_is_unrolled_inside_the_lanes(%x: !memory.buffer<[10
   %y = kernel.compute(%x) <in0: f32[100], out0: f32[100, 3] for i < 100, j < 3 { out0[i, j] = in0[i] }>
   return %y : !memory.buffer<[100, 3], f32>
 }
+
+// -----
+
+// CHECK-LABEL: func.func @a_guard_that_a_whole_row_shares_needs_no_mask
+// CHECK:         loop.for [[ROW:n[0-9]+]] < 6 serial
+// CHECK:         loop.load {{.*}} if [-[[ROW]] + 3]
+func.func @a_guard_that_a_whole_row_shares_needs_no_mask(%x: !memory.buffer<[4, 64], f32>) -> !memory.buffer<[6, 32], f32> {
+  %y = kernel.compute(%x) <
+    in0: f32[4, 64], out0: f32[6, 32]
+    for i < 6, j < 32 { out0[i, j] = in0[i, j] if [127 - i * 32 - j] }
+  >
+  return %y : !memory.buffer<[6, 32], f32>
+}
