@@ -16,6 +16,7 @@ import precision
 import scaling
 import single_kernels
 import torch
+import training
 import transformers
 from cliffs import runner as cliffs
 
@@ -47,6 +48,7 @@ SECTIONS: dict[str, Callable[[bool], Table]] = {
     "call": lambda write: single_kernels.call_rows(),
     "attention": lambda write: attention.rows(),
     "decoding": lambda write: decoding.rows(),
+    "training": lambda write: training.rows(),
     "cliffs": lambda write: cliffs.rows(),
     "scaling": lambda write: scaling.rows(),
 }

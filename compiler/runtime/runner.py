@@ -19,6 +19,9 @@ class Runner(ABC):
     failures: Sequence[Failure]
     """An error code is one more than a position here."""
 
+    shared_arenas: list[Array] | None = None
+    """Idle arenas that it may share with runners whose calls take turns with its own."""
+
     def __init__(self, executable: Executable) -> None:
         self.executable = executable
         self.signature = executable.code.signature

@@ -12,7 +12,7 @@ from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.core.target import Target
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Expression, Reduce
-from torchsmelt.dialects.kernel.stages import Axes, Stage, Tile, extent, volume
+from torchsmelt.dialects.kernel.stages import Axes, Stage, Tile, extent, shape_of, volume
 from torchsmelt.passes.kernel.axes import estimate
 
 FEWEST_COLUMNS = 4
@@ -21,6 +21,7 @@ FEWEST_COLUMNS = 4
 THIN = 256
 """A product this thin moves less by reading its right operand again than by storing its rows."""
 
+_ROWS_PACKED_IN_PASSING = range(4, 513)
 _MOST_ROWS = 8
 """Each row of a tile may need its own pointer, and x86 has few registers for them."""
 _MANY_ROWS = math.lcm(*range(1, _MOST_ROWS + 1))
@@ -89,6 +90,25 @@ class Contraction:
         varying = frozenset[Symbol]().union(*(term.symbols for term in self.block_terms))
         same = takewhile(lambda axis: axis not in varying, reversed(self.stage.reduced))
         return tuple(same)[::-1] if self.scale else ()
+
+    def is_packed_in_passing(self, target: Target) -> bool:
+        """Whether each task packs the piece of the right operand that it is about to use.
+
+        That suits a large matrix which few rows pass, as a weight in training: a whole copy would
+        go to memory and come back.
+        """
+        right, rows, (depth, *others) = self.right, volume(self.rows), self.stage.reduced
+        sides = [side for side in shape_of((depth, self.column)) if isinstance(side, int)]
+        if others or self.batch or self.dot or len(sides) < 2 or not isinstance(rows, int):
+            return False
+        if not isinstance(right, ex.Element) or right.guard or right.displacement:
+            return False
+        steps = [sizes.stride(right.offset, axis) for axis in (depth, self.column)]
+        is_plain = 1 in steps and None not in steps
+        is_large = (
+            min(sides) > THIN and math.prod(sides) * right.dtype.itemsize > 2 * target.l2_bytes
+        )
+        return is_plain and is_large and rows in _ROWS_PACKED_IN_PASSING
 
     def with_factors(self, left: Expression, right: Expression) -> Stage:
         new = sum_of_products(left, right, self.dot)

@@ -24,11 +24,13 @@ from torchsmelt.passes.kernel.quantised import is_byte
 from torchsmelt.passes.loop.block_sums import BlockSums
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.costs import cycles, instructions
+from torchsmelt.passes.loop.pieces import PackedPiece
 from torchsmelt.passes.loop.reductions import accumulate
 
 _MOST_BLOCK_ROWS = 256
 _FEWEST_BLOCK_ROWS = 24
 _MOST_PARTS = 8
+_SHORT_DEPTH = 64
 _TILES_THAT_REPAY_WIDENING = 2
 _BYTES_PER_CYCLE = 16
 """How fast a core fetches panels, which with few rows takes longer than the arithmetic."""
@@ -60,6 +62,8 @@ class _Task:
 
     widened: Callable[[dict[Symbol, Size]], Expression] | None = None
     """The right operand at a point, if a block of it has been dequantised into scratch."""
+
+    piece: PackedPiece | None = None
 
 
 class _Schedule:
@@ -109,7 +113,7 @@ class _Schedule:
             task = _Task(at, start, rows, panel * self.tile.columns)
             count = builder.named(sizes.ceildiv(rows, self.tile.rows))
             if self.depth_blocks == 1:
-                task = self._with_panel_widened(task, 0)
+                task = self._with_own_panel(task, 0)
                 with builder.over(count) as number:
                     self._whole_tile(task, number, count)
             else:
@@ -150,10 +154,19 @@ class _Schedule:
             builder.store(place, builder.apply("add", earlier, total))
 
         with builder.over(self.depth_blocks) as depth:
-            block = self._with_panel_widened(task, depth)
+            block = self._with_own_panel(task, depth)
             with builder.over(count) as number:
                 self._multiply(block, number, count, depth, add_to_sums)
         self._finish_rows(task, 0, task.rows, sums)
+
+    def _with_own_panel(self, task: _Task, depth: Size) -> _Task:
+        """The task, with this block of the right operand in scratch if that repays the copy."""
+        if not self.product.is_packed_in_passing(self.builder.target):
+            return self._with_panel_widened(task, depth)
+        shape, corner = (self.steps, self.tile.columns), (depth * self.steps, task.first_column)
+        piece = PackedPiece(self.builder, self.product, shape, corner)
+        piece.pack()
+        return replace(task, widened=piece.at, piece=piece)
 
     def _multiply(
         self,
@@ -167,6 +180,8 @@ class _Schedule:
         builder, tile, start = self.builder, self.tile, depth * self.steps
         parts, extents = self.stage.reduced[len(self.walked) :], self._extents(start)
         self._prefetch_epilogue(task, number)
+        if task.piece:
+            task.piece.prefetch_next(number, count)
         with (
             builder.over(tile.rows, loop.Unrolled()) as i,
             builder.over(tile.columns, self.registers) as j,
@@ -283,10 +298,12 @@ class _Schedule:
             builder.prefetch(panels.tensor, following + turn * sizes.ceildiv(width, count) + skip)
 
     def _prefetch_epilogue(self, task: _Task, number: Size) -> None:
-        """Ask for a tile's part of each large tensor that is read once its sums are done."""
+        """Ask for a tile's part of each large tensor that it will touch once its sums are done."""
         builder, product = self.builder, self.product
         epilogue = self.stage.replacing(product.sum, ex.constant(0, self.dtype))
-        for load in () if builder.is_fused else epilogue.loads:
+        if builder.is_fused or at_most(volume(self.stage.reduced), _SHORT_DEPTH):
+            return
+        for load in (*epilogue.loads, *epilogue.targets):
             is_large = estimate(ex.type_of(load.tensor).nbytes) > builder.target.l2_bytes
             if is_large and is_contiguous(load, product.column) and not load.displacement:
                 with builder.over(self.tile.rows) as i:

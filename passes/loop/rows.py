@@ -96,7 +96,11 @@ def _schedule_blocks(builder: LoopBuilder, body: Body, known: Mapping[Symbol, Si
 
 def _schedule_stage(builder: LoopBuilder, stage: Stage) -> None:
     if stage.tile and (product := Contraction.of(stage)):
-        schedule = schedule_dot_products if product.lies_along_depth else schedule_contraction
+        schedule = (
+            schedule_dot_products
+            if (product.lies_along_depth and not product.is_packed_in_passing(builder.target))
+            else schedule_contraction
+        )
         schedule(builder, product, stage.tile)
     elif stage.scan:
         schedule_scan(builder, stage)

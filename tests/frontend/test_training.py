@@ -147,3 +147,29 @@ NETWORKS = {
 )
 def test_a_step_agrees_with_eager(name, dynamic):
     assert_same_step(nn.Sequential(*NETWORKS[name]()), torch.randn(4, 16, 38, 50), dynamic=dynamic)
+
+
+class Tied(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Embedding(1001, 600, padding_idx=2)
+        self.mix = nn.Linear(600, 600)
+
+    def forward(self, x):
+        tokens = (x.detach().flatten().argsort() % 7).view(x.shape)
+        return (self.mix(self.table(tokens)) * x[..., None] / 600) @ self.table.weight.T
+
+
+def test_a_tied_table_is_not_copied_and_both_passes_have_one_arena(monkeypatch):
+    programs, build = [], torchsmelt.jobs.CompileJob.build
+
+    def recorded(*arguments):
+        programs.append(build(*arguments))
+        return programs[-1]
+
+    monkeypatch.setattr(torchsmelt.jobs.CompileJob, "build", recorded)
+    assert_same_step(model := Tied(), torch.randn(3, 13))
+    needs = [program.memory.arena_bytes for program in programs]
+    assert len(needs) == 2 and max(needs) < model.table.weight.numel() * 4 / 2
+    forward, backward = (program._runner.shared_arenas for program in programs)
+    assert forward is backward and len(forward) == 1

@@ -86,6 +86,15 @@ def call(graph: Graph, target: Callable[..., Any], arguments: Iterable[Any], val
     return node
 
 
+def call_on_examples(graph: Graph, op: Any, *arguments: Any, **keywords: Any) -> Node:
+    """A call whose example is computed, and whose source place is that of its first operand."""
+    node = graph.call_function(op, arguments, keywords)
+    with on_examples(node.all_input_nodes):
+        node.meta["val"] = evaluate(node, example)
+    node.meta["stack_trace"] = arguments[0].meta.get("stack_trace")
+    return node
+
+
 def editable_copy(module: GraphModule) -> Graph:
     """Copy the module's graph, with the calls that only wrap a subgraph inlined."""
     graph = Graph()

@@ -251,7 +251,7 @@ class _GraphBuilder:
     ) -> list[Attributes]:
         results: list[Node | SSAValue] = []
         written: dict[SSAValue, Node] = {}
-        kept = []
+        kept, copies = [], []
         marked = functions.result_attributes(self.function)
         for value, marks in zip(op.operands, marked, strict=True):
             marks.pop(FRESH, None)
@@ -265,9 +265,12 @@ class _GraphBuilder:
                 self._require_same_shape(node, buffers[updated], updated)
                 arguments[updated][convention.MUTATED] = UnitAttr()
                 continue
+            before = len(self.graph.nodes)
             results.append(send() if aliased is None else buffers[aliased])
+            copies.append(self.graph.nodes[before:])
             marks |= self.boundaries.marks_for(value)
             kept.append(marks)
+        self.graph.move_up(copies)
 
         def emit(place: Place) -> None:
             def before_updates(node: Node) -> SSAValue:

@@ -213,6 +213,20 @@ class Graph:
         edges = [Edge(x, ReadPattern.SAME)]
         return self.add(Role.STORED, x.shape, x.dtype, edges, lambda read, index: read(x, index))
 
+    def move_up(self, runs: Iterable[Sequence[Node]]) -> None:
+        """Put each run of nodes just after the one computed node that it reads.
+
+        A result is then finished as soon as it can be, and keeps no intermediate alive.
+        """
+        following: dict[Node, list[Node]] = {}
+        for run in runs:
+            sources = {edge.node for node in run for edge in node.edges}.difference(run)
+            if len(sources) == 1 and (source := sources.pop()).role is not Role.STORED:
+                following.setdefault(source, []).extend(run)
+        moved = {node for run in following.values() for node in run}
+        staying = (node for node in self.nodes if node not in moved)
+        self.nodes[:] = [x for node in staying for x in (node, *following.get(node, ()))]
+
     def fresh_name(self) -> str:
         """A name for a value that may be negative, unlike any that the analysis gives."""
         return f"u_{next(self._numbers)}"

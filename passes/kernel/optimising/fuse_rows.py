@@ -168,7 +168,4 @@ def _reread_bytes(stage: Stage) -> int:
     sides = estimate(volume(stage.reduced)), estimate(extent(product.column))
     if any(map(is_weight, tensors)):
         return sum(estimate(type_of(tensor).nbytes) for tensor in tensors)
-    last_row = max(map(stage.axes.index, product.rows), default=len(stage.axes))
-    matrices = estimate(volume(stage.axes[last_row + 1 : -1]))
-    is_thin = min(sides) <= THIN and matrices == 1
-    return 0 if is_thin else matrices * sides[0] * sides[1] * product.sum.dtype.itemsize
+    return 0 if min(sides) <= THIN else sides[0] * sides[1] * product.sum.dtype.itemsize

@@ -73,13 +73,14 @@ def along_depth(op: ComputeOp, product: Contraction, tile: Tile) -> Expression |
         return None
     *others, row = product.rows
     step = sizes.stride(load.offset, depth)
-    is_strided = step is not None and estimate(step) * load.dtype.itemsize > 2 * CACHE_LINE
+    is_strided = step is not None and estimate(step) * load.dtype.itemsize >= CACHE_LINE
     passes = estimate(volume((*others, product.column))) // tile.columns
     if not (is_strided and is_contiguous(load, row)) or passes < _FEWEST_PASSES:
         return None
     if (copy := LeftCopy.of(load)) is None or row not in copy.places:
         return None
-    return replace(copy, places={row: row.size} | copy.places).stored(op, copy.source)
+    rows = {axis: axis.size for axis in product.rows if axis in copy.places}
+    return replace(copy, places=rows | copy.places).stored(op, copy.source)
 
 
 def as_plain_load(op: ComputeOp, product: Contraction) -> Expression:

@@ -87,6 +87,8 @@ class TileContractionsPass(TargetedPass):
         expected_rows = fewest([rows]) if may_have_few_rows else estimate(rows)
         if is_weight_only(whole):
             right = _packed(op, replace(product, right=whole), tile.columns, choices)
+        elif product.is_packed_in_passing(self.cpu):
+            right = product.right
         elif expected_rows >= repays or product.dot:
             right = _packed(op, product, tile.columns, {})
         elif choices and product.lies_along_depth and not isinstance(rows, int):

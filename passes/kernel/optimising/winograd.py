@@ -42,6 +42,7 @@ from torchsmelt.passes.kernel.editing import TargetedPass
 from torchsmelt.passes.kernel.optimising.exactness import Need, is_learnt, needs_of_reductions
 
 _TAPS = 3
+_LINE = CACHE_LINE // DType.float32.itemsize
 _POINTS = {2: (0, 1, -1), 4: (0, 1, -1, 2, -2)}
 """For each tile size, the finite points at which the filter is evaluated; infinity is the last."""
 
@@ -165,11 +166,8 @@ class _Convolution:
             weights = _in_panels(op, filters, point, (), self.channels, column, tile.columns)
 
         mixed = _transform(mix, self._patch(self._image(op), size, len(mix)))
-        inputs = editing.insert_stage(op, self._by_tile(mixed, outer), "Winograd input")
-        total = sum_of_products(
-            ex.element(inputs, indices_of((*outer, point, *self.channels))), weights
-        )
-        sums = _summed(op, total, (*outer, point, column), self.channels, tile, point)
+        total = sum_of_products(_by_point(op, mixed, point, (*outer, *self.channels)), weights)
+        sums = _summed(op, total, point, (*outer, column), self.channels, tile)
         editing.replace_stage(op, self._output_transform(size, _transform(gather, sums)))
 
     def to_taps(self, op: ComputeOp, size: int, target: Target) -> None:
@@ -181,14 +179,12 @@ class _Convolution:
         tile = self._tile(self.channels, target)
 
         mixed = _transform(mix, self._patch(self._image(op), size, len(mix)))
-        line = CACHE_LINE // DType.float32.itemsize
-        left = _in_panels(op, mixed, point, (*groups, *rows), (last,), channel, line)
+        left = _in_panels(op, mixed, point, (*groups, *rows), (last,), channel, _LINE)
         gradients = _transform(gather.T, self._patch(self.product.right, size, size))
         right = _in_panels(op, gradients, point, tuple(rows), (last,), column, tile.columns)
-        axes = (point, *self.channels, column)
-        taps = _transform(
-            spread.T, _summed(op, sum_of_products(left, right), axes, outer, tile, point)
-        )
+        total = sum_of_products(left, right)
+        sums = _summed(op, total, point, (*self.channels, column), outer, tile)
+        taps = _transform(spread.T, sums)
 
         stores: list[Store] = []
         for y, x in pairs(range(_TAPS), repeat=2):
@@ -227,15 +223,6 @@ class _Convolution:
 
         return [[pixel(y, x) for x in range(width)] for y in range(width)]
 
-    def _by_tile(self, grid: Grid, outer: Axes) -> Stage:
-        shape = (*shape_of(outer), len(grid) ** 2, *shape_of(self.channels))
-        result = ex.Slot("result", memory.BufferType.of(shape, DType.float32))
-        stores = (
-            Store(ex.element(result, (*indices_of(outer), at, *indices_of(self.channels))), value)
-            for at, value in enumerate(chain(*grid))
-        )
-        return Stage((*outer, *self.channels), tuple(stores))
-
     def _output_transform(self, size: int, sums: Grid) -> Stage:
         tiles, stage = self.tiles(size), self.product.stage
         stores: list[Store] = []
@@ -256,16 +243,35 @@ def _grid(value: Expression, axes: Axes, width: int) -> Grid:
     ]
 
 
+def _place(point: Symbol, axes: Axes) -> ex.Element:
+    """An element of a result that has a plane of `axes` for each point.
+
+    A plane takes an odd number of cache lines, or all would fall in the same few sets of the cache.
+    """
+    length = (sizes.ceildiv(volume(axes), _LINE) // 2 * 2 + 1) * _LINE
+    result = ex.Slot("result", memory.BufferType.of((extent(point), length), DType.float32))
+    return ex.element(result, (point.size, ex.flat_offset(indices_of(axes), shape_of(axes))))
+
+
+def _by_point(op: ComputeOp, grid: Grid, point: Symbol, axes: Axes) -> ex.Element:
+    """Store the grid, and give its load at a point."""
+    place = _place(point, axes)
+    stores = (
+        Store(ex.element(place.tensor, (at, place.indices[1])), value)
+        for at, value in enumerate(chain(*grid))
+    )
+    tensor = editing.insert_stage(op, Stage(axes, tuple(stores)), "Winograd input")
+    return ex.element(tensor, place.indices)
+
+
 def _summed(
-    op: ComputeOp, total: Expression, axes: Axes, reduced: Axes, tile: Tile | None, point: Symbol
+    op: ComputeOp, total: Expression, point: Symbol, axes: Axes, reduced: Axes, tile: Tile | None
 ) -> Grid:
     """Store the products at all points, and give their loads."""
-    stage = replace(Stage.defining(axes, total, reduced), tile=tile)
-    load = ex.element(editing.insert_stage(op, stage, "Winograd"), indices_of(axes))
-    width = math.isqrt(int(extent(point)))
-    return [
-        [ex.substitute(load, {point: y * width + x}) for x in range(width)] for y in range(width)
-    ]
+    place, width = _place(point, axes), math.isqrt(int(extent(point)))
+    stage = Stage((point, *axes), (Store(place, total),), reduced, tile=tile)
+    tensor, at = editing.insert_stage(op, stage, "Winograd"), place.indices[1]
+    return [[ex.element(tensor, (y * width + x, at)) for x in range(width)] for y in range(width)]
 
 
 def _in_panels(
@@ -275,8 +281,7 @@ def _in_panels(
     panel = index_below("panel", sizes.ceildiv(extent(column), width))
     lane, depth = index_below("lane", width), (*outer, *inner)
     position = panel.size * width + lane.size
-    # With an odd length, the points do not all fall in one set of the cache.
-    length = volume((panel, *depth)) // 2 * 2 + 1
+    length = volume((panel, *depth)) // 2 * 2 + 1  # Odd, for the reason that `_place` gives.
     result = ex.Slot("result", memory.BufferType.of((extent(point), length, width), DType.float32))
     row = ex.flat_offset(indices_of((panel, *depth)), shape_of((panel, *depth)))
     values = ex.rewrite(list(chain(*grid)), values={column: position})

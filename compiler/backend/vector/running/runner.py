@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +47,8 @@ class _Workspace:
         self.words = self.frame.data
         self.address = address_of(self.frame)
         self.arena = _NO_ARENA
+        self._borrowed = 0, 0
+        """The address and the size of the shared arena that the frame is set up for."""
         self.spares = SpareBlocks()
         self.tensors = ResultTensors()
         self.shapes: list[ConcreteShape] | None = None
@@ -56,6 +59,17 @@ class _Workspace:
         self.outputs: list[tuple[int, int, Callable[[], Any]]] = []
         """For each result in a slot: its number, its word of the frame, and what allocates it."""
         self.generator: Array | None = None
+
+    def borrow(self, shared: list[Array]) -> None:
+        with suppress(IndexError):
+            self.arena = shared.pop()
+        if self._borrowed != (address_of(self.arena), self.arena.nbytes):
+            self.shapes = None
+
+    def give_back(self, shared: list[Array]) -> None:
+        self._borrowed = address_of(self.arena), self.arena.nbytes
+        shared.append(self.arena)
+        self.arena = _NO_ARENA
 
     def grow(self, nbytes: int) -> None:
         # With room to spare, sizes that grow call by call do not fault in an arena each.
@@ -103,8 +117,10 @@ class FrameRunner(Runner):
             workspace = self._idle.pop()
         except IndexError:
             workspace = self._new_workspace()
-        words = workspace.words
+        words, shared = workspace.words, self.shared_arenas
         try:
+            if shared is not None:
+                workspace.borrow(shared)
             shapes = []
             word = _ARGUMENTS
             for array in arrays:
@@ -140,6 +156,8 @@ class FrameRunner(Runner):
             workspace.tensors.storages.clear()
             if workspace.spares.recent or workspace.spares.older:
                 workspace.spares.age()
+            if shared is not None:
+                workspace.give_back(shared)
             self._idle.append(workspace)
 
     def error(self, failure: Failure, value: int, layout: Layout) -> RunError:

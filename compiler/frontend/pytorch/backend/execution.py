@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from torch.fx import Graph, GraphModule, Node, map_arg
 from xdsl.dialects.builtin import UnitAttr
 
 import torchsmelt
+from torchsmelt.dialects.core.arrays import Array
 from torchsmelt.dialects.core.convention import TRAINING
 from torchsmelt.dialects.diagnostics import CompileError
 from torchsmelt.frontend.pytorch import ambient, graphs
@@ -48,6 +49,7 @@ class Settings:
     default_dtype: torch.dtype
     report: Report
     is_training: bool = False
+    arenas: list[Array] = field(default_factory=list)
 
 
 class GraphRunner:
@@ -122,6 +124,7 @@ class CompiledPart:
             # A plug-in's definitions may call PyTorch's functions on traced tensors.
             with torch._C._EnableTorchFunction():
                 self._programs[threads] = torchsmelt.compile(self._module, **keywords)
+            self._programs[threads]._runner.shared_arenas = self._settings.arenas
         return self._programs[threads]
 
     def _run(self, values: NodeValues) -> Sequence[Any]:

@@ -16,6 +16,7 @@ from torch.fx import Graph, GraphModule, Node
 
 from torchsmelt.dialects.semantics.definitions import is_defined
 from torchsmelt.frontend.pytorch import graphs, mutation
+from torchsmelt.frontend.pytorch.backend.embeddings import accumulate_embeddings
 from torchsmelt.frontend.pytorch.backend.layouts import hints, is_dense, memory_order
 from torchsmelt.frontend.pytorch.calls import schema_name
 from torchsmelt.frontend.pytorch.graphs import aten, example, example_tensors, overload
@@ -44,10 +45,11 @@ _FORGET_ORDER = (aten.bmm.default, aten.baddbmm.default, aten.embedding.default)
 
 def split_passes(joint: GraphModule, inputs: Any, **keywords: Any) -> Any:
     """AOTAutograd's `partition_fn`: the forward and the backward graph of a joint one."""
+    accumulate_embeddings(joint.graph)
     # With activation checkpointing, the user has chosen what is saved.
     if not has_recomputable_ops(joint):
         _Saver(joint.graph).run()
-        joint.recompile()
+    joint.recompile()
     return default_partition(joint, inputs, **keywords)
 
 
@@ -126,7 +128,9 @@ class _Saver:
             return node
         saved = self._saved_copy(node, order)
         as_traced = self._contiguous(saved, [order.index(dim) for dim in traced])
-        restored = self._call(aten.permute.default, as_traced, _inverse(traced))
+        restored = graphs.call_on_examples(
+            self.graph, aten.permute.default, as_traced, _inverse(traced)
+        )
         restored.meta["val"] = tensor
         return restored
 
@@ -139,20 +143,22 @@ class _Saver:
 
     def _contiguous(self, node: Node, order: Order) -> Node:
         if list(order) != sorted(order):
-            node = self._call(aten.permute.default, node, list(order))
-        return self._call(aten.clone.default, node, memory_format=torch.contiguous_format)
+            node = graphs.call_on_examples(self.graph, aten.permute.default, node, list(order))
+        return graphs.call_on_examples(
+            self.graph, aten.clone.default, node, memory_format=torch.contiguous_format
+        )
 
     def _normalised(self, result: Node, norm: Node) -> Node:
         """The result of a norm from its statistics, rounded exactly as its definition rounds."""
         x, weight, bias, mean, rstd = (a and self._stand_in(a) for a in _norm_operands(norm))
 
         def apply(op: Any, first: Any, second: Node | None) -> Any:
-            return self._call(op, first, second) if second else first
+            return graphs.call_on_examples(self.graph, op, first, second) if second else first
 
         if norm.target is _BATCH_NORM:
             shape = [-1, *[1] * (example(x).ndim - 2)]
             weight, bias, mean, rstd = (
-                each and self._call(aten.view.default, each, shape)
+                each and graphs.call_on_examples(self.graph, aten.view.default, each, shape)
                 for each in (weight, bias, mean, rstd)
             )
             rstd, weight = apply(aten.mul.Tensor, rstd, weight), None
@@ -160,13 +166,6 @@ class _Saver:
         copy: Node = apply(aten.add.Tensor, apply(aten.mul.Tensor, value, weight), bias)
         copy.meta["val"] = example(result)
         return copy
-
-    def _call(self, op: Any, *arguments: Any, **keywords: Any) -> Node:
-        node = self.graph.call_function(op, arguments, keywords)
-        with graphs.on_examples(node.all_input_nodes):
-            node.meta["val"] = graphs.evaluate(node, example)
-        node.meta["stack_trace"] = arguments[0].meta.get("stack_trace")
-        return node
 
 
 def _size(node: Node) -> int:

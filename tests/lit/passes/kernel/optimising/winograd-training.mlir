@@ -2,7 +2,7 @@
 
 // CHECK-LABEL: func.func @a_filter_in_training_is_transformed_into_panels
 // CHECK:         out0: f32[16, 257, 16]
-// CHECK:         for i0 < 4, i1 < 12, i2 < 12, i3 < 16, i4 < 64 over k0 < 64 tile 6 by 16
+// CHECK:         for i0 < 16, i1 < 4, i2 < 12, i3 < 12, i4 < 64 over k0 < 64 tile 6 by 16
 func.func @a_filter_in_training_is_transformed_into_panels(%x: !memory.buffer<[4, 26, 26, 64], f32>, %w: !memory.buffer<[64, 64, 3, 3], f32>) -> !memory.buffer<[4, 24, 24, 64], f32> attributes {smelt.training} {
   %y = kernel.compute(%x, %w) <in0: f32[4, 26, 26, 64], in1: f32[64, 64, 3, 3], out0: f32[4, 24, 24, 64]
     for n < 4, y < 24, x < 24, f < 64 over a < 3, b < 3, c < 64 { out0[n, y, x, f] = reduce add(mul(in0[n, y + a, x + b, c], in1[f, c, a, b])) }>

@@ -3,8 +3,8 @@
 // The sines stand for learnt weights.
 
 // CHECK-LABEL: func.func @a_large_image_gets_tiles_of_four
-// CHECK:         in0: f32[30, 30, 64], out0: f32[7, 7, 36, 64]
-// CHECK:         for i0 < 7, i1 < 7, i2 < 36, i3 < 64 over k0 < 64
+// CHECK:         in0: f32[30, 30, 64], out0: f32[36, 3152]
+// CHECK:         for i0 < 36, i1 < 7, i2 < 7, i3 < 64 over k0 < 64
 // CHECK:         out0[i0 * 4 + 3, i1 * 4 + 3, i2] =
 func.func @a_large_image_gets_tiles_of_four(%x: !memory.buffer<[30, 30, 64], f32>) -> !memory.buffer<[28, 28, 64], f32> {
   %w = kernel.compute() <
@@ -22,7 +22,7 @@ func.func @a_large_image_gets_tiles_of_four(%x: !memory.buffer<[30, 30, 64], f32
 }
 
 // CHECK-LABEL: func.func @without_a_bias_tiles_are_of_two
-// CHECK:         out0: f32[14, 14, 16, 64]
+// CHECK:         out0: f32[16, 12560]
 func.func @without_a_bias_tiles_are_of_two(%x: !memory.buffer<[30, 30, 64], f32>) -> !memory.buffer<[28, 28, 64], f32> {
   %w = kernel.compute() <
     out0: f32[3, 3, 64, 64]
