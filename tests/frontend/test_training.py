@@ -5,7 +5,9 @@ import torch
 from compiling import observed
 from torch import nn
 
-import torchsmelt
+from torchsmelt import driver
+from torchsmelt.jobs import CompileJob
+from torchsmelt.pipeline import Level
 
 pytestmark = pytest.mark.filterwarnings("error::torchsmelt.frontend.dynamo.EagerFallbackWarning")
 
@@ -53,14 +55,14 @@ def fresh():
 @pytest.fixture
 def kernels(monkeypatch):
     """The kernel IR of each program that is compiled."""
-    texts, compile_ = [], torchsmelt.driver.translated
+    texts, compile_ = [], driver.translated
 
     def translated(source, lowering, backend):
-        lowering.run(module := source.module(), torchsmelt.pipeline.Level.KERNEL)
+        lowering.run(module := source.module(), Level.KERNEL)
         texts.append(str(module))
         return compile_(source, lowering, backend)
 
-    monkeypatch.setattr(torchsmelt.driver, "translated", translated)
+    monkeypatch.setattr(driver, "translated", translated)
     return texts
 
 
@@ -161,13 +163,13 @@ class Tied(nn.Module):
 
 
 def test_a_tied_table_is_not_copied_and_both_passes_have_one_arena(monkeypatch):
-    programs, build = [], torchsmelt.jobs.CompileJob.build
+    programs, build = [], CompileJob.build
 
     def recorded(*arguments):
         programs.append(build(*arguments))
         return programs[-1]
 
-    monkeypatch.setattr(torchsmelt.jobs.CompileJob, "build", recorded)
+    monkeypatch.setattr(CompileJob, "build", recorded)
     assert_same_step(model := Tied(), torch.randn(3, 13))
     needs = [program.memory.arena_bytes for program in programs]
     assert len(needs) == 2 and max(needs) < model.table.weight.numel() * 4 / 2
