@@ -161,6 +161,27 @@ def test_a_position_that_is_known_only_at_run_time():
 
 def put_rows(cache, places, rows):
     cache.view(-1, 4)[places] = rows
+    return cache
+
+
+def test_torch_compile_fills_the_diagonal_of_an_input_at_any_offset():
+    fill = through_torch_compile(lambda x: x.fill_diagonal_(7))
+    ours, theirs = torch.zeros(3, 4, 3), torch.zeros(3, 4, 3)
+    for matrix in (0, 2):
+        assert_same(fill(ours[matrix]), theirs[matrix].fill_diagonal_(7))
+    assert_same(ours, theirs)
+
+
+def test_torch_compile_copies_no_input_of_dynamic_shape(monkeypatch):
+    programs, build = [], torchsmelt.compile
+    monkeypatch.setattr(
+        torchsmelt, "compile", lambda *a, **k: programs.append(build(*a, **k)) or programs[0]
+    )
+    torch.compiler.reset()
+    put = torch.compile(put_rows, backend="smelt", dynamic=True)
+    cache = put(torch.zeros(5, 30, 8), torch.tensor([4, 7]), torch.ones(2, 4))
+    assert cache.sum() == cache[0, 2:4].sum() == 8
+    assert programs[0].memory.arena_bytes < cache[0].nbytes
 
 
 def test_torch_compile_writes_into_the_input_itself(monkeypatch):
@@ -169,8 +190,7 @@ def test_torch_compile_writes_into_the_input_itself(monkeypatch):
         torchsmelt.Program, "__call__", lambda *given: returned.append(call(*given)) or returned[-1]
     )
     cache, put = torch.zeros(2, 3, 4), through_torch_compile(put_rows)
-    put(cache, torch.tensor([4]), torch.ones(1, 4))
-    assert returned[0] is cache
+    assert put(cache, torch.tensor([4]), torch.ones(1, 4)) is returned[0] is cache
     assert cache._version > 0
     assert cache.sum() == cache[1, 1].sum() == 4
     with pytest.raises(IndexError, match="out of bounds"):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 
+import torch
 from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
 from torch.fx import Graph, Node
 
@@ -93,8 +94,8 @@ def _split(graph: Graph, eager: set[Node]) -> list[Part]:
         part = Part(nodes, [read for read in reads if read not in inside], outputs)
         # Arithmetic on sizes alone is quicker done than compiled.
         if not in_eager and any(map(example_tensors, run)):
-            part.graph = _extracted(part)
             part.overwritten = _overwritten(part, written, needed)
+            part.graph = _extracted(part)
         needed.update(part.inputs)
         parts.append(part)
     return parts[::-1]
@@ -128,6 +129,12 @@ def _extracted(part: Part) -> Graph:
     copies = {read: graph.placeholder(read.name) for read in part.inputs}
     for read, copy in copies.items():
         copy.meta["val"] = example(read)
+    # A view back to an input's shape must be seen to have that shape, to be made in its place.
+    numbers = {str(example(x)): x for x in part.inputs if isinstance(example(x), torch.SymInt)}
+    for old in part.overwritten.values():
+        for dim, size in enumerate(example(old).shape):
+            if number := numbers.pop(str(size), None):
+                copies[number] = graphs.call(graph, aten.sym_size.int, [copies[old], dim], size)
     for node in part.nodes:
         copies[node] = graph.node_copy(node, copies.__getitem__)
     graph.output([copies[node] for node in part.outputs])
@@ -138,7 +145,7 @@ def _decompose(part: Part, plugin_ops: Container[str], report: Report) -> set[No
     """Decompose the part's graph, and return the nodes that cannot be compiled even so."""
     if part.graph is None:
         return set()
-    originals = dict(zip(_calls(part.graph.nodes), _calls(part.nodes), strict=True))
+    originals = dict(zip(_calls(part.graph.nodes)[::-1], _calls(part.nodes)[::-1], strict=False))
     decomposition.decompose(part.graph)
     refused: set[Node] = set()
     for node in _calls(part.graph.nodes):

@@ -11,7 +11,7 @@ from collections import Counter
 from typing import Any
 
 import torch
-from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput, PlainAOTOutput
 from torch.fx import Graph, GraphModule, Node
 from torch.nn import functional
 
@@ -30,7 +30,7 @@ _PARTIAL_WRITES = {
 
 
 def prepare_writes(module: GraphModule) -> str | None:
-    """Remove the dropouts that do nothing. Tell why the graph must run in eager, if it must."""
+    """Respell what AOTAutograd traces badly. Tell why the graph must run in eager, if it must."""
     tensors = filter(_is_tensor, module.graph.nodes)
     storages = {node: _example(node).untyped_storage()._cdata for node in tensors}
     for node in [node for node in storages if _is_idle_dropout(node)]:
@@ -38,6 +38,8 @@ def prepare_writes(module: GraphModule) -> str | None:
         storages = {n: storages[operand] if s == copy else s for n, s in storages.items()}
         node.replace_all_uses_with(operand)
         module.graph.erase_node(node)
+    for node in module.graph.find_nodes(op="call_method", target="fill_diagonal_"):
+        _fill_through_a_view(node)
     module.recompile()
     written = [target for node in module.graph.nodes for target in _written(node)]
     for node in module.graph.nodes:
@@ -57,13 +59,15 @@ def prepare_writes(module: GraphModule) -> str | None:
 def partly_written_inputs(graph: Graph) -> dict[Node, Node]:
     """The results of AOTAutograd's graph that may take an input's memory, each with that input.
 
-    No other result may show either of the two: it could be kept, as for the backward pass.
+    Neither may be kept for the backward pass. A plain result that shows one is the input in eager.
     """
-    results = graphs.results(graph)
-    shown = Counter(mutation.root_of(each) for each in results if isinstance(each, Node))
+    described = zip(graphs.results(graph), graph.output_node().meta.get("desc") or (), strict=False)
+    results = [(result, kind) for result, kind in described if isinstance(result, Node)]
+    hidden = (result for result, kind in results if not isinstance(kind, PlainAOTOutput))
+    shown = Counter(map(mutation.root_of, hidden))
     found = {}
-    for new, kind in zip(results, graph.output_node().meta.get("desc") or (), strict=False):
-        if isinstance(kind, InputMutationAOTOutput) and isinstance(new, Node):
+    for new, kind in results:
+        if isinstance(kind, InputMutationAOTOutput):
             old = mutation.root_of(new)
             while (op := graphs.overload(old)) and op._opname in _PARTIAL_WRITES:
                 old = mutation.root_of(old.all_input_nodes[0])
@@ -71,6 +75,17 @@ def partly_written_inputs(graph: Graph) -> dict[Node, Node]:
             if is_input and not shown[old] and shown[mutation.root_of(new)] == 1:
                 found[new] = old
     return found
+
+
+def _fill_through_a_view(fill: Node) -> None:
+    """PyTorch addresses a diagonal by the storage's offset, which for an input nothing guards."""
+    matrix, *values = fill.args
+    never_wraps = len(values) == 1 and not fill.kwargs
+    if isinstance(matrix, Node) and _example(matrix).ndim == 2 and never_wraps:
+        with fill.graph.inserting_before(fill):
+            diagonal = fill.graph.call_method("diagonal", (matrix,))
+        fill.replace_all_uses_with(matrix)
+        fill.target, fill.args = "fill_", (diagonal, *values)
 
 
 def _example(node: Node) -> Any:
