@@ -185,16 +185,23 @@ def _sort(values: Array, order: Array, spare: Array, counts: Array) -> None:
     while True:
         # A word holds some bits of a key, above its position.
         bits, shift, place_mask = min(step, end - bit), np.uint64(bit), (1 << place_bits) - 1
+        passes = -(-bits // width)
+        # Each pass moves the words to the other array, and the last must move them to `order`.
+        words, other = (spare, order) if passes % 2 else (order, spare)
         if bit == first:
             for i in range(length):
-                order[i] = np.int64((np.uint64(values[i]) - base) >> shift) << place_bits | i
+                words[i] = np.int64((np.uint64(values[i]) - base) >> shift) << place_bits | i
         else:
             for i in range(length):
                 place = order[i] & place_mask
-                order[i] = (
-                    np.int64((np.uint64(values[place]) - base) >> shift) << place_bits | place
-                )
-        _sort_words(order, spare, length, place_bits, bits, width, counts)
+                high = np.int64((np.uint64(values[place]) - base) >> shift)
+                words[i] = high << place_bits | place
+        for number in range(passes):
+            digit_bits = -(-bits // passes)
+            _sort_by_digit(
+                words[:length], other, place_bits + number * digit_bits, digit_bits, counts
+            )
+            words, other = other, words
         bit += step
         if bit < end:
             continue
@@ -205,30 +212,23 @@ def _sort(values: Array, order: Array, spare: Array, counts: Array) -> None:
         order[i] &= place_mask
 
 
-def _sort_words(
-    words: Array, spare: Array, length: int, start: int, bits: int, width: int, counts: Array
-) -> None:
-    """A radix sort by this many bits from `start`, in digits of up to `width`, the lowest first."""
-    passes = -(-bits // width)
-    width = -(-bits // max(passes, 1))
-    source, target, mask = words, spare, (1 << width) - 1
-    for number in range(passes):
-        if length > _LONG_ROW and interrupted():
-            return
-        shift, total = start + number * width, 0
-        for digit in range(mask + 1):
-            counts[digit] = 0
-        for i in range(length):
-            counts[np.uint64(source[i] >> shift & mask)] += 1
-        for digit in range(mask + 1):
-            counts[digit], total = total, total + counts[digit]
-        for i in range(length):
-            word = source[i]
-            place = counts[np.uint64(word >> shift & mask)]
-            counts[np.uint64(word >> shift & mask)], target[np.uint64(place)] = place + 1, word
-        source, target = target, source
-    for i in range(length if passes % 2 else 0):
-        words[i] = spare[i]
+def _sort_by_digit(source: Array, target: Array, shift: int, bits: int, counts: Array) -> None:
+    """One pass of a radix sort. If it is interrupted, it still leaves every word in `target`."""
+    mask, total = (1 << bits) - 1, 0
+    if len(source) > _LONG_ROW and interrupted():
+        for i in range(len(source)):
+            target[i] = source[i]
+        return
+    for digit in range(mask + 1):
+        counts[digit] = 0
+    for i in range(len(source)):
+        counts[np.uint64(source[i] >> shift & mask)] += 1
+    for digit in range(mask + 1):
+        counts[digit], total = total, total + counts[digit]
+    for i in range(len(source)):
+        word = source[i]
+        place = counts[np.uint64(word >> shift & mask)]
+        counts[np.uint64(word >> shift & mask)], target[np.uint64(place)] = place + 1, word
 
 
 def _mend_ties(values: Array, words: Array, place_bits: int) -> bool:
@@ -370,7 +370,7 @@ BUILT_IN: Mapping[str, Algorithm] = {
 }
 
 HELPERS: tuple[Algorithm, ...] = (
-    *(_is_due, _bit_length, _varying_bits, _sort, _sort_words, _mend_ties),
+    *(_is_due, _bit_length, _varying_bits, _sort, _sort_by_digit, _mend_ties),
     *(_fold_minima, _gather_least, _narrow, _gather_distinct, sort_short_rows),
 )
 """What the bodies call, which numba must be told that it may compile."""
