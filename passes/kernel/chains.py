@@ -17,7 +17,13 @@ from torchsmelt.dialects.kernel.stages import Axes, Span, Stage, Store, indices_
 from torchsmelt.passes.general.builder import erase, insert
 from torchsmelt.passes.kernel.axes import at_most, estimate
 from torchsmelt.passes.kernel.contractions import THIN, Contraction
-from torchsmelt.passes.kernel.editing import insert_stage, plain_stage, precompute, replace_stage
+from torchsmelt.passes.kernel.editing import (
+    insert_stage,
+    is_plain,
+    plain_stage,
+    precompute,
+    replace_stage,
+)
 
 _MOST_STAGES = 32
 _FEWEST_MATRICES = 4
@@ -84,14 +90,15 @@ class Chain:
             if not access or not (axes := _axes_at(self._place(access), self.shape)):
                 return False
             self.stages[op], self.rows[op], self.columns[op] = stage, axes[:-1], axes[-1]
-            if set(axes) <= set(stage.axes) and plain_stage(op):
+            if set(axes) <= set(stage.axes) and is_plain(op):
                 if not _is_over(stage.targets[0], axes):
                     return False
                 include(stage.targets[0], axes)
             elif not self._add_reduction(op, stage):
                 return False
             for load in stage.loads:
-                if _is_over(load, axes) and _is_made_for_its_readers(load.tensor):
+                is_new = load.tensor not in self.matrices and _is_over(load, axes)
+                if is_new and _is_made_for_its_readers(load.tensor):
                     include(load, axes)
         return True
 
@@ -103,7 +110,7 @@ class Chain:
         rows, total = self.rows[op], stage.reduction
         if total is None or stage.ordered or not self.matrices.isdisjoint(op.initial.values()):
             return False
-        is_whole = plain_stage(op) is not None
+        is_whole = is_plain(op)
         if not set(rows) <= set(stage.axes):
             product = Contraction.of(stage)
             if not product or product.dot or not set(stage.reduced) <= set(rows):
@@ -256,9 +263,9 @@ def _is_over(access: ex.Element, axes: Axes) -> bool:
 
 def _is_made_for_its_readers(matrix: ex.TensorRef) -> bool:
     """A product is. A map that has several readers may be a bias, which every layer shares."""
-    if not isinstance(matrix, SSAValue) or not (maker := plain_stage(matrix.owner)):
+    if not isinstance(matrix, SSAValue) or not is_plain(maker := matrix.owner):
         return False
-    return matrix.has_one_use() or bool(ex.factors(maker.reduction))
+    return matrix.has_one_use() or bool(ex.factors(maker.body.stages[0].reduction))
 
 
 def _is_summed_over_rows(matrix: SSAValue) -> bool:

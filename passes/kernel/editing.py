@@ -3,7 +3,7 @@
 from abc import ABC
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import cast
+from typing import TypeGuard, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
@@ -69,15 +69,18 @@ def reductions(module: ModuleOp) -> Iterator[tuple[ComputeOp, Stage]]:
                 yield op, stage
 
 
-def plain_stage(op: object) -> Stage | None:
-    """The stage of a kernel that has just one, and defines one tensor at every point of it."""
+def is_plain(op: object) -> TypeGuard[ComputeOp]:
+    """Whether it is a kernel of one stage, which defines one tensor at every point of it."""
     if not isinstance(op, ComputeOp) or op.body.initial or len(op.body.stages) > 1:
-        return None
+        return False
     stage = op.body.stages[0]
     target, *others = stage.targets
     is_whole = volume(stage.axes) == sizes.product(type_of(target.tensor).shape)
-    is_plain = is_whole and not (others or stage.ordered or target.guard or target.displacement)
-    return op.stage if is_plain else None
+    return is_whole and not (others or stage.ordered or target.guard or target.displacement)
+
+
+def plain_stage(op: object) -> Stage | None:
+    return op.stage if is_plain(op) else None
 
 
 def erase_unused(values: Iterable[SSAValue]) -> None:

@@ -265,6 +265,19 @@ def test_a_long_mask_that_is_an_argument_is_searched(name, rows):
     torch.testing.assert_close(program(q, k, v, mask), expected)
 
 
+@whole
+def test_a_long_mask_made_from_vectors_is_searched_and_not_stored():
+    def function(q, k, v, documents):
+        is_open = (documents[:, None] == documents) & (documents >= 0)
+        return sdpa(sdpa(q, k, v, is_open, enable_gqa=True), k, v, is_open, enable_gqa=True)
+
+    inputs = (*operands(300, 300), torch.arange(300) // 70 - 1)
+    exported = export(function, *inputs)
+    text = kernels(exported)
+    assert text.count("span tmp") == 2 and not re.search(r"in\d+: \w+\[300, 300\]", text)
+    assert_agrees(torchsmelt.compile(exported), function, *inputs)
+
+
 def test_a_bias_with_no_mask_in_it_is_not_searched():
     bias, inputs = torch.randn(40, 600), operands(40, 600, (2, 2))
     assert "span tmp" not in kernels(export(lambda *x: sdpa(*x, bias), *inputs))

@@ -21,7 +21,7 @@ _MOST_NODES = 48
 
 
 class Formulas:
-    """Finds for a tensor a stage that computes it from positions, with no tensor as large."""
+    """Finds for a tensor a stage that computes it from positions and smaller tensors."""
 
     def __init__(self) -> None:
         self._stages: dict[ex.TensorRef, Stage | None] = {}
@@ -35,14 +35,14 @@ class Formulas:
     def note(self, op: ComputeOp) -> None:
         """Look at a kernel, after those that make its operands."""
         own = op.body.stages[0]
-        if not _is_cheap(own) or not (_uses_positions(own) or any(map(self.of, op.inputs))):
+        if not _is_cheap(own) or not (_is_formula(own) or any(map(self.of, op.inputs))):
             return
         stage = plain_stage(op)
         if not stage or not set(indices_of(stage.axes)) <= set(stage.targets[0].indices):
             return
         stage, axes = stage.rewritten(self.at), set(stage.axes)
         has_data = any(x.dtype.is_floating_point and x.symbols >= axes for x in stage.loads)
-        if _is_cheap(stage) and _uses_positions(stage) and not has_data:
+        if _is_cheap(stage) and _is_formula(stage) and not has_data:
             self._stages[op.results[0]] = stage
 
     def at(self, node: Expression) -> Expression:
@@ -58,13 +58,20 @@ class Formulas:
 
 
 def _is_cheap(stage: Stage) -> bool:
+    if stage.reduced or len(stage.nodes) > _MOST_NODES:
+        return False
+    checks = (node for node in stage.nodes if isinstance(node, ex.Bounded | ex.Assertion))
     costs = (cost_of(node.function) for node in stage.nodes if isinstance(node, ex.Apply))
-    return not stage.reduced and len(stage.nodes) <= _MOST_NODES and max(costs, default=1) == 1
+    return max(costs, default=1) == 1 and all(x.symbols.isdisjoint(stage.axes[-1:]) for x in checks)
 
 
-def _uses_positions(stage: Stage) -> bool:
+def _is_formula(stage: Stage) -> bool:
+    """Whether it uses its indices, or makes a matrix from vectors of integers and bools."""
     numbers = (node.size for node in stage.nodes if isinstance(node, ex.Index))
-    return not sizes.symbols(*numbers).isdisjoint(stage.axes)
+    if not sizes.symbols(*numbers).isdisjoint(stage.axes):
+        return True
+    are_small = (not (x.dtype.is_floating_point or x.symbols >= {*stage.axes}) for x in stage.loads)
+    return len(stage.axes) > 1 and all(are_small)
 
 
 def _at_row(

@@ -11,6 +11,7 @@ from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage
 from torchsmelt.passes.kernel.editing import erase_unused, plain_stage, replace_stage
 from torchsmelt.passes.kernel.masks.formulas import Formulas
+from torchsmelt.passes.kernel.masks.searching import may_apply_mask, searched_exclusions
 from torchsmelt.passes.kernel.masks.skip_masked import masked_columns
 
 
@@ -18,7 +19,8 @@ from torchsmelt.passes.kernel.masks.skip_masked import masked_columns
 class InlineMasksPass(ModulePass):
     """Compute a mask that follows from positions where it is applied, so that it is never stored.
 
-    A constant that holds a triangle or a band counts as such a mask.
+    A constant that holds a triangle or a band counts as such a mask. So does, in long rows, one
+    that is made from vectors, such as which tokens are padding.
     """
 
     name = "kernel-inline-masks"
@@ -44,7 +46,9 @@ def _inline(op: ComputeOp, formulas: Formulas) -> ComputeOp:
         return op
     loads, inputs = _loads_along_columns(stage), list(op.inputs)
     inlined = stage.rewritten(lambda node: formulas.at(node) if node in loads else node)
-    if inlined != stage and masked_columns(inlined):
+    if inlined == stage:
+        return op
+    if masked_columns(inlined) or (may_apply_mask(op) and searched_exclusions(inlined)):
         op = replace_stage(op, inlined)
         erase_unused(inputs)
     return op
