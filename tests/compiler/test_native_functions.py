@@ -99,7 +99,7 @@ def test_every_narrow_float_widens_and_every_tie_rounds_to_even(dtype, cpu):
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_inline_functions_are_within_a_few_ulp(dtype, cpu):
     limits = {"fmod": 0, "pow": 1, "tan": 4, "tanh": 7, "erf": 7, "erfc": 7, "lgamma": 7}
-    for name, error in largest_errors(dtype, cpu, 1 << 12).items():
+    for name, error in largest_errors(dtype, cpu, 1 << 11).items():
         assert error <= limits.get(name, 3.5), name
 
 

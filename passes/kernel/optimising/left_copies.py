@@ -15,6 +15,7 @@ from torchsmelt.passes.kernel.contractions import Contraction, is_contiguous
 from torchsmelt.passes.kernel.editing import insert_stage
 from torchsmelt.passes.kernel.quantised import Quantised, is_byte
 
+_LONG_LOOP = 16
 _FEWEST_PASSES = 8
 """A copy that is not needed for padding must be read this many times to repay itself."""
 
@@ -81,6 +82,24 @@ def along_depth(op: ComputeOp, product: Contraction, tile: Tile) -> Expression |
         return None
     rows = {axis: axis.size for axis in product.rows if axis in copy.places}
     return replace(copy, places=rows | copy.places).stored(op, copy.source)
+
+
+def with_long_axis_last(op: ComputeOp, product: Contraction) -> Contraction:
+    """If the left operand is to be copied for its padding, the copy may as well be transposed.
+
+    The innermost loop of a convolution on planes then runs over channels, not over a few taps.
+    """
+    load, (first, *others) = product.left, product.stage.reduced
+    if not isinstance(load, ex.Element) or not load.guard or not others or product.dot:
+        return product
+    if estimate(extent(first)) < _LONG_LOOP or estimate(extent(others[-1])) >= _LONG_LOOP:
+        return product
+    if (copy := LeftCopy.of(load)) is None or first not in copy.places:
+        return product
+    places = {axis: place for axis, place in copy.places.items() if axis != first}
+    left = replace(copy, places=places | {first: first.size}).stored(op, copy.source)
+    stage = left and replace(product.with_factors(left, product.right), reduced=(*others, first))
+    return (stage and Contraction.of(stage)) or product
 
 
 def as_plain_load(op: ComputeOp, product: Contraction) -> Expression:

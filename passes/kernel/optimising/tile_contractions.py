@@ -31,7 +31,12 @@ from torchsmelt.passes.kernel.editing import (
     replace_stage,
 )
 from torchsmelt.passes.kernel.optimising.bands import split_in_bands
-from torchsmelt.passes.kernel.optimising.left_copies import along_depth, as_plain_load, span
+from torchsmelt.passes.kernel.optimising.left_copies import (
+    along_depth,
+    as_plain_load,
+    span,
+    with_long_axis_last,
+)
 from torchsmelt.passes.kernel.quantised import is_byte
 
 _ROWS_THAT_REPAY_A_TRANSPOSITION = 4
@@ -77,6 +82,8 @@ class TileContractionsPass(TargetedPass):
         if at_most(columns, FEWEST_COLUMNS - 1):
             _align_weights(op, product.stage, product.left, product.right)
             return
+        if is_weight_only(product.right):
+            product = with_long_axis_last(op, product)
         whole, choices = _with_choices(product.right)
         tile = choose_tile(product, self.cpu, self.shared_weights and is_weight_only(whole))
         right = product.right

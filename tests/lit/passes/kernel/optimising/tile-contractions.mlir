@@ -111,3 +111,39 @@ func.func @a_left_operand_that_takes_divisions_to_find_is_gathered_first(%x: !me
   >
   return %y : !memory.buffer<[36, 128], f32>
 }
+
+// CHECK-LABEL: func.func @planes_that_are_copied_for_their_padding_get_their_channels_last
+// CHECK:         in0: f32[32, 50], out0: f32[52, 32]
+// CHECK:         over k0 < 3, k1 < 32 tile
+func.func @planes_that_are_copied_for_their_padding_get_their_channels_last(%x: !memory.buffer<[32, 50], f32>) -> !memory.buffer<[50, 64], f32> {
+  %w = memory.constant(dense<1.0> : tensor<64x32x3xf32>) : !memory.buffer<[64, 32, 3], f32>
+  %y = kernel.compute(%x, %w) <
+    in0: f32[32, 50], in1: f32[64, 32, 3], out0: f32[50, 64]
+    for i < 50, j < 64 over c < 32, tap < 3 {
+      out0[i, j] = reduce add(mul(in0[c, i + tap - 1] if [i + tap - 1, 50 - i - tap], in1[j, c, tap]))
+    }
+  >
+  return %y : !memory.buffer<[50, 64], f32>
+}
+
+// CHECK-LABEL: func.func @a_filter_that_no_rows_share_gets_no_tile
+// CHECK-NOT:     tile {{[0-9]}}
+// CHECK:         return
+func.func @a_filter_that_no_rows_share_gets_no_tile(%x: !memory.buffer<[8, 102], f32>, %w: !memory.buffer<[8, 3], f32>) -> !memory.buffer<[8, 100], f32> {
+  %y = kernel.compute(%x, %w) <
+    in0: f32[8, 102], in1: f32[8, 3], out0: f32[8, 100]
+    for c < 8, i < 100 over tap < 3 { out0[c, i] = reduce add(mul(in0[c, i + tap], in1[c, tap])) }
+  >
+  return %y : !memory.buffer<[8, 100], f32>
+}
+
+// CHECK-LABEL: func.func @few_rows_take_a_large_matrix_in_bands
+// CHECK:         for i0 < 64, i1 < 2, i2 < 1024 over k0 < 16 tile
+// CHECK:         for i0 < 2, i1 < 1024 over k0 < 64 {
+func.func @few_rows_take_a_large_matrix_in_bands(%x: !memory.buffer<[2, 1024], f32>, %w: !memory.buffer<[1024, 1024], f32>) -> !memory.buffer<[2, 1024], f32> {
+  %y = kernel.compute(%x, %w) <
+    in0: f32[2, 1024], in1: f32[1024, 1024], out0: f32[2, 1024]
+    for i < 2, j < 1024 over k < 1024 { out0[i, j] = reduce add(mul(in0[i, k], in1[k, j])) }
+  >
+  return %y : !memory.buffer<[2, 1024], f32>
+}
