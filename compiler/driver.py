@@ -76,6 +76,7 @@ class Recipe:
             self.lowering(plugins, hooks).apply_plugins(module, stop)
             options = replace(self.options, dimensions=()) if is_torch else self.options
             source = ModuleSource(module, borrows_weights=True)
+            source.meets_contract = is_torch
             recipe = replace(self, source=source, options=options)
         named = {getattr(op, "callee", None) or op_name(op) for op in module.walk()}
         called = ((name, body) for name, body in plugin.kernels.items() if name in named)
@@ -171,7 +172,7 @@ def translated(
     from torchsmelt.backend.description import initial_state, launches_of, signature_of
 
     module = source.module()
-    function = lowering.run(module)
+    function = lowering.run(module, meets_contract=source.meets_contract)
     described = signature_of(function), launches_of(function), lowering.options.pre_alloc
     text, constants, finish = backend.generate(module, function)
     return text, lambda: Code(*described, finish()), [*initial_state(function), *constants]

@@ -1,5 +1,6 @@
 """The pass pipeline of `compile`: lowers a module at any level to one function's planned loops."""
 
+from abc import ABC
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -44,6 +45,10 @@ class Level(IntEnum):
         return cls.KERNEL if "kernel" in dialects else cls.LOOP
 
 
+class WithinContract(ModulePass, ABC):
+    """A placed pass after which the module still meets the backend contract."""
+
+
 @dataclass(frozen=True)
 class Lowering:
     options: Options
@@ -53,13 +58,15 @@ class Lowering:
     hooks: Sequence[Hooks] = ()
     shares_weights: bool = False
 
-    def run(self, module: ModuleOp, stop: Level = Level.LOOP) -> FuncOp:
+    def run(
+        self, module: ModuleOp, stop: Level = Level.LOOP, meets_contract: bool = False
+    ) -> FuncOp:
         """Lower the module in place, and give the function to call."""
         start = Level.of(module)
         if start > stop:
             message = f"the input is at the {start.name.lower()} level, below {stop.name.lower()}"
             raise CompileError(Diagnostic(message, module.location))
-        if start is Level.TORCH:
+        if start is Level.TORCH and not meets_contract:
             self._to_backend_contract(module)
         else:
             function = keep_one_public(module, self.options.function)
@@ -79,7 +86,8 @@ class Lowering:
         start = Level.of(module)
         if start is Level.TORCH:
             self._to_backend_contract(module)
-            if self._apply_placed(module, plugin, "torch"):
+            self._apply_placed(module, plugin, "torch")
+            if not all(isinstance(each, WithinContract) for each in plugin.placed.get("torch", ())):
                 self.apply(module, "torch-function-to-torch-backend-pipeline")
         if stop is Level.TORCH:
             return
@@ -92,10 +100,9 @@ class Lowering:
             self._descend(module, start, stop)
             self._apply_placed(module, plugin, "loop")
 
-    def _apply_placed(self, module: ModuleOp, plugin: Plugin, point: str) -> bool:
+    def _apply_placed(self, module: ModuleOp, plugin: Plugin, point: str) -> None:
         if passes := plugin.placed.get(point):
             PassManager(passes, plugins=[plugin], hooks=self.hooks, verify_each=True).run(module)
-        return bool(passes)
 
     def _descend(self, module: ModuleOp, start: Level, stop: Level) -> None:
         fuse, winograd = self.options.fuse, self.options.winograd

@@ -9,7 +9,6 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.core import convention
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
@@ -23,6 +22,7 @@ from torchsmelt.passes.torch.narrowing.narrow import Findings, NarrowingPass
 from torchsmelt.passes.torch.narrowing.to_bf16 import NarrowToBfloatPass
 from torchsmelt.passes.torch.narrowing.to_blocks import NarrowWeightsPass
 from torchsmelt.passes.torch.narrowing.to_int8 import NarrowToInt8Pass
+from torchsmelt.pipeline import WithinContract
 from torchsmelt.program import Accuracy, Program
 from torchsmelt.runtime.nesting import Nesting
 from torchsmelt.runtime.tensors import array_of, is_tensor
@@ -92,7 +92,7 @@ class Narrowing:
         """It runs as a plug-in's pass does, so what is cached and saved is the narrow program."""
         request, plugin = self, Plugin()
 
-        class Narrow(ModulePass):
+        class Narrow(WithinContract):
             name = self.rewrite.name
 
             def apply(self, ctx: Context, op: ModuleOp) -> None:

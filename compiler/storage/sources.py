@@ -42,6 +42,9 @@ _FOLDER_OF_LOCATION = re.compile(r'"(?=/|\\\\|[A-Za-z]:)(?=[^"]*":\d+:\d)[^"]*(?
 class ModuleSource:
     """A module that nothing else changes. Its copies share its weights."""
 
+    meets_contract = False
+    """Whether this process has already taken it to the backend contract. No pickle says so."""
+
     def __init__(self, module: ModuleOp, borrows_weights: bool = False) -> None:
         """With `borrows_weights`, its arrays are the caller's until `taking_weights` has ended."""
         self.original = module
@@ -77,6 +80,7 @@ class FileSource:
 
     name: str
     contents: Contents
+    meets_contract = False
 
     def module(self) -> ModuleOp:
         module = mark_argument_names(parse_contents(self.contents, self.name))

@@ -94,7 +94,7 @@ class _AsPlanned(Lowering):
     def __init__(self, plugin: Plugin) -> None:
         super().__init__(Options(), "scalar", 1, [plugin])
 
-    def run(self, module: ModuleOp, stop: object = None) -> FuncOp:
+    def run(self, module: ModuleOp, stop: object = None, meets_contract: bool = False) -> FuncOp:
         return keep_one_public(module, None)
 
 

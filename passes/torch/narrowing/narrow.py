@@ -18,6 +18,7 @@ from torchsmelt.dialects.core.arrays import Array, sample_of
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.passes.general.builder import ops_between
 from torchsmelt.passes.general.canonicalize import CanonicalizePass
+from torchsmelt.passes.general.cse import CsePass
 from torchsmelt.passes.general.functions import entry_points
 from torchsmelt.passes.manager.plugin import plugin_of
 from torchsmelt.passes.torch.narrowing.calibration import Calibration, Seen
@@ -92,6 +93,7 @@ class NarrowingPass(ModulePass, ABC):
             calibration = Calibration(function, samples, plugin_of(ctx).operators)
             self._narrow(calibration, chosen, findings, precedents)
         CanonicalizePass().apply(ctx, module)
+        CsePass().apply(ctx, module)
         return findings
 
     def _narrow(
