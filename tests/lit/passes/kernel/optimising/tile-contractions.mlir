@@ -126,10 +126,10 @@ func.func @planes_that_are_copied_for_their_padding_get_their_channels_last(%x: 
   return %y : !memory.buffer<[50, 64], f32>
 }
 
-// CHECK-LABEL: func.func @a_filter_that_no_rows_share_gets_no_tile
+// CHECK-LABEL: func.func @a_filter_that_no_rows_share_stays_a_map
 // CHECK-NOT:     tile {{[0-9]}}
 // CHECK:         return
-func.func @a_filter_that_no_rows_share_gets_no_tile(%x: !memory.buffer<[8, 102], f32>, %w: !memory.buffer<[8, 3], f32>) -> !memory.buffer<[8, 100], f32> {
+func.func @a_filter_that_no_rows_share_stays_a_map(%x: !memory.buffer<[8, 102], f32>, %w: !memory.buffer<[8, 3], f32>) -> !memory.buffer<[8, 100], f32> {
   %y = kernel.compute(%x, %w) <
     in0: f32[8, 102], in1: f32[8, 3], out0: f32[8, 100]
     for c < 8, i < 100 over tap < 3 { out0[c, i] = reduce add(mul(in0[c, i + tap], in1[c, tap])) }
