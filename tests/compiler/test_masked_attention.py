@@ -15,6 +15,7 @@ from onnx.reference import ReferenceEvaluator
 from test_schedules import TARGETS, Function, beside_unreadable_page
 from test_schedules import lowered as planned_for
 from torch.export import Dim
+from torch.utils.checkpoint import checkpoint
 
 import torchsmelt
 
@@ -93,7 +94,6 @@ SPELLINGS = {
     "padded": padded,
     "masked twice": masked_twice,
 }
-QUICK = ("window", "padded")
 
 
 def operands(rows, keys, heads=(4, 2), dtype=torch.float32):
@@ -135,7 +135,7 @@ def test_a_mask_is_not_stored_and_bounds_the_work(name):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=() if name in QUICK else whole) for name in SPELLINGS]
+    "name", [pytest.param(name, marks=() if name == "padded" else whole) for name in SPELLINGS]
 )
 def test_every_position_gives_eagers_result(name):
     function, inputs = SPELLINGS[name], operands(70, 203)
@@ -192,7 +192,8 @@ def test_results_have_the_same_bits_on_any_number_of_threads():
     assert torch.equal(one, three)
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=whole) for n in range(1, 36))])
+@whole
+@pytest.mark.parametrize("seed", range(36))
 def test_awkward_shapes_give_eagers_results_on_every_target(seed):
     rng = random.Random(seed)
     batch, shared, group = rng.choice([1, 2]), rng.choice([1, 3]), rng.choice([1, 2, 7])
@@ -471,3 +472,20 @@ def test_the_numba_back_end_runs_a_kernel_with_a_span_and_running_totals():
     inputs = (torch.randn_like(q), q.transpose(1, 2).contiguous(), k, v)
     module = lowered(export(function, *inputs))
     assert_agrees(torchsmelt.compile(module, backend="numba"), function, *inputs, tolerance=2e-4)
+
+
+@whole
+def test_under_checkpointing_only_the_draw_of_a_rows_key_runs_in_eager():
+    q, k = (torch.randn(1, 4, 64, 8) for _ in range(2))
+    v = torch.eye(64).repeat(1, 4, 1, 1).requires_grad_()
+
+    def attend(v):
+        return checkpoint(lambda v: sdpa(q, k, v, dropout_p=0.3), v, use_reentrant=False)
+
+    torch._dynamo.reset()
+    with pytest.warns(UserWarning, match="rng_state") as reports:
+        result = torch.compile(attend, backend="smelt")(v)
+        result.backward(grad := torch.randn_like(result))
+    fallbacks = [text for report in reports if "runs in eager" in (text := str(report.message))]
+    assert all("rng_state" in text for text in fallbacks)
+    torch.testing.assert_close(v.grad, result.detach().mT @ grad)

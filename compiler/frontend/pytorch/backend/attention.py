@@ -47,10 +47,9 @@ class _Interception(TorchFunctionMode):
         if func is functional.multi_head_attention_forward:
             with self:
                 return redispatch_function(func, types, args, kwargs)  # type: ignore[no-untyped-call]
-        result = func(*args, **kwargs)  # It checks the operands, and is dead code if replaced.
-        if func is not functional.scaled_dot_product_attention or not result.requires_grad:
-            return result
-        return result if (ours := _with_dropout(*args, **kwargs)) is None else ours
+        is_attention = func is functional.scaled_dot_product_attention and torch.is_grad_enabled()
+        ours = _with_dropout(*args, **kwargs) if is_attention else None
+        return func(*args, **kwargs) if ours is None else ours
 
 
 def _with_dropout(
@@ -66,11 +65,14 @@ def _with_dropout(
     """None where PyTorch's own decomposition is to serve."""
     if not 0 < (dropout_p := float(dropout_p)) < 1:
         return None
+    if not any(x.requires_grad for x in (query, key, value)):
+        return None
     if statically_known_true(key.size(-2) <= _MOST_KEYS_KEPT) or torch.is_autocast_enabled("cpu"):
         return None
     if not all(x.is_cpu and x.ndim == 4 and not x.is_nested for x in (query, key, value)):
         return None
-    if attn_mask is not None and attn_mask.requires_grad:
+    is_transformed = torch._C._are_functorch_transforms_active()
+    if is_transformed or (attn_mask is not None and attn_mask.requires_grad):
         return None
     if enable_gqa:
         key, value = (x.repeat_interleave(query.size(1) // x.size(1), 1) for x in (key, value))
@@ -120,7 +122,8 @@ class _DroppedAttention(torch.autograd.Function):
 def _scores(query: Tensor, key: Tensor, mask: Tensor | None, is_causal: bool) -> Tensor:
     scores = query @ key.mT
     if mask is not None:
-        scores = scores + (torch.where(mask, 0, -math.inf) if mask.dtype is torch.bool else mask)
+        bias = torch.where(mask, 0, -math.inf) if mask.dtype is torch.bool else mask
+        scores = scores + bias.to(scores.dtype)
     if is_causal:
         rows, columns = (torch.arange(count) for count in scores.shape[-2:])
         scores = torch.where(columns <= rows[:, None], scores, -math.inf)

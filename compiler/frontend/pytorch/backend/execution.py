@@ -4,10 +4,11 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
+from torch._prims.rng_prims import run_with_rng_state
 from torch.fx import Graph, GraphModule, Node, map_arg
 from xdsl.dialects.builtin import UnitAttr
 
@@ -61,6 +62,7 @@ class GraphRunner:
         steps: list[tuple[NodeRunner, Sequence[Node]]] = []
         with ambient.kept_out(), ambient.default_dtype(settings.default_dtype):
             graph = graphs.editable_copy(module)
+            _trace_replayed_draws(graph)
             for part in _parts(graph, settings):
                 if compiled := _compiled(part, settings):
                     steps.append((compiled, [*part.inputs, *part.outputs]))
@@ -162,6 +164,14 @@ def cause_of(error: Exception) -> str:
     if isinstance(error, CompileError):
         return error.diagnostics[0].message
     return f"{type(error).__name__}: {error}".strip().partition("\n")[0]
+
+
+def _trace_replayed_draws(graph: Graph) -> None:
+    """Activation checkpointing draws again in the backward pass, by nodes that have no example."""
+    for node in graph.find_nodes(op="call_function", target=run_with_rng_state):
+        _, draw, *operands = map_arg(node.args, example)
+        with graphs.on_examples(graphs.placeholders(graph)):
+            node.meta["val"] = cast(Any, draw)(*operands, **map_arg(node.kwargs, example))
 
 
 def _parts(graph: Graph, settings: Settings) -> list[Part]:
