@@ -10,7 +10,7 @@ from torchsmelt.dialects.core.dtypes import SIGNIFICANT_BITS
 from torchsmelt.dialects.core.sizes import format_sizes
 from torchsmelt.dialects.operators.resampling import widened
 from torchsmelt.dialects.operators.statistics import centre, other_dims
-from torchsmelt.dialects.semantics import DType, Number, Size, Tensor, composite, require
+from torchsmelt.dialects.semantics import DType, Number, Size, Tensor, composite, require, where
 from torchsmelt.dialects.semantics.tracing import Rejected
 
 Triple = tuple[Tensor, Tensor, Tensor]
@@ -331,13 +331,24 @@ def group_norm_backward(
     groups: Size,
     *_: object,
 ) -> Triple:
-    grad, rstd = _wide(grad), rstd.unsqueeze(2)
-    normalized = (_in_groups(_wide(x), groups) - mean.unsqueeze(2)) * rstd
-    weighted = _in_groups(_affine(grad, _optional_per_channel(weight, grad)), groups)
-    grad_x = _input_gradient(weighted, normalized, rstd, [2]).reshape(x.shape)
-    dims, dtype = _all_but_channels(x), _statistics_dtype(x, weight)
-    grad_weight = (grad * normalized.reshape(x.shape)).sum(dims)
-    return grad_x.to(x.dtype), grad_weight.to(dtype), grad.sum(dims).to(dtype)
+    grad, dtype = _wide(grad), _statistics_dtype(x, weight)
+    count, dims = _in_groups(x, groups).shape[2], range(2, x.ndim)
+    each = sizes.maximum(x.size(1) // groups, 1)
+    belongs = semantics.iota(x.size(1)) // each == semantics.iota(groups, 0, 2)
+
+    def by_channel(values: Tensor) -> Tensor:
+        """A sum and not a view, so that the pixels' kernels see all the channels as one axis."""
+        spread = where(belongs, _wide(values).unsqueeze(2), 0).sum(1)
+        return spread.reshape((*spread.shape, *[1] * len(dims)))
+
+    def group_mean(sums: Tensor) -> Tensor:
+        return by_channel(_in_groups(_affine(sums, gain), groups).sum(2) / count)
+
+    gain, scale = _optional_per_channel(weight, grad), by_channel(rstd)
+    normalized = (_wide(x) - by_channel(mean)) * scale
+    totals, along = (terms.sum(dims, keepdim=True) for terms in (grad, grad * normalized))
+    grad_x = (_affine(grad, gain) - group_mean(totals) - normalized * group_mean(along)) * scale
+    return grad_x.to(x.dtype), along.sum(0).flatten().to(dtype), totals.sum(0).flatten().to(dtype)
 
 
 @composite("aten._weight_norm_interface")

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 from torchsmelt.dialects.core.dtypes import computation_dtype
 from torchsmelt.dialects.operators.indexing import take_from
-from torchsmelt.dialects.semantics import Size, Tensor, full, require, where
+from torchsmelt.dialects.semantics import Size, Tensor, full, iota, require, where
+
+_FEWEST_CHANNELS = 8
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,16 @@ def resample(x: Tensor, maps: Sequence[Taps | None]) -> Tensor:
 def resample_backward(grad: Tensor, maps: Sequence[Taps | None], shape: Sequence[Size]) -> Tensor:
     """The transpose of `resample`, whose input had this `shape`."""
     require(grad.ndim == len(shape), f"expected a gradient of rank {len(shape)}, got {grad.ndim}")
-    result = widened(grad)
-    for dim, taps in enumerate(maps, grad.ndim - len(maps)):
+    first = grad.ndim - len(maps)
+    # Lanes cannot run along a dim that is scattered, so they are given the channels.
+    moves = first > 0 and (shape[first - 1] >= _FEWEST_CHANNELS) is True
+    result = widened(grad).movedim(first - 1, -1) if moves else widened(grad)
+    for dim, (taps, size) in enumerate(zip(maps, shape[first:], strict=True), first - moves):
         if taps is not None:
-            shares = taps.weighted(result.movedim(dim, 0).unsqueeze(0), grad.ndim - 1)
-            zeros = full((shape[dim], *shares.shape[2:]), 0, result.dtype)
-            result = zeros.scatter([taps.positions], shares, "add").movedim(0, dim)
-    return result.to(grad.dtype)
+            lead = dim if moves else 0
+            moved = result.movedim(dim, lead)
+            shares = taps.weighted(moved.unsqueeze(lead), grad.ndim - 1 - lead)
+            zeros = full((*moved.shape[:lead], size, *moved.shape[lead + 1 :]), 0, result.dtype)
+            places = [iota(count, d, lead + 2) for d, count in enumerate(moved.shape[:lead])]
+            result = zeros.scatter([*places, taps.positions], shares, "add").movedim(lead, dim)
+    return (result.movedim(-1, first - 1) if moves else result).to(grad.dtype)

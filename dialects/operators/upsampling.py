@@ -194,8 +194,7 @@ class Method:
                 return x
             return resample(semantics.require_float(x), [self.taps(axis) for axis in axes])
         for dim, axis in enumerate(axes, 2):
-            copies = sizes.exact_quotient(axis.count, axis.size)
-            if isinstance(copies, int) and axis.factor in (None, copies) and _steps_evenly(copies):
+            if copies := _copies(axis):
                 spread = (*x.shape[: dim + 1], copies, *x.shape[dim + 1 :])
                 x = x.unsqueeze(dim + 1).expand(spread).flatten(dim, dim + 1)
             elif taps := self.taps(axis):
@@ -206,6 +205,10 @@ class Method:
         self, grad: Tensor, counts: list[Size], shape: list[Size], *options: float | None
     ) -> Tensor:
         axes = self.axes(self.backward_rule, grad, shape, counts, options)
+        if not self.interpolates and grad.ndim == len(shape) and all(map(_copies, axes)):
+            pairs = (size for axis in axes for size in (axis.size, _copies(axis)))
+            windows = grad.reshape((*grad.shape[:2], *pairs))
+            return windows.sum(range(3, windows.ndim, 2))
         maps = [self.taps(axis) for axis in axes]
         return resample_backward(grad, maps, shape)
 
@@ -219,6 +222,13 @@ class Method:
             counts = [scaled_size(*pair) for pair in zip(x.shape[2:], factors, strict=True)]
         counts = cast(list[Size], counts)
         return self.forward(x, counts, *align_corners, *(factors or [None] * len(counts)))
+
+
+def _copies(axis: Axis) -> int:
+    """How often the nearest modes repeat each input, or zero if that varies."""
+    copies = sizes.exact_quotient(axis.count, axis.size)
+    is_even = isinstance(copies, int) and axis.factor in (None, copies) and _steps_evenly(copies)
+    return cast(int, copies) if is_even else 0
 
 
 def _steps_evenly(copies: int) -> bool:

@@ -111,9 +111,9 @@ def test_an_op_in_eager_finds_a_saved_tensor_as_it_was_traced():
 
 
 def test_winograd_serves_the_pass_forward_and_both_gradients(kernels):
-    layers = (*unit(40, 56), nn.Conv2d(56, 40, 3, padding=1, bias=False))
+    layers = (*unit(56, 72), nn.Conv2d(72, 56, 3, padding=1, bias=False))
     assert_same_step(
-        nn.Sequential(*layers), torch.randn(4, 40, 23, 26), options={"cache_dir": False}
+        nn.Sequential(*layers), torch.randn(4, 56, 23, 26), options={"cache_dir": False}
     )
     forward, backward = (text.count("(Winograd)") for text in kernels)
     assert (forward, backward) == (2, 4)
@@ -137,6 +137,8 @@ NETWORKS = {
         nn.ConvTranspose2d(16, 16, 4, 2, 1),
         nn.GroupNorm(4, 16),
         nn.ConvTranspose2d(16, 16, 3, 2, 1, 1),
+        nn.Upsample((80, 90), mode="bilinear"),
+        nn.Upsample(scale_factor=2),
         nn.Conv2d(16, 3, 3),
     ),
 }

@@ -14,6 +14,7 @@ from itertools import product as pairs
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 
 from torchsmelt.dialects import memory
 from torchsmelt.dialects.core import sizes
@@ -54,6 +55,9 @@ _CYCLES_PER_WEIGHT_BYTE = 0.2
 _CYCLES_PER_TRANSFORMED_ELEMENT = 0.45
 _CYCLES_PER_TRANSFORMED_WEIGHT = 1.5
 """For filters that are made at run time, and for their gradients: they go to memory and back."""
+_CYCLES_PER_STREAMED_ELEMENT = 1.0
+"""In training, batches are large, and so the transformed images do not stay in cache either."""
+_LEAST_ROOM = 64 << 20
 
 Grid = list[list[Expression]]
 
@@ -86,7 +90,10 @@ class WinogradPass(TargetedPass):
                     # Its zeros come from whole channels of zeros, and stay zeros.
                     need, rewrite = need if need is Need.EXACT else Need.CLOSE, convolution.to_taps
                 cycles = partial(convolution.cycles, lanes=lanes, is_typical=self.shared_weights)
-                tile = min(_TILES[need], key=cycles)
+                room = _room_for_planes(kernel) if trains else math.inf
+                tile = min(
+                    (n for n in _TILES[need] if convolution.planes(n) * 4 <= room), key=cycles
+                )
                 if tile > 1 and is_learnt(found, trains):
                     rewrite(kernel, tile, self.cpu)
 
@@ -133,6 +140,11 @@ class _Convolution:
     def tiles(self, size: int) -> Axes:
         return tuple(index_below(f"{p.name}t", sizes.ceildiv(extent(p), size)) for p in self.pixels)
 
+    def planes(self, size: int) -> int:
+        """How many elements the transformed input and the products have, with tiles of `size`."""
+        count = volume((*self.images, *self.tiles(size))) * (size + _TAPS - 1) ** 2
+        return estimate(count * (volume(self.channels) + extent(self.product.column))) * (size > 1)
+
     def cycles(self, size: int, lanes: int, is_typical: bool) -> float:
         """The time with tiles of `size`; a size of one is the direct form."""
         count = estimate(volume((*self.images, *self.tiles(size))))
@@ -143,6 +155,7 @@ class _Convolution:
         multiplying = max(count * weights / (2 * lanes), weights * 4 * _CYCLES_PER_WEIGHT_BYTE)
         if not editing.is_weight_only(self.product.right):
             multiplying += weights * _CYCLES_PER_TRANSFORMED_WEIGHT
+            multiplying += self.planes(size) * _CYCLES_PER_STREAMED_ELEMENT
         transformed = count * products * (max(channels, lanes) + max(filters, lanes))
         return multiplying + (size > 1) * transformed * _CYCLES_PER_TRANSFORMED_ELEMENT
 
@@ -234,6 +247,17 @@ class _Convolution:
             assert point.reduction is not None
             stores += point.replacing(point.reduction, sums[offsets[0]][offsets[1]]).stores
         return Stage((*self.images, *tiles, self.product.column), tuple(stores))
+
+
+def _room_for_planes(kernel: ComputeOp) -> float:
+    """The bytes that a pass of training may spend: half of what it takes and gives, or a little."""
+    function = kernel.parent_op()
+    while not isinstance(function, FuncOp):
+        assert function is not None
+        function = function.parent_op()
+    types = (*function.function_type.inputs, *function.function_type.outputs)
+    total = sum(estimate(type.nbytes) for type in types if isinstance(type, memory.BufferType))
+    return max(total / 2, _LEAST_ROOM)
 
 
 def _grid(value: Expression, axes: Axes, width: int) -> Grid:

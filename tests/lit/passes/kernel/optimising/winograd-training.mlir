@@ -24,3 +24,11 @@ func.func @elsewhere_an_unknown_filter_may_be_hand_made(%x: !memory.buffer<[4, 2
     for n < 4, y < 24, x < 24, f < 64 over a < 3, b < 3, c < 64 { out0[n, y, x, f] = reduce add(mul(in0[n, y + a, x + b, c], in1[f, c, a, b])) }>
   return %y : !memory.buffer<[4, 24, 24, 64], f32>
 }
+
+// CHECK-LABEL: func.func @planes_that_would_dwarf_the_tensors_are_not_made
+// CHECK:         for n < 8, y < 224, x < 224, f < 64 over a < 3, b < 3, c < 64
+func.func @planes_that_would_dwarf_the_tensors_are_not_made(%x: !memory.buffer<[8, 226, 226, 64], f32>, %w: !memory.buffer<[64, 64, 3, 3], f32>) -> !memory.buffer<[8, 224, 224, 64], f32> attributes {smelt.training} {
+  %y = kernel.compute(%x, %w) <in0: f32[8, 226, 226, 64], in1: f32[64, 64, 3, 3], out0: f32[8, 224, 224, 64]
+    for n < 8, y < 224, x < 224, f < 64 over a < 3, b < 3, c < 64 { out0[n, y, x, f] = reduce add(mul(in0[n, y + a, x + b, c], in1[f, c, a, b])) }>
+  return %y : !memory.buffer<[8, 224, 224, 64], f32>
+}
