@@ -111,9 +111,9 @@ def test_an_op_in_eager_finds_a_saved_tensor_as_it_was_traced():
 
 
 def test_winograd_serves_the_pass_forward_and_both_gradients(kernels):
-    layers = (*unit(56, 72), nn.Conv2d(72, 56, 3, padding=1, bias=False))
+    layers = (*unit(120, 136), nn.Conv2d(136, 120, 3, padding=1, bias=False))
     assert_same_step(
-        nn.Sequential(*layers), torch.randn(4, 56, 23, 26), options={"cache_dir": False}
+        nn.Sequential(*layers), torch.randn(4, 120, 14, 15), options={"cache_dir": False}
     )
     forward, backward = (text.count("(Winograd)") for text in kernels)
     assert (forward, backward) == (2, 4)
