@@ -83,7 +83,7 @@ def nothing_falls_back():
     ("way", "seed"),
     [
         pytest.param(way, seed, marks=[pytest.mark.whole] * (seed >= quick))
-        for way, quick, count in [(through_export, 3, 40), (through_torch_compile, 1, 12)]
+        for way, quick, count in [(through_export, 2, 40), (through_torch_compile, 0, 12)]
         for seed in range(count)
     ],
 )
