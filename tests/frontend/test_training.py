@@ -4,6 +4,7 @@ import pytest
 import torch
 from compiling import observed
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 from torchsmelt import driver
 from torchsmelt.jobs import CompileJob
@@ -177,3 +178,13 @@ def test_a_tied_table_is_not_copied_and_both_passes_have_one_arena(monkeypatch):
     assert len(needs) == 2 and max(needs) < model.table.weight.numel() * 4 / 2
     forward, backward = (program._runner.shared_arenas for program in programs)
     assert forward is backward and len(forward) == 1
+
+
+def test_a_batch_norm_may_be_checkpointed():
+    class Checkpointed(nn.Sequential):
+        def forward(self, x):
+            return checkpoint(lambda x: self[1](self[0](x)).sin(), x, use_reentrant=False)
+
+    model, x = Checkpointed(*unit(3, 4, 1)[:2]), torch.randn(2, 3, 4, 4)
+    found, wanted = (observed(model, ((x,), {}), wrap) for wrap in (compiled, lambda m: m))
+    torch.testing.assert_close(found["gradients"], wanted["gradients"], rtol=1e-3, atol=1e-4)

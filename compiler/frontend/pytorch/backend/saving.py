@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch._functorch.partitioners import default_partition, has_recomputable_ops
+from torch._functorch.partitioners import default_partition, has_recomputable_ops, must_recompute
 from torch.fx import Graph, GraphModule, Node
 
 from torchsmelt.dialects.semantics.definitions import is_defined
@@ -49,6 +49,14 @@ def split_passes(joint: GraphModule, inputs: Any, **keywords: Any) -> Any:
     # With activation checkpointing, the user has chosen what is saved.
     if not has_recomputable_ops(joint):
         _Saver(joint.graph).run()
+    for norm in filter(
+        must_recompute, joint.graph.find_nodes(op="call_function", target=_BATCH_NORM)
+    ):
+        # The running statistics will have been updated by the time that it is computed again.
+        with joint.graph.inserting_before(norm):
+            for position in (3, 4):
+                copy = graphs.call_on_examples(joint.graph, aten.clone.default, norm.args[position])
+                norm.update_arg(position, copy)
     joint.recompile()
     return default_partition(joint, inputs, **keywords)
 
