@@ -9,20 +9,20 @@ from torchsmelt.passes.kernel.building.from_torch import TorchToKernelsPass
 from torchsmelt.passes.kernel.editing import TargetedPass
 from torchsmelt.passes.kernel.masks.inline_masks import InlineMasksPass
 from torchsmelt.passes.kernel.masks.skip_masked import SkipMaskedPass
+from torchsmelt.passes.kernel.narrow.factor_scales import FactorScalesPass
+from torchsmelt.passes.kernel.narrow.use_dots import UseDotsPass
 from torchsmelt.passes.kernel.optimising.drop_rows import DropRowsPass
 from torchsmelt.passes.kernel.optimising.evaluate_weights import EvaluateWeightsPass
-from torchsmelt.passes.kernel.optimising.factor_scales import FactorScalesPass
-from torchsmelt.passes.kernel.optimising.fold_scales import FoldScalesPass
 from torchsmelt.passes.kernel.optimising.fuse_copies import FuseCopiesPass
 from torchsmelt.passes.kernel.optimising.fuse_rows import FuseRowsPass
 from torchsmelt.passes.kernel.optimising.hoist_invariants import HoistInvariantsPass
-from torchsmelt.passes.kernel.optimising.pin_operands import PinOperandsPass
-from torchsmelt.passes.kernel.optimising.share_tables import ShareTablesPass
 from torchsmelt.passes.kernel.optimising.split_columns import SplitColumnsPass
 from torchsmelt.passes.kernel.optimising.split_reductions import SplitReductionsPass
-from torchsmelt.passes.kernel.optimising.tile_contractions import TileContractionsPass
-from torchsmelt.passes.kernel.optimising.use_dots import UseDotsPass
-from torchsmelt.passes.kernel.optimising.winograd import WinogradPass
+from torchsmelt.passes.kernel.products.fold_scales import FoldScalesPass
+from torchsmelt.passes.kernel.products.pin_operands import PinOperandsPass
+from torchsmelt.passes.kernel.products.share_tables import ShareTablesPass
+from torchsmelt.passes.kernel.products.tile_contractions import TileContractionsPass
+from torchsmelt.passes.kernel.products.winograd import WinogradPass
 from torchsmelt.passes.loop.from_kernels import KernelsToLoopsPass
 from torchsmelt.passes.manager.execution import Pipeline
 
@@ -43,32 +43,30 @@ class KernelsPipeline(Pipeline, TargetedPass):
     """Pack weights whatever the sizes of the data, so that other functions can share them."""
 
     def passes(self) -> Sequence[ModulePass]:
-        in_blocks = self.fuse and not self.cpu.is_scalar
-        return (
-            TorchToKernelsPass(self.fuse),
-            *([DropRowsPass()] if self.fuse else []),
-            *([InlineMasksPass()] if in_blocks else []),
+        fuse, target, shared = self.fuse, self.target, self.shared_weights
+        in_blocks = fuse and not self.cpu.is_scalar
+        steps = (
+            TorchToKernelsPass(fuse),
+            fuse and DropRowsPass(),
+            in_blocks and InlineMasksPass(),
             EvaluateWeightsPass(),
             FactorScalesPass(),
-            *([FoldScalesPass()] if self.fuse else []),
-            *(
-                [WinogradPass(self.target, self.shared_weights)]
-                if in_blocks and self.winograd
-                else []
-            ),
+            fuse and FoldScalesPass(),
+            in_blocks and self.winograd and WinogradPass(target, shared),
             EvaluateWeightsPass(),
-            *([PinOperandsPass(self.target)] if in_blocks else []),
-            *([SplitColumnsPass(self.target)] if in_blocks else []),
-            UseDotsPass(self.target),
-            TileContractionsPass(self.target, self.shared_weights),
+            in_blocks and PinOperandsPass(target),
+            in_blocks and SplitColumnsPass(target),
+            UseDotsPass(target),
+            TileContractionsPass(target, shared),
             ShareTablesPass(),
-            *([HoistInvariantsPass()] if in_blocks else []),
+            in_blocks and HoistInvariantsPass(),
             EvaluateWeightsPass(),
-            *([FuseCopiesPass()] if self.fuse else []),
-            *([SkipMaskedPass()] if in_blocks else []),
+            fuse and FuseCopiesPass(),
+            in_blocks and SkipMaskedPass(),
             SplitReductionsPass(),
-            *([FuseRowsPass(self.target)] if in_blocks else []),
+            in_blocks and FuseRowsPass(target),
         )
+        return [step for step in steps if isinstance(step, ModulePass)]
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ from torchsmelt.dialects.kernel.stages import Axes, Body, Stage, Store, shape_of
 from torchsmelt.passes.kernel.axes import estimate, fewest, round_up
 from torchsmelt.passes.kernel.contractions import Contraction
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
-from torchsmelt.passes.loop.contractions import schedule_contraction
 from torchsmelt.passes.loop.costs import cycles
-from torchsmelt.passes.loop.dot_products import schedule_dot_products
-from torchsmelt.passes.loop.in_place import is_in_place, schedule_in_place
 from torchsmelt.passes.loop.maps import schedule_map
 from torchsmelt.passes.loop.prefetching import with_prefetches
+from torchsmelt.passes.loop.products.contractions import schedule_contraction
+from torchsmelt.passes.loop.products.dot_products import schedule_dot_products
+from torchsmelt.passes.loop.products.in_place import is_in_place, schedule_in_place
 from torchsmelt.passes.loop.scans import schedule_scan
 from torchsmelt.passes.loop.spans import Scratch, run_in_span
 

@@ -1,1 +1,1 @@
-"""Passes that make kernels faster."""
+"""Passes that remove work from kernels, and that split and join them."""

@@ -18,8 +18,8 @@ from torchsmelt.dialects.kernel.stages import Stage, extent, indices_of
 from torchsmelt.passes.general.builder import erase, insert
 from torchsmelt.passes.kernel.axes import estimate
 from torchsmelt.passes.kernel.editing import plain_stage, replace_stage
-from torchsmelt.passes.kernel.optimising.left_copies import span
 from torchsmelt.passes.kernel.optimising.picked_rows import compute_picked_rows
+from torchsmelt.passes.kernel.products.left_copies import span
 from torchsmelt.passes.memory import host
 
 

@@ -10,8 +10,8 @@ from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.stages import Stage, Store, Tile, extent, volume
 from torchsmelt.passes.kernel.contractions import Contraction, is_contiguous, tile_in_place
 from torchsmelt.passes.loop.builder import LoopBuilder
-from torchsmelt.passes.loop.contractions import schedule_contraction
 from torchsmelt.passes.loop.maps import schedule_map
+from torchsmelt.passes.loop.products.contractions import schedule_contraction
 
 _AHEAD = 24
 """How many rows of the operand are on their way from memory."""

@@ -14,8 +14,8 @@ from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import extent
 from torchsmelt.passes.kernel.contractions import Contraction, is_contiguous
-from torchsmelt.passes.kernel.optimising.left_copies import LeftCopy
-from torchsmelt.passes.kernel.quantised import ZERO, Quantised
+from torchsmelt.passes.kernel.narrow.quantised import ZERO, Quantised
+from torchsmelt.passes.kernel.products.left_copies import LeftCopy
 
 
 class Grouping:

@@ -20,11 +20,11 @@ from torchsmelt.dialects.kernel.expressions import Expression
 from torchsmelt.dialects.kernel.stages import Axes, Tile, extent, shape_of, volume
 from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest, widest
 from torchsmelt.passes.kernel.contractions import Contraction, is_contiguous, sum_of_products
-from torchsmelt.passes.kernel.quantised import is_byte
-from torchsmelt.passes.loop.block_sums import BlockSums
+from torchsmelt.passes.kernel.narrow.quantised import is_byte
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.costs import cycles, instructions
-from torchsmelt.passes.loop.pieces import PackedPiece
+from torchsmelt.passes.loop.products.block_sums import BlockSums
+from torchsmelt.passes.loop.products.pieces import PackedPiece
 from torchsmelt.passes.loop.reductions import accumulate
 
 _MOST_BLOCK_ROWS = 256

@@ -30,10 +30,10 @@ from torchsmelt.passes.kernel.editing import (
     reductions,
     replace_stage,
 )
-from torchsmelt.passes.kernel.optimising.blocks import in_blocks
+from torchsmelt.passes.kernel.narrow.blocks import in_blocks
+from torchsmelt.passes.kernel.narrow.groups import Grouping, is_whole, rebased
+from torchsmelt.passes.kernel.narrow.quantised import ZERO, Quantised
 from torchsmelt.passes.kernel.optimising.evaluate_weights import value_of
-from torchsmelt.passes.kernel.optimising.groups import Grouping, is_whole, rebased
-from torchsmelt.passes.kernel.quantised import ZERO, Quantised
 
 _ROWS_THAT_REPAY_PACKING = 8
 

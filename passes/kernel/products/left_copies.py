@@ -13,7 +13,7 @@ from torchsmelt.dialects.kernel.stages import Stage, Tile, extent, volume
 from torchsmelt.passes.kernel.axes import estimate, in_memory_order, widest
 from torchsmelt.passes.kernel.contractions import Contraction, is_contiguous
 from torchsmelt.passes.kernel.editing import insert_stage
-from torchsmelt.passes.kernel.quantised import Quantised, is_byte
+from torchsmelt.passes.kernel.narrow.quantised import Quantised, is_byte
 
 _LONG_LOOP = 16
 _FEWEST_PASSES = 8

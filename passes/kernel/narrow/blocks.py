@@ -18,8 +18,8 @@ from torchsmelt.dialects.kernel.stages import Axes, Stage, volume
 from torchsmelt.passes.kernel.axes import widest
 from torchsmelt.passes.kernel.contractions import Contraction, is_contiguous
 from torchsmelt.passes.kernel.editing import precompute, reads_only_weights
-from torchsmelt.passes.kernel.optimising.groups import Grouping, is_whole, rebased
-from torchsmelt.passes.kernel.quantised import ZERO, Quantised, is_byte
+from torchsmelt.passes.kernel.narrow.groups import Grouping, is_whole, rebased
+from torchsmelt.passes.kernel.narrow.quantised import ZERO, Quantised, is_byte
 
 _BLOCK_SIZES = range(8, 2**24 // 255**2 + 1)
 """A shorter block gains nothing, and the sum of a longer one might not be exact as an f32."""

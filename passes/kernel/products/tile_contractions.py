@@ -30,14 +30,14 @@ from torchsmelt.passes.kernel.editing import (
     reductions,
     replace_stage,
 )
-from torchsmelt.passes.kernel.optimising.bands import split_in_bands
-from torchsmelt.passes.kernel.optimising.left_copies import (
+from torchsmelt.passes.kernel.narrow.quantised import is_byte
+from torchsmelt.passes.kernel.products.bands import split_in_bands
+from torchsmelt.passes.kernel.products.left_copies import (
     along_depth,
     as_plain_load,
     span,
     with_long_axis_last,
 )
-from torchsmelt.passes.kernel.quantised import is_byte
 
 _ROWS_THAT_REPAY_A_TRANSPOSITION = 4
 _ROWS_THAT_REPAY_A_COPY = 32

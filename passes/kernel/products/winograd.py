@@ -40,7 +40,7 @@ from torchsmelt.passes.kernel import editing
 from torchsmelt.passes.kernel.axes import estimate
 from torchsmelt.passes.kernel.contractions import Contraction, choose_tile, sum_of_products
 from torchsmelt.passes.kernel.editing import TargetedPass
-from torchsmelt.passes.kernel.optimising.exactness import Need, is_learnt, needs_of_reductions
+from torchsmelt.passes.kernel.products.exactness import Need, is_learnt, needs_of_reductions
 
 _TAPS = 3
 _LINE = CACHE_LINE // DType.float32.itemsize

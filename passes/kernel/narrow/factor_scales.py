@@ -13,7 +13,7 @@ from torchsmelt.dialects.kernel.stages import Stage, volume
 from torchsmelt.passes.kernel.axes import at_most
 from torchsmelt.passes.kernel.contractions import Contraction, sum_of_products
 from torchsmelt.passes.kernel.editing import is_weight_only, reductions, replace_stage
-from torchsmelt.passes.kernel.quantised import Quantised
+from torchsmelt.passes.kernel.narrow.quantised import Quantised
 
 _MOST_TERMS = 2**31 // 255**2
 """A longer sum of products of bytes might not fit an int32."""

@@ -1,0 +1,1 @@
+"""Passes that multiply narrow numbers with the CPU's dot products."""
