@@ -61,7 +61,7 @@ class _Task:
     first_column: Size
 
     widened: Callable[[dict[Symbol, Size]], Expression] | None = None
-    """The right operand at a point, if a block of it has been dequantised or packed into scratch."""
+    """The right operand at a point, if a block has been dequantised or packed into scratch."""
 
     piece: PackedPiece | None = None
 
