@@ -5,6 +5,7 @@ import ctypes
 import math
 import mmap
 from collections.abc import Hashable, Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -91,7 +92,12 @@ def advise_huge_pages(address: int, nbytes: int) -> None:
     start, end = -(-address // HUGE_PAGE) * HUGE_PAGE, (address + nbytes) // HUGE_PAGE * HUGE_PAGE
     if start < end and hasattr(mmap, "MADV_HUGEPAGE"):
         span = ctypes.c_void_p(start), ctypes.c_size_t(end - start)
-        ctypes.CDLL(None).madvise(*span, mmap.MADV_HUGEPAGE)
+        _c_library().madvise(*span, mmap.MADV_HUGEPAGE)
+
+
+@cache
+def _c_library() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
 
 
 def _on_huge_pages(nbytes: int) -> Array:

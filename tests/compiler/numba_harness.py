@@ -7,8 +7,9 @@ import numba
 import pytest
 
 import torchsmelt
-from torchsmelt.jobs import BuildSettings, CompileJob
+from torchsmelt.jobs import BuildSettings, CompileJob, saved_job
 from torchsmelt.options import Options
+from torchsmelt.storage import saved
 
 _NUMBERS = count()
 
@@ -27,7 +28,11 @@ def emit(source, folder, **options):
         source = torchsmelt.parse(source, filename="loops.mlir")
     path = folder / f"emitted{next(_NUMBERS)}.py"
     plugins = options.pop("plugins", ())
-    job = CompileJob.read(source, Options.from_keywords(options), BuildSettings(2, False, plugins))
+    settings = BuildSettings(2, False, plugins)
+    if saved.is_saved(source):
+        job = saved_job(source, settings)
+    else:
+        job = CompileJob.read(source, Options.from_keywords(options), settings)
     path.write_text(job.emit("numba", output=path), encoding="utf-8")
     return path
 
