@@ -157,12 +157,12 @@ def test_a_step_agrees_with_eager(name, dynamic):
 class Tied(nn.Module):
     def __init__(self):
         super().__init__()
-        self.table = nn.Embedding(1001, 600, padding_idx=2)
-        self.mix = nn.Linear(600, 600)
+        self.table = nn.Embedding(1001, 760, padding_idx=2)
+        self.mix = nn.Linear(760, 760)  # Large enough to be packed in passing on any target.
 
     def forward(self, x):
         tokens = (x.detach().flatten().argsort() % 7).view(x.shape)
-        return (self.mix(self.table(tokens)) * x[..., None] / 600) @ self.table.weight.T
+        return (self.mix(self.table(tokens)) * x[..., None] / 760) @ self.table.weight.T
 
 
 def test_a_tied_table_is_not_copied_and_both_passes_have_one_arena(monkeypatch):
