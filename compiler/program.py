@@ -27,7 +27,7 @@ from torchsmelt.runtime.profile import Profile
 from torchsmelt.runtime.runner import Runner
 from torchsmelt.runtime.signature import Parameter, Result
 from torchsmelt.runtime.state import Instance, Piece, State
-from torchsmelt.runtime.tensors import as_tensor, permuted
+from torchsmelt.runtime.tensors import DenseTensors, as_tensor, permuted
 
 _LAYERS_SHOWN = 5
 
@@ -93,11 +93,16 @@ class Program:
         self._instance = instance.for_entry_point(signature.state)
         self._jitted: Any = None
         self._dtypes = [parameter.dtype.numpy for parameter in signature.parameters]
+        is_demanding = any(
+            p.is_mutated or p.alignment > p.dtype.itemsize or p.required_layout or p.order
+            for p in signature.parameters
+        )
+        self._takes_tensors = runner.takes_tensors and not is_demanding
+        self._dense_tensors = DenseTensors([parameter.dtype for parameter in signature.parameters])
         self._is_plain = not (
-            signature.state
+            is_demanding
+            or signature.state
             or signature.nesting
-            or any(p.is_mutated or p.alignment > p.dtype.itemsize for p in signature.parameters)
-            or any(p.required_layout or p.order for p in signature.parameters)
             or any(result.order for result in signature.results)
             or any(result.is_scalar or result.alias is not None for result in signature.results)
         )
@@ -247,7 +252,8 @@ class Program:
         if len(arguments) != count:
             expected = f"{count} argument{'s' * (count != 1)} ({signature.listing()})"
             raise ArgumentError(f"expected {expected}, got {len(arguments)}")
-        borrowed = Borrowed(signature, arguments)
+        are_ready = self._takes_tensors and self._dense_tensors.match(arguments)
+        borrowed = Borrowed(signature, arguments, are_ready)
         with instance.turn() if signature.state else _NO_TURNS:
             results = self._runner.run(borrowed.arrays, instance, timers, borrowed.has_tensors)
             for number, result in enumerate(signature.results):

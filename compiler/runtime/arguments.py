@@ -20,13 +20,14 @@ _OVERLAP_EFFORT = 1 << 16
 class Borrowed:
     """The arguments of one call. Only those that kernels cannot use as they are get copied."""
 
-    def __init__(self, signature: Signature, arguments: Sequence[Any]) -> None:
+    def __init__(self, signature: Signature, arguments: Sequence[Any], are_ready: bool) -> None:
+        """Arguments that `are_ready` are tensors that are only read, and need no arrays."""
         self._signature = signature
         self._arguments = arguments
         self._given: list[Array] = []
         self._mutated: list[int] = []
-        self.arrays: list[Array] = []
-        for index, parameter in enumerate(signature.parameters):
+        self.arrays: list[Array] = list(arguments) if are_ready else []
+        for index, parameter in enumerate(() if are_ready else signature.parameters):
             try:
                 array = as_array(arguments[index], parameter)
                 if parameter.required_layout:

@@ -19,6 +19,9 @@ class Runner(ABC):
     failures: Sequence[Failure]
     """An error code is one more than a position here."""
 
+    takes_tensors = False
+    """Whether a dense torch tensor may stand for an array among the arguments of `run`."""
+
     shared_arenas: list[Array] | None = None
     """Idle arenas that it may share with runners whose calls take turns with its own."""
 

@@ -5,7 +5,8 @@
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -34,6 +35,35 @@ def is_tensor(value: object) -> bool:
 def is_lazy(tensor: Any) -> bool:
     """Whether the tensor's values are its memory's only after a negation or a conjugation."""
     return bool(tensor.is_neg() or tensor.is_conj())
+
+
+class DenseTensors:
+    """Tells whether kernels can read a call's tensors where they lie, without an array of each."""
+
+    def __init__(self, dtypes: Sequence[DType]) -> None:
+        self._dtypes = dtypes
+
+    @cached_property
+    def _expected(self) -> list[tuple[Any, int, bool]]:
+        torch = sys.modules["torch"]
+        return [(getattr(torch, x.name), x.itemsize, x.is_complex) for x in self._dtypes]
+
+    def match(self, values: Sequence[Any]) -> bool:
+        if not (values and is_tensor(values[0])):
+            return False
+        torch = sys.modules["torch"]
+        plain = torch.Tensor, torch.nn.Parameter
+        try:
+            for x, (dtype, size, is_complex) in zip(values, self._expected, strict=True):
+                if type(x) not in plain or x.dtype is not dtype or not x.is_cpu or x.is_nested:
+                    return False
+                if not (address := x.data_ptr()) or address % size or not x.is_contiguous():
+                    return False
+                if x.is_neg() or (is_complex and x.is_conj()):
+                    return False
+        except RuntimeError:  # It has no storage, as a sparse tensor has not.
+            return False
+        return True
 
 
 def array_of(tensor: Any) -> Array | None:

@@ -98,3 +98,18 @@ def test_a_parameter_and_a_negated_view_are_read_right(add_twice):
     assert torch.equal(add_twice(x, torch._neg_view(x)), -torch.ones(2, 4))
     y = torch.nn.Parameter(torch.ones(2, dtype=torch.bfloat16))
     assert torch.equal(compiled(copying("[2]", "bf16"))(y), y)
+
+
+def test_tensors_that_kernels_cannot_read_in_place_are_copied(add_twice):
+    x = torch.arange(8.0).reshape(2, 4)
+    unaligned = torch.frombuffer(bytearray(33), dtype=torch.float32, offset=1).view(2, 4).copy_(x)
+    for other in (unaligned, x.t().contiguous().t(), x.numpy()):
+        assert torch.equal(add_twice(x, other), add_twice(x, x))
+
+
+@pytest.mark.filterwarnings("ignore:.*(nested|Sparse).*")
+def test_a_tensor_of_another_kind_is_refused(add_twice):
+    x = torch.ones(2, 4)
+    for other in (x.to_sparse(), x.to_mkldnn(), x.to("meta"), torch.nested.nested_tensor(list(x))):
+        with pytest.raises(ArgumentError, match="in the CPU's memory"):
+            add_twice(x, other)

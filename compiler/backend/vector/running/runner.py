@@ -93,6 +93,8 @@ class MachineCode(NamedTuple):
 
 
 class FrameRunner(Runner):
+    takes_tensors = True
+
     def __init__(self, executable: Executable, body: MachineCode) -> None:
         super().__init__(executable)
         self.failures = body.failures
@@ -108,7 +110,7 @@ class FrameRunner(Runner):
 
     def run(
         self,
-        arrays: Sequence[Array],
+        arrays: Sequence[Any],
         instance: Instance,
         timers: Array | None = None,
         wants_tensors: bool = False,
@@ -125,7 +127,7 @@ class FrameRunner(Runner):
             word = _ARGUMENTS
             for array in arrays:
                 shapes.append(array.shape)
-                words[word] = address_of(array)
+                words[word] = address_of(array) if type(array) is np.ndarray else array.data_ptr()
                 word += 1
             if (
                 shapes != workspace.shapes
@@ -187,7 +189,7 @@ class FrameRunner(Runner):
     ) -> None:
         signature, interface, words = self.signature, self._body.interface, workspace.words
         workspace.shapes = None
-        layout = workspace.layout = self.layout(shapes)
+        layout = workspace.layout = self.layout([tuple(shape) for shape in shapes])
         self._give_back_excess(workspace, layout.arena_bytes + layout.result_bytes)
         if layout.arena_bytes > workspace.arena.nbytes:
             workspace.grow(layout.arena_bytes)
