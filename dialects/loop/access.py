@@ -117,10 +117,25 @@ class StoreOp(AccessOp):
 
 @irdl_op_definition
 class PrefetchOp(AccessOp):
-    """Ask for the address's line in the second-level cache. It may lie outside the buffer."""
+    """Ask for the address's line in the second-level cache or, if `near`, in the first.
+
+    It may lie outside the buffer.
+    """
 
     name = "loop.prefetch"
+    near = irdl.opt_prop_def(UnitAttr)
+
+    @classmethod
+    def of(cls, address: Address, is_near: bool = False) -> Self:
+        op = cls.at(address)
+        op.near = UnitAttr() if is_near else None
+        return op
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return cls.at(Address.parse(parser))
+        is_near = bool(parser.parse_optional_keyword("near"))
+        return cls.of(Address.parse(parser), is_near)
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, "" if self.near is None else " near")
+        self.address.print(printer)

@@ -274,7 +274,7 @@ class LoopBuilder:
         return loop.Address(self._buffers[node.tensor], node.offset, displacement, node.guard)
 
     def prefetch(self, tensor: ex.TensorRef, offset: Size) -> None:
-        self.add(loop.PrefetchOp.at(loop.Address(self._buffers[tensor], offset)))
+        self.add(loop.PrefetchOp.of(loop.Address(self._buffers[tensor], offset)))
 
     def store(self, target: ex.Element, value: SSAValue) -> None:
         self.add(loop.StoreOp.of(self.address(target), value, target.tensor in self.streamed))

@@ -1,10 +1,15 @@
 """Rows whose addresses depend on data: each is found once, and fetched ahead of its turn."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from xdsl.ir import SSAValue
 
 from torchsmelt.dialects import loop
 from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.arrays import CACHE_LINE
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.core.sizes import Size, Symbol
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.expressions import Element, Expression
@@ -15,6 +20,7 @@ from torchsmelt.passes.loop.builder import LoopBuilder
 
 _ROWS_AHEAD = 16
 _MOST_NODES = 8
+_MOST_VECTORS = 8
 _MOST_LINES = 8
 """The processor follows a longer row by itself."""
 
@@ -29,6 +35,50 @@ def moves_rows(stage: Stage) -> bool:
 
 def _is_costly(node: Expression) -> bool:
     return isinstance(node, ex.Apply) and cost_of(node.function) > 1
+
+
+def adds_to_short_rows(stage: Stage, lanes: int) -> bool:
+    """Whether it combines rows, one after another, with those that an index picks in its result."""
+    if len(stage.axes) < 2 or len(stage.stores) > 1 or stage.reduced or not moves_rows(stage):
+        return False
+    (*_, turn, vector), (target,) = stage.axes, stage.targets
+    picking = target.displacement.symbols if target.displacement else frozenset()
+    is_picked = turn in picking and vector not in picking and (target.offset >= 0) is True
+    is_row = sizes.stride(target.offset, vector) == 1 and turn not in sizes.symbols(target.offset)
+    is_short = extent(vector) in range(1, _MOST_VECTORS * lanes + 1)
+    reads = [load for load in stage.loads if load.tensor is target.tensor]
+    is_combined = reads == [target] and not target.guard
+    return turn in stage.ordered and is_picked and is_row and is_short and is_combined
+
+
+def add_in_registers(
+    builder: LoopBuilder, stage: Stage, at: Mapping[Symbol, Size], lanes: int
+) -> None:
+    """Run the last two axes. A row that is picked again at once is taken from registers.
+
+    So the sum of a bag or a segment does not wait for each of its stores.
+    """
+    *_, turn, vector = stage.axes
+    nowhere, first_row = ex.index_value(-(1 << 62)), ex.index_value(0)
+
+    def step(lane: Size, index: Size, last: SSAValue, total: SSAValue) -> Sequence[SSAValue]:
+        look_up_rows(builder, stage, {**at, turn: index}, vector)
+        point = stage.reindexed({**at, turn: index, vector: lane}, axes=())
+        ((target, value),) = point.stores
+        assert target.displacement
+        row = builder.value(target.displacement)
+        is_same = builder.apply("eq", row, last, dtype=DType.bool)
+        unless_same = builder.apply("where", is_same, builder.value(first_row), row)
+        address = replace(builder.address(target), displacement=unless_same)
+        stored = builder.add(loop.LoadOp.of(address)).results[0]
+        builder.define(target, builder.apply("where", is_same, total, stored))
+        builder.make_stores(point)
+        return row, builder.value(value)
+
+    registers = loop.Vector(lanes, -(-estimate(extent(vector)) // lanes))
+    with builder.over(extent(vector), registers) as lane:
+        initial = [builder.value(x) for x in (nowhere, ex.constant(0, stage.targets[0].dtype))]
+        builder.fold(extent(turn), initial, partial(step, lane))
 
 
 def look_up_rows(
@@ -61,7 +111,7 @@ def _prefetch(
     for line in range(min(-(-estimate(extent(vector)) // per_line), _MOST_LINES)):
         (wanted,) = ex.rewrite([row], _unchecked, ahead | {vector: line * per_line})
         assert isinstance(wanted, Element)
-        builder.add(loop.PrefetchOp.at(builder.address(wanted)))
+        builder.add(loop.PrefetchOp.of(builder.address(wanted), is_near=True))
 
 
 def _unchecked(node: Expression) -> Expression:

@@ -14,7 +14,12 @@ from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest, w
 from torchsmelt.passes.kernel.building.pointwise import COSTLY, cost_of
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.costs import cycles, instructions, lanes_of
-from torchsmelt.passes.loop.lookups import look_up_rows, moves_rows
+from torchsmelt.passes.loop.lookups import (
+    add_in_registers,
+    adds_to_short_rows,
+    look_up_rows,
+    moves_rows,
+)
 from torchsmelt.passes.loop.reductions import emit_reduction, written_out
 from torchsmelt.passes.loop.segments import condition_of, segments, with_guards_by_row
 
@@ -25,6 +30,8 @@ _LONGEST_INTERLEAVING = 4
 _FEWEST_VECTORS = 16
 _CHAINS = 8
 """So many totals at once keep the arithmetic units busy."""
+_REGISTERS_IN_A_CHAIN = 8
+_MOST_LANES = 64
 _BAND = 256
 _CHUNK = 2048
 """The length of the pieces into which a long row is cut, when the threads need more rows."""
@@ -45,6 +52,10 @@ def schedule_map(builder: LoopBuilder, stage: Stage, may_cut: bool = True) -> No
             at = _open_transposition(builder, loops, stage, vector, across, lanes)
             point = stage.reindexed(at, axes=()).guarded([extent(across) - 1 - at[across]])
             builder.make_stores(point)
+    elif vector and adds_to_short_rows(stage, lanes):
+        with ExitStack() as loops:
+            at, _ = _open_rows(builder, loops, stage, stage.axes[:-2], 1)
+            add_in_registers(builder, stage, at, lanes)
     elif vector:
         if len(rows := _choices_by_row(stage, vector)) > 1 and may_cut:
             for part in rows:
@@ -52,7 +63,7 @@ def schedule_map(builder: LoopBuilder, stage: Stage, may_cut: bool = True) -> No
             return
         lanes = _lanes_of_narrow(stage, vector, builder.target) or lanes
         copies = _copies(stage, extent(vector), lanes, builder.target) if stage.reduced else 1
-        if stage.reduced and len(stage.axes) > 1:
+        if stage.reduced and len(stage.axes) > 1 and vector == stage.axes[-1]:
             stage = _with_rows_in_step(stage, -2, _CHAINS // copies)
         parts = segments(stage, vector, lanes * copies)
         place = stage.axes.index(vector)
@@ -142,7 +153,7 @@ def _schedule_rows(builder: LoopBuilder, parts: Sequence[Stage], place: int, lan
     longest = max(parts, key=lambda part: estimate(extent(part.axes[place])))
     length = extent(longest.axes[place])
     if estimate(length) >= _FEWEST_VECTORS * lanes and _waits_for_itself(builder, longest):
-        lanes *= 2
+        lanes = min(lanes * builder.target.registers // _REGISTERS_IN_A_CHAIN, _MOST_LANES)
     chunk = lanes * _copies(longest, length, lanes, builder.target) if longest.reduced else _CHUNK
     with ExitStack() as loops:
         chunks = _chunks(length, chunk) if len(parts) == 1 else 1
@@ -166,13 +177,12 @@ def _schedule_rows(builder: LoopBuilder, parts: Sequence[Stage], place: int, lan
 def _waits_for_itself(builder: LoopBuilder, stage: Stage) -> bool:
     """Whether it is a long chain of dependent instructions, as a polynomial is.
 
-    A vector of two registers makes two such chains, step by step. Processors with AVX-512 look far
-    enough ahead to find the next by themselves.
+    A vector of several registers makes as many such chains, which advance step by step.
     """
     functions = (node.function for node in stage.nodes if isinstance(node, Apply))
     is_chain = any(name != "div" and cost_of(name) == COSTLY for name in functions)
     is_plain = not (stage.reduced or builder.is_fused or any(x.displacement for x in stage.loads))
-    return is_chain and is_plain and builder.target.vector_bytes < 64
+    return is_chain and is_plain
 
 
 def _open_rows(
@@ -221,10 +231,17 @@ def _vector_axis(stage: Stage) -> Symbol | None:
     """The last axis, or the one before a very short one, if its iterations can run in step."""
     apart = stage.ordered | sizes.symbols(volume(stage.reduced))
     last_two = stage.axes[-2:]
-    is_too_short = not stage.reduced and volume(last_two[1:]) in range(_LONGEST_INTERLEAVING + 1)
-    if is_too_short and apart.isdisjoint(last_two):
+    is_too_short = volume(last_two[1:]) in range(_LONGEST_INTERLEAVING + 1)
+    is_free = not stage.reduced or (bool(last_two) and _terms_lie_along(stage, last_two[0]))
+    if is_too_short and is_free and apart.isdisjoint(last_two):
         return max(last_two, key=lambda axis: estimate(extent(axis)), default=None)
     return last_two[-1] if last_two and last_two[-1] not in apart else None
+
+
+def _terms_lie_along(stage: Stage, axis: Symbol) -> bool:
+    assert stage.reduction is not None
+    load = widest(elements(stage.reduction), (*stage.axes, *stage.reduced))
+    return load is not None and sizes.stride(load.offset, axis) == 1
 
 
 def _is_reduced_in_rows(stage: Stage, lanes: int) -> bool:

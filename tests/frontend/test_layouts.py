@@ -245,3 +245,17 @@ def test_a_channels_last_convolution_moves_no_data():
     assert program.memory.arena_bytes == 0
     assert program(x).is_contiguous(memory_format=torch.channels_last)
     assert_same(program(x), layers(x).detach())
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        pytest.param(lambda: [torch.nn.GroupNorm(4, 24)], id="groups of few channels"),
+        pytest.param(lambda: [torch.nn.Conv2d(24, 3, 3, padding=1)], id="few filters"),
+        pytest.param(lambda: [torch.nn.ConvTranspose2d(24, 20, 2, 2)], id="few phases"),
+    ],
+)
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+def test_layers_whose_last_axis_is_too_short_for_a_vector(layers, layout):
+    torch.manual_seed(0)
+    check(torch.nn.Sequential(*layers()), torch.randn(2, 24, 13, 21).to(memory_format=layout) + 1)

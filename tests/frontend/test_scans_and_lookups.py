@@ -87,6 +87,23 @@ def test_bags_from_a_large_table_check_each_index():
         program(table, places, offsets)
 
 
+@pytest.mark.parametrize("width", [3, 40])
+def test_rows_that_are_picked_many_times_in_turn(width):
+    def combined(x, places, rows):
+        wide = places[:, None].expand_as(rows)
+        largest = x.scatter_reduce(0, wide, rows, "amax")
+        batched = torch.stack([x, -x]).index_add(1, places, torch.stack([rows, rows]))
+        return x.index_add(0, places, rows), largest, batched
+
+    torch.manual_seed(0)
+    x, rows = torch.randn(5, width), torch.randn(30, width)
+    dynamic = (None, {0: Dim.DYNAMIC}, {0: Dim.DYNAMIC})
+    program = compiled(combined, x, torch.zeros(30, dtype=torch.int64), rows, dynamic=dynamic)
+    for places in ([0, 0, 0, 4, 4, 0, 1, 1, 3, 0], [2, 2], [4, 3, 2, 1, 0]):
+        given = x, torch.tensor(places), rows[: len(places)]
+        assert_same(program(*given), combined(*given))
+
+
 def test_true_positions_at_every_length_and_density():
     def positions(mask):
         return mask.nonzero(), torch.nonzero_static(mask, size=9)

@@ -131,14 +131,17 @@ class AccessCopy:
             lambda: builder.do(f"store {value}, {pointer}, align {self._size}"),
         )
 
-    def prefetch(self) -> None:
+    def prefetch(self, is_near: bool) -> None:
         """Fetch the line of the first lane, whatever the guard says."""
         displacement = self.displacement
         if displacement and displacement.lanes:
             displacement = displacement.lane(0)
         with self.indices.scope({self.lanes.symbol.name: 0} if self.lanes else {}):
             pointer = replace(self, lanes=None, displacement=displacement)._pointer()
-        self.indices.builder.do(f"call void @llvm.prefetch({pointer}, i32 0, i32 2, i32 1)")
+        locality = 3 if is_near else 2
+        self.indices.builder.do(
+            f"call void @llvm.prefetch({pointer}, i32 0, i32 {locality}, i32 1)"
+        )
 
     def load_transposed(self, across: Lanes) -> list[Value]:
         """The loads for every value of an index in which the offset is contiguous."""

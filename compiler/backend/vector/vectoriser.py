@@ -94,7 +94,7 @@ class Vectoriser:
             case loop.StoreOp():
                 self._store(op)
             case loop.PrefetchOp():
-                self._access(op).prefetch()
+                self._access(op).prefetch(op.near is not None)
             case loop.ScalarConstantOp():
                 self[op.result] = casts.constant(self.builder, op.number, scalar_dtype(op.result))
             case loop.IndexOp():

@@ -95,8 +95,8 @@ def _store_as_one_stage(node: Node) -> None:
     stage, parts = arranged(axes, read.reduced, value)
     row_major = tuple(part for axis in axes for part in parts[axis])
     order, value = row_major if node.is_row_major else stage.axes, stage.stores[0].value
-    if order[-1:] != stage.axes[-1:] and _would_gather(stage, order[-1]):
-        # Each term would be gathered, so the results are transposed afterwards.
+    if order[-1:] != stage.axes[-1:] and _would_be_slow(stage, order[-1]):
+        # The results are transposed afterwards.
         results = read.emit(Stage.defining(stage.axes, value, stage.reduced))
         buffer = read.emit(Stage.defining(order, ex.element(results, indices_of(stage.axes))))
     else:
@@ -120,12 +120,14 @@ def _store_as_one_stage(node: Node) -> None:
         node.lives_in(buffer, position)
 
 
-def _would_gather(stage: Stage, axis: Symbol) -> bool:
-    """Whether lanes along `axis`, which is not the stage's last, would gather its terms or rows."""
+def _would_be_slow(stage: Stage, axis: Symbol) -> bool:
+    """Whether lanes along `axis`, which is not the stage's last, would gather or stand idle."""
+    is_long = not at_most(extent(stage.axes[-1]), _FEWEST_LANES // 2 - 1)
     if not stage.reduced:
         rows = (x for x in stage.loads if x.displacement and axis in x.displacement.symbols)
-        is_long = not at_most(extent(stage.axes[-1]), _FEWEST_LANES // 2 - 1)
         return is_long and any(sizes.stride(x.offset, stage.axes[-1]) == 1 for x in rows)
+    if is_long and at_most(extent(axis), _MOST_PHASES):
+        return True
     product = Contraction.of(replace(stage, axes=(axis,)))
     return product is None or not is_contiguous(product.right, axis)
 

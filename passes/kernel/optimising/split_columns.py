@@ -11,9 +11,9 @@ from torchsmelt.dialects.core import sizes
 from torchsmelt.dialects.core.sizes import Size, index_below
 from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.ops import ComputeOp
-from torchsmelt.dialects.kernel.stages import Stage, extent, volume
+from torchsmelt.dialects.kernel.stages import Stage, extent, shape_of, volume
 from torchsmelt.passes.general.builder import insert
-from torchsmelt.passes.kernel.axes import estimate, is_outermost, reduces_along_columns
+from torchsmelt.passes.kernel.axes import estimate, is_outermost, reduces_along_columns, widest
 from torchsmelt.passes.kernel.contractions import Contraction
 from torchsmelt.passes.kernel.editing import TargetedPass, precompute, reductions, replace_stage
 
@@ -30,14 +30,30 @@ class SplitColumnsPass(TargetedPass):
 
     The gradients of weights and the statistics of a batch are such reductions. Each block is read
     from memory once, by one thread, and all the reductions of it can be fused with what makes it.
+    Where a result takes a short run of columns, as in a group norm, the columns are reduced first.
     """
 
     name = "kernel-split-columns"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel, stage in reductions(op):
+            if self._reduces_short_runs(stage):
+                _keep_runs(kernel, stage)
+        for kernel, stage in reductions(op):
             if stage.axes and not stage.ordered and (terms := self._terms_in_a_part(stage)):
                 _split(kernel, stage, terms)
+
+    def _reduces_short_runs(self, stage: Stage) -> bool:
+        """Whether each result takes a few neighbouring columns, as a group of channels does."""
+        whole, (*rows, run) = stage.reduction, stage.reduced
+        if whole is None or not stage.axes or stage.ordered or Contraction.of(stage):
+            return False
+        load = widest(ex.elements(whole), (*stage.axes, *stage.reduced))
+        steps = load and [sizes.stride(load.offset, axis) for axis in (stage.axes[-1], run)]
+        is_short = extent(run) in range(_MOST_EXCESS * self.cpu.lanes(whole.dtype))
+        is_tall = estimate(volume(rows)) >= _FEWEST_PARTS * _FEWEST_TERMS
+        is_rectangle = sizes.symbols(volume(stage.axes), volume(rows)).isdisjoint(stage.axes)
+        return steps == [extent(run), 1] and is_short and is_tall and is_rectangle
 
     def _terms_in_a_part(self, stage: Stage) -> int | None:
         """None unless the stage is a static reduction of many rows, too large for the cache."""
@@ -63,6 +79,27 @@ class SplitColumnsPass(TargetedPass):
         is_large = depth * row * whole.dtype.itemsize > self.cpu.l2_bytes // 2
         is_tall = depth >= _FEWEST_PARTS * terms and is_outermost(stage.reduced[0], stage, rows)
         return terms if is_large and is_tall else None
+
+
+def _keep_runs(op: ComputeOp, stage: Stage) -> None:
+    """Reduce each column first, so that lanes can run along a whole row, and then each run."""
+    whole, (*outer, group), (*rows, run) = stage.reduction, stage.axes, stage.reduced
+    assert whole is not None
+    column = index_below("column", extent(group) * extent(run))
+    place = dict(zip((group, run), ex.unflatten(column.size, shape_of((group, run))), strict=True))
+
+    def by_column(node: ex.Expression) -> ex.Expression:
+        """What a run shares, such as its mean, would otherwise be gathered for every row."""
+        is_shared = column in node.symbols and node.symbols.isdisjoint(rows)
+        if isinstance(node, ex.Element) and is_shared:
+            return precompute(op, (*outer, column), node, "columns")
+        return node
+
+    (columns,) = ex.rewrite([ex.substitute(whole, place)], by_column)
+    partial = precompute(op, (*outer, column), columns, "partial", tuple(rows))
+    term = ex.substitute(partial, {column: group.size * extent(run) + run.size})
+    finished = stage.replacing(whole, ex.Reduce(whole.dtype, whole.combiner, term))
+    replace_stage(op, finished.reindexed({}, reduced=(run,)))
 
 
 def _split(op: ComputeOp, stage: Stage, terms: int) -> None:

@@ -27,6 +27,7 @@ func.func @host(%x: !memory.buffer<[s0], f32>, %y: !memory.buffer<[s0], f32>) ->
 // CHECK:         loop.for i < s0 parallel 2 as worker {
 // CHECK:           %[[SUM:.*]] = loop.for k < s0 vector 16 by 2 combine add (%[[SO_FAR:.*]]: f32 = %{{.*}}) -> (f32) {
 // CHECK-NEXT:        loop.prefetch %arg0[k + 64]
+// CHECK-NEXT:        loop.prefetch near %arg0[k + 32]
 // CHECK-NEXT:        %[[TERM:.*]] = loop.load %arg0[k - 1] if [k - 1]
 // CHECK-NEXT:        loop.apply add(%[[TERM]], %[[SO_FAR]]) : f32
 // CHECK:           loop.assert %[[IS_NUMBER:.*]], "a NaN"
@@ -39,6 +40,7 @@ func.func private @kernel(%x: !memory.buffer<[s0], f32>, %y: !memory.buffer<[s0]
   loop.for i < s0 parallel 2 as worker {
     %sum = loop.for k < s0 vector 16 by 2 combine add (%so_far: f32 = %zero) -> (f32) {
       loop.prefetch %x[k + 64]
+      loop.prefetch near %x[k + 32]
       %term = loop.load %x[k - 1] if [k - 1]
       %next = loop.apply add(%term, %so_far) : f32
       loop.yield %next

@@ -21,7 +21,7 @@ func.func @lanes_run_along_the_columns(%x: !memory.buffer<[8, 100], f32>) -> !me
 
 // CHECK-LABEL: func.func private @kernel2
 // CHECK:         loop.bounded
-// CHECK:         loop.prefetch
+// CHECK:         loop.prefetch near
 // CHECK:         loop.for {{.*}} < 64 vector 8 by 4
 // CHECK-NOT:       loop.bounded
 func.func @a_row_of_a_large_table_is_checked_once_and_fetched_ahead(%table: !memory.buffer<[99999, 64], f32>, %places: !memory.buffer<[100], si64>) -> !memory.buffer<[100, 64], f32> {
@@ -30,4 +30,20 @@ func.func @a_row_of_a_large_table_is_checked_once_and_fetched_ahead(%table: !mem
     for i < 100, j < 64 { out0[i, j] = in0[0, j] + (mul(si64 "64", bounded(in1[i], 99999, "no such row"))) }
   >
   return %y : !memory.buffer<[100, 64], f32>
+}
+
+// CHECK-LABEL: func.func private @kernel3
+// CHECK:         loop.for {{.*}} < 32 vector 8 by 4
+// CHECK:           loop.for {{.*}} < 100 serial (%[[LAST:.*]]: si64 = %{{.*}}, %[[TOTAL:.*]]: f32 =
+// CHECK:             %[[SAME:.*]] = loop.apply eq(%{{.*}}, %[[LAST]])
+// CHECK:             loop.apply where(%[[SAME]], %[[TOTAL]],
+func.func @a_row_that_is_picked_again_stays_in_registers(%sums: !memory.buffer<[9, 32], f32>, %bags: !memory.buffer<[100], si64>, %rows: !memory.buffer<[100, 32], f32>) -> !memory.buffer<[9, 32], f32> {
+  %y = kernel.compute(%sums, %bags, %rows) <
+    in0: f32[9, 32], in1: si64[100], in2: f32[100, 32], out0: f32[9, 32] = in0
+    for i < 100 ordered, j < 32 {
+      row = mul(si64 "32", bounded(in1[i], 9, "no such bag"))
+      out0[0, j] + (row) = add(out0[0, j] + (row), in2[i, j])
+    }
+  >
+  return %y : !memory.buffer<[9, 32], f32>
 }

@@ -38,3 +38,15 @@ func.func @rows_and_small_or_dynamic_columns_stay_whole(%a: !memory.buffer<[64, 
   %z = kernel.compute(%c) <in0: f32[s0, 64], out0: f32[64] for j < 64 over k < s0 { out0[j] = reduce add(in0[k, j]) }>
   return %x, %y, %z : !memory.buffer<[64], f32>, !memory.buffer<[64], f32>, !memory.buffer<[64], f32>
 }
+
+// CHECK-LABEL: func.func @a_group_of_columns_is_reduced_column_by_column
+// CHECK:         out0[i0] = in0[floordiv(i0, 4)]
+// CHECK:         for i0 < 32 over k0 < 200
+// CHECK-NEXT:    reduce add(sub(in0[k0, i0], in1[i0]))
+// CHECK:         for i0 < 8 over k0 < 4
+// CHECK-NEXT:    reduce add(in0[i0 * 4 + k0])
+func.func @a_group_of_columns_is_reduced_column_by_column(%x: !memory.buffer<[200, 32], f32>, %means: !memory.buffer<[8], f32>) -> !memory.buffer<[8], f32> {
+  %y = kernel.compute(%x, %means) <in0: f32[200, 32], in1: f32[8], out0: f32[8]
+    for g < 8 over k < 200, c < 4 { out0[g] = reduce add(sub(in0[k, g * 4 + c], in1[g])) }>
+  return %y : !memory.buffer<[8], f32>
+}
