@@ -179,7 +179,7 @@ def _waits_for_itself(builder: LoopBuilder, stage: Stage) -> bool:
 
     A vector of several registers makes as many such chains, which advance step by step.
     """
-    functions = (node.function for node in stage.nodes if isinstance(node, Apply))
+    functions = (x.function for x in stage.nodes if isinstance(x, Apply) and x.dtype.is_inexact)
     is_chain = any(name != "div" and cost_of(name) == COSTLY for name in functions)
     is_plain = not (stage.reduced or builder.is_fused or any(x.displacement for x in stage.loads))
     return is_chain and is_plain

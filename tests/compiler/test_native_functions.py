@@ -66,6 +66,19 @@ def test_functions_agree_on_edge_values(dtype, cpu, mark):
             assert_same(actual[zero], expected[zero], name)
 
 
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("dtype", [DType.int16, DType.int32, DType.int64], ids=str)
+def test_a_quotient_is_exact_next_to_a_large_multiple(dtype, cpu):
+    random, most = np.random.default_rng(0), (1 << min(dtype.bits - 1, 31)) - 2
+    divisors = np.geomspace(1, most, 1024).astype(np.int64) * random.choice([-1, 1], 1024)
+    dividends = most // abs(divisors) * divisors * random.choice([-1, 1], 1024)
+    operands = [(dividends + random.integers(-1, 2, 1024)), divisors]
+    operands = [each.astype(dtype.numpy) for each in operands]
+    cases = [(name, operands, dtype) for name in ("floordiv", "truncdiv", "fmod")]
+    for (name, *_), actual in zip(cases, run_all(cpu, f"vector {LANES[cpu]}", cases), strict=True):
+        assert_same(actual, scalars.evaluate(name, *operands), name)
+
+
 @pytest.mark.parametrize(("cpu", "mark"), FORMS)
 def test_casts_agree_on_edge_values(cpu, mark):
     cases = []

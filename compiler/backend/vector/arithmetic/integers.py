@@ -7,14 +7,33 @@ from torchsmelt.backend.vector.builder import Value
 
 def divide(x: Value, y: Value, signed: bool) -> tuple[Value, Value]:
     """The quotient, rounded towards zero, and the remainder. By zero, both are zero."""
-    opcode = "sdiv" if signed else "udiv"
     if y.number not in (None, 0, -1):
-        quotient = x.binary(opcode, y)
+        quotient = x.binary("sdiv" if signed else "udiv", y)
         return quotient, x - quotient * y
     # Both 0 and -1 can trap, and for both the quotient is the product.
     traps = (y + 1).compare("ule", 1) if signed else y.compare("eq", 0)
-    quotient = traps.select(x * y, x.binary(opcode, traps.select(1, y)))
+    quotient = traps.select(x * y, _quotient(*x.aligned(traps.select(1, y)), signed))
     return quotient, traps.select(0, x - quotient * y)
+
+
+def _quotient(x: Value, y: Value, signed: bool) -> Value:
+    """Only floats are divided in vectors. That is exact where a float holds both operands."""
+    if not x.lanes or (x.bits >= 32 and not signed):
+        return x.binary("sdiv" if signed else "udiv", y)
+    words = [each.resize("i32", signed=signed) for each in (x, y)]
+    dividend, divisor = (
+        word.cast("sitofp", "float" if x.bits < 32 else "double") for word in words
+    )
+    usual = (dividend / divisor).cast("fptosi", "i32").resize(x.element)
+    if x.bits <= 32:
+        return usual
+
+    def lane_by_lane() -> list[Value]:
+        # A copy made here keeps the division from being hoisted out of the branch.
+        return [x.builder.here(f"freeze {x}", x.element, x.lanes).binary("sdiv", y)]
+
+    lost = (words[0].resize(x.element) ^ x) | (words[1].resize(x.element) ^ y)
+    return x.builder.branch(lost.compare("ne", 0).across("or"), lane_by_lane, lambda: [usual])[0]
 
 
 def floor_divide(x: Value, y: Value, signed: bool) -> Value:
