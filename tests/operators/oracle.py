@@ -25,7 +25,8 @@ from torchsmelt.dialects.semantics.evaluation import evaluate
 from torchsmelt.dialects.semantics.tracing import Rejected
 from torchsmelt.dialects.torch import op_name, types
 from torchsmelt.frontend.pytorch import graphs
-from torchsmelt.frontend.pytorch.translation import plain, translate
+from torchsmelt.frontend.pytorch.block_writer import plain
+from torchsmelt.frontend.pytorch.translation import translate
 from torchsmelt.frontend.pytorch.values import array_of
 from torchsmelt.runtime.tensors import as_tensor
 

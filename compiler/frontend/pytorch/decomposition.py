@@ -17,7 +17,7 @@ from torchsmelt.frontend.pytorch import graphs, mutation, strides
 from torchsmelt.frontend.pytorch.calls import schema_name
 from torchsmelt.frontend.pytorch.graphs import aten, example_tensors, overload
 from torchsmelt.frontend.pytorch.packed_weights import PACKED_OPS
-from torchsmelt.frontend.pytorch.translation import STACKING, STACKS, is_structural
+from torchsmelt.frontend.pytorch.structure import STACKING, STACKS, is_structural
 from torchsmelt.frontend.pytorch.values import dtype_of
 
 _PASSING_ON = (operator.getitem, mutation.to_tensor, mutation.to_vtensor, mutation.overwrite)

@@ -30,11 +30,12 @@ from torchsmelt.frontend.pytorch import (
     strides,
 )
 from torchsmelt.frontend.pytorch.backend.layouts import kept_orders, order_marks
+from torchsmelt.frontend.pytorch.block_writer import weight
 from torchsmelt.frontend.pytorch.calls import location, op_name
 from torchsmelt.frontend.pytorch.graphs import example
 from torchsmelt.frontend.pytorch.mutation import same_tensor
 from torchsmelt.frontend.pytorch.sparse import expand_sparse_constants
-from torchsmelt.frontend.pytorch.translation import translate, weight
+from torchsmelt.frontend.pytorch.translation import translate
 from torchsmelt.frontend.pytorch.values import array_of
 from torchsmelt.passes.manager.pass_manager import PassManager
 from torchsmelt.passes.torch.quantized_ops import FUSED_OPS

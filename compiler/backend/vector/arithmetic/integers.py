@@ -12,12 +12,13 @@ def divide(x: Value, y: Value, signed: bool) -> tuple[Value, Value]:
         return quotient, x - quotient * y
     # Both 0 and -1 can trap, and for both the quotient is the product.
     traps = (y + 1).compare("ule", 1) if signed else y.compare("eq", 0)
-    quotient = traps.select(x * y, _quotient(*x.aligned(traps.select(1, y)), signed))
+    quotient = traps.select(x * y, _quotient(x, traps.select(1, y), signed))
     return quotient, traps.select(0, x - quotient * y)
 
 
 def _quotient(x: Value, y: Value, signed: bool) -> Value:
     """Only floats are divided in vectors. That is exact where a float holds both operands."""
+    x, y = x.aligned(y)
     if not x.lanes or (x.bits >= 32 and not signed):
         return x.binary("sdiv" if signed else "udiv", y)
     words = [each.resize("i32", signed=signed) for each in (x, y)]
