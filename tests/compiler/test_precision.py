@@ -127,3 +127,20 @@ def test_torch_compile_takes_bf16():
     model, _, (x, *_) = prepared(Outlying, 32, 64)
     found = torch.compile(model, backend="smelt", options={"precision": "bf16"})(x)
     assert 1e-5 < error(found, model(x)) < 1e-2
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+@pytest.mark.parametrize(
+    ("side", "keep_wide", "is_rounded"), [(192, [], True), (192, ["2"], False), (64, [], False)]
+)
+@pytest.mark.filterwarnings("ignore:.*found no f32 layer")
+def test_a_large_depthwise_input_is_stored_in_bf16(precision, side, keep_wide, is_rounded):
+    torch.manual_seed(0)
+    pad, depthwise = nn.ConstantPad2d((0, 1, 0, 1), 0.3), nn.Conv2d(32, 32, 3, 2, groups=32)
+    model = nn.Sequential(nn.ReLU(), pad, depthwise).requires_grad_(False)
+    x = torch.randn(1, 32, side, side)
+    program = torchsmelt.compile(
+        torch.export.export(model, (x,)), precision=precision, calibration=[x], keep_wide=keep_wide
+    )
+    torch.testing.assert_close(program(x), model(x.bfloat16().float() if is_rounded else x))
+    assert list(program.accuracy.layers) == ["2"] * is_rounded

@@ -25,6 +25,7 @@ _FEWEST_ROWS_OF_A_TABLE = 4096
 """Smaller ones, such as those of positions, are not worth narrowing."""
 _MOST_POSITIONS_WITHOUT_WINOGRAD = 256
 _FEWEST_CHANNELS_FOR_WINOGRAD = 16
+_MOST_ELEMENTS_IN_CACHE = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,10 @@ class Layer:
         return op_name(self.op) == "aten.convolution"
 
     @property
+    def is_depthwise(self) -> bool:
+        return _is_depthwise(self.op)
+
+    @property
     def suits_winograd(self) -> bool:
         """Whether Winograd's method in f32 takes less than half the time of the direct form."""
         if not self.is_convolution or self.weights is None:
@@ -90,7 +95,10 @@ def shape_of(value: SSAValue) -> tuple[int | None, ...]:
 
 
 def layers_of(function: FuncOp) -> Iterator[Layer]:
-    """Depthwise convolutions and very thin products are left out: memory bounds their time."""
+    """Memory bounds the time of very thin products and of depthwise convolutions.
+
+    So they are left out, but for the depthwise ones whose input is worth storing narrow.
+    """
     for number, op in enumerate(op for op in ops_in(function) if _is_f32_product(op)):
         source = _source(stored := _unwidened(op.operands[1]))
         array = _floats(stored) if literal_of(source) else None
@@ -100,8 +108,8 @@ def layers_of(function: FuncOp) -> Iterator[Layer]:
             continue
         is_matrix, shape = op_name(op) == "aten.mm", shape_of(op.operands[1])
         groups = 1 if is_matrix else cast(int, constant_value(op.operands[8]))
-        filters, channels = shape[::-1] if is_matrix else shape[:2]
-        if (filters or math.inf) < FEWEST_COLUMNS * groups or (groups > 1 and channels == 1):
+        is_wide = (shape[is_matrix] or math.inf) >= FEWEST_COLUMNS * groups
+        if not (_is_large_and_private(op.operands[0]) if _is_depthwise(op) else is_wide):
             continue
         is_looked_up = is_matrix and array is not None and _is_table(source, array.T)
         if array is not None:
@@ -136,6 +144,23 @@ def tables_of(function: FuncOp) -> Iterator[Layer]:
                 name in tied or (is_embedding and len(array) >= _FEWEST_ROWS_OF_A_TABLE)
             ):
                 yield Layer(op, name, array[None, :, :, None], is_looked_up=True)
+
+
+def padding_of(data: SSAValue) -> Operation | None:
+    return producer(data, "aten.constant_pad_nd")
+
+
+def _is_depthwise(op: Operation) -> bool:
+    is_grouped = op_name(op) == "aten.convolution" and constant_value(op.operands[8]) != 1
+    return is_grouped and shape_of(op.operands[1])[1] == 1
+
+
+def _is_large_and_private(data: SSAValue) -> bool:
+    """Whether it outgrows the cache, and nothing else would need it stored in f32 as well."""
+    stored = padding.operands[0] if (padding := padding_of(data)) else data
+    is_private = isinstance(stored, OpResult) and stored.has_one_use() and data.has_one_use()
+    count = math.prod(size or 1 for size in shape_of(stored))
+    return is_private and count > _MOST_ELEMENTS_IN_CACHE
 
 
 def _unwidened(value: SSAValue) -> SSAValue:

@@ -15,6 +15,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from torchsmelt.dialects.core.arrays import Array, sample_of
+from torchsmelt.dialects.core.dtypes import DType
 from torchsmelt.dialects.diagnostics import CompileError, Diagnostic
 from torchsmelt.passes.general.builder import ops_between
 from torchsmelt.passes.general.canonicalize import CanonicalizePass
@@ -22,7 +23,7 @@ from torchsmelt.passes.general.cse import CsePass
 from torchsmelt.passes.general.functions import entry_points
 from torchsmelt.passes.manager.plugin import plugin_of
 from torchsmelt.passes.torch.narrowing.calibration import Calibration, Seen
-from torchsmelt.passes.torch.narrowing.layers import Layer, layers_of, without_named
+from torchsmelt.passes.torch.narrowing.layers import Layer, layers_of, padding_of, without_named
 from torchsmelt.passes.torch.narrowing.writing import TensorWriter
 
 
@@ -107,14 +108,17 @@ class NarrowingPass(ModulePass, ABC):
         sharing = defaultdict[object, list[Layer]](list)
         for layer in layers:
             sharing[layer.data, layer.op.parent, layer.is_convolution].append(layer)
-        inputs = (layer.data for layer in layers if not layer.is_lookup)
+        inputs = (layer.data for layer in layers if not (layer.is_lookup or layer.is_depthwise))
         seen, findings.exact_results = calibration.observe(inputs)
         results, stored = dict[Layer, SSAValue](), list[tuple[list[Layer], SSAValue]]()
         earlier = dict(precedents)
         for group in sharing.values():
             first, key = group[0], tuple(x.weights is None or sample_of(x.weights) for x in group)
             precedents.setdefault(key, own := seen.get(first.data))
-            operands = self.operands(TensorWriter(first.op), group, earlier.get(key, own))
+            if first.is_depthwise:
+                operands = _with_input_in_bf16(first)
+            else:
+                operands = self.operands(TensorWriter(first.op), group, earlier.get(key, own))
             for layer, weights in zip(group, operands.weights, strict=True):
                 assert layer.op.next_op
                 twin = layer.op.clone()
@@ -137,6 +141,16 @@ class NarrowingPass(ModulePass, ABC):
             if layer not in lossy:
                 layer.op.results[0].replace_all_uses_with(new)
                 findings.narrowed.append(layer.name)
+
+
+def _with_input_in_bf16(layer: Layer) -> NarrowOperands:
+    """It is rounded ahead of any padding, so that the kernel that makes it stores it narrow."""
+    out, padding = TensorWriter(layer.op), padding_of(layer.data)
+    stored, *margins = padding.operands if padding else [layer.data]
+    data = out.converted(stored, DType.bfloat16, DType.float32)
+    if padding:
+        data = out.emit("aten.constant_pad_nd", data, *margins, to=layer.data.type)
+    return NarrowOperands(data, [layer.op.operands[1]], None)
 
 
 def _read_narrow_form(wide: SSAValue, narrow: SSAValue, function: FuncOp) -> None:

@@ -17,7 +17,7 @@ class NarrowToBfloatPass(NarrowingPass):
     """Round the operands of each f32 layer to bf16. Sums and results stay in f32.
 
     It works within the backend contract. A layer is a matrix product or a convolution whose right
-    operand is a weight or an argument.
+    operand is a weight or an argument. Of a depthwise one, only a large input is rounded.
     """
 
     name = "torch-narrow-to-bf16"

@@ -29,7 +29,8 @@ class NarrowToInt8Pass(NarrowingPass):
     It works within the backend contract. A layer is a matrix product or a convolution with constant
     weights, which get a scale for each filter. Activations get one for each row or image, found at
     run time. With calibration those of a convolution are fixed, and channels with outlying values
-    pass part of their range on to their weights.
+    pass part of their range on to their weights. A depthwise convolution only has its input
+    rounded to bf16, if that is large.
     """
 
     name = "torch-narrow-to-int8"
