@@ -131,11 +131,21 @@ def is_outermost(axis: Symbol, stage: Stage, value: ex.Expression) -> bool:
     return in_memory_order(varying, load)[:1] == (axis,)
 
 
+def widest_term(stage: Stage) -> ex.Element | None:
+    """The widest of the loads that the stage reduces."""
+    loads = ex.elements(stage.reduction) if stage.reduction else []
+    return widest(loads, (*stage.axes, *stage.reduced))
+
+
+def terms_lie_along(stage: Stage, axis: Symbol) -> bool:
+    """Whether the stage is a reduction whose widest load is contiguous along `axis`."""
+    load = widest_term(stage)
+    return load is not None and sizes.stride(load.offset, axis) == 1
+
+
 def reduces_along_columns(stage: Stage) -> bool:
     """Whether the stage is a reduction whose results lie side by side in its widest load."""
-    loads = ex.elements(stage.reduction) if stage.reduction and stage.axes else []
-    load = widest(loads, (*stage.axes, *stage.reduced))
-    return load is not None and sizes.stride(load.offset, stage.axes[-1]) == 1
+    return bool(stage.axes) and terms_lie_along(stage, stage.axes[-1])
 
 
 def _typical_stride(load: ex.Element, axis: Symbol) -> int:

@@ -10,7 +10,14 @@ from torchsmelt.dialects.core.sizes import Size, Symbol, index_below
 from torchsmelt.dialects.core.target import Target
 from torchsmelt.dialects.kernel.expressions import Apply, Element, elements
 from torchsmelt.dialects.kernel.stages import Axes, Stage, extent, shape_of, volume
-from torchsmelt.passes.kernel.axes import at_most, coalesce, estimate, fewest, widest
+from torchsmelt.passes.kernel.axes import (
+    at_most,
+    coalesce,
+    estimate,
+    fewest,
+    terms_lie_along,
+    widest_term,
+)
 from torchsmelt.passes.kernel.building.pointwise import COSTLY, cost_of
 from torchsmelt.passes.loop.builder import TASKS_PER_WORKER, LoopBuilder
 from torchsmelt.passes.loop.costs import cycles, instructions, lanes_of
@@ -232,23 +239,17 @@ def _vector_axis(stage: Stage) -> Symbol | None:
     apart = stage.ordered | sizes.symbols(volume(stage.reduced))
     last_two = stage.axes[-2:]
     is_too_short = volume(last_two[1:]) in range(_LONGEST_INTERLEAVING + 1)
-    is_free = not stage.reduced or (bool(last_two) and _terms_lie_along(stage, last_two[0]))
+    is_free = not stage.reduced or (bool(last_two) and terms_lie_along(stage, last_two[0]))
     if is_too_short and is_free and apart.isdisjoint(last_two):
         return max(last_two, key=lambda axis: estimate(extent(axis)), default=None)
     return last_two[-1] if last_two and last_two[-1] not in apart else None
-
-
-def _terms_lie_along(stage: Stage, axis: Symbol) -> bool:
-    assert stage.reduction is not None
-    load = widest(elements(stage.reduction), (*stage.axes, *stage.reduced))
-    return load is not None and sizes.stride(load.offset, axis) == 1
 
 
 def _is_reduced_in_rows(stage: Stage, lanes: int) -> bool:
     """Whether lanes should run along the reduction, and not along the results."""
     if not stage.reduction:
         return False
-    load = widest(elements(stage.reduction), (*stage.axes, *stage.reduced))
+    load = widest_term(stage)
     if not stage.axes or load is None:
         return not stage.axes
     if sizes.stride(load.offset, stage.axes[-1]) == 1:

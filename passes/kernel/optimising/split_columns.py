@@ -13,7 +13,7 @@ from torchsmelt.dialects.kernel import expressions as ex
 from torchsmelt.dialects.kernel.ops import ComputeOp
 from torchsmelt.dialects.kernel.stages import Stage, extent, shape_of, volume
 from torchsmelt.passes.general.builder import insert
-from torchsmelt.passes.kernel.axes import estimate, is_outermost, reduces_along_columns, widest
+from torchsmelt.passes.kernel.axes import estimate, is_outermost, reduces_along_columns, widest_term
 from torchsmelt.passes.kernel.contractions import Contraction
 from torchsmelt.passes.kernel.editing import TargetedPass, precompute, reductions, replace_stage
 
@@ -48,7 +48,7 @@ class SplitColumnsPass(TargetedPass):
         whole, (*rows, run) = stage.reduction, stage.reduced
         if whole is None or not stage.axes or stage.ordered or Contraction.of(stage):
             return False
-        load = widest(ex.elements(whole), (*stage.axes, *stage.reduced))
+        load = widest_term(stage)
         steps = load and [sizes.stride(load.offset, axis) for axis in (stage.axes[-1], run)]
         is_short = extent(run) in range(_MOST_EXCESS * self.cpu.lanes(whole.dtype))
         is_tall = estimate(volume(rows)) >= _FEWEST_PARTS * _FEWEST_TERMS
