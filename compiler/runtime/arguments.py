@@ -26,8 +26,12 @@ class Borrowed:
         self._arguments = arguments
         self._given: list[Array] = []
         self._mutated: list[int] = []
-        self.arrays: list[Array] = list(arguments) if are_ready else []
-        for index, parameter in enumerate(() if are_ready else signature.parameters):
+        self.has_tensors = any(map(is_tensor, arguments))
+        self.arrays: list[Array] = []
+        if are_ready:
+            self.arrays.extend(arguments)
+            return
+        for index, parameter in enumerate(signature.parameters):
             try:
                 array = as_array(arguments[index], parameter)
                 if parameter.required_layout:
@@ -45,7 +49,6 @@ class Borrowed:
             self.arrays.append(array if is_usable else aligned_copy(array, order))
         if self._mutated:
             self._separate_overlapping()
-        self.has_tensors = any(map(is_tensor, arguments))
 
     def write_back(self) -> None:
         for index in self._mutated:

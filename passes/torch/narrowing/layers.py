@@ -108,8 +108,11 @@ def layers_of(function: FuncOp) -> Iterator[Layer]:
             continue
         is_matrix, shape = op_name(op) == "aten.mm", shape_of(op.operands[1])
         groups = 1 if is_matrix else cast(int, constant_value(op.operands[8]))
-        is_wide = (shape[is_matrix] or math.inf) >= FEWEST_COLUMNS * groups
-        if not (_is_large_and_private(op.operands[0]) if _is_depthwise(op) else is_wide):
+        filters = shape[1] if is_matrix else shape[0]
+        if _is_depthwise(op):
+            if not _is_large_and_private(op.operands[0]):
+                continue
+        elif (filters or math.inf) < FEWEST_COLUMNS * groups:
             continue
         is_looked_up = is_matrix and array is not None and _is_table(source, array.T)
         if array is not None:
