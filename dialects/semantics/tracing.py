@@ -88,7 +88,9 @@ class Trace:
                     bind(step.parts, result, values)
             return filled(trace.results)
 
-        return cast("tuple[Any, ...]", run(self, operands))
+        results: tuple[Any, ...] = run(self, operands)
+        values.clear()  # The two functions hold it in a cycle, and the collector may be paused.
+        return results
 
 
 class Symbols:

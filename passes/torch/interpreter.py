@@ -1,7 +1,9 @@
 """The reference interpreter: it runs torch-dialect IR on numpy arrays, one op at a time."""
 
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, cast
 
 import numpy as np
@@ -141,6 +143,7 @@ class _Interpreter:
     ) -> None:
         self._operators, self._watch = operators, watch
         self._random = np.random.default_rng(seed)
+        self._last_uses = cache(_last_uses)
         self._slots: dict[str, Any] = {}
         self._functions: dict[str, FuncOp] = {}
         if isinstance(module, ModuleOp):
@@ -161,6 +164,7 @@ class _Interpreter:
     def _run(self, block: Block, arguments: Sequence[Any], values: Values) -> list[Any]:
         """Give the operands of the block's terminator."""
         values.update(zip(block.args, arguments, strict=True))
+        last_uses = self._last_uses(block)
         for op in block.ops:
             operands = [values[operand] for operand in op.operands]
             if op.next_op is None:
@@ -175,6 +179,8 @@ class _Interpreter:
                 raise InterpretedError(diagnostic_at(op, str(error))) from error
             except (Unsupported, RecursionError) as error:
                 raise CannotInterpret(diagnostic_at(op, str(error))) from error
+            for finished in last_uses[op]:
+                del values[finished]
         return operands
 
     def _apply(self, op: Operation, operands: list[Any], values: Values) -> Sequence[Any]:
@@ -268,6 +274,18 @@ class _Interpreter:
         if definition is None:
             raise Unsupported("this op is not supported")
         return evaluate(definition, operands, count, self._random, default_float_at(op))
+
+
+def _last_uses(block: Block) -> dict[Operation, list[SSAValue]]:
+    """For each op, the results of the block's ops that nothing after it reads."""
+    last = dict[SSAValue, Operation]()
+    for op in block.ops:
+        read = [value for inner in op.walk() for value in inner.operands if value in last]
+        last.update(dict.fromkeys([*read, *op.results], op))
+    finished = defaultdict[Operation, list[SSAValue]](list)
+    for value, op in last.items():
+        finished[op].append(value)
+    return finished
 
 
 def _as_declared(value: Any, kind: Attribute) -> Any:

@@ -1,5 +1,7 @@
 """The reference interpreter, and whole programs held against it before and after the passes."""
 
+import weakref
+
 import numpy as np
 import pytest
 
@@ -204,3 +206,27 @@ def test_a_plugged_in_op_is_interpreted_and_an_unknown_one_is_refused():
     np.testing.assert_array_equal(result, grid(3) * 2)
     with pytest.raises(CannotInterpret, match=r"mylib\.twice: this op is not supported"):
         interpret(module, grid(3))
+
+
+def test_a_value_is_kept_until_its_last_use_and_no_longer():
+    chain = "\n".join(f"%v{n + 1} = torch.aten.neg %v{n} : $V -> $V" for n in range(20))
+    module = program(
+        "(%x: $V) -> $V",
+        f"""%v0 = torch.aten.neg %x : $V -> $V
+        {chain}
+        %y = torch.prim.Loop %int2, %true, init(%v20) {{
+        ^bb0(%i: $I, %total: $V):
+          %sum = torch.aten.add.Tensor %total, %v0, %int1 : $V, $V, $I -> $V
+          torch.prim.Loop.condition %true, iter(%sum : $V)
+        }} : ($I, $B, $V) -> $V
+        return %y : $V""",
+    )
+    arrays, alive = [], []
+
+    def watch(_, value):
+        if isinstance(value, np.ndarray):
+            arrays.append(weakref.ref(value))
+            alive.append(sum(array() is not None for array in arrays))
+
+    np.testing.assert_array_equal(interpret(module, grid(4), watch=watch)[0], -3 * grid(4))
+    assert len(arrays) == 24 and max(alive) <= 5
